@@ -1,0 +1,90 @@
+// Package change describes what was done to a database, in terms that name
+// nothing of the engine it was done on.
+//
+// Invariant: every string in a Record is valid UTF-8, with secrets already masked.
+package change
+
+import "time"
+
+// Op is the kind of a change.
+type Op string
+
+// The kinds of change.
+const (
+	Insert    Op = "insert"
+	Update    Op = "update"
+	Delete    Op = "delete"
+	Statement Op = "statement" // a change of data that was logged as SQL
+	DDL       Op = "ddl"
+	Account   Op = "account" // users and grants
+	Admin     Op = "admin"   // something done to the mirror itself
+	Unknown   Op = "unknown" // something in the log that could not be read
+)
+
+// Ops lists every Op.
+var Ops = []Op{Insert, Update, Delete, Statement, DDL, Account, Admin, Unknown}
+
+// Record is one change.
+type Record struct {
+	Source string `json:"source,omitempty"`
+	// Position is where the change's transaction begins in the log.
+	Position string    `json:"position"`
+	GTID     string    `json:"gtid,omitempty"`
+	Time     time.Time `json:"time"`
+	Op       Op        `json:"op"`
+	Database string    `json:"database,omitempty"`
+	Table    string    `json:"table,omitempty"`
+	// Key names the columns of the table's primary key.
+	Key    []string `json:"key,omitempty"`
+	Before Row      `json:"before,omitzero"`
+	After  Row      `json:"after,omitzero"`
+	// Edits stand in for a document whose new value the log does not hold whole.
+	Edits []Edit `json:"edits,omitempty"`
+	SQL   string `json:"sql,omitempty"`
+	// Tables are all the tables that a statement names.
+	Tables []TableName `json:"tables,omitempty"`
+	// Context holds the session's settings and variables that a statement ran with.
+	Context Row `json:"context,omitzero"`
+	// Cascades are tables whose rows may have changed too, with nothing logged.
+	Cascades []TableName `json:"cascades,omitempty"`
+	// Unresolved says that the table's definition is unknown, so columns are numbered.
+	Unresolved bool `json:"unresolved,omitempty"`
+	// Note says what else a reader must know to read the record rightly.
+	Note  string `json:"note,omitempty"`
+	Actor Actor  `json:"actor"`
+}
+
+// TableName names a table.
+type TableName struct {
+	Database string `json:"database"`
+	Table    string `json:"table"`
+}
+
+func (n TableName) String() string { return n.Database + "." + n.Table }
+
+// Row holds the columns that the log has, in the table's order.
+type Row []Field
+
+// Field is one named value.
+type Field struct {
+	Name  string
+	Value string
+	Null  bool
+}
+
+// Edit is one step in the change of a JSON document.
+type Edit struct {
+	Column string `json:"column"`
+	Op     string `json:"op"` // replace, insert or remove
+	Path   string `json:"path"`
+	Value  string `json:"value,omitempty"` // JSON text
+}
+
+// Actor says who made a change, as far as that is known.
+type Actor struct {
+	Account  string `json:"account,omitempty"`
+	Evidence string `json:"evidence"`
+}
+
+// Nobody is the actor of a change whose account is not known.
+var Nobody = Actor{Evidence: "unknown"}
