@@ -1,0 +1,45 @@
+# Each target installs what it needs; see scripts/install.
+
+export CGO_ENABLED := 0
+
+# As in: make test TESTFLAGS='-v -run Crash', or make bench BENCHFLAGS='-transactions 5000'
+TESTFLAGS ?=
+BENCHFLAGS ?=
+TIMEOUT ?= 20m
+FUZZTIME ?= 10s
+
+.PHONY: build demo test test-all fuzz lint bench
+
+# The static binary, as ./afterimage.
+build:
+	go build -o afterimage ./cmd/afterimage
+
+# A source, a standby and an audit trail to look at, all thrown away afterwards.
+demo: build
+	@scripts/install mariadb
+	@go build -o bin/demo ./tests/demo
+	@bin/demo -binary ./afterimage
+
+# Unit and end-to-end tests, on MariaDB and MySQL 8.4 unless AFTERIMAGE_TEST_SERVERS says otherwise.
+# Go's test cache cannot see that the binary under test has changed, hence -count=1.
+test:
+	@scripts/install servers
+	go test -count=1 -timeout $(TIMEOUT) $(TESTFLAGS) ./...
+
+# The long form of every test on all five servers, then some fuzzing.
+test-all:
+	AFTERIMAGE_TEST_SERVERS=all AFTERIMAGE_TEST_LONG=1 $(MAKE) test TIMEOUT=3h
+	$(MAKE) fuzz
+
+fuzz:
+	scripts/fuzz $(FUZZTIME)
+
+lint:
+	go vet ./...
+	linter=$$(scripts/install golangci-lint) && "$$linter" run ./...
+
+# The whole product against a native replica.
+bench: build
+	@scripts/install servers sysbench
+	@go build -o bin/bench ./tests/bench
+	@bin/bench -binary ./afterimage $(BENCHFLAGS)
