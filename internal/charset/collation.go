@@ -1,6 +1,7 @@
 package charset
 
 import (
+	"cmp"
 	_ "embed" // for collations.txt
 	"fmt"
 	"strconv"
@@ -11,17 +12,14 @@ import (
 //go:embed collations.txt
 var collationList string
 
-// collation is a line of collations.txt. The two families agree on every id that both use.
-type collation struct {
-	name               string
-	inMySQL, inMariaDB bool
-}
+// collation is an id's name in each family, or "". The two always agree on its character set.
+type collation struct{ mysql, mariaDB string }
 
 var collations = sync.OnceValue(func() map[uint16]collation {
 	all := map[uint16]collation{
 		// Added by MariaDB 11.5, which is newer than the servers that the list is read from.
-		579: {name: "utf8mb3_general1400_as_ci", inMariaDB: true},
-		611: {name: "utf8mb4_general1400_as_ci", inMariaDB: true},
+		579: {mariaDB: "utf8mb3_general1400_as_ci"},
+		611: {mariaDB: "utf8mb4_general1400_as_ci"},
 	}
 	for line := range strings.Lines(collationList) {
 		if strings.HasPrefix(line, "#") {
@@ -32,7 +30,7 @@ var collations = sync.OnceValue(func() map[uint16]collation {
 		if err != nil {
 			panic(fmt.Sprintf("collations.txt: %v", err))
 		}
-		all[uint16(id)] = collation{fields[1], fields[2] != "mariadb", fields[2] != "mysql"}
+		all[uint16(id)] = collation{strings.Trim(fields[1], "-"), strings.Trim(fields[2], "-")}
 	}
 	return all
 })
@@ -49,7 +47,7 @@ func ByCollation(id uint16) (name string, ok bool) {
 		return uca1400Sets[block], true
 	}
 	c, ok := collations()[id]
-	name, _, _ = strings.Cut(c.name, "_")
+	name, _, _ = strings.Cut(cmp.Or(c.mysql, c.mariaDB), "_")
 	return name, ok
 }
 
@@ -57,8 +55,8 @@ func ByCollation(id uint16) (name string, ok bool) {
 // it. It does not know the names of MariaDB's uca1400 collations.
 func CollationName(id uint16, mariaDB bool) (string, bool) {
 	c := collations()[id]
-	if (mariaDB && c.inMariaDB) || (!mariaDB && c.inMySQL) {
-		return c.name, true
+	if mariaDB {
+		return c.mariaDB, c.mariaDB != ""
 	}
-	return "", false
+	return c.mysql, c.mysql != ""
 }

@@ -1,6 +1,7 @@
 package charset
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -33,25 +34,19 @@ func TestUpdate(t *testing.T) {
 }
 
 func collationsFile(t *testing.T, mysql, mariaDB *sandbox.Server) string {
-	names, families := map[uint16]string{}, map[uint16]string{}
+	all := map[uint16]collation{}
 	for _, c := range listCollations(t, mysql) {
-		names[c.id], families[c.id] = c.name, "mysql"
+		all[c.id] = collation{mysql: c.name}
 	}
 	for _, c := range listCollations(t, mariaDB) {
-		switch {
-		case c.id >= firstUCA1400:
-		case names[c.id] == "":
-			names[c.id], families[c.id] = c.name, "mariadb"
-		case names[c.id] == c.name:
-			families[c.id] = "both"
-		default:
-			t.Fatalf("collation %d is %s on MySQL and %s on MariaDB", c.id, names[c.id], c.name)
+		if c.id < firstUCA1400 {
+			all[c.id] = collation{all[c.id].mysql, c.name}
 		}
 	}
 	var file strings.Builder
-	file.WriteString("# id, name, and the family that has it\n")
-	for _, id := range slices.Sorted(maps.Keys(names)) {
-		fmt.Fprintln(&file, id, names[id], families[id])
+	file.WriteString("# id, name on MySQL, name on MariaDB\n")
+	for _, id := range slices.Sorted(maps.Keys(all)) {
+		fmt.Fprintln(&file, id, cmp.Or(all[id].mysql, "-"), cmp.Or(all[id].mariaDB, "-"))
 	}
 	return file.String()
 }
