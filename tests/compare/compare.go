@@ -15,7 +15,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"testing"
 )
 
 // Options narrow a comparison. The zero value compares everything.
@@ -46,9 +45,16 @@ func (r *Report) add(format string, args ...any) {
 	r.Differences = append(r.Differences, fmt.Sprintf(format, args...))
 }
 
+// T is what Equal needs of a test.
+type T interface {
+	Helper()
+	Context() context.Context
+	Fatalf(format string, args ...any)
+}
+
 // Equal fails the test unless source (A) and standby (B) are the same, in the
 // named schemas or else as a whole. Finding nothing to compare fails it too.
-func Equal(t testing.TB, source, standby *sql.DB, schemas ...string) {
+func Equal(t T, source, standby *sql.DB, schemas ...string) {
 	t.Helper()
 	report, err := Servers(t.Context(), source, standby, Options{Schemas: schemas})
 	switch {
@@ -57,7 +63,7 @@ func Equal(t testing.TB, source, standby *sql.DB, schemas ...string) {
 	case !report.Same():
 		t.Fatalf("the source (A) and the standby (B) differ:\n%s", report)
 	case report.Definitions == 0:
-		t.Fatal("neither the source nor the standby has anything to compare")
+		t.Fatalf("neither the source nor the standby has anything to compare")
 	}
 }
 

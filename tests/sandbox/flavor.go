@@ -5,7 +5,7 @@
 // setting is the vendor's default. Options given to Start or Launch come last on
 // the command line, so they override these.
 //
-// Tests use Each and Start. Programs use Launch, which reports errors instead.
+// Start and Borrow tie a server to a test. Launch leaves errors and cleanup to its caller.
 package sandbox
 
 import (
@@ -94,6 +94,9 @@ var mariadbNames = map[string]string{
 	"mysqlbinlog": "mariadb-binlog",
 	"mysqldump":   "mariadb-dump",
 }
+
+// saysSource reports whether the word MASTER is gone from the flavor's SQL.
+func (f Flavor) saysSource() bool { return f == MySQL84 || f == MySQL96 }
 
 func (f Flavor) server() (string, error) { return f.Program("mysqld") }
 

@@ -93,7 +93,7 @@ func (s *Instance) Script(script string) (string, error) {
 // Position is the end of the binary log, as in "binlog.000001:123".
 func (s *Instance) Position() (string, error) {
 	query := "SHOW MASTER STATUS"
-	if s.Flavor == MySQL84 || s.Flavor == MySQL96 {
+	if s.Flavor.saysSource() {
 		query = "SHOW BINARY LOG STATUS"
 	}
 	rows, err := s.Rows(query)

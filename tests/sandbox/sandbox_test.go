@@ -39,3 +39,33 @@ func TestChosenRejectsAnUnknownFlavor(t *testing.T) {
 		t.Errorf("got %v, want an error that names mysql-4.1", err)
 	}
 }
+
+func TestBorrowedServersAreAsGoodAsNew(t *testing.T) {
+	t.Cleanup(func() {
+		if err := sandbox.ClosePool(); err != nil {
+			t.Error(err)
+		}
+	})
+	sandbox.Each(t, func(t *testing.T, flavor sandbox.Flavor) {
+		t.Parallel()
+		var first *sandbox.Instance
+		t.Run("new", func(t *testing.T) {
+			server := sandbox.Borrow(t, flavor)
+			server.Exec("CREATE DATABASE d", "CREATE USER app_u", "FLUSH BINARY LOGS", "SET GLOBAL read_only = ON")
+			first = server.Instance
+		})
+		t.Run("wiped", func(t *testing.T) {
+			server := sandbox.Borrow(t, flavor)
+			if server.Instance != first {
+				t.Error("the server was not reused")
+			}
+			if position := server.Position(); !strings.HasPrefix(position, "binlog.000001:") {
+				t.Errorf("the log goes on at %s", position)
+			}
+			server.Exec("CREATE DATABASE d", "CREATE USER app_u", "SET GLOBAL max_connections = 77")
+		})
+		if first.Running() {
+			t.Error("a server with a changed setting was kept")
+		}
+	})
+}

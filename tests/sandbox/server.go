@@ -1,6 +1,20 @@
 package sandbox
 
-import "testing"
+import (
+	"context"
+	"testing"
+)
+
+// T is what a server needs of a test. A program gets one from package standalone.
+type T interface {
+	Helper()
+	Context() context.Context
+	Cleanup(func())
+	Logf(format string, args ...any)
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+	Failed() bool
+}
 
 // Each runs test once for each chosen flavor, as a subtest named after it.
 func Each(t *testing.T, test func(t *testing.T, flavor Flavor)) {
@@ -18,29 +32,40 @@ func Each(t *testing.T, test func(t *testing.T, flavor Flavor)) {
 // from another goroutine, call the method of the same name on Instance.
 type Server struct {
 	*Instance
-	t testing.TB
+	t T
 }
 
 // Start starts an empty server that is removed when the test ends.
-func Start(t testing.TB, flavor Flavor, mysqldOptions ...string) *Server {
+func Start(t T, flavor Flavor, mysqldOptions ...string) *Server {
 	t.Helper()
 	instance, err := Launch(flavor, mysqldOptions...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	return adopt(t, instance, err, (*Instance).Close)
+}
+
+// Clone starts another server on a copy of this one's data. This one must be stopped.
+func (s *Server) Clone() *Server {
+	s.t.Helper()
+	instance, err := s.Instance.Clone()
+	return adopt(s.t, instance, err, (*Instance).Close)
+}
+
+func adopt(t T, instance *Instance, err error, release func(*Instance) error) *Server {
+	t.Helper()
+	server := &Server{instance, t}
+	server.check(err)
 	t.Cleanup(func() {
 		if t.Failed() && !instance.Running() {
-			t.Logf("%s at %s is down; its log ends:\n%s", flavor, instance.Addr(), instance.LogTail())
+			t.Logf("%s at %s is down; its log ends:\n%s", instance.Flavor, instance.Addr(), instance.LogTail())
 		}
-		if err := instance.Close(); err != nil {
-			t.Error(err)
+		if err := release(instance); err != nil {
+			t.Errorf("remove the server: %v", err)
 		}
 	})
-	return &Server{instance, t}
+	return server
 }
 
 // For is the same server, failing t instead: for subtests that share a server.
-func (s *Server) For(t testing.TB) *Server { return &Server{s.Instance, t} }
+func (s *Server) For(t T) *Server { return &Server{s.Instance, t} }
 
 // Exec runs the statements in order in one new session, which then ends.
 func (s *Server) Exec(statements ...string) {
@@ -96,6 +121,6 @@ func (s *Server) Restart(mysqldOptions ...string) {
 func (s *Server) check(err error) {
 	s.t.Helper()
 	if err != nil {
-		s.t.Fatal(err)
+		s.t.Fatalf("%v", err)
 	}
 }
