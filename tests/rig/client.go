@@ -1,0 +1,172 @@
+package rig
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/afterimage-db/afterimage/tests/child"
+)
+
+// Result is what a finished command left.
+type Result struct {
+	Stdout, Stderr string
+	Status         int
+}
+
+func (r Result) String() string {
+	return fmt.Sprintf("exit status %d\nstdout: %.2000s\nstderr: %.2000s", r.Status, r.Stdout, r.Stderr)
+}
+
+// Run runs the binary to its end.
+func Run(t T, command Command) Result {
+	t.Helper()
+	var stdout strings.Builder
+	result := run(t, command, &stdout, 2*Patience)
+	result.Stdout = stdout.String()
+	return result
+}
+
+func run(t T, command Command, stdout io.Writer, limit time.Duration) Result {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := command.prepare(t)
+	cmd.Stdout, cmd.Stderr = stdout, &stderr
+	process, err := child.Start(cmd)
+	check(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
+	defer cancel()
+	select {
+	case <-process.Done():
+	case <-ctx.Done():
+		process.Kill()
+		t.Fatalf("afterimage %q: %v\n%s", command.Args, ctx.Err(), &stderr)
+	}
+	return Result{Status: process.Wait(), Stderr: stderr.String()}
+}
+
+// Client runs client commands against one mirror.
+type Client struct {
+	URL, Token string
+
+	t T
+}
+
+// NewClient is a client of a mirror that the test has started by itself.
+func NewClient(t T, url, token string) *Client { return &Client{url, token, t} }
+
+// Env is the environment that points a command at the mirror.
+func (c *Client) Env() []string {
+	return []string{"AFTERIMAGE_URL=" + c.URL, "AFTERIMAGE_TOKEN=" + c.Token}
+}
+
+// Run runs a command that may fail.
+func (c *Client) Run(args ...string) Result {
+	c.t.Helper()
+	return Run(c.t, Command{Args: args, Env: c.Env()})
+}
+
+// Must runs a command that must succeed, and returns its standard output.
+func (c *Client) Must(args ...string) string {
+	c.t.Helper()
+	result := c.Run(args...)
+	c.succeeded(args, result)
+	return result.Stdout
+}
+
+func (c *Client) succeeded(args []string, result Result) {
+	c.t.Helper()
+	if result.Status != 0 {
+		c.t.Fatalf("afterimage %q: %s", args, result)
+	}
+}
+
+// AddSource registers a source and returns its join token.
+func (c *Client) AddSource(name string, flags ...string) string {
+	c.t.Helper()
+	output := c.Must(append([]string{"source", "add", name}, flags...)...)
+	if len(strings.Fields(output)) != 1 {
+		c.t.Fatalf("source add printed more or less than a token: %q", output)
+	}
+	return strings.TrimSpace(output)
+}
+
+// Wait returns once all that the source has committed is in the trail and on the standby.
+func (c *Client) Wait(source string) {
+	c.t.Helper()
+	c.WaitWithin(source, Patience)
+}
+
+// WaitWithin is Wait for a backlog that may outlast Patience.
+func (c *Client) WaitWithin(source string, timeout time.Duration) {
+	c.t.Helper()
+	args := []string{"wait", source, "--timeout", timeout.String()}
+	c.succeeded(args, run(c.t, Command{Args: args, Env: c.Env()}, io.Discard, timeout+Patience))
+}
+
+// Status is the status of one source.
+func (c *Client) Status(source string) Status {
+	c.t.Helper()
+	var all struct{ Sources []Status }
+	output := c.Must("status", "--json")
+	check(c.t, json.Unmarshal([]byte(output), &all))
+	for _, status := range all.Sources {
+		if status.Name == source {
+			return status
+		}
+	}
+	c.t.Fatalf("status does not list %s: %s", source, output)
+	return Status{}
+}
+
+// AwaitState waits for a source to be in a state, and returns its status then.
+func (c *Client) AwaitState(source string, state State) Status {
+	c.t.Helper()
+	var status Status
+	Eventually(c.t, func() error {
+		if status = c.Status(source); status.State != state {
+			return fmt.Errorf("want state %s, have %+v", state, status)
+		}
+		return nil
+	})
+	return status
+}
+
+// Search returns the records of the trail that match the filters, oldest first.
+func (c *Client) Search(filters ...string) []Record {
+	c.t.Helper()
+	var records []Record
+	c.Scan(func(r Record) { records = append(records, r) }, filters...)
+	return records
+}
+
+// Scan is Search for a result that is too large to keep in memory.
+func (c *Client) Scan(visit func(Record), filters ...string) {
+	c.t.Helper()
+	dir := TempDir(c.t)
+	defer os.RemoveAll(dir)
+	output, err := os.Create(filepath.Join(dir, "records"))
+	check(c.t, err)
+	defer output.Close()
+	args := append([]string{"audit", "search", "--format", "jsonl"}, filters...)
+	c.succeeded(args, run(c.t, Command{Args: args, Env: c.Env()}, output, 10*Patience))
+
+	_, err = output.Seek(0, io.SeekStart)
+	check(c.t, err)
+	lines := bufio.NewScanner(output)
+	lines.Buffer(nil, 1<<30)
+	for lines.Scan() {
+		var record Record
+		if err := json.Unmarshal(lines.Bytes(), &record); err != nil {
+			c.t.Fatalf("audit search printed %.500q: %v", lines.Bytes(), err)
+		}
+		visit(record)
+	}
+	check(c.t, lines.Err())
+}

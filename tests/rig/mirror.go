@@ -1,0 +1,78 @@
+package rig
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Mirror is a mirror process, and a client that holds its admin token.
+type Mirror struct {
+	*Process
+	*Client
+	DataDir string
+	Listen  string // Where agents connect.
+
+	t T
+}
+
+// StartMirror starts a mirror on a new data folder, and returns once it is ready.
+func StartMirror(t T, flags ...string) *Mirror {
+	t.Helper()
+	m := &Mirror{DataDir: filepath.Join(TempDir(t), "mirror"), Listen: FreeAddr(t), t: t}
+	web := FreeAddr(t)
+	m.Process = Start(t, Command{Args: append([]string{"mirror", "--data", m.DataDir, "--listen", m.Listen, "--http", web}, flags...)})
+	m.AwaitHealthy("http://" + web)
+	m.Client = NewClient(t, "http://"+web, AdminToken(t, m.DataDir))
+	return m
+}
+
+// Restart starts the mirror again, and returns once it is ready.
+func (m *Mirror) Restart() {
+	m.t.Helper()
+	m.Process.Restart()
+	m.AwaitHealthy(m.URL)
+}
+
+// AgentCommand runs an agent of this mirror, with a new data folder.
+func (m *Mirror) AgentCommand(joinToken, dsn string, flags ...string) Command {
+	m.t.Helper()
+	args := []string{"agent", "--mirror", m.Listen, "--join", joinToken, "--dsn", dsn, "--data", TempDir(m.t)}
+	return Command{Args: append(args, flags...)}
+}
+
+// StartAgent starts an agent of this mirror, and does not wait for it to connect.
+func (m *Mirror) StartAgent(joinToken, dsn string, flags ...string) *Process {
+	m.t.Helper()
+	return Start(m.t, m.AgentCommand(joinToken, dsn, flags...))
+}
+
+// AwaitHealthy waits until the process, a mirror, answers its health check at url.
+func (p *Process) AwaitHealthy(url string) {
+	p.t.Helper()
+	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	Eventually(p.t, func() error {
+		if !p.Running() {
+			p.t.Fatalf("the mirror ended with exit status %d", p.Exit())
+		}
+		response, err := client.Get(url + "/healthz")
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return fmt.Errorf("the health check answers %s", response.Status)
+		}
+		return nil
+	})
+}
+
+// AdminToken reads the token that a mirror wrote at its first start.
+func AdminToken(t T, dataDir string) string {
+	t.Helper()
+	token, err := os.ReadFile(filepath.Join(dataDir, "admin.token"))
+	check(t, err)
+	return strings.TrimSpace(string(token))
+}
