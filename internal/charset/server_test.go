@@ -87,7 +87,8 @@ func converted(t *testing.T, server *sandbox.Server, charset string, s space) ma
 		if least, _ := Width(charset); least > 1 && string(bytes.Trim(raw, "\x00")) != "?" {
 			marks = 0
 		}
-		if utf8.Valid(text) && bytes.Count(text, []byte("?")) <= marks {
+		// The server shows a loss as a question mark, or by giving nothing.
+		if len(text) > 0 && utf8.Valid(text) && bytes.Count(text, []byte("?")) <= marks {
 			texts[string(raw)] = string(text)
 		}
 	}
