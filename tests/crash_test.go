@@ -1,0 +1,131 @@
+package tests
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+func TestKillingAgentAndMirrorLosesNothing(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		rounds := 3
+		if sandbox.Long() {
+			rounds = 40
+		}
+		random := rig.Random(t)
+		p := rig.StartPipeline(t, flavor)
+		bank := openBank(t, p)
+		stop := bank.trade(random)
+
+		type victim interface {
+			Kill()
+			Restart()
+		}
+		choices := [][]victim{{p.Agent}, {p.Mirror}, {p.Agent, p.Mirror}, {p.Mirror, p.Agent}}
+		for range rounds {
+			for _, choice := range random.Perm(len(choices)) {
+				// Mostly in full flow, and sometimes while still recovering.
+				if random.IntN(4) > 0 {
+					bank.await(&bank.applied, 1+random.IntN(100))
+				}
+				for _, v := range choices[choice] {
+					v.Kill()
+				}
+				bank.await(&bank.committed, random.IntN(100))
+				if random.IntN(3) == 0 {
+					p.Source.Exec("FLUSH BINARY LOGS")
+				}
+				for _, v := range choices[choice] {
+					v.Restart()
+				}
+			}
+		}
+		bank.await(&bank.applied, 1)
+		if err := stop(); err != nil {
+			t.Fatal(err)
+		}
+		bank.audit()
+	})
+}
+
+func TestSourceRestarts(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		random := rig.Random(t)
+		p := rig.StartPipeline(t, flavor)
+		bank := openBank(t, p)
+		for _, halt := range []func(){p.Source.Stop, p.Source.Kill} {
+			stop := bank.trade(random)
+			bank.await(&bank.applied, 50+random.IntN(100))
+			halt()
+			_ = stop() // The tellers have lost their server.
+			p.Source.Restart()
+		}
+		stop := bank.trade(random)
+		bank.await(&bank.committed, 50)
+		if err := stop(); err != nil {
+			t.Fatal(err)
+		}
+		bank.audit()
+	})
+}
+
+// The kill usually leaves part of the transaction in the log, which MySQL then
+// cuts off and MariaDB leaves. If it comes late, the transaction commits instead.
+func TestSourceDiesWritingALargeTransaction(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		p.Source.Exec("CREATE TABLE shop.large (n INT, filling LONGBLOB)")
+		addItems(p.Source, "1")
+		p.Wait()
+		log := filepath.Join(p.Source.DataDir(), logFile(p.Source.Position()))
+		statements := []string{"BEGIN"}
+		for n := range 24 {
+			statements = append(statements, "INSERT INTO shop.large VALUES ("+strconv.Itoa(n)+", REPEAT('x', 1000000))")
+		}
+		outcome := make(chan error, 1)
+		go func() { outcome <- p.Source.Instance.Exec(append(statements, "COMMIT")...) }()
+
+		// The log takes only milliseconds to grow, so poll without a pause.
+		for deadline := time.Now().Add(rig.Patience); ; {
+			file, err := os.Stat(log)
+			if err != nil || time.Now().After(deadline) {
+				t.Fatalf("the transaction did not reach the log: %v", err)
+			}
+			if file.Size() > 4<<20 {
+				break
+			}
+		}
+		p.Source.Kill()
+		t.Logf("the client was told: %v", <-outcome)
+		p.Source.Restart()
+		addItems(p.Source, "2")
+
+		p.Converge()
+		wantItemsAudited(t, p, "1", "2")
+		audited := strconv.Itoa(len(p.Search("--table", "shop.large", "--op", "insert")))
+		if kept := p.Source.Value("SELECT COUNT(*) FROM shop.large"); audited != kept {
+			t.Errorf("the source kept %s rows of the transaction, and the trail %s", kept, audited)
+		}
+	})
+}
+
+func TestCleanRestartsOfAgentAndMirror(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		p.Agent.Stop()
+		p.AwaitState(rig.WaitingForAgent)
+		addItems(p.Source, "1")
+		wantRefusal(t, p.Mirror.Run("wait", p.Name, "--timeout", "300ms"), exitFailed, "agent")
+
+		// The mirror says where to go on, so a new agent needs neither --from nor the old one's folder.
+		p.Mirror.Stop()
+		p.StartAgent()
+		addItems(p.Source, "2")
+		p.Mirror.Restart()
+		p.Converge()
+		wantItemsAudited(t, p, "1", "2")
+	})
+}

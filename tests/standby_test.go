@@ -1,0 +1,143 @@
+package tests
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+func TestStandbyDownDelaysOnlyTheStandby(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		addItems(p.Source, "1")
+		p.Standby.Kill()
+		addItems(p.Source, "2", "3")
+		p.AwaitAudited()
+		wantItemsAudited(t, p, "1", "2", "3")
+		if status := p.AwaitState(rig.StandbyDown); status.Error == "" {
+			t.Errorf("the status gives no cause: %+v", status)
+		}
+		wantRefusal(t, p.Mirror.Run("wait", p.Name, "--timeout", "300ms"), exitFailed, "standby")
+
+		p.Standby.Restart()
+		p.Converge()
+		if status := p.AwaitState(rig.Streaming); status.Error != "" {
+			t.Errorf("the error outlives its cause: %+v", status)
+		}
+		if p.Standby.Value("SELECT @@read_only") != "1" {
+			t.Error("the standby was left writable after its restart")
+		}
+	})
+}
+
+func TestDriftStopsTheStandbyUntilItIsMended(t *testing.T) {
+	const add, remove = "INSERT INTO shop.items VALUES (1, 'item 1')", "DELETE FROM shop.items WHERE id = 1"
+	for _, c := range []struct {
+		name                       string
+		setup, drift, change, mend string
+		cause                      string
+	}{
+		{"missing row", add, remove, "UPDATE shop.items SET name = 'new' WHERE id = 1", add, "missing|1032"},
+		{"duplicate row", "DO 0", add, add, remove, "duplicate|1062"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+				p.Source.Exec(c.setup)
+				p.Wait()
+				p.Standby.Exec(c.drift)
+
+				// The pause gathers a batch, of which the culprit is neither the first nor the last.
+				p.Mirror.Must("source", "pause", p.Name)
+				p.AwaitState(rig.Paused)
+				addItems(p.Source, "2")
+				culprit := p.Source.Position()
+				p.Source.Exec("BEGIN", "INSERT INTO shop.items VALUES (3, 'item 3')", c.change, "COMMIT")
+				addItems(p.Source, "4")
+				p.AwaitAudited()
+				p.Mirror.Must("source", "resume", p.Name)
+
+				wantStopped(t, p, c.cause, regexp.QuoteMeta(culprit)+`\b`, "shop`?\\.`?items", "source resume")
+				if got := p.Standby.Value("SELECT COUNT(*) FROM shop.items WHERE id >= 3"); got != "0" {
+					t.Errorf("the standby has %s rows from the failed transaction or after it", got)
+				}
+				addItems(p.Source, "5")
+				p.AwaitAudited()
+
+				p.Standby.Exec(c.mend)
+				p.Mirror.Must("source", "resume", p.Name)
+				p.Converge()
+				wantItems(t, p.Standby, "1", "2", "3", "4", "5")
+			})
+		})
+	}
+}
+
+func TestStandbyBecomesReadOnly(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		p.Source.Exec("CREATE USER app_clerk@localhost", "GRANT INSERT ON shop.* TO app_clerk@localhost")
+		p.Converge()
+		if status := p.Status(); !status.StandbyReadOnly {
+			t.Errorf("the status is %+v", status)
+		}
+		err := transact(connect(t, "app_clerk@tcp("+p.Standby.Addr()+")/"), "INSERT INTO shop.items VALUES (1, 'stray')")
+		if err == nil || !strings.Contains(err.Error(), "1290") {
+			t.Errorf("an application's write to the standby gave %v, want error 1290", err)
+		}
+	})
+}
+
+func TestStatusSaysWhenTheStandbyStaysWritable(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		withheld := "SUPER, SYSTEM_VARIABLES_ADMIN"
+		switch flavor {
+		case sandbox.MariaDB:
+			withheld = "SUPER, READ_ONLY ADMIN"
+		case sandbox.MySQL57:
+			t.Skip("the one privilege SUPER allows both replay and read_only")
+		}
+		source, standby := sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor)
+		standby.Exec("CREATE USER app_applier@localhost", "GRANT ALL ON *.* TO app_applier@localhost",
+			"REVOKE "+withheld+" ON *.* FROM app_applier@localhost")
+		mirror := rig.StartMirror(t)
+		token := mirror.AddSource("main", "--standby", "app_applier@tcp("+standby.Addr()+")/")
+		mirror.StartAgent(token, source.DSN(), "--from", source.Position())
+		createShop(source)
+		addItems(source, "1")
+		mirror.Wait("main")
+
+		wantItems(t, standby, "1")
+		status := mirror.AwaitState("main", rig.Streaming)
+		if status.StandbyReadOnly || standby.Value("SELECT @@read_only") != "0" {
+			t.Errorf("the standby cannot be read-only, but the status is %+v", status)
+		}
+		wantMention(t, "the warnings", strings.Join(status.Warnings, "\n"), "read.only")
+		wantMention(t, "the status for a person", mirror.Must("status"), "read.only")
+	})
+}
+
+func TestPauseHaltsOnlyTheStandby(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		addItems(p.Source, "1")
+		p.Wait()
+		p.Mirror.Must("source", "pause", p.Name)
+		p.AwaitState(rig.Paused)
+		addItems(p.Source, "2")
+		p.AwaitAudited()
+
+		p.Mirror.Kill()
+		p.Mirror.Restart()
+		addItems(p.Source, "3")
+		p.AwaitAudited()
+		p.AwaitState(rig.Paused)
+		wantItemsAudited(t, p, "1", "2", "3")
+		wantRefusal(t, p.Mirror.Run("wait", p.Name, "--timeout", "300ms"), exitFailed, "paused")
+		wantItems(t, p.Standby, "1")
+
+		p.Mirror.Must("source", "resume", p.Name)
+		p.Converge()
+		status, end := p.AwaitState(rig.Streaming), p.Source.Position()
+		wantList(t, "archived, applied and audited", []string{status.Archived, status.Applied, status.Audited}, end, end, end)
+	})
+}
