@@ -40,6 +40,7 @@ type Column struct {
 // ForeignKey is a reference from this table to a parent.
 type ForeignKey struct {
 	Name          string
+	Columns       []string
 	Parent        change.TableName
 	ParentColumns []string
 	// OnDelete and OnUpdate say whether such a change of the parent changes this table.
