@@ -23,7 +23,7 @@ const (
 	metaCharsetsOfLabels    = 11
 )
 
-func (m *TableMap) hasSign(t columnType) bool {
+func hasSign(t columnType) bool {
 	return t.isInteger() || t == typeDecimal || t == typeFloat || t == typeDouble || t == typeYear
 }
 
@@ -67,7 +67,7 @@ func (m *TableMap) readMetadata(c *cursor) error {
 func (m *TableMap) readField(kind byte, c *cursor) {
 	switch kind {
 	case metaSigns:
-		readSigns(c, m.pick(m.hasSign))
+		readSigns(c, m.pick(hasSign))
 	case metaUsualCharset:
 		readUsualCharset(c, m.pick(m.hasCharset))
 	case metaCharsets:

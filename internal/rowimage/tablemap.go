@@ -85,5 +85,5 @@ func (m *TableMap) readColumns(c *cursor) error {
 // predatesMySQL8 relies on 8.0 always logging the signs of numbers and the
 // character sets of strings. It cannot tell for a table that has neither.
 func (m *TableMap) predatesMySQL8() bool {
-	return !m.hasMetadata && len(m.pick(m.hasSign))+len(m.pick(m.hasCharset)) > 0
+	return !m.hasMetadata && len(m.pick(hasSign))+len(m.pick(m.hasCharset)) > 0
 }

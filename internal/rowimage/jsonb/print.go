@@ -18,7 +18,7 @@ type Style uint8
 // The styles.
 const (
 	MySQL8  Style = iota // 8.0 and later
-	MySQL57              // a whole double has no ".0", and U+001F is not escaped
+	MySQL57              // a whole double has no ".0", and neither U+001F nor a line break in base64 is escaped
 )
 
 // Append appends the text of doc. Strings are passed on as they are stored, so
@@ -196,10 +196,14 @@ func appendMoment(dst []byte, columnType byte, packed int64) ([]byte, error) {
 
 func (p *printer) base64(columnType byte, raw []byte) {
 	const bytesPerLine = 57
+	newline := `\n`
+	if p.style == MySQL57 {
+		newline = "\n"
+	}
 	p.text = strconv.AppendUint(append(p.text, `"base64:type`...), uint64(columnType), 10)
 	p.text = append(p.text, ':')
 	for ; len(raw) > bytesPerLine; raw = raw[bytesPerLine:] {
-		p.text = append(base64.StdEncoding.AppendEncode(p.text, raw[:bytesPerLine]), '\n')
+		p.text = append(base64.StdEncoding.AppendEncode(p.text, raw[:bytesPerLine]), newline...)
 	}
 	p.text = append(base64.StdEncoding.AppendEncode(p.text, raw), '"')
 }
