@@ -142,18 +142,18 @@ var shortEscapes = ['\\' + 1]byte{'"': '"', '\\': '\\', '\b': 'b', '\f': 'f', '\
 
 func (p *printer) quote(raw []byte) {
 	const digits = "0123456789abcdef"
-	text := append(p.text, '"')
+	p.text = append(p.text, '"')
 	for _, b := range raw {
 		switch {
 		case int(b) < len(shortEscapes) && shortEscapes[b] != 0:
-			text = append(text, '\\', shortEscapes[b])
+			p.text = append(p.text, '\\', shortEscapes[b])
 		case b < 0x1F || (b == 0x1F && p.style != MySQL57):
-			text = append(text, '\\', 'u', '0', '0', digits[b>>4], digits[b&15])
+			p.text = append(p.text, '\\', 'u', '0', '0', digits[b>>4], digits[b&15])
 		default:
-			text = append(text, b)
+			p.text = append(p.text, b)
 		}
 	}
-	p.text = append(text, '"')
+	p.text = append(p.text, '"')
 }
 
 // The column types of opaque values that the server prints as what they are.
