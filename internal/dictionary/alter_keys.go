@@ -122,14 +122,6 @@ func renamedAll(list []renaming, names []string) (kept []string) {
 // renameColumns carries the renaming and dropping of columns over to what refers to them.
 func (def *definition) renameColumns(list []renaming) {
 	def.rowEnd = renamed(list, def.rowEnd)
-	// A key finds its columns by name, so it keeps one that is dropped and added again.
-	list = slices.DeleteFunc(slices.Clone(list), func(r renaming) bool {
-		return r.to == "" && findColumn(def.columns, r.from) >= 0 &&
-			!slices.ContainsFunc(list, func(other renaming) bool { return strings.EqualFold(other.to, r.from) })
-	})
-	if len(list) == 0 {
-		return
-	}
 	def.primaryKey = renamedAll(list, def.primaryKey)
 	def.period.start, def.period.end = renamed(list, def.period.start), renamed(list, def.period.end)
 	for i, key := range def.foreignKeys {

@@ -85,7 +85,7 @@ func (a *alteration) apply(old *definition, databaseCharset string) (*definition
 	if err := a.checkColumns(old, def); err != nil {
 		return nil, err
 	}
-	def.renameColumns(a.columnNames())
+	def.renameColumns(a.keyColumnNames(old, def))
 	def.versioned = (old.versioned || a.addsVersioning) && !a.dropsVersioning
 	def.rowEnd = cmp.Or(a.rowEnd, def.rowEnd)
 	def.period = cmp.Or(a.period, def.period)
@@ -123,6 +123,10 @@ func (a *alteration) keptColumns(old *definition, clauses []columnClause, settle
 		changes := func(clause columnClause) bool { return strings.EqualFold(clause.old, c.Name) }
 		if i := slices.IndexFunc(clauses, changes); i >= 0 {
 			c, err = settle.declared(clauses[i].columnSpec)
+			if settle.converts && c.isText() && a.dialect.MySQLSince(80000) {
+				// MySQL then sizes the TEXT by the column that it replaces, and not as it was told.
+				err = fmt.Errorf("the type of column %s, converted and changed at once, is not known", sqltext.QuoteName(c.Name))
+			}
 		} else {
 			c, err = settle.kept(a.touchUp(c))
 		}
@@ -203,15 +207,26 @@ func noSuchColumn(name string) error {
 	return fmt.Errorf("the known definition has no column %s", sqltext.QuoteName(name))
 }
 
-// columnNames lists the columns that lose their names.
-func (a *alteration) columnNames() []renaming {
-	names := slices.Concat(a.drops, a.renames)
+// renamings lists the columns that are given new names.
+func (a *alteration) renamings() []renaming {
+	names := slices.Clone(a.renames)
 	for _, c := range a.columns {
 		if c.old != "" && c.old != c.Name {
 			names = append(names, renaming{from: c.old, to: c.Name})
 		}
 	}
 	return names
+}
+
+// keyColumnNames says what becomes of each column that a key names. A server takes the
+// first column of the new table that had the name, or that is added under it.
+func (a *alteration) keyColumnNames(old, def *definition) []renaming {
+	back := reversed(slices.DeleteFunc(a.renamings(), func(r renaming) bool { return findColumn(old.columns, r.from) < 0 }))
+	names := make([]renaming, len(def.columns))
+	for i, c := range def.columns {
+		names[i] = renaming{from: renamed(back, c.Name), to: c.Name}
+	}
+	return append(names, a.drops...)
 }
 
 const generatedKeyColumn = "my_row_id"

@@ -3,7 +3,6 @@ package dictionary
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/change"
 )
@@ -17,7 +16,7 @@ func (s *step) create() {
 	switch {
 	case s.head.Temporary:
 		s.createTemporary()
-	case !s.head.Conditional || old.existence == absent || s.Dialect().MariaDB && old.def == nil:
+	case !s.head.Conditional || old.existence == absent || old.existence == unknown && s.Dialect().MariaDBSince(100100):
 		s.createTable()
 	case old.existence == unknown:
 		v := s.derive(s.table, s.table)
@@ -165,8 +164,7 @@ func (s *step) alter(a *alteration) {
 	} else if v.reason == "" {
 		s.explain(v, unknownDefinition(a.table))
 	}
-	dropped := func(r renaming) bool { return r.to == "" }
-	if columns := slices.DeleteFunc(a.columnNames(), dropped); len(columns) > 0 {
+	if columns := a.renamings(); len(columns) > 0 {
 		s.move(move{from: a.table, to: a.table, columns: columns})
 	}
 	switch none := (change.TableName{}); {

@@ -28,6 +28,8 @@ type statement struct {
 	authenticates bool
 	// connects: its options say how to log in to another server.
 	connects bool
+	// builds: it joins strings, of which one begins as an account statement does.
+	builds bool
 	// due: a literal that comes next is secret. rest: all that follow are.
 	due, rest bool
 	// depth counts open parentheses. Literals are secret while it is at least hiddenFrom,
@@ -86,10 +88,10 @@ func isGlue(t Token) bool { return len(t.Text) > 2 && strings.Trim(t.Text, `'"\)
 func (m *masker) word(t Token) {
 	m.due = false
 	switch {
-	case t.IsAny("UPDATE", "DELETE", "LOAD"):
-		m.writes = true
-	case t.IsAny("INSERT", "REPLACE") && !m.authenticates:
-		m.writes = m.writes || !m.last.Is("OR") && !m.peek().Is("(")
+	case t.IsAny("UPDATE", "DELETE", "LOAD", "INSERT", "REPLACE") && !m.authenticates:
+		if m.startsWrite(t) {
+			m.writes, m.sets = true, false
+		}
 	case t.Is("SET"):
 		m.sets = !m.writes
 	case t.IsAny("BY", "WITH", "VIA") && m.last.Is("IDENTIFIED"), t.Is("AS") && m.last.Is("CHALLENGE_RESPONSE"):
@@ -106,6 +108,14 @@ func (m *masker) word(t Token) {
 	case m.writes && m.namesCredentials(t):
 		m.rest = true
 	}
+}
+
+// startsWrite tells a verb from the same word as a privilege, a function, a lock or part of DDL.
+func (m *masker) startsWrite(verb Token) bool {
+	if m.last.Is("FOR") {
+		return m.sets // SET STATEMENT .. FOR
+	}
+	return !m.last.IsAny("ON", "OR", "BEFORE", "AFTER", "GRANT", "REVOKE", ",") && (verb.Is("UPDATE") || !m.peek().Is("("))
 }
 
 func (m *masker) password() {

@@ -27,11 +27,13 @@ func (m *masker) within(text string) masker {
 // comment masks what a comment holds, which is often code for some other server.
 func (m *masker) comment(t Token) {
 	start, end := t.Start+1, t.end()
-	if t.Text[0] == '/' {
+	switch {
+	case t.Text[0] != '/':
+		end = start + len(strings.TrimSuffix(t.Text[1:], "\n"))
+	case t.open:
 		start++
-		if !t.open {
-			end -= 2
-		}
+	default:
+		start, end = start+1, end-2
 	}
 	body, masked := m.scanner.text[start:end], secret
 	if m.level < maxLevel {
@@ -48,10 +50,12 @@ func (m *masker) comment(t Token) {
 // embedded masks what a string holds: a statement to be prepared, or a login to another server.
 func (m *masker) embedded(t Token) {
 	connection := m.isOption("CONNECTION") || m.isOption("OPTION_LIST")
+	m.builds = m.builds || m.joinedFrom > 0 && beginsAccountStatement(t.Text[1:])
 	if !connection && !mayHoldSecret(t.Text) {
 		return
 	}
-	if m.level >= maxLevel {
+	// In a string that was cut short, the patterns would not find where a password ends.
+	if m.level >= maxLevel || t.open && (connection || m.isOption("COMMENT") || strings.Contains(t.Text, "://")) {
 		m.out.replace(t.Start, t.end(), quotedSecret)
 		return
 	}
@@ -70,9 +74,15 @@ func (m *masker) embedded(t Token) {
 	if masked != value {
 		m.out.replace(t.Start, t.end(), requote(masked, t, d))
 	}
-	if inner.unfinished() {
+	// What a write joins is most often prose: 'identified by ', name.
+	if inner.unfinished() && (!m.writes || m.builds) {
 		m.hideLaterPieces()
 	}
+}
+
+func beginsAccountStatement(text string) bool {
+	return hasPrefixFold(text, "CREATE ") || hasPrefixFold(text, "ALTER ") || hasPrefixFold(text, "GRANT ") ||
+		hasPrefixFold(text, "SET PASSWORD")
 }
 
 // isOption reports whether the current token is the value of a table option.

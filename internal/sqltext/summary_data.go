@@ -186,8 +186,10 @@ func (s *summarizer) keyword(in *scope, query *bool) bool {
 	case p.Accept("UNION", "="): // The parts of a MERGE table.
 		in.wanted = true
 	case p.Dialect().MariaDB && !in.wanted && s.sequence():
+	case in.wanted && p.Accept("DUAL"):
+		in.wanted = false
 	case in.wanted:
-		return p.AcceptAny("LATERAL", "DUAL") || p.Peek().isName() && p.Accept("OJ")
+		return p.Accept("LATERAL") || p.Peek().isName() && p.Accept("OJ")
 	case !in.listing:
 		return false
 	case p.AcceptAny("JOIN", "STRAIGHT_JOIN"):
