@@ -125,7 +125,7 @@ func (a *alteration) keptColumns(old *definition, clauses []columnClause, settle
 			c, err = settle.declared(clauses[i].columnSpec)
 			if settle.converts && c.isText() && a.dialect.MySQLSince(80000) {
 				// MySQL then sizes the TEXT by the column that it replaces, and not as it was told.
-				err = fmt.Errorf("the type of column %s, converted and changed at once, is not known", sqltext.QuoteName(c.Name))
+				err = fmt.Errorf("the outcome of converting and changing column %s at once is not known", sqltext.QuoteName(c.Name))
 			}
 		} else {
 			c, err = settle.kept(a.touchUp(c))
@@ -152,7 +152,11 @@ func (a *alteration) touchUp(c Column) Column {
 
 // placeColumns adds the new columns and moves the changed ones, in the order of the clauses.
 func (a *alteration) placeColumns(old *definition, columns []Column, clauses []columnClause, settle settlement) ([]Column, error) {
-	for _, clause := range clauses {
+	for n, clause := range clauses {
+		again := func(earlier columnClause) bool { return strings.EqualFold(earlier.old, clause.old) }
+		if clause.old != "" && slices.ContainsFunc(clauses[:n], again) {
+			return nil, fmt.Errorf("the outcome of changing column %s twice at once is not known", sqltext.QuoteName(clause.old))
+		}
 		stands := findColumn(old.columns, clause.old) >= 0 && findRenaming(a.drops, clause.old) < 0
 		if stands && !clause.first && clause.after == "" {
 			continue

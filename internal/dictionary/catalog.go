@@ -41,6 +41,8 @@ type databaseVersion struct {
 	charset   string
 	// emptied is when it last was known to hold no table. It is zero if it never was.
 	emptied moment
+	// alteredBy is the connection that changed its character set, if one did.
+	alteredBy uint32
 }
 
 // place is a table, or with no table a database, from a moment on.
@@ -62,6 +64,7 @@ type catalog struct {
 	databases   map[string][]databaseVersion
 	temporaries map[temporaryName]*definition
 	moves       []move
+	restarted   moment
 	undo        []func()
 
 	// What follows outlives an undo.
@@ -184,7 +187,10 @@ func (c *catalog) dropTemporary(name temporaryName) {
 	delete(c.temporaries, name)
 }
 
-func (c *catalog) dropTemporaries() {
+func (c *catalog) restart(m moment) {
+	earlier := c.restarted
+	c.restarted = m
+	c.undo = append(c.undo, func() { c.restarted = earlier })
 	for name := range c.temporaries {
 		c.dropTemporary(name)
 	}

@@ -185,7 +185,7 @@ func (c Column) agrees(other Column) bool {
 	otherLength, otherScale := other.size()
 	// Servers differ on printing a display width, which changes a value only under ZEROFILL.
 	cosmetic := (slices.Contains(integerTypes, c.Type) || c.Type == "year") && (!c.Zerofill || length <= 0)
-	return c.Name == other.Name && c.Type == other.Type &&
+	return strings.EqualFold(c.Name, other.Name) && c.Type == other.Type &&
 		(cosmetic || length == otherLength && scale == otherScale) &&
 		c.Unsigned == other.Unsigned && c.Zerofill == other.Zerofill && c.Generated == other.Generated &&
 		(c.Charset == "" || c.Charset == other.Charset) && slices.Equal(c.Labels, other.Labels)
@@ -193,8 +193,10 @@ func (c Column) agrees(other Column) bool {
 
 // adds reports whether a definition tells anything that the known one does not.
 func (def *definition) adds(known *definition) bool {
-	sameCharset := func(a, b Column) bool { return a.Charset == b.Charset }
-	return !known.agrees(def) || !slices.EqualFunc(known.columns, def.columns, sameCharset) ||
+	sameDetails := func(a, b Column) bool {
+		return a.Name == b.Name && a.Charset == b.Charset && a.Invisible == b.Invisible
+	}
+	return !known.agrees(def) || !slices.EqualFunc(known.columns, def.columns, sameDetails) ||
 		def.charset != "" && def.charset != known.charset ||
 		!slices.Equal(def.table().PrimaryKey, known.table().PrimaryKey) ||
 		len(def.foreignKeys) != len(known.foreignKeys) ||

@@ -233,3 +233,15 @@ func FuzzFollow(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkRebuild is the start of a mirror whose log has 10,000 statements, with a reading after each.
+func BenchmarkRebuild(b *testing.B) {
+	for b.Loop() {
+		d := dictionary.New()
+		for i := 1; i <= 10000; i++ {
+			table := fmt.Sprint("t", i%500)
+			d.Follow(statement(i, "ALTER TABLE "+table+" MODIFY b VARCHAR(20)"))
+			d.Learn(reading(i, i, "CREATE TABLE "+table+" (a INT PRIMARY KEY, b VARCHAR(20)) CHARSET gbk"))
+		}
+	}
+}

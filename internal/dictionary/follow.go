@@ -119,7 +119,16 @@ func (s *step) shadowed(name change.TableName) bool {
 	return ok
 }
 
-func (s *step) databaseCharset() string { return s.catalog.database(s.table.Database, now).charset }
+func (s *step) databaseCharset() string {
+	db := s.catalog.database(s.table.Database, now)
+	// A MariaDB connection goes on using the character set that its default database had
+	// when it chose it. One that is older than the change may have either.
+	older := s.statement.ThreadID < db.alteredBy && s.catalog.restarted.before(db.moment)
+	if older && s.Dialect().MariaDB && s.fold.database(s.database) == s.table.Database {
+		return ""
+	}
+	return db.charset
+}
 
 func (s *step) followDatabase() {
 	c, name := s.catalog, s.fold.database(s.DatabaseName(s.head, s.database))
@@ -139,8 +148,8 @@ func (s *step) followDatabase() {
 		db = databaseVersion{moment: s.moment, emptied: old.emptied}
 	case s.head.Verb == "DROP":
 		db.existence, db.charset = absent, ""
-	case s.head.Verb == "ALTER" && given != "":
-		db.emptied = old.emptied
+	case s.head.Verb == "ALTER" && given != "" && db.charset != old.charset:
+		db.emptied, db.alteredBy = old.emptied, s.statement.ThreadID
 	case s.head.Verb != "CREATE", s.head.Conditional && old.existence != absent:
 		return // Servers log IF NOT EXISTS even when it does nothing.
 	}

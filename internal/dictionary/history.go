@@ -118,7 +118,7 @@ func (h *history) catchUp() {
 			case e.reading != nil:
 				c.read(e.reading, e.moment)
 			default:
-				c.dropTemporaries()
+				c.restart(e.moment)
 			}
 		}
 		h.rewind(h.indexOf(c.revised))

@@ -89,7 +89,8 @@ func newSession(t *testing.T, server *sandbox.Server, flavor sandbox.Flavor) *se
 	if s.at, err = binlog.ParsePosition(server.Position()); err != nil {
 		t.Fatal(err)
 	}
-	for _, text := range []string{"SET NAMES utf8mb4, sql_mode = DEFAULT", "CREATE DATABASE d CHARSET latin2", "USE d"} {
+	// The connection may have been used before, and MariaDB remembers the character set of its database.
+	for _, text := range []string{"SET NAMES utf8mb4, sql_mode = DEFAULT", "CREATE DATABASE d CHARSET latin2", "USE mysql", "USE d"} {
 		if err := s.run(text); err != nil {
 			t.Fatal(err)
 		}
@@ -147,7 +148,7 @@ func (s *session) check(text, mode string) {
 	}
 	for table, want := range now.shapes {
 		description := s.dict.Describe(named(table), s.at)
-		if strings.Contains(description.Reason, "converted and changed at once") {
+		if strings.Contains(description.Reason, "at once is not known") {
 			create := s.query("SHOW CREATE TABLE d." + table)[0][1]
 			now.reading.Tables = append(now.reading.Tables, dictionary.TableReading{Name: named(table), Create: create})
 			s.dict.Learn(now.reading)
