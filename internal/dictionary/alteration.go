@@ -63,6 +63,9 @@ func findRenaming(list []renaming, from string) int {
 
 // apply returns the definition that the statement makes of old.
 func (a *alteration) apply(old *definition, databaseCharset string) (*definition, error) {
+	if a.charset != "" && a.convertTo != "" && a.charset != a.convertTo {
+		return nil, errors.New("the outcome of giving two character sets at once is not known")
+	}
 	def := old.clone()
 	def.engine = cmp.Or(a.engine, old.engine)
 	def.hashesLongKeys = a.dialect.MariaDB
