@@ -4,7 +4,13 @@
 // Invariant: every string in a Record is valid UTF-8, with secrets already masked.
 package change
 
-import "time"
+import (
+	"strings"
+	"time"
+)
+
+// OwnDatabase holds a standby's checkpoint. It is never replicated or audited.
+const OwnDatabase = "afterimage"
 
 // Op is the kind of a change.
 type Op string
@@ -61,6 +67,11 @@ type TableName struct {
 }
 
 func (n TableName) String() string { return n.Database + "." + n.Table }
+
+// Printable returns the name with any bytes that are not UTF-8 replaced.
+func (n TableName) Printable() TableName {
+	return TableName{Database: strings.ToValidUTF8(n.Database, "\uFFFD"), Table: strings.ToValidUTF8(n.Table, "\uFFFD")}
+}
 
 // Row holds the columns that the log has, in the table's order.
 type Row []Field

@@ -1,0 +1,92 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// readingBytes keeps a Reading well inside a frame, even if JSON must escape every byte.
+const readingBytes = wire.MaxFrame / 16
+
+// readDefinitions sends the live definitions of some tables, or of all. Each part
+// says where the log ended before and after it was read, which lets the mirror
+// prove for which positions it holds.
+func (s *shipment) readDefinitions(ctx context.Context, tables []change.TableName) error {
+	conn, err := s.connectSource(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	// SHOW CREATE TABLE waits behind DDL. What such a table looks like will be in the log.
+	if err := conn.Exec(ctx, "SET lock_wait_timeout = 2, sql_quote_show_create = 1 "+
+		"/*!80030 , show_gipk_in_create_table_and_information_schema = ON */"); err != nil {
+		return err
+	}
+	reading := dictionary.Reading{MariaDB: conn.Dialect.MariaDB, Version: conn.Dialect.Version}
+	if reading.From, err = s.end(); err != nil {
+		return err
+	}
+	if err := readDatabases(ctx, conn, &reading); err != nil {
+		return err
+	}
+	if len(tables) == 0 {
+		if tables, err = listTables(ctx, conn); err != nil {
+			return err
+		}
+	}
+	size := 0
+	for _, table := range tables {
+		shown, err := conn.Rows(ctx, "SHOW CREATE TABLE "+dbconn.Qualified(table.Database, table.Table))
+		switch {
+		case err != nil && dbconn.Code(err) == 0:
+			return err
+		case dbconn.Denied(err):
+			s.Log.Warn("cannot read a table's definition, so the trail may number its columns; grant the agent SELECT on it", "table", table)
+		case err == nil && len(shown[0][1]) < 2*readingBytes:
+			reading.Tables = append(reading.Tables, dictionary.TableReading{Name: table, Create: shown[0][1]})
+			size += len(shown[0][1])
+		}
+		if size >= readingBytes {
+			if err := s.sendReading(&reading); err != nil {
+				return err
+			}
+			size = 0
+		}
+	}
+	return s.sendReading(&reading)
+}
+
+// sendReading closes a part, and leaves reading ready for the next.
+func (s *shipment) sendReading(reading *dictionary.Reading) (err error) {
+	if reading.To, err = s.end(); err != nil {
+		return err
+	}
+	err = s.conn.Send(wire.Message{Reading: reading})
+	reading.From, reading.Databases, reading.Tables = reading.To, nil, nil
+	return err
+}
+
+func readDatabases(ctx context.Context, conn *dbconn.Conn, reading *dictionary.Reading) error {
+	if err := conn.Scan(ctx, "SELECT @@lower_case_table_names", &reading.LowerCaseNames); err != nil {
+		return err
+	}
+	rows, err := conn.Rows(ctx, "SELECT schema_name, default_character_set_name FROM information_schema.schemata")
+	for _, row := range rows {
+		reading.Databases = append(reading.Databases, dictionary.DatabaseReading{Name: row[0], Charset: row[1]})
+	}
+	return err
+}
+
+func listTables(ctx context.Context, conn *dbconn.Conn) ([]change.TableName, error) {
+	rows, err := conn.Rows(ctx, "SELECT table_schema, table_name FROM information_schema.tables "+
+		"WHERE table_type NOT LIKE '%VIEW' AND table_schema NOT IN ('information_schema', 'performance_schema')")
+	tables := make([]change.TableName, len(rows))
+	for i, row := range rows {
+		tables[i] = change.TableName{Database: row[0], Table: row[1]}
+	}
+	return tables, err
+}

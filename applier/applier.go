@@ -1,0 +1,118 @@
+// Package applier brings a standby up to date with a queue, exactly once and in
+// commit order. The package serves package mirror; other programs have no use for it.
+//
+// Invariant: the checkpoint row on the standby moves in the same transaction as the
+// changes that it covers. What no transaction can cover, such as DDL, runs between a
+// committed intent and a committed done mark, so that a successor knows what to doubt.
+package applier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/retry"
+	"github.com/afterimage-db/afterimage/internal/watch"
+	"github.com/afterimage-db/afterimage/queue"
+)
+
+const (
+	// idleCheck is how often an idle applier looks whether the standby is still there.
+	idleCheck = time.Second
+	// stopGrace lets work in flight finish, so that a clean stop leaves nothing in doubt.
+	stopGrace = 20 * time.Second
+)
+
+// Config says what to apply, and where.
+type Config struct {
+	Standby dbconn.DSN
+	// Source is the source's name. SourceID ties the standby to it, whatever its name.
+	Source, SourceID string
+	Archive          *archive.Archive
+	Queue            *queue.Queue
+	// Paused holds the applier between transactions, with its connection open.
+	Paused *watch.Value[bool]
+	Status *watch.Value[Status]
+	Log    *slog.Logger
+}
+
+// Status is what an applier says of itself.
+type Status struct {
+	// Applied is the end of the last transaction that the standby holds.
+	Applied binlog.Position
+	// Connected is true while the applier holds the standby's lock.
+	Connected bool
+	// Holding is true once a pause has taken effect.
+	Holding bool
+	// Problem says why it is not connected.
+	Problem string
+	// Writable says why the standby could not be made read-only.
+	Writable string
+}
+
+// Run applies transactions until ctx ends, and waits out a standby that is down.
+// It returns an error only for what an operator must mend. The archive must have begun.
+func Run(ctx context.Context, config Config) error {
+	work, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })()
+
+	delay := retry.NewDelay()
+	for {
+		s, err := openSession(ctx, config)
+		if err == nil {
+			delay.Reset()
+			config.Log.Info("applying to the standby", "standby", config.Standby, "from", s.checkpoint.position)
+			err = s.follow(ctx, work)
+			s.close()
+		}
+		config.Status.Update(func(status *Status) { status.Connected, status.Holding = false, false })
+		if ctx.Err() != nil {
+			return nil
+		}
+		if !dbconn.Transient(err) && !errors.Is(err, errFenced) && !errors.Is(err, errUnreachable) {
+			return err
+		}
+		problem := fmt.Sprintf("standby %s: %v", config.Standby, err)
+		if problem != config.Status.Get().Problem {
+			config.Log.Warn("waiting for the standby", "cause", problem)
+			config.Status.Update(func(status *Status) { status.Problem = problem })
+		}
+		delay.Wait(ctx)
+	}
+}
+
+// follow applies what is waiting until stop ends. Statements run under work.
+func (s *session) follow(stop, work context.Context) error {
+	idle := time.NewTicker(idleCheck)
+	defer idle.Stop()
+	for stop.Err() == nil {
+		_, queued := s.Queue.Watch()
+		paused, toggled := s.Paused.Watch()
+		if paused != s.Status.Get().Holding {
+			s.Status.Update(func(status *Status) { status.Holding = paused })
+		}
+		if !paused {
+			if applied, err := s.applyNext(work); err != nil {
+				return err
+			} else if applied {
+				continue
+			}
+		}
+		select {
+		case <-stop.Done():
+		case <-queued:
+		case <-toggled:
+		case <-idle.C:
+			if err := s.keepReadOnly(work); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

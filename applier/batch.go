@@ -1,0 +1,120 @@
+package applier
+
+import (
+	"context"
+	"errors"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+)
+
+// A batch is whatever is waiting, up to these limits, so an idle system commits at once.
+const (
+	batchTransactions = 1000
+	batchBytes        = 8 << 20
+)
+
+// applyNext applies one batch, or one transaction that must run alone. It reports
+// whether there was anything to apply.
+func (s *session) applyNext(ctx context.Context) (bool, error) {
+	limit := batchTransactions
+	careful := s.checkpoint.position.Before(s.carefulUntil)
+	if careful {
+		limit = 1
+	}
+	waiting, err := s.Queue.Transactions(s.checkpoint.position, limit)
+	if err != nil || len(waiting) == 0 {
+		return false, err
+	}
+	first := waiting[0]
+	if s.decisionOn(first).skips() {
+		s.Log.Warn("skipping a transaction, as an operator decided", "position", first.Begin)
+		return true, s.mark(ctx, first.End(), pending{Temporary: s.checkpoint.Temporary})
+	}
+	if err := s.announceFormat(ctx, first); err != nil {
+		return true, s.explain(first, err)
+	}
+	batch, err := s.batchOf(ctx, waiting)
+	if err != nil {
+		return true, s.explain(first, err)
+	}
+	if len(batch) == 0 {
+		s.rows.byTable = true
+		return true, s.explain(first, s.applyAlone(ctx, first))
+	}
+	s.rows.byTable = careful
+	err = s.applyBatch(ctx, batch)
+	if err == nil || careful || dbconn.Transient(err) || errors.Is(err, errFenced) {
+		return true, s.explain(first, err)
+	}
+	s.carefulUntil = batch[len(batch)-1].End()
+	return true, s.rollBack(ctx)
+}
+
+// batchOf returns as many of the waiting transactions as may share one on the standby.
+func (s *session) batchOf(ctx context.Context, waiting []binlog.Transaction) ([]binlog.Transaction, error) {
+	if s.checkpoint.Intent != nil {
+		return nil, nil
+	}
+	var size int64
+	for i, txn := range waiting {
+		// One file means one format description.
+		if size >= batchBytes || !txn.Changes().Begin.SameFile(waiting[0].Changes().Begin) {
+			return waiting[:i], nil
+		}
+		if atomic, err := s.isAtomic(ctx, txn); err != nil || !atomic {
+			return waiting[:i], err
+		}
+		size += txn.Changes().Size
+	}
+	return waiting, nil
+}
+
+// isAtomic reports whether a rollback on the standby would undo all of txn.
+func (s *session) isAtomic(ctx context.Context, txn binlog.Transaction) (bool, error) {
+	committed := txn.Ending == binlog.Committed || txn.Ending == binlog.XACommitted && txn.Prepared != nil
+	if !committed || txn.Holds.Any(binlog.HoldsDefinitions|binlog.HoldsNonTransactional|binlog.HoldsUnknown) {
+		return false, nil
+	}
+	if !txn.Holds.Any(binlog.HoldsStatements) {
+		return true, nil // Rows of non-transactional tables are logged in groups of their own.
+	}
+	if len(s.checkpoint.Temporary) > 0 {
+		return false, nil
+	}
+	if err := s.loadEngines(ctx); err != nil || !s.engines.anyNonTransactional {
+		return true, err
+	}
+	content, err := s.examine(txn)
+	return !s.engines.anyOf(content.tables), err
+}
+
+func (s *session) applyBatch(ctx context.Context, batch []binlog.Transaction) error {
+	if err := s.conn.Exec(ctx, "START TRANSACTION"); err != nil {
+		return err
+	}
+	next, err := s.write(ctx, batch[len(batch)-1].End(), s.checkpoint.pending)
+	if err != nil {
+		return err
+	}
+	for _, txn := range batch {
+		if err := s.play(ctx, txn, s.runStatement); err != nil {
+			return err
+		}
+	}
+	if err := s.rows.flush(ctx); err != nil {
+		return err
+	}
+	if err := s.conn.Exec(ctx, "COMMIT"); err != nil {
+		return err
+	}
+	return s.adopt(next)
+}
+
+// rollBack undoes the open transaction, and forgets what was gathered for it.
+func (s *session) rollBack(ctx context.Context) error {
+	s.rows.discard()
+	s.variables = nil
+	s.dropLoads()
+	return s.conn.Exec(ctx, "ROLLBACK")
+}

@@ -1,0 +1,219 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// setting is one assignment to a session variable. Its value is SQL, in ASCII.
+type setting struct{ name, value string }
+
+// ownSettings are what the applier's own statements need.
+var ownSettings = []setting{{"character_set_client", "utf8mb4"}}
+
+// rowSettings undo what a logged statement's context could do to rows.
+var rowSettings = []setting{
+	{"character_set_client", "utf8mb4"}, {"sql_mode", "0"}, {"time_zone", "DEFAULT"}, {"timestamp", "DEFAULT"},
+	{"auto_increment_increment", "1"}, {"auto_increment_offset", "1"},
+}
+
+// sessionContext gives the connection the settings that a statement was logged
+// with, and sends only those that differ from the last.
+type sessionContext struct {
+	conn     *dbconn.Conn
+	current  []setting
+	database string
+	// readyForRows says that nothing has been set since forRows.
+	readyForRows bool
+}
+
+// prepare turns off the standby's own defaults that would alter or refuse what the source did.
+func (c *sessionContext) prepare(ctx context.Context) error {
+	settings := "sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615, " +
+		"wait_timeout = 31536, completion_type = 'NO_CHAIN'"
+	switch dialect := c.conn.Dialect; {
+	case dialect.MariaDB:
+		settings += ", max_statement_time = 0, system_versioning_alter_history = KEEP"
+	case dialect.Version >= 80030:
+		settings += ", sql_generate_invisible_primary_key = OFF"
+	}
+	return c.conn.Exec(ctx, "SET "+settings)
+}
+
+// set assigns the settings that differ, and every one of always.
+func (c *sessionContext) set(ctx context.Context, settings []setting, always ...setting) error {
+	for _, s := range settings {
+		if i := slices.IndexFunc(c.current, func(old setting) bool { return old.name == s.name }); i < 0 {
+			c.current, always = append(c.current, s), append(always, s)
+		} else if c.current[i] != s {
+			c.current[i], always = s, append(always, s)
+		}
+	}
+	if len(always) == 0 {
+		return nil
+	}
+	assignments := make([]string, len(always))
+	for i, s := range always {
+		assignments[i] = "@@session." + s.name + " = " + s.value
+	}
+	err := c.conn.Exec(ctx, "SET "+strings.Join(assignments, ", "))
+	if c.readyForRows = false; err != nil {
+		c.current = nil
+	}
+	return err
+}
+
+// forOwnUse lets the applier's own statements hold names in UTF-8.
+func (c *sessionContext) forOwnUse(ctx context.Context) error { return c.set(ctx, ownSettings) }
+
+func (c *sessionContext) forRows(ctx context.Context) error {
+	if c.readyForRows {
+		return nil
+	}
+	if err := c.set(ctx, rowSettings); err != nil {
+		return err
+	}
+	// Row events set some variables by themselves, so none is known any longer.
+	c.current, c.readyForRows = slices.Clone(ownSettings), true
+	return nil
+}
+
+// forStatement enters q's database and settings. The seeds come last, as they
+// hold for the next statement only.
+func (c *sessionContext) forStatement(ctx context.Context, q *binlog.Query, seeds []setting) error {
+	if err := c.use(ctx, q.Database); err != nil {
+		return err
+	}
+	if id := q.Session.DatabaseCollation; id != 0 {
+		seeds = append(seeds, number("collation_database", id))
+		c.forgetDatabase() // The next USE puts the collation back.
+	}
+	return c.set(ctx, loggedSettings(q, c.conn.Dialect), seeds...)
+}
+
+// use enters a database. Without one, it enters one in which no bare name can mean a user's table.
+func (c *sessionContext) use(ctx context.Context, database string) error {
+	const nowhere = "information_schema"
+	if database == "" {
+		database = nowhere
+	}
+	if database == c.database {
+		return nil
+	}
+	if err := c.forOwnUse(ctx); err != nil {
+		return err
+	}
+	err := c.conn.Exec(ctx, "USE "+sqltext.QuoteName(database))
+	if dbconn.Code(err) == dbconn.ErrUnknownDatabase && database != nowhere {
+		// A session keeps its default database after another session has dropped it.
+		return c.use(ctx, nowhere)
+	}
+	if err == nil {
+		c.database = database
+	}
+	return err
+}
+
+func (c *sessionContext) forgetDatabase() { c.database = "" }
+
+func number[N uint16 | uint32 | uint64](name string, value N) setting {
+	return setting{name, strconv.FormatUint(uint64(value), 10)}
+}
+
+func boolean(name string, on bool) setting {
+	if on {
+		return setting{name, "1"}
+	}
+	return setting{name, "0"}
+}
+
+func loggedSettings(q *binlog.Query, standby sqltext.Dialect) []setting {
+	logged := q.Session
+	settings := []setting{
+		{"timestamp", fmt.Sprintf("%d.%06d", logged.Seconds, logged.Microseconds)},
+		// Temporary tables are kept apart by this id, so one connection can serve them all.
+		number("pseudo_thread_id", q.ThreadID),
+		number("auto_increment_increment", logged.AutoIncrementIncrement),
+		number("auto_increment_offset", logged.AutoIncrementOffset),
+		number("lc_time_names", logged.Locale),
+	}
+	if logged.TimeZone != "" {
+		settings = append(settings, setting{"time_zone", dbconn.Literal(logged.TimeZone)})
+	}
+	if logged.ClientCharset != 0 {
+		client := number("character_set_client", logged.ClientCharset)
+		if q.Dialect.Charset != "" {
+			client.value = "'" + q.Dialect.Charset + "'"
+		}
+		settings = append(settings, client,
+			number("collation_connection", logged.ConnectionCollation), number("collation_server", logged.ServerCollation))
+	}
+	if logged.HasOptions {
+		settings = append(settings, optionSettings(q, standby)...)
+	}
+	if logged.UTF8MB4Collation != 0 {
+		settings = append(settings, number("default_collation_for_utf8mb4", logged.UTF8MB4Collation))
+	} else if !standby.MariaDB && standby.Version >= 80000 && q.Dialect.Version < 80000 {
+		settings = append(settings, setting{"default_collation_for_utf8mb4", "utf8mb4_general_ci"})
+	}
+	for _, s := range []struct {
+		name  string
+		state binlog.Switch
+	}{
+		{"explicit_defaults_for_timestamp", logged.ExplicitTimestampDefaults},
+		{"sql_require_primary_key", logged.RequirePrimaryKey},
+		{"default_table_encryption", logged.TableEncryption},
+	} {
+		if s.state != binlog.NotLogged {
+			settings = append(settings, boolean(s.name, s.state == binlog.On))
+		}
+	}
+	if len(logged.DefaultCollations) > 0 {
+		pairs := make([]string, len(logged.DefaultCollations))
+		for i, pair := range logged.DefaultCollations {
+			pairs[i] = fmt.Sprintf("%d=%d", pair[0], pair[1])
+		}
+		settings = append(settings, setting{"character_set_collations", "'" + strings.Join(pairs, ",") + "'"})
+	}
+	return settings
+}
+
+func optionSettings(q *binlog.Query, standby sqltext.Dialect) []setting {
+	// NO_AUTO_CREATE_USER, and the modes that imitate other products.
+	const modesRemovedIn80 = 0x1003ff00
+	mode := q.Session.SQLMode
+	if !standby.MariaDB && standby.Version >= 80000 {
+		mode &^= modesRemovedIn80
+	}
+	has := func(option binlog.Options) bool { return q.Session.Options&option != 0 }
+	settings := []setting{
+		number("sql_mode", mode),
+		boolean("foreign_key_checks", !has(binlog.OptionNoForeignKeyChecks)),
+		boolean("unique_checks", !has(binlog.OptionNoUniqueChecks)),
+		boolean("sql_auto_is_null", has(binlog.OptionAutoIsNull)),
+	}
+	if !q.Dialect.MariaDB || !standby.MariaDB {
+		return settings
+	}
+	for _, s := range []struct {
+		since int
+		setting
+	}{
+		{100200, boolean("check_constraint_checks", !has(binlog.OptionNoCheckConstraints))},
+		{100502, boolean("sql_if_exists", has(binlog.OptionIfExists))},
+		{101000, boolean("explicit_defaults_for_timestamp", has(binlog.OptionExplicitTimestamps))},
+		{101100, boolean("system_versioning_insert_history", has(binlog.OptionInsertHistory))},
+	} {
+		if q.Dialect.Version >= s.since {
+			settings = append(settings, s.setting)
+		}
+	}
+	return settings
+}

@@ -1,0 +1,101 @@
+package applier
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+var errOtherFlavor = errors.New("one of source and standby is MySQL and the other MariaDB, and they cannot replay each other's logs")
+
+// StopError says at which transaction the standby has stopped, why, and what to do.
+type StopError struct {
+	// Transaction is where it begins. The standby holds all that precedes it.
+	Transaction binlog.Position
+	message     string
+}
+
+func (e *StopError) Error() string { return e.message }
+
+// rowsError is a failure to apply rows. It names the right table only if rows were sent by table.
+type rowsError struct {
+	table change.TableName
+	cause error
+}
+
+func (e *rowsError) Unwrap() error { return e.cause }
+
+func (e *rowsError) Error() string {
+	switch dbconn.Code(e.cause) {
+	case dbconn.ErrMissingRow:
+		return fmt.Sprintf("a row that it changes is missing from %s on the standby (%v)", e.table, e.cause)
+	case dbconn.ErrDuplicateRow:
+		return fmt.Sprintf("a row that it adds is a duplicate of one in %s on the standby (%v)", e.table, e.cause)
+	}
+	return fmt.Sprintf("table %s: %v", e.table, e.cause)
+}
+
+// statementError is a failure to apply a statement.
+type statementError struct {
+	query *binlog.Query
+	cause error
+}
+
+func (e *statementError) Unwrap() error { return e.cause }
+
+func (e *statementError) Error() string {
+	text, dialect := e.query.Readable()
+	masked, cause := sqltext.Mask(text, dialect), e.cause.Error()
+	if refusal, ok := errors.AsType[*dbconn.ServerError](e.cause); ok && masked != text && refusal.Code == dbconn.ErrSyntax {
+		cause = fmt.Sprintf("error %d: the standby does not know this syntax", refusal.Code) // Its message quotes the text.
+	}
+	const longest = 200
+	if runes := []rune(strings.Join(strings.Fields(masked), " ")); len(runes) > longest {
+		masked = string(runes[:longest]) + "…"
+	} else {
+		masked = string(runes)
+	}
+	if tables := e.query.Summary().Tables; len(tables) > 0 {
+		return fmt.Sprintf("statement %q on %s: %s", masked, listTables(tables), cause)
+	}
+	return fmt.Sprintf("statement %q: %s", masked, cause)
+}
+
+// doubtError means that only a person can tell whether running a transaction is right.
+type doubtError struct{ advice string }
+
+func (e *doubtError) Error() string { return e.advice }
+
+// explain adds the position and the remedy to an error that trying again will not mend.
+func (s *session) explain(txn binlog.Transaction, err error) error {
+	if err == nil || dbconn.Transient(err) || errors.Is(err, errFenced) {
+		return err
+	}
+	remedy := fmt.Sprintf("Mend the standby and run `afterimage source retry %s`, or leave this transaction out with "+
+		"`afterimage source skip %[1]s`", s.Source)
+	cause := err.Error()
+	if _, doubt := err.(*doubtError); doubt { //nolint:errorlint // A wrapped one is about a statement that has not run.
+		cause = "an earlier attempt was interrupted, and " + cause
+		remedy = fmt.Sprintf("If the standby has all of it, run `afterimage source skip %s`; if it has none, "+
+			"`afterimage source retry %[1]s`", s.Source)
+	} else if errors.Is(err, errOtherFlavor) {
+		remedy = fmt.Sprintf("Name a standby of the source's kind with `afterimage source set %s --standby DSN`", s.Source)
+	}
+	return &StopError{Transaction: txn.Begin, message: fmt.Sprintf("the standby stopped before the transaction at %s: %s. %s", txn.Begin, cause, remedy)}
+}
+
+func listTables(tables []change.TableName) string {
+	if len(tables) == 0 {
+		return "what it names"
+	}
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = table.String()
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,89 @@
+package applier
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// fingerprint sums up the tables that a DDL statement names. If it has changed
+// since the intent, the statement ran.
+type fingerprint struct {
+	Hash string `json:"hash,omitempty"`
+	// Identifies says that it tells the tables apart even if their definitions are alike.
+	Identifies bool `json:"identifies,omitempty"`
+}
+
+// A restart of the standby can change the counter, with no DDL.
+var autoIncrement = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+
+func fingerprinted(d *sqltext.Summary) bool {
+	return d != nil && d.Class == sqltext.Definition && len(d.Tables) > 0 && d.Object != "TRIGGER"
+}
+
+func (s *session) fingerprint(ctx context.Context, d *sqltext.Summary) (fingerprint, error) {
+	if !fingerprinted(d) || d.Verb == "DROP" {
+		return fingerprint{}, nil
+	}
+	// SHOW CREATE TABLE depends on these.
+	fixed := []setting{{"character_set_client", "utf8mb4"}, {"sql_mode", "0"}, {"time_zone", "'+00:00'"}}
+	if err := s.context.set(ctx, fixed); err != nil {
+		return fingerprint{}, err
+	}
+	hash, identifies := sha256.New(), true
+	for _, table := range d.Tables {
+		shown, err := s.conn.Rows(ctx, "SHOW CREATE TABLE "+dbconn.Qualified(table.Database, table.Table))
+		if dbconn.Transient(err) {
+			return fingerprint{}, err
+		} else if err != nil {
+			fmt.Fprintln(hash, dbconn.Code(err)) // That it is absent is a state like any other.
+			continue
+		}
+		fmt.Fprintln(hash, autoIncrement.ReplaceAllString(shown[0][1], ""))
+		if d.Permutes || d.Verb == "CREATE" {
+			ids, err := s.innoDBIDs(ctx, table)
+			if dbconn.Transient(err) {
+				return fingerprint{}, err
+			}
+			fmt.Fprintln(hash, ids)
+			identifies = identifies && len(ids) > 0
+		}
+	}
+	return fingerprint{Hash: hex.EncodeToString(hash.Sum(nil)), Identifies: identifies}, nil
+}
+
+// innoDBIDs returns the engine's own ids of a table or its partitions. They follow
+// the data through a rename or an exchange.
+func (s *session) innoDBIDs(ctx context.Context, table change.TableName) ([][]string, error) {
+	catalog := "innodb_sys_tables"
+	if !s.conn.Dialect.MariaDB && s.conn.Dialect.Version >= 80000 {
+		catalog = "innodb_tables"
+	}
+	// InnoDB spells a name as its file is spelled, except that MySQL 8 shows it decoded.
+	inFile := func(name string) string {
+		return fmt.Sprintf("CAST(CONVERT(%s USING filename) AS BINARY)", dbconn.Literal(name))
+	}
+	names := []string{
+		fmt.Sprintf("CONCAT(%s, '/', %s)", inFile(table.Database), inFile(table.Table)),
+		fmt.Sprintf("CAST(%s AS BINARY)", dbconn.Literal(table.Database+"/"+table.Table)),
+		fmt.Sprintf("CAST(%s AS BINARY)", dbconn.Literal(strings.ToLower(table.Database+"/"+table.Table))),
+	}
+	var firstErr error
+	for _, name := range names {
+		ids, err := s.conn.Rows(ctx, fmt.Sprintf("SELECT name, table_id FROM information_schema.%s "+
+			"WHERE CAST(SUBSTRING_INDEX(name, '#', 1) AS BINARY) = %s ORDER BY table_id", catalog, name))
+		if len(ids) > 0 || dbconn.Transient(err) {
+			return ids, err
+		} else if firstErr == nil {
+			firstErr = err
+		}
+	}
+	return nil, firstErr
+}

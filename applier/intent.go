@@ -1,0 +1,116 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// intent says that the transaction after the checkpoint may have run, in whole or part.
+type intent struct {
+	// Before is the state of the tables that its DDL names, as it was beforehand.
+	Before fingerprint `json:"before"`
+	// Decision is the number of the operator's last decision then. Only a later one lifts a doubt.
+	Decision int `json:"decision,omitempty"`
+}
+
+// progress is what is known of an earlier attempt at a transaction.
+type progress uint8
+
+const (
+	fresh progress = iota
+	// maybeDone is safe to run again, though the server may answer that it has been done.
+	maybeDone
+	// definitionDone is a CREATE .. SELECT whose table is there and whose rows are not.
+	definitionDone
+	allDone
+)
+
+// decision is an operator's latest word on a transaction. The zero value is none.
+type decision struct {
+	*archive.Decision
+	number int
+}
+
+func (d decision) skips() bool { return d.Decision != nil && d.Skip }
+
+func (s *session) decisionOn(txn binlog.Transaction) decision {
+	for i, note := range slices.Backward(s.Archive.State().Notes) {
+		if note.Decision != nil && note.Decision.Transaction == txn.Begin {
+			return decision{note.Decision, i + 1}
+		}
+	}
+	return decision{}
+}
+
+// declareIntent commits the intent, or else works out what became of the one that it finds.
+func (l *lone) declareIntent(ctx context.Context) error {
+	now, err := l.fingerprint(ctx, l.definition)
+	if err != nil {
+		return err
+	}
+	latest := l.decisionOn(l.txn).number
+	if earlier := l.checkpoint.Intent; earlier != nil {
+		l.resumed, err = l.judge(ctx, earlier.Before, now)
+		if _, doubt := err.(*doubtError); !doubt || latest <= earlier.Decision { //nolint:errorlint // judge does not wrap it.
+			return err
+		}
+		l.resumed = fresh // The operator has checked, and said to run it again.
+	}
+	return l.mark(ctx, l.checkpoint.position, pending{Intent: &intent{Before: now, Decision: latest}, Temporary: l.checkpoint.Temporary})
+}
+
+// judge finds out how far an interrupted attempt came.
+func (l *lone) judge(ctx context.Context, before, now fingerprint) (progress, error) {
+	d, hasData := l.definition, l.txn.Holds.Any(binlog.HoldsRows|binlog.HoldsStatements)
+	changed := now.Hash != before.Hash
+	if d != nil && d.OpensTransaction && changed {
+		return allDone, nil
+	}
+	if hasData && (d == nil || changed) {
+		// Changes to transactional tables commit with the done mark, so they have been undone.
+		l.forgetEngines()
+		if err := l.loadEngines(ctx); err != nil {
+			return fresh, err
+		}
+		// A statement can reach tables that it does not name, through triggers and functions.
+		if l.engines.anyOf(l.tables) || l.txn.Holds.Any(binlog.HoldsStatements) && l.engines.anyNonTransactional {
+			return fresh, &doubtError{fmt.Sprintf("it may have changed a non-transactional table; "+
+				"compare %s with the source's", listTables(l.tables))}
+		}
+	}
+	switch {
+	case d == nil:
+		return fresh, nil
+	case d.Verb == "DROP":
+		return maybeDone, nil // It may have dropped only some of what it names.
+	case changed && hasData:
+		return definitionDone, nil
+	case changed:
+		return allDone, nil
+	case d.Permutes && !(before.Identifies && now.Identifies && (d.Verb == "RENAME" || len(d.Tables) > 1)):
+		return fresh, &doubtError{fmt.Sprintf("it swaps things that look alike, so running it twice would swap them back; "+
+			"check whether it has taken effect on %s", listTables(d.Tables))}
+	}
+	return maybeDone, nil
+}
+
+// alreadyDone reports whether an error is what a second run of a statement would give.
+func alreadyDone(summary sqltext.Summary, code uint16) bool {
+	if summary.Verb != "DROP" && fingerprinted(&summary) {
+		return false // Its tables are as they were, so the first run did nothing.
+	}
+	return slices.Contains([]uint16{
+		1007, 1008, // database
+		1051, 1091, 1146, 4091, 4092, // table, index, sequence, view
+		1304, 1305, 1125, // routine
+		1359, 1360, // trigger
+		1537, 1539, // event
+		1396, 1141, 1147, 1403, 1962, // account, grant, role
+		1813, 1529, 3510, 3712, 3548, // tablespace, spatial reference system
+	}, code)
+}

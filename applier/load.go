@@ -1,0 +1,92 @@
+package applier
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/disk"
+)
+
+// loadFile holds the data of a LOAD DATA statement, which precedes it in the log.
+type loadFile struct {
+	*os.File
+	size int64
+}
+
+func (s *session) takeFileBlock(e binlog.Event) error {
+	id, data, err := e.FileBlock()
+	if err != nil {
+		return err
+	}
+	if e.Type != binlog.AppendBlockEvent {
+		s.dropLoad(id)
+	}
+	if e.Type == binlog.DeleteFileEvent {
+		return nil
+	}
+	if s.loads[id] == nil {
+		file, err := disk.Scratch()
+		if err != nil {
+			return err
+		}
+		s.loads[id] = &loadFile{File: file}
+	}
+	s.loads[id].size += int64(len(data))
+	_, err = s.loads[id].Write(data)
+	return err
+}
+
+// offerLoad rewrites LOAD DATA to take its file from us. Call release once it has run.
+func (s *session) offerLoad(ctx context.Context, q *binlog.Query) (text string, release func() error, err error) {
+	file := s.loads[q.Load.FileID]
+	if file == nil {
+		return "", nil, errors.New("the file that it loads is not in the log")
+	}
+	var allowed bool
+	if err := s.conn.Scan(ctx, "SELECT @@global.local_infile", &allowed); err != nil {
+		return "", nil, err
+	}
+	if !allowed {
+		if err := s.conn.Exec(ctx, "SET GLOBAL local_infile = ON"); err != nil {
+			return "", nil, fmt.Errorf("it needs local_infile = ON on the standby: %w", err)
+		}
+	}
+	name := rand.Text()
+	mysql.RegisterReaderHandler(name, func() io.Reader { return io.NewSectionReader(file, 0, file.size) })
+	release = func() error {
+		mysql.DeregisterReaderHandler(name)
+		s.dropLoad(q.Load.FileID)
+		if allowed {
+			return nil
+		}
+		return s.conn.Exec(ctx, "SET GLOBAL local_infile = OFF")
+	}
+	onDuplicate := ""
+	if q.Load.Replace {
+		onDuplicate = " REPLACE"
+	} else if q.Load.Ignore {
+		onDuplicate = " IGNORE"
+	}
+	text = q.Text[:q.Load.From] + " LOCAL INFILE 'Reader::" + name + "'" + onDuplicate + " INTO" + q.Text[q.Load.To:]
+	return text, release, nil
+}
+
+func (s *session) dropLoad(id uint32) {
+	if file := s.loads[id]; file != nil {
+		_ = file.Close() // It has no name, so this deletes it.
+		delete(s.loads, id)
+	}
+}
+
+func (s *session) dropLoads() {
+	for id := range s.loads {
+		s.dropLoad(id)
+	}
+}

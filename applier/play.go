@@ -1,0 +1,120 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// announceFormat tells the standby how to read txn's events. No transaction may be open.
+func (s *session) announceFormat(ctx context.Context, txn binlog.Transaction) error {
+	format, err := s.reader.Format(txn.Changes())
+	if err != nil {
+		return err
+	}
+	return s.rows.announce(ctx, format)
+}
+
+// play sends a transaction's changes to the standby, and leaves beginning and
+// ending to its caller. The last rows may still await a flush.
+func (s *session) play(ctx context.Context, txn binlog.Transaction, run func(context.Context, *binlog.Query) error) error {
+	return s.reader.Walk(txn.Changes(), func(e binlog.Event) error {
+		switch {
+		case e.Type == binlog.TableMapEvent:
+			return s.rows.addMap(e)
+		case e.Type.IsRows():
+			if err := s.context.forRows(ctx); err != nil {
+				return err
+			}
+			return s.rows.addRows(ctx, e)
+		case e.Type == binlog.QueryEvent, e.Type == binlog.ExecuteLoadEvent:
+			q, err := e.Query()
+			if err != nil || !changesStandby(&q) {
+				s.variables = nil
+				return err
+			}
+			if err := s.rows.flush(ctx); err != nil {
+				return err
+			}
+			return run(ctx, &q)
+		case e.Type.IsVariable():
+			variables, err := e.Variables()
+			s.variables = append(s.variables, variables...)
+			return err
+		case e.Type == binlog.BeginLoadEvent, e.Type == binlog.AppendBlockEvent, e.Type == binlog.DeleteFileEvent:
+			return s.takeFileBlock(e)
+		}
+		return nil // A transaction with an unknown event has been refused by examine.
+	})
+}
+
+// changesStandby is false of the statements that only frame a transaction.
+func changesStandby(q *binlog.Query) bool {
+	switch q.Class() {
+	case sqltext.Begin, sqltext.Commit, sqltext.Rollback, sqltext.XAStart, sqltext.XAEnd:
+		return false
+	case sqltext.Savepoint, sqltext.RollbackTo:
+		return true
+	default:
+		return q.Session.AlterPhase.TakesEffect() && !q.OnlyConcerns(change.OwnDatabase)
+	}
+}
+
+// content is what a transaction would do to the standby.
+type content struct {
+	// definition is its DDL or account statement. A group has at most one, apart
+	// from those on temporary tables.
+	definition *sqltext.Summary
+	// tables are those that its rows and data statements name.
+	tables []change.TableName
+}
+
+// examine reads a transaction without applying it. It refuses one that cannot be
+// applied, before any of it is.
+func (s *session) examine(txn binlog.Transaction) (content, error) {
+	var c content
+	if txn.Ending == binlog.XACommitted && txn.Prepared == nil {
+		return c, errors.New("it commits an XA transaction that was prepared before the archive begins, so its changes are unknown")
+	}
+	seen := map[change.TableName]bool{}
+	name := func(tables ...change.TableName) {
+		for _, table := range tables {
+			if !seen[table] {
+				seen[table], c.tables = true, append(c.tables, table)
+			}
+		}
+	}
+	err := s.reader.Walk(txn.Changes(), func(e binlog.Event) error {
+		switch {
+		case e.Type == binlog.TableMapEvent:
+			m, err := e.TableMap()
+			name(m.Name())
+			return err
+		case e.Type == binlog.QueryEvent, e.Type == binlog.ExecuteLoadEvent:
+			q, err := e.Query()
+			if err != nil || !changesStandby(&q) {
+				return err
+			}
+			if summary := q.Summary(); summary.Class == sqltext.Data {
+				name(summary.Tables...)
+			} else if s.definesLastingObject(&q, summary) {
+				c.definition = &summary
+			}
+		case e.Unknown():
+			return fmt.Errorf("it cannot be applied: %s", e.Complaint())
+		}
+		return nil
+	})
+	return c, err
+}
+
+func (s *session) definesLastingObject(q *binlog.Query, summary sqltext.Summary) bool {
+	if summary.Class == sqltext.Savepoint || summary.Class == sqltext.RollbackTo || summary.Temporary {
+		return false
+	}
+	return len(summary.Tables) == 0 || indexOfTemporary(s.checkpoint.Temporary, q.ThreadID, summary.Tables[0]) < 0
+}

@@ -1,0 +1,193 @@
+package applier
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"fmt"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+)
+
+const (
+	// statementBytes caps the events in one BINLOG statement, unless one alone is larger.
+	statementBytes = 1 << 20
+	// rememberedMaps bounds the table maps that are kept for reuse.
+	rememberedMaps = 4096
+)
+
+// replay sends row events through the server's BINLOG statement, which needs no
+// decoding. It merges the events of many source statements into one, so that the
+// standby opens and locks each table once: all table maps first, then the rows in
+// source order, with only the last marked as the end.
+type replay struct {
+	conn *dbconn.Conn
+	// capacity is the most bytes of events that fit in the standby's largest packet.
+	capacity int
+	// byTable gives each table a statement of its own, so that an error can name it.
+	byTable bool
+
+	format    *binlog.Format
+	announced []byte
+
+	// Source ids are reused after a restart, so tables get ids of our own, by definition.
+	byDefinition map[string]*mappedTable
+	lastID       uint64
+	// inForce holds the maps of the source statement that is being read.
+	inForce []sourceMap
+
+	maps, rows []byte
+	lastRows   int // where the last event in rows begins
+	flags      uint16
+	table      *mappedTable
+	statement  uint64 // counts the statements that have been built
+	text       []byte
+}
+
+type mappedTable struct {
+	name  change.TableName
+	id    uint64
+	event []byte
+	// statement is the last one that this map was put in.
+	statement uint64
+}
+
+type sourceMap struct {
+	id    uint64
+	table *mappedTable
+}
+
+func newReplay(conn *dbconn.Conn, maxPacket int) *replay {
+	const overhead = 64
+	return &replay{conn: conn, capacity: (maxPacket - overhead) / 4 * 3, byDefinition: map[string]*mappedTable{}, statement: 1}
+}
+
+// announce sends the format description, if it differs from the last.
+func (r *replay) announce(ctx context.Context, format *binlog.Format) error {
+	if format == r.format {
+		return nil
+	}
+	if format.MariaDB != r.conn.Dialect.MariaDB {
+		return errOtherFlavor
+	}
+	if description := format.ForReplay(); !bytes.Equal(description, r.announced) {
+		if err := r.send(ctx, description); err != nil {
+			return err
+		}
+		// Under gtid_mode=ON, a format description leaves gtid_next undefined.
+		if !format.MariaDB {
+			if err := r.conn.Exec(ctx, "SET gtid_next = AUTOMATIC"); err != nil {
+				return err
+			}
+		}
+		r.announced = description
+	}
+	r.format = format
+	return nil
+}
+
+func (r *replay) addMap(e binlog.Event) error {
+	m, err := e.TableMap()
+	if err != nil {
+		return err
+	}
+	table := r.byDefinition[string(m.Definition)]
+	if table == nil {
+		r.lastID = r.lastID%(1<<31) + 1
+		table = &mappedTable{name: m.Name(), id: r.lastID, event: e.AppendRenumbered(nil, r.lastID)}
+		r.byDefinition[string(m.Definition)] = table
+	}
+	r.inForce = append(r.inForce, sourceMap{id: m.ID, table: table})
+	return nil
+}
+
+func (r *replay) addRows(ctx context.Context, e binlog.Event) error {
+	rows, err := e.Rows()
+	if err != nil {
+		return err
+	}
+	var table *mappedTable
+	for _, m := range r.inForce {
+		if m.id == rows.TableID {
+			table = m.table
+		}
+	}
+	switch {
+	case table == nil && !rows.IsPlaceholder():
+		return fmt.Errorf("the row event at offset %d has no table map", e.Offset)
+	case table != nil && table.name.Database != change.OwnDatabase:
+		err = r.append(ctx, e, table, rows.Flags&^binlog.StatementEnd)
+	}
+	if rows.Flags&binlog.StatementEnd != 0 {
+		r.inForce = r.inForce[:0]
+	}
+	return err
+}
+
+func (r *replay) append(ctx context.Context, e binlog.Event, table *mappedTable, flags uint16) error {
+	size := binlog.HeaderSize + len(e.Body)
+	for _, m := range r.inForce {
+		size += len(m.table.event)
+	}
+	// The server reads flags such as foreign_key_checks once, from a statement's first event.
+	full := len(r.maps)+len(r.rows)+size > min(statementBytes, r.capacity)
+	if full || flags != r.flags || r.byTable && table != r.table {
+		if err := r.flush(ctx); err != nil {
+			return err
+		}
+	}
+	if size > r.capacity {
+		return &rowsError{table: table.name, cause: fmt.Errorf("a row of %d bytes does not fit the standby's "+
+			"max_allowed_packet; raise that to %d or more", size, (size/3*4/1024+2)*1024)}
+	}
+	// Maps without rows go along too: they open the tables that a cascade reaches.
+	for _, m := range r.inForce {
+		if m.table.statement != r.statement && m.table.name.Database != change.OwnDatabase {
+			m.table.statement, r.maps = r.statement, append(r.maps, m.table.event...)
+		}
+	}
+	r.lastRows, r.flags, r.table = len(r.rows), flags, table
+	r.rows = e.AppendRenumbered(r.rows, table.id)
+	binlog.SetRowsFlags(r.rows[r.lastRows:], flags)
+	return nil
+}
+
+// flush sends the events that have been gathered.
+func (r *replay) flush(ctx context.Context) error {
+	if len(r.rows) == 0 {
+		return nil
+	}
+	binlog.SetRowsFlags(r.rows[r.lastRows:], r.flags|binlog.StatementEnd)
+	r.maps = append(r.maps, r.rows...)
+	err := r.send(ctx, r.maps)
+	r.clear()
+	if err != nil {
+		return &rowsError{table: r.table.name, cause: err}
+	}
+	return nil
+}
+
+func (r *replay) send(ctx context.Context, events []byte) error {
+	r.text = append(r.text[:0], "BINLOG '"...)
+	r.text = append(base64.StdEncoding.AppendEncode(r.text, events), '\'')
+	return r.conn.Exec(ctx, string(r.text))
+}
+
+// discard forgets what has not been sent.
+func (r *replay) discard() {
+	r.inForce = r.inForce[:0]
+	r.clear()
+}
+
+func (r *replay) clear() {
+	r.maps, r.rows = r.maps[:0], r.rows[:0]
+	if cap(r.rows) > 4*statementBytes {
+		r.maps, r.rows, r.text = nil, nil, nil // One huge row must not pin its memory.
+	}
+	if len(r.byDefinition) > rememberedMaps {
+		clear(r.byDefinition)
+	}
+	r.statement++
+}

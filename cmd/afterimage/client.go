@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+)
+
+// clientAction is an action that calls the mirror's API.
+func clientAction(use, short string, run func(ctx context.Context, client api.Client, args []string) error) *cobra.Command {
+	var client api.Client
+	command := action(use, short, func(ctx context.Context, args []string) error {
+		if !strings.Contains(client.URL, "://") {
+			client.URL = "http://" + client.URL
+		}
+		if parsed, err := url.Parse(client.URL); err != nil || parsed.Host == "" || parsed.User != nil {
+			return usageError(errors.New("AFTERIMAGE_URL or --url must be like http://127.0.0.1:7080"))
+		}
+		client.Token = strings.TrimSpace(client.Token)
+		return run(ctx, client, args)
+	})
+	command.Flags().StringVar(&client.URL, "url", "http://127.0.0.1:7080", "the mirror's HTTP address")
+	secretFlag(command, &client.Token, "token", "API token, as in the mirror's admin.token")
+	return command
+}
+
+// report is a clientAction with a result, which --json prints in place of show.
+func report[T any](use, short string, fetch func(context.Context, api.Client, []string) (T, error), show func(T) error) *cobra.Command {
+	var asJSON bool
+	command := clientAction(use, short, func(ctx context.Context, client api.Client, args []string) error {
+		result, err := fetch(ctx, client, args)
+		if err != nil {
+			return err
+		} else if asJSON {
+			return printJSON(result)
+		}
+		return show(result)
+	})
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}
+
+func printJSON[T any](result T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(result)
+}
+
+// confirmation asks before a command destroys something.
+type confirmation struct{ given bool }
+
+func (c *confirmation) addFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&c.given, "yes", false, "do not ask first")
+}
+
+func (c *confirmation) ask(question string) error {
+	if c.given {
+		return nil
+	}
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return usageError(fmt.Errorf("%s Pass --yes to confirm", question))
+	}
+	fmt.Fprint(os.Stderr, question, " [y/N] ")
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was done")
+	}
+	return nil
+}

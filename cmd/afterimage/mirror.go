@@ -1,0 +1,21 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/afterimage-db/afterimage/mirror"
+)
+
+func newMirrorCommand() *cobra.Command {
+	config := mirror.Config{Log: newLogger()}
+	command := action("mirror", "Run the mirror: archive each source's log, keep its standby, record its trail",
+		func(ctx context.Context, _ []string) error { return mirror.Run(ctx, config) })
+	command.PreRunE = func(*cobra.Command, []string) error { return required(command, "data") }
+	flags := command.Flags()
+	flags.StringVar(&config.Data, "data", "", "`folder` for archives, trails and settings; the first start writes admin.token there")
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7070", "`address` for agents")
+	flags.StringVar(&config.HTTP, "http", "127.0.0.1:7080", "`address` for the HTTP API")
+	return command
+}

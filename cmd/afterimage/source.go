@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+)
+
+func newSourceCommand() *cobra.Command {
+	pause := report("pause NAME", "Stop applying to the standby; the archive and the trail go on",
+		func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
+			return client.Pause(ctx, args[0])
+		}, showState)
+	resume := report("resume NAME", "End a pause, or start again after a stop",
+		func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
+			return client.Resume(ctx, args[0])
+		}, showState)
+	list := report("list", "List the sources", fetchStatus, showSources)
+	return group("source", "Register and control sources",
+		newSourceAdd(), list, newSourceSet(), pause, resume, newSourceRetry(), newSourceSkip(), newSourceRemove())
+}
+
+// settingsFlags defines the flags that add and set share, and returns those that were given.
+func settingsFlags(command *cobra.Command) func() api.SourceSettings {
+	var standby string
+	secretFlag(command, &standby, "standby", "the standby's `DSN`; without one, only archive and trail are kept")
+	return func() (settings api.SourceSettings) {
+		if command.Flags().Changed("standby") {
+			settings.Standby = &standby
+		}
+		return settings
+	}
+}
+
+func newSourceAdd() *cobra.Command {
+	var settings func() api.SourceSettings
+	command := report("add NAME", "Register a source, and print its agent's join token",
+		func(ctx context.Context, client api.Client, args []string) (api.Added, error) {
+			return client.AddSource(ctx, api.NewSource{Name: args[0], SourceSettings: settings()})
+		}, func(added api.Added) error {
+			_, err := fmt.Println(added.JoinToken)
+			return err
+		})
+	settings = settingsFlags(command)
+	return command
+}
+
+func newSourceSet() *cobra.Command {
+	var settings func() api.SourceSettings
+	command := report("set NAME", "Change a source's settings",
+		func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
+			if settings() == (api.SourceSettings{}) {
+				return api.SourceStatus{}, usageError(errors.New("name a setting to change, such as --standby"))
+			}
+			return client.SetSource(ctx, args[0], settings())
+		}, showState)
+	settings = settingsFlags(command)
+	return command
+}
+
+func newSourceRetry() *cobra.Command {
+	return newDecision("retry", "Run again the transaction at which the standby has stopped, on the record", api.Decision{}, nil)
+}
+
+func newSourceSkip() *cobra.Command {
+	var confirm confirmation
+	command := newDecision("skip", "Leave out the transaction at which the standby has stopped, on the record", api.Decision{Skip: true},
+		func(name string) error {
+			return confirm.ask(fmt.Sprintf("Skip a transaction of %s? Unless its standby has the effect already, it will differ from the source.", name))
+		})
+	confirm.addFlag(command)
+	return command
+}
+
+func newDecision(verb, short string, decision api.Decision, confirm func(name string) error) *cobra.Command {
+	command := report(verb+" NAME [POSITION]", short, func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
+		if len(args) > 1 {
+			decision.Position = args[1]
+		}
+		if confirm != nil {
+			if err := confirm(args[0]); err != nil {
+				return api.SourceStatus{}, err
+			}
+		}
+		return client.Decide(ctx, args[0], decision)
+	}, showState)
+	command.Flags().StringVar(&decision.Reason, "reason", "", "`text` to keep with the record")
+	return command
+}
+
+func newSourceRemove() *cobra.Command {
+	var confirm confirmation
+	type removal struct {
+		Removed string `json:"removed"`
+	}
+	command := report("remove NAME", "Delete a source, with its archive and its trail",
+		func(ctx context.Context, client api.Client, args []string) (removal, error) {
+			if err := confirm.ask(fmt.Sprintf("Delete the archive and the trail of %s for good?", args[0])); err != nil {
+				return removal{}, err
+			}
+			return removal{args[0]}, client.RemoveSource(ctx, args[0])
+		}, func(r removal) error {
+			_, err := fmt.Printf("%s: removed\n", r.Removed)
+			return err
+		})
+	confirm.addFlag(command)
+	return command
+}
+
+func showState(status api.SourceStatus) error {
+	_, err := fmt.Printf("%s: %s\n", status.Name, status.State)
+	return err
+}
+
+func showSources(status api.Status) error {
+	rows := [][]string{{"SOURCE", "STATE", "STANDBY", "AGENT"}}
+	for _, s := range status.Sources {
+		rows = append(rows, []string{s.Name, string(s.State), s.Standby, s.Agent})
+	}
+	return printTable(os.Stdout, rows)
+}

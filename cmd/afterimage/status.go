@@ -1,0 +1,61 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/audit"
+)
+
+func newStatusCommand() *cobra.Command {
+	return report("status", "Show each source's state, lag and positions", fetchStatus, showStatus)
+}
+
+func fetchStatus(ctx context.Context, client api.Client, _ []string) (api.Status, error) {
+	return client.Status(ctx)
+}
+
+func showStatus(status api.Status) error {
+	if len(status.Sources) == 0 {
+		_, err := fmt.Println("No sources yet. Add one with: afterimage source add NAME --standby DSN")
+		return err
+	}
+	rows := [][]string{{"SOURCE", "STATE", "LAG", "ARCHIVED", "IN TRAIL", "ON STANDBY"}}
+	var remarks strings.Builder
+	for _, s := range status.Sources {
+		if s.Standby == "" {
+			s.Applied = "(no standby)"
+		}
+		rows = append(rows, []string{s.Name, string(s.State), fmt.Sprintf("%.1fs", s.LagSeconds), s.Archived, s.Audited, s.Applied})
+		for line := range strings.Lines(s.Error) {
+			fmt.Fprintf(&remarks, "\n%s: %s\n", s.Name, audit.Harmless(strings.TrimSpace(line)))
+		}
+		for _, warning := range s.Warnings {
+			fmt.Fprintf(&remarks, "\n%s: warning: %s\n", s.Name, audit.Harmless(warning))
+		}
+	}
+	if err := printTable(os.Stdout, rows); err != nil {
+		return err
+	}
+	_, err := fmt.Print(remarks.String())
+	return err
+}
+
+func printTable(out io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = cmp.Or(audit.Harmless(cell), "-")
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}

@@ -1,0 +1,28 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/when"
+)
+
+func newWaitCommand() *cobra.Command {
+	var timeout string
+	command := report("wait NAME", "Wait until all that the source has committed is archived, in the trail and on the standby",
+		func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
+			limit, err := when.Age(timeout)
+			if err != nil {
+				return api.SourceStatus{}, usageError(fmt.Errorf("--timeout: %w", err))
+			}
+			return client.Wait(ctx, args[0], limit)
+		}, func(status api.SourceStatus) error {
+			_, err := fmt.Printf("%s: caught up at %s\n", status.Name, status.Archived)
+			return err
+		})
+	command.Flags().StringVar(&timeout, "timeout", "60s", "give up after this `duration`")
+	return command
+}

@@ -1,0 +1,129 @@
+// Package api is the mirror's HTTP interface: its types, its server and its client.
+//
+// Invariant: every route but /healthz needs the token, and no answer holds a password.
+package api
+
+import (
+	"errors"
+	"time"
+)
+
+const prefix = "/api/v1"
+
+// State is what a source is doing.
+type State string
+
+// The states. Where several hold, the first in this list is shown.
+const (
+	Stopped         State = "stopped"
+	Paused          State = "paused"
+	StandbyDown     State = "standby_down"
+	WaitingForAgent State = "waiting_for_agent"
+	Streaming       State = "streaming"
+)
+
+// Status is the state of a mirror.
+type Status struct {
+	Sources []SourceStatus `json:"sources"`
+}
+
+// SourceStatus is the state of one source. Its positions are empty until an agent has connected.
+type SourceStatus struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Error says why the state is not Streaming, and what to do.
+	Error    string   `json:"error"`
+	Warnings []string `json:"warnings"`
+	// LagSeconds is the age of the oldest change that is not yet on the standby and in
+	// the trail, or the time since the agent was last heard if it is away.
+	LagSeconds float64 `json:"lag_seconds"`
+	Agent      string  `json:"agent"`
+	// Standby is user@address, or empty.
+	Standby         string `json:"standby"`
+	StandbyReadOnly bool   `json:"standby_read_only"`
+	Archived        string `json:"archived"`
+	Applied         string `json:"applied"`
+	Audited         string `json:"audited"`
+}
+
+// SourceSettings changes a source. A nil field is left as it is.
+type SourceSettings struct {
+	// Standby is a DSN, or empty for none.
+	Standby *string `json:"standby,omitempty"`
+}
+
+// NewSource registers a source.
+type NewSource struct {
+	Name string `json:"name"`
+	SourceSettings
+}
+
+// Added is the answer to NewSource. The token cannot be had again.
+type Added struct {
+	Name      string `json:"name"`
+	JoinToken string `json:"join_token"`
+}
+
+// Decision is an operator's word on the transaction at which a standby has stopped.
+type Decision struct {
+	Skip bool `json:"skip"`
+	// Position, if given, must be that transaction's.
+	Position string `json:"position,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+}
+
+// ArchivedFile is one log file.
+type ArchivedFile struct {
+	Epoch uint32 `json:"epoch"`
+	Name  string `json:"name"`
+	// Size is where the last whole transaction ends, if the file is not closed.
+	Size   int64 `json:"size"`
+	Closed bool  `json:"closed"`
+}
+
+// Definition is a table's definition at some position.
+type Definition struct {
+	Database string `json:"database"`
+	Table    string `json:"table"`
+	At       string `json:"at"`
+	Resolved bool   `json:"resolved"`
+	// Reason says why it is not resolved.
+	Reason string `json:"reason,omitempty"`
+	// Since is where this version began, unless that precedes the archive.
+	Since      string   `json:"since,omitempty"`
+	Columns    []Column `json:"columns"`
+	PrimaryKey []string `json:"primary_key,omitempty"`
+}
+
+// Column is a column of a Definition.
+type Column struct {
+	Name      string `json:"name"`
+	Type      string `json:"type"`
+	Charset   string `json:"charset,omitempty"`
+	Invisible bool   `json:"invisible,omitempty"`
+	Generated bool   `json:"generated,omitempty"`
+}
+
+type waitRequest struct {
+	TimeoutSeconds float64 `json:"timeout_seconds"`
+}
+
+func (w waitRequest) timeout() time.Duration {
+	return time.Duration(w.TimeoutSeconds * float64(time.Second))
+}
+
+// Error is a refusal, with the HTTP status that says whose fault it is.
+type Error struct {
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Refuse gives an error its HTTP status. It passes nil through.
+func Refuse(status int, err error) error {
+	if _, has := errors.AsType[*Error](err); err == nil || has {
+		return err
+	}
+	return &Error{Status: status, Message: err.Error()}
+}

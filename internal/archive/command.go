@@ -1,0 +1,137 @@
+package archive
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
+)
+
+// Command is one thing that the mirror accepts for a source. Exactly one field is
+// set. A command carries its own times, so applying it gives the same state anywhere.
+type Command struct {
+	Begin   *Begin              `json:"begin,omitempty"`
+	Rotate  *Rotate             `json:"rotate,omitempty"`
+	Reading *dictionary.Reading `json:"reading,omitempty"`
+	Note    *Note               `json:"note,omitempty"`
+
+	// These two are kept in the log files and their receipts, and not in the journal.
+	Block    *Block           `json:"-"`
+	TakeBack *binlog.Position `json:"-"`
+}
+
+// Begin opens an epoch, with the file that Start lies in. The file is archived
+// from its first byte, and consumers act on what follows Start.
+type Begin struct {
+	Start binlog.Position `json:"start"`
+	// Server tells the source from every other server.
+	Server string `json:"server"`
+}
+
+// Rotate closes the open file, and opens the one that follows it.
+type Rotate struct {
+	End binlog.Position `json:"end"`
+	// LeftInUse says that the source's copy kept its in-use bit, after a crash.
+	LeftInUse bool   `json:"left_in_use,omitempty"`
+	Next      uint32 `json:"next"`
+}
+
+// Block is the next bytes of the open file.
+type Block struct {
+	At     binlog.Position
+	Data   []byte
+	ReadAt time.Time
+}
+
+// Note is something that was done to the mirror, or by it, and belongs in the trail.
+type Note struct {
+	// At is how far the log had come.
+	At   binlog.Position `json:"at"`
+	Time time.Time       `json:"time"`
+	Text string          `json:"text"`
+	// Warning says that the status must keep showing it.
+	Warning  bool      `json:"warning,omitempty"`
+	Decision *Decision `json:"decision,omitempty"`
+}
+
+// Decision is an operator's word on a transaction at which the standby stopped.
+type Decision struct {
+	Transaction binlog.Position `json:"transaction"`
+	// Skip leaves the transaction out. Otherwise it is run again.
+	Skip bool `json:"skip,omitempty"`
+}
+
+// File is one archived log file.
+type File struct {
+	// End names the file, and its size so far.
+	End    binlog.Position
+	Closed bool
+	InUse  bool
+}
+
+// State is what an archive durably holds. A copy stays valid while the archive moves on.
+type State struct {
+	Epochs []Begin
+	Closed []File
+	// Received is the end of the open file. It may lie inside a transaction.
+	Received binlog.Position
+	Readings []dictionary.Reading
+	Notes    []Note
+}
+
+// Start returns the position after which consumers act. It is zero in a new archive.
+func (s State) Start() binlog.Position {
+	if len(s.Epochs) == 0 {
+		return binlog.Position{}
+	}
+	return s.Epochs[0].Start
+}
+
+// Files lists every file, oldest first.
+func (s State) Files() []File {
+	if s.Received.IsZero() {
+		return nil
+	}
+	return append(slices.Clone(s.Closed), s.openFile())
+}
+
+// FileFrom returns the file that at lies in, or else the first one after it.
+func (s State) FileFrom(at binlog.Position) File {
+	i, _ := slices.BinarySearchFunc(s.Closed, at.At(0), func(f File, at binlog.Position) int { return f.End.Compare(at) })
+	if i < len(s.Closed) {
+		return s.Closed[i]
+	}
+	return s.openFile()
+}
+
+func (s State) openFile() File { return File{End: s.Received, InUse: true} }
+
+// ErrOutOfOrder means that a command does not continue the archive. Nothing was changed.
+var ErrOutOfOrder = errors.New("it does not continue the archive")
+
+// after returns the state that follows a journaled command.
+func (s State) after(c Command) (State, error) {
+	switch {
+	case c.Begin != nil:
+		if c.Begin.Start.Epoch != s.Received.Epoch+1 || len(s.Epochs) > 0 {
+			return s, fmt.Errorf("begin at %s: %w, which has begun already", c.Begin.Start, ErrOutOfOrder)
+		}
+		s.Epochs, s.Received = append(s.Epochs, *c.Begin), c.Begin.Start.At(0)
+	case c.Rotate != nil:
+		if end := c.Rotate.End; s.Received.IsZero() || !end.SameFile(s.Received) || c.Rotate.Next <= end.File {
+			return s, fmt.Errorf("rotate at %s: %w, which ends at %s", end, ErrOutOfOrder, s.Received)
+		}
+		s.Closed = append(s.Closed, File{End: c.Rotate.End, Closed: true, InUse: c.Rotate.LeftInUse})
+		s.Received.File, s.Received.Offset = c.Rotate.Next, 0
+	case c.Reading != nil:
+		s.Readings = append(s.Readings, *c.Reading)
+	case c.Note != nil:
+		s.Notes = append(s.Notes, *c.Note)
+	default:
+		return s, errors.New("the command is empty")
+	}
+	return s, nil
+}

@@ -1,0 +1,114 @@
+package audit
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/when"
+)
+
+// Query is a search as a user words it. The values of one field are alternatives,
+// except for Keys, which must all hold.
+type Query struct {
+	Sources, Tables, Ops, Accounts, Keys []string
+	Text, Since, Until                   string
+	Limit                                int
+}
+
+// Filter is a Query that has been checked.
+type Filter struct {
+	query        Query
+	tables       []change.Pattern
+	keys         []change.Field
+	text         *regexp.Regexp
+	since, until time.Time
+}
+
+// Compile checks a query. Ages count back from now.
+func (q Query) Compile(now time.Time) (f Filter, err error) {
+	f.query = q
+	if q.Limit < 0 {
+		return f, fmt.Errorf("--limit %d: give a positive number, or 0 for no limit", q.Limit)
+	}
+	for _, op := range q.Ops {
+		if !slices.Contains(change.Ops, change.Op(op)) {
+			return f, fmt.Errorf("--op %q: choose from %v", op, change.Ops)
+		}
+	}
+	if f.tables, err = change.ParsePatterns(q.Tables); err != nil {
+		return f, fmt.Errorf("--table: %w", err)
+	}
+	for _, key := range q.Keys {
+		column, value, found := strings.Cut(key, "=")
+		if !found || column == "" {
+			return f, fmt.Errorf("--key %q: write COLUMN=VALUE, such as id=7", key)
+		}
+		f.keys = append(f.keys, change.Field{Name: column, Value: value})
+	}
+	if q.Text != "" {
+		if f.text, err = regexp.Compile("(?i)" + regexp.QuoteMeta(q.Text)); err != nil {
+			return f, fmt.Errorf("--text: it must be UTF-8: %w", err)
+		}
+	}
+	if q.Since != "" {
+		if f.since, err = when.Parse(q.Since, now); err != nil {
+			return f, fmt.Errorf("--since: %w", err)
+		}
+	}
+	if q.Until != "" {
+		if f.until, err = when.Parse(q.Until, now); err != nil {
+			return f, fmt.Errorf("--until: %w", err)
+		}
+	}
+	return f, nil
+}
+
+// Reached reports whether count records are all that was asked for.
+func (f Filter) Reached(count int) bool { return f.query.Limit > 0 && count >= f.query.Limit }
+
+// Matches reports whether a record is wanted.
+func (f Filter) Matches(r change.Record) bool {
+	return f.covers(r.Time) && among(f.query.Sources, r.Source) && among(f.query.Ops, string(r.Op)) &&
+		among(f.query.Accounts, r.Actor.Account) && f.matchesTable(r) &&
+		(len(f.keys) == 0 || f.hasKeys(r.Before) || f.hasKeys(r.After)) && f.matchesText(r)
+}
+
+func (f Filter) covers(t time.Time) bool {
+	return !t.Before(f.since) && (f.until.IsZero() || !t.After(f.until))
+}
+
+func among(wanted []string, value string) bool {
+	return len(wanted) == 0 || slices.Contains(wanted, value)
+}
+
+func (f Filter) matchesTable(r change.Record) bool {
+	matches := func(name change.TableName) bool { return name.MatchesAny(f.tables) }
+	// What could not be read may concern any table, so no filter hides it.
+	return len(f.tables) == 0 || r.Op == change.Unknown && r.Table == "" || slices.ContainsFunc(r.Tables, matches) ||
+		r.Database != "" && matches(change.TableName{Database: r.Database, Table: r.Table})
+}
+
+func (f Filter) hasKeys(row change.Row) bool {
+	for _, key := range f.keys {
+		if !slices.ContainsFunc(row, func(field change.Field) bool {
+			return !field.Null && field.Value == key.Value && strings.EqualFold(field.Name, key.Name)
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (f Filter) matchesText(r change.Record) bool {
+	if f.text == nil {
+		return true
+	}
+	inValue := func(field change.Field) bool { return f.text.MatchString(field.Value) }
+	return f.text.MatchString(r.SQL) || f.text.MatchString(r.Note) || slices.ContainsFunc(r.Before, inValue) ||
+		slices.ContainsFunc(r.After, inValue) || slices.ContainsFunc(r.Context, inValue) ||
+		slices.ContainsFunc(r.Edits, func(e change.Edit) bool { return f.text.MatchString(e.Value) })
+}

@@ -1,0 +1,216 @@
+package audit
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+)
+
+// Printer writes records in one format.
+type Printer interface {
+	Print(change.Record) error
+	// Flush writes what is buffered.
+	Flush() error
+}
+
+// NewPrinter returns a Printer for the format "table" or "jsonl".
+func NewPrinter(format string, out io.Writer) (Printer, error) {
+	buffered := bufio.NewWriterSize(out, 64<<10)
+	switch format {
+	case "table":
+		return &tablePrinter{Writer: buffered}, nil
+	case "jsonl":
+		encoder := json.NewEncoder(buffered)
+		encoder.SetEscapeHTML(false)
+		return linePrinter{buffered, encoder}, nil
+	}
+	return nil, fmt.Errorf("--format %q: choose table or jsonl", format)
+}
+
+type linePrinter struct {
+	*bufio.Writer
+	encoder *json.Encoder
+}
+
+func (p linePrinter) Print(r change.Record) error { return p.encoder.Encode(r) }
+
+// tablePrinter writes for a person: a line for each transaction, and its changes below.
+type tablePrinter struct {
+	*bufio.Writer
+	last change.Record
+}
+
+// Longer text is cut; jsonl has it whole.
+const (
+	longestValue = 120
+	longestSQL   = 1000
+)
+
+func (p *tablePrinter) Print(r change.Record) error {
+	if r.Source != p.last.Source || r.Position != p.last.Position || !r.Time.Equal(p.last.Time) {
+		if p.last.Position != "" {
+			p.line("")
+		}
+		p.last.SQL = ""
+		heading := []string{r.Time.UTC().Format("2006-01-02 15:04:05.999999 UTC"), r.Source, r.Position, r.GTID, r.Actor.Account}
+		p.line(strings.Join(nonEmpty(heading), "  "))
+	}
+	isRow := r.Before != nil || r.After != nil
+	if isRow && r.SQL != "" && r.SQL != p.last.SQL {
+		p.line("  > " + oneLine(r.SQL))
+	}
+	p.line("  " + strings.Join(nonEmpty([]string{string(r.Op), subject(r), keyOf(r)}), " "))
+	if !isRow && r.SQL != "" {
+		p.line("    " + oneLine(r.SQL))
+	}
+	p.printValues(r)
+	if r.Unresolved {
+		p.line("    ! the table's definition at this point is unknown, so its columns are numbered")
+	}
+	if len(r.Cascades) > 0 {
+		p.line(fmt.Sprintf("    ! may have cascaded, unlogged, to %s", strings.Trim(fmt.Sprint(r.Cascades), "[]")))
+	}
+	if r.Note != "" {
+		p.line("    ! " + r.Note)
+	}
+	p.last = r
+	_, err := p.Write(nil) // A bufio.Writer keeps its first error.
+	return err
+}
+
+func (p *tablePrinter) printValues(r change.Record) {
+	for _, field := range r.Context {
+		if strings.HasPrefix(field.Name, "@") {
+			p.line("    " + field.Name + " = " + show(field))
+		}
+	}
+	for _, field := range r.After {
+		switch old, logged := r.Before.Get(field.Name); {
+		case r.Op == change.Insert:
+			p.line("    " + field.Name + ": " + show(field))
+		case !logged:
+			p.line("    " + field.Name + ": (not logged) → " + show(field))
+		case old != field:
+			before, after := showChange(old, field)
+			p.line("    " + field.Name + ": " + before + " → " + after)
+		}
+	}
+	if r.Op == change.Delete {
+		for _, field := range r.Before {
+			p.line("    " + field.Name + ": " + show(field))
+		}
+	}
+	for _, edit := range r.Edits {
+		p.line("    " + edit.Column + ": " + strings.Join(nonEmpty([]string{edit.Op, edit.Path, clip(edit.Value, longestValue)}), " "))
+	}
+}
+
+func (p *tablePrinter) line(text string) { _, _ = p.WriteString(Harmless(text) + "\n") }
+
+// Harmless escapes what a terminal would obey, or what would pass for another line.
+func Harmless(text string) string {
+	if !strings.ContainsFunc(text, isUnprintable) {
+		return text
+	}
+	var out strings.Builder
+	for _, r := range text {
+		if isUnprintable(r) {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func isUnprintable(r rune) bool {
+	const zeroWidthJoiner = '\u200d' // Emoji need it.
+	return !unicode.IsGraphic(r) && r != zeroWidthJoiner
+}
+
+func subject(r change.Record) string {
+	if r.Table == "" {
+		return r.Database
+	}
+	return r.Database + "." + r.Table
+}
+
+// keyOf says which row an update concerns. Without a primary key, that takes all of it.
+func keyOf(r change.Record) string {
+	row, columns := r.Before, r.Key
+	if row == nil {
+		row = r.After
+	}
+	if len(columns) == 0 && r.Op == change.Update {
+		for _, field := range row {
+			columns = append(columns, field.Name)
+		}
+	}
+	var parts []string
+	for _, column := range columns {
+		if field, ok := row.Get(column); ok {
+			parts = append(parts, column+"="+show(field))
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+// show quotes a value only where it could be misread.
+func show(field change.Field) string {
+	value := clip(field.Value, longestValue)
+	switch {
+	case field.Null:
+		return "NULL"
+	case value == "" || value == "NULL" || value != strings.TrimSpace(value) || value[0] == '"' ||
+		strings.Contains(value, "→") || strings.ContainsFunc(value, isUnprintable):
+		return strconv.Quote(value)
+	}
+	return value
+}
+
+// showChange drops the start that two long values share, so that the difference is in view.
+func showChange(old, now change.Field) (before, after string) {
+	a, b := []rune(old.Value), []rune(now.Value)
+	shared := 0
+	for shared < min(len(a), len(b)) && a[shared] == b[shared] {
+		shared++
+	}
+	if from := shared - longestValue/4; from > 0 && max(len(a), len(b)) > longestValue {
+		old.Value, now.Value = "…"+string(a[from:]), "…"+string(b[from:])
+	}
+	return show(old), show(now)
+}
+
+func oneLine(sql string) string {
+	var lines []string
+	for line := range strings.Lines(clip(sql, longestSQL)) {
+		lines = append(lines, strings.TrimSpace(line))
+	}
+	return strings.Join(lines, " ")
+}
+
+func clip(text string, longest int) string {
+	count := 0
+	for i := range text {
+		if count++; count > longest {
+			return text[:i] + "…"
+		}
+	}
+	return text
+}
+
+func nonEmpty(texts []string) []string {
+	var kept []string
+	for _, text := range texts {
+		if text != "" {
+			kept = append(kept, text)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,173 @@
+// Package audit stores change records, finds them again and prints them. It sees
+// only package change, so any engine could feed it.
+//
+// Invariant: a search sees each transaction whole or not at all, and once. The
+// writer's bookmark is stored with the records that it covers, so the trail needs
+// no fsync: what a crash takes is recorded again from the archive.
+package audit
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/disk"
+)
+
+var format = disk.Format{Name: "trail", Version: 1}
+
+// The first byte of each kind of key.
+const (
+	recordPrefix  = 'r' // a group's key and a chunk's number, for a chunk of records
+	revisitPrefix = 'u' // a group's key, for the writer's reminder to write it again
+)
+
+var (
+	bookmarkKey = []byte("s-bookmark")
+	// partialKey names the group that is only partly stored, if there is one.
+	partialKey = []byte("s-partial")
+)
+
+const (
+	chunkBytes = 64 << 10
+	batchBytes = 2 << 20
+)
+
+// Key identifies a group of records, such as a transaction, and orders it among the
+// rest. No key may be a prefix of another.
+type Key []byte
+
+func (k Key) bounds() (first, beyond []byte) {
+	first = append([]byte{recordPrefix}, k...)
+	return first, append(bytes.Clone(first), 0xff, 0xff, 0xff, 0xff, 0xff)
+}
+
+// Trail holds the records of one source. Any goroutine may search it, and one may write.
+type Trail struct {
+	db     *pebble.DB
+	source string
+
+	batch *pebble.Batch
+	group Key
+	// split says that part of the group has been committed.
+	split bool
+	// replaces says that the group may have a reminder from before.
+	replaces bool
+	chunks   uint32
+	chunk    chunkWriter
+}
+
+// Open opens or creates the trail of the named source.
+func Open(files vfs.FS, folder, source string, log *slog.Logger) (*Trail, error) {
+	db, err := disk.OpenStore(files, folder, format, log)
+	if err != nil {
+		return nil, err
+	}
+	t := &Trail{db: db, source: source, batch: db.NewBatch()}
+	if err := t.Rollback(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return t, nil
+}
+
+// Close drops what has not been committed.
+func (t *Trail) Close() error { return errors.Join(t.batch.Close(), t.db.Close()) }
+
+// Bookmark returns what was last passed to Mark and committed, or nil.
+func (t *Trail) Bookmark() ([]byte, error) { return disk.Get(t.db, bookmarkKey) }
+
+// Begin starts a group. Its records must share their position, GTID and time.
+func (t *Trail) Begin(key Key) { t.group, t.chunks, t.split, t.replaces = key, 0, false, false }
+
+// Replace starts a group that takes the place of a stored one.
+func (t *Trail) Replace(key Key) error {
+	t.Begin(key)
+	t.replaces = true
+	first, beyond := key.bounds()
+	return t.batch.DeleteRange(first, beyond, nil)
+}
+
+// Add appends a record to the group.
+func (t *Trail) Add(record change.Record) error {
+	if err := t.chunk.add(record); err != nil {
+		return err
+	}
+	// The statement is stored once in each chunk, so a long one needs longer chunks.
+	if len(t.chunk.data) < chunkBytes+2*len(record.SQL) {
+		return nil
+	}
+	if err := t.endChunk(); err != nil || t.batch.Len() < batchBytes {
+		return err
+	}
+	// A huge transaction cannot wait in memory. Searches pass over it until it is whole.
+	t.split = true
+	return errors.Join(t.batch.Set(partialKey, t.group, nil), t.Commit())
+}
+
+// End completes the group. With a reminder, Revisits lists it until it is ended without one.
+func (t *Trail) End(reminder []byte) error {
+	err := t.endChunk()
+	if t.split {
+		err = errors.Join(err, t.batch.Delete(partialKey, nil))
+	}
+	if key := append([]byte{revisitPrefix}, t.group...); reminder != nil {
+		err = errors.Join(err, t.batch.Set(key, reminder, nil))
+	} else if t.replaces {
+		err = errors.Join(err, t.batch.Delete(key, nil))
+	}
+	return err
+}
+
+// Revisits calls visit with each committed reminder, oldest first.
+func (t *Trail) Revisits(visit func(reminder []byte) error) error {
+	reminders, err := disk.Scan(t.db, []byte{revisitPrefix})
+	if err != nil {
+		return err
+	}
+	for more := reminders.First(); more && err == nil; more = reminders.Next() {
+		err = visit(reminders.Value())
+	}
+	return errors.Join(err, reminders.Close())
+}
+
+// Mark sets the bookmark, to be committed with the groups before it.
+func (t *Trail) Mark(bookmark []byte) error { return t.batch.Set(bookmarkKey, bookmark, nil) }
+
+// Full reports whether enough has gathered that it is time to Commit.
+func (t *Trail) Full() bool { return t.batch.Len() >= batchBytes/2 }
+
+// Rollback drops what has not been committed, and the stored part of an unfinished group.
+func (t *Trail) Rollback() error {
+	t.batch.Reset()
+	t.chunk.reset()
+	partial, err := disk.Get(t.db, partialKey)
+	if err != nil || partial == nil {
+		return err
+	}
+	return errors.Join(t.Replace(partial), t.batch.Delete(partialKey, nil), t.Commit())
+}
+
+func (t *Trail) endChunk() error {
+	if len(t.chunk.data) == 0 {
+		return nil
+	}
+	key := binary.BigEndian.AppendUint32(append([]byte{recordPrefix}, t.group...), t.chunks)
+	t.chunks++
+	defer t.chunk.reset()
+	return t.batch.Set(key, t.chunk.data, nil)
+}
+
+// Commit makes the groups that have ended searchable.
+func (t *Trail) Commit() error {
+	if t.batch.Empty() {
+		return nil
+	}
+	err := errors.Join(t.batch.Commit(pebble.NoSync), t.batch.Close())
+	t.batch = t.db.NewBatch()
+	return err
+}

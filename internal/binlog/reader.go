@@ -1,0 +1,122 @@
+package binlog
+
+import (
+	"errors"
+	"fmt"
+	"io"
+)
+
+// ErrIncomplete means that the bytes so far end before the thing asked for does.
+var ErrIncomplete = errors.New("the log ends here for now")
+
+const readAhead = 256 << 10
+
+// Reader reads the events of one file, and checks their checksums. It holds one
+// event or one read-ahead in memory, whichever is larger.
+type Reader struct {
+	file   io.ReaderAt
+	limit  int64
+	format *Format
+
+	window      []byte
+	windowStart int64
+}
+
+// NewReader reads the first limit bytes of file, which must not change.
+func NewReader(file io.ReaderAt, limit int64) *Reader { return &Reader{file: file, limit: limit} }
+
+// Extend lets the Reader go on to limit.
+func (r *Reader) Extend(limit int64) { r.limit = max(r.limit, limit) }
+
+// Format returns the file's format description.
+func (r *Reader) Format() (*Format, error) {
+	if r.format != nil {
+		return r.format, nil
+	}
+	magic, err := r.bytes(0, len(Magic))
+	switch {
+	case err != nil:
+		return nil, err
+	case string(magic) == encryptedMagic:
+		return nil, fmt.Errorf("at offset 0: %w", ErrEncrypted)
+	case string(magic) != Magic:
+		return nil, &DamageError{Cause: "this is not a binary log: it begins with other bytes"}
+	}
+	raw, err := r.raw(FirstEvent)
+	if err != nil {
+		return nil, err
+	}
+	if r.format, err = ParseFormat(raw); err != nil {
+		return nil, &DamageError{Offset: FirstEvent, Cause: err.Error()}
+	}
+	return r.format, nil
+}
+
+// Event returns the event that begins at offset, as it is stored.
+func (r *Reader) Event(offset int64) (Event, error) {
+	format, err := r.Format()
+	if err != nil {
+		return Event{}, err
+	}
+	raw, err := r.raw(offset)
+	if err != nil {
+		return Event{}, err
+	}
+	e := Event{Header: ParseHeader(raw), Offset: offset, Body: raw[HeaderSize:], Format: format}
+	if format.Checksums && offset != FirstEvent {
+		if len(e.Body) < checksumSize || !checksumHolds(raw) {
+			return Event{}, e.damaged(errors.New("it fails its checksum"))
+		}
+		e.Body = e.Body[:len(e.Body)-checksumSize]
+	}
+	if e.Type == StartEncryptionEvent {
+		return Event{}, fmt.Errorf("at offset %d: %w", offset, ErrEncrypted)
+	}
+	return e, nil
+}
+
+// Walk visits the events from one offset up to another, with compressed ones expanded.
+func (r *Reader) Walk(from, to int64, visit func(Event) error) error {
+	for from < to {
+		e, err := r.Event(from)
+		if err != nil {
+			return err
+		}
+		if err := e.Expand(visit); err != nil {
+			return err
+		}
+		from += int64(e.Size)
+	}
+	return nil
+}
+
+func (r *Reader) raw(offset int64) ([]byte, error) {
+	header, err := r.bytes(offset, HeaderSize)
+	if err != nil {
+		return nil, err
+	}
+	size := ParseHeader(header).Size
+	if size < HeaderSize || size > maxEventSize {
+		return nil, &DamageError{Offset: offset, Cause: fmt.Sprintf("an event cannot be %d bytes long", size)}
+	}
+	return r.bytes(offset, int(size))
+}
+
+func (r *Reader) bytes(offset int64, n int) ([]byte, error) {
+	if offset+int64(n) > r.limit {
+		return nil, ErrIncomplete
+	}
+	if i := offset - r.windowStart; i >= 0 && i+int64(n) <= int64(len(r.window)) {
+		return r.window[i : i+int64(n)], nil
+	}
+	size := max(n, int(min(readAhead, r.limit-offset)))
+	if want := max(size, readAhead); cap(r.window) < size || cap(r.window) > 4*want {
+		r.window = make([]byte, want)
+	}
+	r.window, r.windowStart = r.window[:size], offset
+	if got, err := r.file.ReadAt(r.window, offset); got < size {
+		r.window = r.window[:0]
+		return nil, fmt.Errorf("read %d bytes at offset %d: %w", size, offset, err)
+	}
+	return r.window[:n], nil
+}

@@ -1,0 +1,107 @@
+package binlog
+
+import (
+	"encoding/binary"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+)
+
+// StatementEnd is the flag of a statement's last row event. At it, a server closes
+// the statement's tables and forgets their table maps.
+const StatementEnd = 0x01
+
+// Flags of a row event that bear on foreign keys.
+const (
+	// NoForeignKeyChecks also means that nothing cascades.
+	NoForeignKeyChecks = 0x02
+	// CascadesLogged is set by MySQL from 9.6 on, which logs the rows of child tables.
+	CascadesLogged = 0x10
+)
+
+// TableIDSize is the width of the id that begins a table map and a row event.
+const TableIDSize = 6
+
+// TableMap gives a number to a table, for the row events of one statement.
+type TableMap struct {
+	ID uint64
+	// Definition is the rest of the event: the table's name and its column types.
+	Definition []byte
+}
+
+// TableMap parses a TableMapEvent.
+func (e Event) TableMap() (TableMap, error) {
+	c := cursor{rest: e.Body}
+	m := TableMap{ID: c.uint(TableIDSize)}
+	c.bytes(2)
+	m.Definition = c.rest
+	return m, e.damaged(c.err)
+}
+
+// Name returns the table's name. It is empty if the event is cut short.
+func (m TableMap) Name() change.TableName {
+	c := cursor{rest: m.Definition}
+	database := c.short()
+	c.bytes(1)
+	return change.TableName{Database: database, Table: c.short()}
+}
+
+// Rows is an event of row images.
+type Rows struct {
+	TableID uint64
+	Flags   uint16
+	// Images begins with the count of columns and the bitmaps of those present.
+	Images []byte
+}
+
+// Rows parses an event whose type IsRows.
+func (e Event) Rows() (Rows, error) {
+	c := cursor{rest: e.Body}
+	rows := e.rowsHeader(&c)
+	rows.Images = c.rest
+	return rows, e.damaged(c.err)
+}
+
+// IsPlaceholder reports whether the event has no table, and only ends a statement.
+func (r Rows) IsPlaceholder() bool {
+	return r.TableID == 1<<(8*TableIDSize)-1 || r.TableID == 1<<32-1 && len(r.Images) <= 3
+}
+
+func (e Event) rowsHeader(c *cursor) Rows {
+	rows := Rows{TableID: c.uint(TableIDSize), Flags: uint16(c.uint(2))}
+	if e.Type >= WriteRowsEvent {
+		c.bytes(c.int(2) - 2) // The length of the extra data counts itself.
+	}
+	return rows
+}
+
+// skipRowsPrefix moves c to the first row image.
+func (e Event) skipRowsPrefix(c *cursor) {
+	e.rowsHeader(c)
+	bitmap := int((c.packed() + 7) / 8)
+	c.bytes(bitmap)
+	if e.Type == UpdateRowsV1Event || e.Type == UpdateRowsEvent {
+		c.bytes(bitmap)
+	}
+}
+
+// AppendRenumbered appends a table map or row event without a checksum, and under another table id.
+func (e Event) AppendRenumbered(out []byte, tableID uint64) []byte {
+	header := e.Header
+	header.Size = uint32(HeaderSize + len(e.Body))
+	out = header.Append(out)
+	out = binary.LittleEndian.AppendUint64(out, tableID)[:len(out)+TableIDSize]
+	return append(out, e.Body[TableIDSize:]...)
+}
+
+// SetRowsFlags overwrites the flags of the row event that raw begins with.
+func SetRowsFlags(raw []byte, flags uint16) {
+	binary.LittleEndian.PutUint16(raw[HeaderSize+TableIDSize:], flags)
+}
+
+// OriginalSQL returns the statement in a RowsQueryEvent or an AnnotateEvent.
+func (e Event) OriginalSQL() []byte {
+	if e.Type == RowsQueryEvent && len(e.Body) > 0 {
+		return e.Body[1:] // The length byte overflows, so servers ignore it too.
+	}
+	return e.Body
+}

@@ -1,0 +1,32 @@
+package change
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Pattern matches tables, as DB.TABLE in which * stands for any text.
+type Pattern struct{ whole *regexp.Regexp }
+
+// ParsePatterns reads patterns such as "shop.*".
+func ParsePatterns(texts []string) ([]Pattern, error) {
+	var patterns []Pattern
+	for _, text := range texts {
+		if text != "*" && !strings.Contains(text, ".") {
+			return nil, fmt.Errorf("%q names no database; write DB.TABLE, such as *.%[2]s or %[2]s.*", text, text)
+		}
+		whole, err := regexp.Compile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(text), `\*`, ".*") + "$")
+		if err != nil {
+			return nil, fmt.Errorf("%q is not UTF-8", text)
+		}
+		patterns = append(patterns, Pattern{whole})
+	}
+	return patterns, nil
+}
+
+// MatchesAny reports whether one of the patterns matches the name.
+func (n TableName) MatchesAny(patterns []Pattern) bool {
+	return slices.ContainsFunc(patterns, func(p Pattern) bool { return p.whole.MatchString(n.String()) })
+}

@@ -1,0 +1,79 @@
+package change
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+)
+
+// Get returns the field of the given name.
+func (r Row) Get(name string) (Field, bool) {
+	for _, field := range r {
+		if field.Name == name {
+			return field, true
+		}
+	}
+	return Field{}, false
+}
+
+// MarshalJSON writes an object whose members keep the columns' order.
+func (r Row) MarshalJSON() ([]byte, error) {
+	out := []byte{'{'}
+	for i, field := range r {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(appendJSONString(out, field.Name), ':')
+		if field.Null {
+			out = append(out, "null"...)
+		} else {
+			out = appendJSONString(out, field.Value)
+		}
+	}
+	return append(out, '}'), nil
+}
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (r *Row) UnmarshalJSON(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
+		return errors.Join(errors.New("a row must be a JSON object"), err)
+	}
+	*r = Row{}
+	for decoder.More() {
+		token, err := decoder.Token()
+		if err != nil {
+			return err
+		}
+		var value *string
+		if err := decoder.Decode(&value); err != nil {
+			return err
+		}
+		name, _ := token.(string) // Within an object, nothing else can come here.
+		field := Field{Name: name, Null: value == nil}
+		if value != nil {
+			field.Value = *value
+		}
+		*r = append(*r, field)
+	}
+	return nil
+}
+
+// appendJSONString quotes valid UTF-8. A row has many short strings, and an encoder for each is slow.
+func appendJSONString(out []byte, text string) []byte {
+	const hex = "0123456789abcdef"
+	out = append(out, '"')
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c == '"' || c == '\\':
+			out = append(out, '\\', c)
+		case c == '\n':
+			out = append(out, '\\', 'n')
+		case c < ' ':
+			out = append(out, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		default:
+			out = append(out, c)
+		}
+	}
+	return append(out, '"')
+}

@@ -1,0 +1,60 @@
+// Package dbconn opens connections to MySQL and MariaDB servers.
+//
+// Invariant: no error or string that leaves it holds a password.
+package dbconn
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+const dialTimeout = 5 * time.Second
+
+// The libraries' own errors quote the text, password and all.
+var errDSN = errors.New("the DSN is malformed; write user:password@tcp(host:3306)/ or " +
+	"mysql://user:password@host:3306, where special characters must be percent-encoded")
+
+// DSN says how to reach a server. Printing it shows no password.
+type DSN struct{ config *mysql.Config }
+
+// ParseDSN reads go-sql-driver's form, or a mysql:// URL.
+func ParseDSN(text string) (DSN, error) {
+	parse := mysql.ParseDSN
+	if strings.HasPrefix(text, "mysql://") || strings.HasPrefix(text, "mariadb://") {
+		parse = parseURL
+	}
+	config, err := parse(text)
+	if err != nil || text == "" || !strings.HasPrefix(config.Net, "tcp") && config.Net != "unix" {
+		return DSN{}, errDSN
+	}
+	config.Timeout = cmp.Or(config.Timeout, dialTimeout)
+	config.MaxAllowedPacket = 0 // Ask the server.
+	config.Logger = &mysql.NopLogger{}
+	// Statements from a log must reach the server as they are, one at a time.
+	config.MultiStatements, config.AllowAllFiles, config.ParseTime, config.ClientFoundRows = false, false, false, false
+	config.DBName = ""
+	return DSN{config}, nil
+}
+
+func parseURL(text string) (*mysql.Config, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || u.Fragment != "" {
+		return nil, errDSN
+	}
+	address := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306"))
+	config, err := mysql.ParseDSN("tcp(" + address + ")/?" + u.RawQuery)
+	if err != nil {
+		return nil, err
+	}
+	config.User = u.User.Username()
+	config.Passwd, _ = u.User.Password()
+	return config, nil
+}
+
+func (d DSN) String() string { return d.config.User + "@" + d.config.Addr }

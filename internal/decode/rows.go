@@ -1,0 +1,149 @@
+package decode
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
+	"github.com/afterimage-db/afterimage/internal/rowimage"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// rememberedTables bounds the layouts that are kept for reuse.
+const rememberedTables = 4096
+
+// table is a table map, with the layout that it was last bound to.
+type table struct {
+	name       change.TableName
+	shape      string
+	parsed     *rowimage.TableMap
+	parseErr   error
+	candidates []*dictionary.Table
+	layout     *rowimage.Layout
+}
+
+type mappedTable struct {
+	id uint64
+	*table
+}
+
+func (t *transaction) takeMap(e binlog.Event) error {
+	m, err := e.TableMap()
+	if err != nil {
+		return t.unknown(change.TableName{}, err.Error())
+	}
+	known := t.tables[string(m.Definition)]
+	if known == nil {
+		if len(t.tables) >= rememberedTables {
+			clear(t.tables)
+		}
+		known = &table{name: m.Name().Printable(), shape: string(m.Definition)}
+		known.parsed, known.parseErr = rowimage.ParseTableMap(m.Definition, e.Format.MariaDB)
+		t.tables[known.shape] = known
+	}
+	t.inForce = append(t.inForce, mappedTable{m.ID, known})
+	return nil
+}
+
+func (t *transaction) takeRows(e binlog.Event) error {
+	rows, err := e.Rows()
+	if err != nil {
+		return t.unknown(change.TableName{}, err.Error())
+	}
+	var target *table
+	for _, m := range t.inForce {
+		if m.id == rows.TableID {
+			target = m.table
+		}
+	}
+	switch {
+	case t.undone.has(t.events), target == nil && rows.IsPlaceholder():
+	case target == nil:
+		err = t.unknown(change.TableName{}, fmt.Sprintf("the row event at offset %d has no table map", e.Offset))
+	case target.name.Database != change.OwnDatabase:
+		err = t.emitRows(e, rows, target)
+	}
+	if rows.Flags&binlog.StatementEnd != 0 {
+		t.inForce, t.sql = t.inForce[:0], ""
+	}
+	return err
+}
+
+func (t *transaction) emitRows(e binlog.Event, rows binlog.Rows, target *table) error {
+	kind, op := kindOf(e.Type)
+	layout, changes, err := t.readRows(target, kind, rows.Images)
+	if err != nil {
+		t.noteGap(target)
+		return t.unknown(target.name, fmt.Sprintf("the rows of this %s cannot be read: %v", op, err))
+	}
+	record := t.common
+	record.Op, record.Database, record.Table = op, target.name.Database, target.name.Table
+	record.Key, record.SQL, record.Unresolved = layout.Key, t.sql, layout.Unresolved
+	if layout.Unresolved {
+		t.noteGap(target)
+	}
+	secret := sqltext.HoldsCredentials(target.name)
+	if secret {
+		record.SQL = sqltext.MaskLiterals(record.SQL, e.Format.Dialect())
+	}
+	cascading := op != change.Insert && rows.Flags&binlog.NoForeignKeyChecks == 0 &&
+		(e.Format.MariaDB || rows.Flags&binlog.CascadesLogged == 0) && len(t.dictionary.Children(target.name, t.at)) > 0
+	for _, c := range changes {
+		record.Before, record.After, record.Edits = c.Before, c.After, c.Edits
+		if cascading {
+			record.Cascades = t.cascades(effect{table: target.name, deletes: op == change.Delete, columns: changedColumns(c)})
+		}
+		if secret {
+			maskCredentials(&record)
+		}
+		if err := t.emit(record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readRows decodes a whole event before any of it is emitted, since its last row
+// may be the one that proves the definition wrong.
+func (t *transaction) readRows(target *table, kind rowimage.Kind, images []byte) (*rowimage.Layout, []rowimage.Change, error) {
+	if target.parseErr != nil {
+		return nil, nil, target.parseErr
+	}
+	if candidates := t.dictionary.Candidates(target.name, t.at); target.layout == nil || !slices.Equal(candidates, target.candidates) {
+		target.candidates, target.layout = candidates, rowimage.Bind(target.parsed, candidates)
+	}
+	for layout, others := target.layout, target.candidates; ; {
+		var changes []rowimage.Change
+		err := layout.Decode(kind, images, func(c rowimage.Change) error {
+			changes = append(changes, c)
+			return nil
+		})
+		if !errors.Is(err, rowimage.ErrStaleDefinition) || layout.Table == nil {
+			return layout, changes, err
+		}
+		others = others[slices.Index(others, layout.Table)+1:]
+		layout = rowimage.Bind(target.parsed, others)
+	}
+}
+
+func (t *transaction) noteGap(target *table) {
+	if !slices.ContainsFunc(t.gaps, func(g Gap) bool { return g.Shape == target.shape }) {
+		t.gaps = append(t.gaps, Gap{Name: target.name, Since: t.dictionary.Describe(target.name, t.at).Since, Shape: target.shape})
+	}
+}
+
+func kindOf(t binlog.Type) (rowimage.Kind, change.Op) {
+	switch t {
+	case binlog.WriteRowsEvent, binlog.WriteRowsV1Event:
+		return rowimage.Insert, change.Insert
+	case binlog.DeleteRowsEvent, binlog.DeleteRowsV1Event:
+		return rowimage.Delete, change.Delete
+	case binlog.PartialUpdateEvent:
+		return rowimage.PartialUpdate, change.Update
+	default:
+		return rowimage.Update, change.Update
+	}
+}

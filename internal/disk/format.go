@@ -1,0 +1,38 @@
+package disk
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// ErrNewer means that a later release wrote the data.
+var ErrNewer = errors.New("it was written by a newer release of afterimage")
+
+// Format names a stored format, and the version of it that this release writes.
+type Format struct {
+	Name    string
+	Version int
+}
+
+// Header is the line that data in this format begins with.
+func (f Format) Header() []byte { return fmt.Appendf(nil, "afterimage %s %d\n", f.Name, f.Version) }
+
+// Strip checks the header of data found at place, and returns what follows it.
+func (f Format) Strip(place string, data []byte) ([]byte, error) {
+	line, rest, _ := bytes.Cut(data, []byte("\n"))
+	var version int
+	if _, err := fmt.Sscanf(string(line), "afterimage "+f.Name+" %d", &version); err != nil || version < 1 {
+		return nil, fmt.Errorf("%s does not begin as an afterimage %s does; restore it from a backup", place, f.Name)
+	}
+	return rest, f.Check(place, version)
+}
+
+// Check refuses a version that this release cannot read.
+func (f Format) Check(place string, version int) error {
+	if version > f.Version {
+		return fmt.Errorf("cannot open %s: %w (%s format %d, and this release reads up to %d); upgrade afterimage",
+			place, ErrNewer, f.Name, version, f.Version)
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// formatKey sorts before every key that a store's owner uses.
+var formatKey = []byte("\x00format")
+
+// OpenStore opens or creates a Pebble store that holds data in the given format.
+func OpenStore(files vfs.FS, path string, format Format, log *slog.Logger) (*pebble.DB, error) {
+	if err := MakeFolder(files, path); err != nil {
+		return nil, err
+	}
+	options := &pebble.Options{
+		FS:                 files,
+		Logger:             storeLogger{log.With("store", path)},
+		FormatMajorVersion: pebble.FormatValueSeparation, // Named, so that a newer Pebble changes nothing on disk.
+		MemTableSize:       8 << 20,
+	}
+	options.Levels[0].BlockSize = 32 << 10
+	db, err := pebble.Open(path, options)
+	if err != nil {
+		return nil, fmt.Errorf("open the %s in %s: %w; if it is damaged, delete that folder "+
+			"and it will be rebuilt from the archive", format.Name, path, err)
+	}
+	header, err := Get(db, formatKey)
+	if err == nil && header == nil {
+		err = db.Set(formatKey, format.Header(), pebble.Sync)
+	} else if err == nil {
+		_, err = format.Strip(path, header)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+// Get returns a copy of a key's value, or nil if there is none.
+func Get(db pebble.Reader, key []byte) ([]byte, error) {
+	value, closer, err := db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer closer.Close()
+	return append([]byte{}, value...), nil
+}
+
+// Scan opens an iterator over the keys that share from's first byte, beginning at from.
+func Scan(db pebble.Reader, from []byte) (*pebble.Iterator, error) {
+	return db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: []byte{from[0] + 1}})
+}
+
+type storeLogger struct{ log *slog.Logger }
+
+func (l storeLogger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l storeLogger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
+
+// Fatalf must not return: Pebble calls it when it can no longer keep its data whole.
+func (l storeLogger) Fatalf(format string, args ...any) {
+	l.Errorf(format, args...)
+	panic(fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,109 @@
+// Package journal keeps an append-only list of commands: one line each, a
+// checksum and then JSON.
+//
+// Invariant: each line is durable before the next is written. So a bad line at
+// the end was never acknowledged and is dropped, and one elsewhere is damage.
+package journal
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/afterimage-db/afterimage/internal/disk"
+)
+
+// Journal is an open journal of commands of type T. It is not safe for concurrent use.
+type Journal[T any] struct {
+	files vfs.FS
+	path  string
+	size  int64
+	// torn says that a failed append may have left bytes after size.
+	torn bool
+}
+
+// Open creates the journal, or calls replay with each command that it holds.
+func Open[T any](files vfs.FS, path string, format disk.Format, replay func(T) error) (*Journal[T], error) {
+	content, err := disk.ReadFile(files, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		content = format.Header()
+		err = disk.WriteFile(files, path, content)
+	}
+	if err != nil {
+		return nil, err
+	}
+	lines, err := format.Strip(path, content)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal[T]{files: files, path: path, size: int64(len(content) - len(lines))}
+	number := 1
+	for line := range bytes.Lines(lines) {
+		number++
+		text, whole := verify(line)
+		if !whole {
+			if j.size+int64(len(line)) < int64(len(content)) {
+				return nil, fmt.Errorf("%s, line %d: it fails its checksum; restore the file from a backup", path, number)
+			}
+			break
+		}
+		if err := decode(text, replay); err != nil {
+			return nil, fmt.Errorf("%s, line %d: %w", path, number, err)
+		}
+		j.size += int64(len(line))
+	}
+	// This also makes durable a last line that only the page cache had.
+	return j, disk.Truncate(files, path, j.size)
+}
+
+func decode[T any](text []byte, replay func(T) error) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	var command T
+	if err := decoder.Decode(&command); err != nil {
+		return fmt.Errorf("%w (%w); upgrade afterimage", disk.ErrNewer, err)
+	}
+	return replay(command)
+}
+
+// Append returns once the command is durable.
+func (j *Journal[T]) Append(command T) error {
+	text, err := json.Marshal(command)
+	if err != nil {
+		return err
+	}
+	if j.torn {
+		if err := disk.Truncate(j.files, j.path, j.size); err != nil {
+			return err
+		}
+	}
+	file, err := j.files.OpenReadWrite(j.path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	line := frame(text)
+	_, err = file.WriteAt(line, j.size)
+	err = errors.Join(err, file.Sync(), file.Close())
+	if j.torn = err != nil; j.torn {
+		return fmt.Errorf("append to %s: %w", j.path, err)
+	}
+	j.size += int64(len(line))
+	return nil
+}
+
+const checksumWidth = len("01234567 ")
+
+func frame(text []byte) []byte { return fmt.Appendf(nil, "%08x %s\n", crc32.ChecksumIEEE(text), text) }
+
+func verify(line []byte) (text []byte, whole bool) {
+	if len(line) <= checksumWidth {
+		return nil, false
+	}
+	text = line[checksumWidth : len(line)-1]
+	return text, bytes.Equal(line, frame(text))
+}

@@ -1,0 +1,143 @@
+package recorder
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/decode"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
+)
+
+const (
+	askAgainAfter = 5 * time.Second
+	// With more gaps than this, the whole catalog is read, and old ones are forgotten.
+	mostGaps = 1000
+)
+
+// definitions is the dictionary, and the state of keeping it complete.
+type definitions struct {
+	dictionary *dictionary.Dictionary
+	followed   binlog.Position
+	learned    int
+
+	// asked keeps a table that no reading can resolve from being asked for again and again.
+	asked     map[decode.Gap]bool
+	wanted    map[change.TableName]bool
+	wantAll   bool
+	notBefore time.Time
+}
+
+// reminder marks a transaction that was recorded without some definitions.
+type reminder struct {
+	Transaction binlog.Transaction `json:"transaction"`
+	Tables      []change.TableName `json:"tables"`
+}
+
+func newDefinitions(wantAll bool) definitions {
+	return definitions{dictionary: dictionary.New(), asked: map[decode.Gap]bool{}, wanted: map[change.TableName]bool{}, wantAll: wantAll}
+}
+
+func (d *definitions) want(gap decode.Gap) {
+	if len(d.asked) > mostGaps {
+		clear(d.asked)
+		d.wantAll = true
+	}
+	if !d.asked[gap] {
+		d.asked[gap], d.wanted[gap.Name] = true, true
+	}
+}
+
+func (d *definitions) wantsAny() bool { return d.wantAll || len(d.wanted) > 0 }
+func (d *definitions) mustAsk() bool  { return d.wantsAny() && time.Now().After(d.notBefore) }
+
+// retryAsk fires when a request that failed is due again.
+func (d *definitions) retryAsk() <-chan time.Time {
+	if !d.wantsAny() || d.mustAsk() {
+		return nil
+	}
+	return time.After(time.Until(d.notBefore))
+}
+
+func (r *recorder) ask(ctx context.Context) {
+	var tables []change.TableName
+	if !r.wantAll {
+		tables = slices.Collect(maps.Keys(r.wanted))
+	}
+	if err := r.Agent.ReadDefinitions(ctx, tables); err != nil {
+		if r.notBefore.IsZero() && ctx.Err() == nil {
+			r.Log.Warn("cannot read table definitions from the source yet", "cause", err)
+		}
+		// A lost link is no reason to wait: the next agent can be asked at once.
+		if connected, _ := r.Agent.Connected(); connected {
+			r.notBefore = time.Now().Add(askAgainAfter)
+		}
+		return
+	}
+	clear(r.wanted)
+	r.wantAll, r.notBefore = false, time.Time{}
+}
+
+// follow takes in all the DDL that the queue has.
+func (r *recorder) follow(ctx context.Context) error {
+	for ctx.Err() == nil {
+		txns, err := r.Queue.Definitions(r.followed, transactionsPerRead)
+		if err != nil {
+			return err
+		}
+		for _, txn := range txns {
+			if err := r.decoder.Follow(txn); err != nil {
+				return err
+			}
+			r.followed = txn.End()
+		}
+		if len(txns) < transactionsPerRead {
+			return nil
+		}
+	}
+	return ctx.Err()
+}
+
+// learn takes in the readings that the log has reached, and reports whether there were any.
+func (d *definitions) learn(readings []dictionary.Reading, followedTo binlog.Position) bool {
+	from := d.learned
+	for d.learned < len(readings) && !followedTo.Before(readings[d.learned].To) {
+		d.learned++
+	}
+	if d.learned > from {
+		d.dictionary.Learn(readings[from:d.learned]...)
+	}
+	return d.learned > from
+}
+
+// revisit records anew the transactions whose tables may now be known.
+func (r *recorder) revisit(ctx context.Context) error {
+	err := r.Trail.Revisits(func(stored []byte) error {
+		var note reminder
+		if err := json.Unmarshal(stored, &note); err != nil {
+			return err
+		}
+		txn := note.Transaction
+		if !slices.ContainsFunc(note.Tables, func(name change.TableName) bool { return r.dictionary.Describe(name, txn.End()).Table != nil }) {
+			for _, name := range note.Tables {
+				r.want(decode.Gap{Name: name}) // The request may have been lost in a restart.
+			}
+			return ctx.Err()
+		}
+		if err := r.Trail.Replace(transactionKey(txn)); err != nil {
+			return err
+		}
+		if err := r.recordTransaction(ctx, txn); err != nil || !r.Trail.Full() {
+			return err
+		}
+		return r.Trail.Commit()
+	})
+	if err != nil {
+		return err
+	}
+	return r.Trail.Commit()
+}

@@ -1,0 +1,64 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/pack"
+)
+
+// MaxBlock is the most log bytes in one block.
+const MaxBlock = 256 << 10
+
+// Their options are constants, so neither can fail.
+var (
+	compressor, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+		zstd.WithWindowSize(MaxBlock))
+	decompressor, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxBlock))
+)
+
+// appendBlock writes a header of varints, then the data in zstd. The checksum is of
+// the plain bytes, so it covers compression as well as transport.
+func appendBlock(out []byte, block *archive.Block) []byte {
+	at := block.At
+	header := pack.String(nil, at.Base)
+	for _, field := range []int64{int64(at.Epoch), int64(at.File), at.Offset, block.ReadAt.UnixMicro(), int64(crc32.ChecksumIEEE(block.Data))} {
+		header = pack.Uint(header, uint64(field))
+	}
+	out = append(out, byte(len(header)>>8), byte(len(header)))
+	return compressor.EncodeAll(block.Data, append(out, header...))
+}
+
+func parseBlock(payload []byte) (*archive.Block, error) {
+	errShort := errors.New("a block's header is cut short")
+	if len(payload) < 2 {
+		return nil, errShort
+	}
+	size := 2 + (int(payload[0])<<8 | int(payload[1]))
+	if size > len(payload) {
+		return nil, errShort
+	}
+	in := pack.NewReader(payload[2:size])
+	block := &archive.Block{
+		At:     binlog.Position{Base: in.Text(), Epoch: uint32(in.Uint()), File: uint32(in.Uint()), Offset: int64(in.Uint())},
+		ReadAt: time.UnixMicro(int64(in.Uint())),
+	}
+	sum := uint32(in.Uint())
+	if in.Failed() {
+		return nil, errShort
+	}
+	var err error
+	if block.Data, err = decompressor.DecodeAll(payload[size:], nil); err != nil {
+		return nil, fmt.Errorf("the block at %s does not expand to at most %d bytes: %w", block.At, MaxBlock, err)
+	}
+	if crc32.ChecksumIEEE(block.Data) != sum {
+		return nil, fmt.Errorf("the block at %s fails its checksum; it was not stored, and will be asked for again", block.At)
+	}
+	return block, nil
+}

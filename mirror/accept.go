@@ -1,0 +1,72 @@
+package mirror
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/retry"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+func (m *mirror) acceptAgents(ctx context.Context, listener net.Listener) error {
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	settings, delay := m.authority.TLS(), retry.NewDelay()
+	for {
+		plain, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return nil
+		} else if err != nil {
+			m.Log.Warn("cannot accept a connection", "cause", err) // Out of descriptors, which passes.
+			delay.Wait(ctx)
+			continue
+		}
+		delay.Reset()
+		serving.Go(func() { m.serveAgent(ctx, wire.NewConn(tls.Server(plain, settings))) })
+	}
+}
+
+func (m *mirror) serveAgent(ctx context.Context, conn *wire.Conn) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, conn.Close)()
+	s, hello, err := m.admit(conn)
+	if err == nil {
+		err = s.serve(ctx, conn, hello.Agent)
+	}
+	if err != nil && ctx.Err() == nil {
+		m.Log.Warn("refused a connection", "peer", conn.Peer(), "cause", err)
+		conn.Fail(asFailure(err))
+	}
+}
+
+func (m *mirror) admit(conn *wire.Conn) (*source, *wire.Hello, error) {
+	// A stranger gets a fixed time, however steadily it trickles.
+	defer time.AfterFunc(wire.Silence, conn.Close).Stop()
+	first, err := conn.Receive(wire.MaxHello)
+	if err != nil {
+		return nil, nil, fmt.Errorf("before its hello: %w", err)
+	}
+	hello := first.Hello
+	if hello == nil {
+		return nil, nil, fmt.Errorf("%w: the first must be a hello", wire.ErrMalformed)
+	}
+	if hello.Version != wire.Version {
+		return nil, nil, wire.Finalf("the agent speaks protocol version %d, and the mirror %d; upgrade the older of the two", hello.Version, wire.Version)
+	}
+	s, err := m.source(hello.Source)
+	if err != nil || !s.settings.Get().Admits(hello.Secret) {
+		return nil, nil, wire.Finalf("the join token is wrong, or its source has been removed; use the one that `afterimage source add` printed")
+	}
+	return s, hello, nil
+}
+
+func asFailure(err error) *wire.Failure {
+	failure, _ := errors.AsType[*wire.Failure](err)
+	return &wire.Failure{Message: err.Error(), Final: failure != nil && failure.Final}
+}

@@ -1,0 +1,115 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
+	"github.com/afterimage-db/afterimage/internal/recorder"
+	"github.com/afterimage-db/afterimage/internal/when"
+)
+
+// readingPatience bounds the wait for a live definition that a description would like to have.
+const readingPatience = 5 * time.Second
+
+// Describe implements api.Mirror.
+func (m *mirror) Describe(ctx context.Context, name, table, at string) (api.Definition, error) {
+	s, ctx, release, err := m.use(ctx, name)
+	if err != nil {
+		return api.Definition{}, err
+	}
+	defer release()
+	if !strings.Contains(table, ".") {
+		return api.Definition{}, api.Refuse(http.StatusBadRequest, fmt.Errorf("%q names no database; write DB.TABLE", table))
+	}
+	if s.archive.State().Start().IsZero() {
+		return api.Definition{}, api.Refuse(http.StatusConflict, fmt.Errorf("nothing is known of %s yet; start its agent", name))
+	}
+	position, err := s.locate(at)
+	if err != nil {
+		return api.Definition{}, api.Refuse(http.StatusBadRequest, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, readingPatience)
+	defer cancel()
+	status, err := s.recorded.Wait(ctx, func(status recorder.Status) bool { return status.Dictionary != nil })
+	if err != nil {
+		return api.Definition{}, fmt.Errorf("the dictionary of %s is still being read; try again", name)
+	}
+	tableName, found := lookUp(status.Dictionary, table, position)
+	if found.Table == nil && found.Exists && s.link.ReadDefinitions(ctx, []change.TableName{tableName}) == nil {
+		readings := len(s.archive.State().Readings)
+		status, _ = s.recorded.Wait(ctx, func(status recorder.Status) bool { return status.Readings >= readings })
+		found = status.Dictionary.Describe(tableName, position)
+	}
+	return definitionOf(tableName, position, found), nil
+}
+
+// lookUp tries each dot as the separator, since names may hold dots of their own.
+func lookUp(d *dictionary.Dictionary, table string, at binlog.Position) (name change.TableName, found dictionary.Description) {
+	for i := len(table) - 1; i >= 0 && !found.Exists; i-- {
+		if table[i] == '.' {
+			name = change.TableName{Database: table[:i], Table: table[i+1:]}
+			found = d.Describe(name, at)
+		}
+	}
+	return name, found
+}
+
+// locate turns a position or a time into a position. With neither, it is the end of the archive.
+func (s *source) locate(at string) (binlog.Position, error) {
+	end := s.progress().Committed
+	if at == "" {
+		return end, nil
+	}
+	if moment, err := when.Parse(at, time.Now()); err == nil {
+		return s.lastDefinitionBefore(moment)
+	}
+	position, err := binlog.ParsePosition(at)
+	if err != nil {
+		return position, fmt.Errorf("--at %q is neither a position, such as binlog.000007:4711, nor a time, such as 2026-03-01 14:00 or 2h", at)
+	}
+	position.Epoch = end.Epoch
+	if first := s.archive.State().Start().At(0); position.Base != end.Base || position.Before(first) || end.Before(position) {
+		return position, fmt.Errorf("--at %s lies outside the archive, which runs from %s to %s", at, first, end)
+	}
+	return position, nil
+}
+
+// lastDefinitionBefore returns a position at which tables were as they were at the moment.
+func (s *source) lastDefinitionBefore(moment time.Time) (binlog.Position, error) {
+	const page = 1000
+	at := s.archive.State().Start().At(binlog.FirstEvent)
+	for {
+		txns, err := s.queue.Definitions(at, page)
+		if err != nil || len(txns) == 0 {
+			return s.progress().Committed, err
+		}
+		for _, txn := range txns {
+			if txn.Time.After(moment) {
+				return txn.Begin, nil
+			}
+			at = txn.End()
+		}
+	}
+}
+
+func definitionOf(name change.TableName, at binlog.Position, found dictionary.Description) api.Definition {
+	definition := api.Definition{
+		Database: name.Database, Table: name.Table, At: at.String(), Since: describe(found.Since),
+		Resolved: found.Table != nil, Reason: found.Reason, Columns: []api.Column{},
+	}
+	if found.Table != nil {
+		definition.PrimaryKey = found.Table.PrimaryKey
+		for _, c := range found.Table.Columns {
+			definition.Columns = append(definition.Columns,
+				api.Column{Name: c.Name, Type: c.SQLType(), Charset: c.Charset, Invisible: c.Invisible, Generated: c.Generated})
+		}
+	}
+	return definition
+}

@@ -1,0 +1,184 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// messagesInFlight bounds what is held in memory, and what one fsync covers.
+const messagesInFlight = 32
+
+// serve stores what an agent sends, until the connection ends. It returns an error
+// only if the agent was not let in.
+func (s *source) serve(ctx context.Context, conn *wire.Conn, agent string) error {
+	ctx, release, err := s.use(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	defer context.AfterFunc(ctx, conn.Close)()
+	conn.KeepAlive()
+	v, err := s.link.enter(ctx, conn, agent)
+	if err != nil {
+		return err
+	}
+	in := &ingest{source: s, visit: v}
+	err = guarded(s.log, func() error { return in.run(ctx) })
+	why := asFailure(err)
+	if errors.Is(err, io.EOF) {
+		why.Message = "it closed the connection"
+	}
+	if ctx.Err() == nil {
+		s.log.Warn("the agent has left", "peer", conn.Peer(), "cause", why.Message)
+	}
+	s.link.leave(v, why)
+	if _, agentsWord := errors.AsType[*wire.Failure](err); !agentsWord || in.refused {
+		conn.Fail(why)
+	}
+	return nil
+}
+
+// ingest is the state of one visit.
+type ingest struct {
+	*source
+	*visit
+	inbox   chan wire.Message
+	unacked bool
+	// refused says that the mirror, and not the agent, gave up.
+	refused bool
+}
+
+func (in *ingest) run(ctx context.Context) error {
+	if err := in.welcome(ctx); err != nil {
+		return err
+	}
+	in.inbox = make(chan wire.Message, messagesInFlight)
+	var receiveErr error
+	go func() {
+		defer close(in.inbox)
+		receiveErr = guarded(in.log, in.receive)
+	}()
+	for first := range in.inbox {
+		// All that has arrived while the last fsync ran shares the next.
+		err := in.take(ctx, first)
+		for waiting := len(in.inbox); waiting > 0 && err == nil; waiting-- {
+			err = in.take(ctx, <-in.inbox)
+		}
+		if err = errors.Join(err, in.acknowledge(ctx)); err != nil {
+			in.refused = true
+			return err
+		}
+	}
+	return receiveErr
+}
+
+func (in *ingest) receive() error {
+	for {
+		m, err := in.conn.Receive(wire.MaxFrame)
+		if err != nil {
+			return err
+		}
+		select {
+		case in.inbox <- m:
+		case <-in.ended:
+		}
+	}
+}
+
+func (in *ingest) welcome(ctx context.Context) error {
+	if err := in.archive.Sync(); err != nil {
+		return err
+	}
+	if err := in.queue.CatchUp(ctx); err != nil {
+		// Bytes that do not read are not committed, and the source's copy may be sound by now.
+		if in.archive.State().Received.SameFile(in.progress().Committed) {
+			err = in.queue.TakeBack()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	progress := in.progress()
+	welcome := &wire.Welcome{Ack: in.ack(), FileEnded: progress.FileEnded}
+	if !welcome.Received.IsZero() {
+		file, err := in.archive.Open(welcome.Received)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if welcome.ReceivedDigest, err = binlog.Digest(file, welcome.Received.Offset); err != nil {
+			return err
+		}
+		if welcome.CommittedDigest, err = binlog.Digest(file, welcome.Committed.Offset); err != nil {
+			return err
+		}
+	}
+	return in.conn.Send(wire.Message{Welcome: welcome})
+}
+
+func (in *ingest) take(ctx context.Context, m wire.Message) error {
+	switch {
+	case m.Shipping:
+		in.log.Info("the agent is shipping", "peer", in.conn.Peer())
+		in.link.state.Set(linkState{visit: in.visit})
+		return nil
+	case m.Block != nil:
+		in.unacked = true
+		return in.archive.Apply(archive.Command{Block: m.Block})
+	case m.Begin != nil:
+		if _, err := binlog.ParseFileName(m.Begin.Start.FileName()); err != nil {
+			return fmt.Errorf("%w: %w", wire.ErrMalformed, err)
+		}
+		in.unacked = true
+		return in.archive.Apply(archive.Command{Begin: m.Begin})
+	case m.Rotate != nil:
+		// A file is closed only once it has been read through.
+		if err := in.acknowledge(ctx); err != nil {
+			return err
+		}
+		// MariaDB clears the bit only after it has opened the next file.
+		m.Rotate.LeftInUse = m.Rotate.LeftInUse && !in.progress().FileEnded
+		in.unacked = true
+		return in.archive.Apply(archive.Command{Rotate: m.Rotate})
+	case m.TakeBack:
+		return errors.Join(in.acknowledge(ctx), in.queue.TakeBack())
+	case m.Reading != nil:
+		return in.archive.Apply(archive.Command{Reading: m.Reading})
+	case m.Answer != nil:
+		if awaited := in.claim(m.Answer.ID); awaited != nil {
+			awaited <- *m.Answer
+		}
+	}
+	return nil
+}
+
+// acknowledge makes all so far durable, and only then tells the queue and the agent.
+func (in *ingest) acknowledge(ctx context.Context) error {
+	if !in.unacked {
+		return nil
+	}
+	in.unacked = false
+	if err := in.archive.Sync(); err != nil {
+		return err
+	}
+	err := in.queue.CatchUp(ctx)
+	if _, damaged := errors.AsType[*binlog.DamageError](err); damaged || errors.Is(err, binlog.ErrEncrypted) {
+		return wire.Finalf("%v; all before it is kept, and nothing after it can be: restore that file on the source and restart the agent, "+
+			"or add the source anew from a fresh copy", err)
+	} else if err != nil {
+		return err
+	}
+	// A broken connection shows on the receiving side, after all that came through it.
+	_ = in.conn.Send(wire.Message{Ack: new(in.ack())})
+	return nil
+}
+
+func (in *ingest) ack() wire.Ack {
+	return wire.Ack{Received: in.archive.State().Received, Committed: in.progress().Committed}
+}

@@ -1,0 +1,90 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/audit"
+)
+
+// Search implements api.Mirror.
+func (m *mirror) Search(ctx context.Context, query audit.Query, printer audit.Printer) error {
+	filter, err := query.Compile(time.Now())
+	if err != nil {
+		return api.Refuse(http.StatusBadRequest, err)
+	}
+	names := slices.Compact(slices.Sorted(slices.Values(query.Sources)))
+	if len(names) == 0 {
+		for _, s := range m.all() {
+			names = append(names, s.name)
+		}
+	}
+	var trails []*audit.Trail
+	for _, name := range names {
+		s, narrowed, release, err := m.use(ctx, name)
+		if err != nil {
+			return err
+		}
+		defer release()
+		ctx, trails = narrowed, append(trails, s.trail)
+	}
+	for record, err := range audit.Search(ctx, trails, filter) {
+		if err == nil {
+			err = printer.Print(record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ArchivedFiles implements api.Mirror.
+func (m *mirror) ArchivedFiles(name string) ([]api.ArchivedFile, error) {
+	s, _, release, err := m.use(context.Background(), name)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	listed := []api.ArchivedFile{}
+	for _, file := range s.committedFiles() {
+		listed = append(listed, api.ArchivedFile{Epoch: file.End.Epoch, Name: file.End.FileName(), Size: file.End.Offset, Closed: file.Closed})
+	}
+	return listed, nil
+}
+
+// ExportFile implements api.Mirror.
+func (m *mirror) ExportFile(name string, wanted api.ArchivedFile, out io.Writer) error {
+	s, _, release, err := m.use(context.Background(), name)
+	if err != nil {
+		return err
+	}
+	files := s.committedFiles()
+	release() // Reading a file needs no store, and a slow client must not hold up a shutdown.
+	for _, file := range files {
+		if file.End.Epoch == wanted.Epoch && file.End.FileName() == wanted.Name {
+			return s.archive.Export(file, out)
+		}
+	}
+	return api.Refuse(http.StatusNotFound, fmt.Errorf("the archive of %s has no file %s in epoch %d", name, wanted.Name, wanted.Epoch))
+}
+
+// committedFiles leaves out of the open file what could still be taken back.
+func (s *source) committedFiles() []archive.File {
+	committed := s.progress().Committed
+	files := s.archive.State().Files()
+	if last := len(files) - 1; last >= 0 {
+		if files[last].End.SameFile(committed) && committed.Offset > 0 {
+			files[last].End, files[last].InUse = committed, !s.progress().FileEnded
+		} else {
+			files = files[:last]
+		}
+	}
+	return files
+}

@@ -1,0 +1,193 @@
+package mirror
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/afterimage-db/afterimage/applier"
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+func (m *mirror) source(name string) (*source, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.sources[name]; s != nil {
+		return s, nil
+	}
+	return nil, api.Refuse(http.StatusNotFound, control.NoSource(name))
+}
+
+func (m *mirror) all() []*source {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.SortedFunc(maps.Values(m.sources), func(a, b *source) int { return strings.Compare(a.name, b.name) })
+}
+
+// use is source.use by name.
+func (m *mirror) use(ctx context.Context, name string) (s *source, _ context.Context, release func(), err error) {
+	if s, err = m.source(name); err == nil {
+		ctx, release, err = s.use(ctx)
+	}
+	return s, ctx, release, err
+}
+
+// AddSource implements api.Mirror.
+func (m *mirror) AddSource(_ context.Context, request api.NewSource) (api.Added, error) {
+	token := wire.NewToken(m.authority, request.Name)
+	settings := control.Source{Name: request.Name, ID: strings.ToLower(rand.Text()), SecretHash: control.HashSecret(token.Secret)}
+	if err := errors.Join(control.CheckName(request.Name), adjust(&settings, request.SourceSettings)); err != nil {
+		return api.Added{}, api.Refuse(http.StatusBadRequest, err)
+	}
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	if err := m.control.Apply(control.Command{Time: time.Now().UTC(), Add: &settings}); errors.Is(err, control.ErrExists) {
+		return api.Added{}, api.Refuse(http.StatusConflict, err)
+	} else if err != nil {
+		return api.Added{}, err
+	}
+	s := m.openSource(settings)
+	s.startStages()
+	m.mu.Lock()
+	m.sources[s.name] = s
+	m.mu.Unlock()
+	return api.Added{Name: s.name, JoinToken: token.Reveal()}, nil
+}
+
+func adjust(settings *control.Source, change api.SourceSettings) error {
+	if change.Standby != nil {
+		if settings.Standby = *change.Standby; settings.Standby != "" {
+			if _, err := dbconn.ParseDSN(settings.Standby); err != nil {
+				return fmt.Errorf("--standby: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+// change runs an operator's command on a source, one at a time.
+func (m *mirror) change(name string, command func(*source) error) (api.SourceStatus, error) {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	s, _, release, err := m.use(context.Background(), name)
+	if err != nil {
+		return api.SourceStatus{}, err
+	}
+	defer release()
+	err = command(s)
+	return s.status(), err
+}
+
+func (m *mirror) store(s *source, settings control.Source) error {
+	if err := m.control.Apply(control.Command{Time: time.Now().UTC(), Set: &settings}); err != nil {
+		return err
+	}
+	s.settings.Set(settings)
+	s.paused.Set(settings.Paused)
+	return nil
+}
+
+// SetSource implements api.Mirror.
+func (m *mirror) SetSource(name string, change api.SourceSettings) (api.SourceStatus, error) {
+	return m.change(name, func(s *source) error {
+		settings := s.settings.Get()
+		if err := adjust(&settings, change); err != nil {
+			return api.Refuse(http.StatusBadRequest, err)
+		}
+		s.applier.stop()
+		defer s.startStages()
+		if err := m.store(s, settings); err != nil || change.Standby == nil {
+			return err
+		}
+		// It may be another server, so what was known of the last no longer holds.
+		return errors.Join(s.queue.SetApplied(binlog.Position{}), s.recallApplied())
+	})
+}
+
+// RemoveSource implements api.Mirror.
+func (m *mirror) RemoveSource(name string) error {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	s, err := m.source(name)
+	if err != nil {
+		return err
+	}
+	if err := m.control.Apply(control.Command{Time: time.Now().UTC(), Remove: name}); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	delete(m.sources, name)
+	m.mu.Unlock()
+	s.close()
+	return m.files.RemoveAll(s.folder)
+}
+
+func (m *mirror) setPaused(s *source, paused bool) error {
+	settings := s.settings.Get()
+	if settings.Paused == paused {
+		return nil
+	}
+	settings.Paused = paused
+	return m.store(s, settings)
+}
+
+// Pause implements api.Mirror.
+func (m *mirror) Pause(ctx context.Context, name string) (api.SourceStatus, error) {
+	var paused *source
+	if _, err := m.change(name, func(s *source) error {
+		paused = s
+		return m.setPaused(s, true)
+	}); err != nil {
+		return api.SourceStatus{}, err
+	}
+	_, err := paused.applied.Wait(ctx, func(status applier.Status) bool { return status.Holding || !status.Connected || !paused.paused.Get() })
+	return paused.status(), err
+}
+
+// Resume implements api.Mirror.
+func (m *mirror) Resume(name string) (api.SourceStatus, error) {
+	return m.change(name, func(s *source) error {
+		defer s.startStages()
+		return m.setPaused(s, false)
+	})
+}
+
+// Decide implements api.Mirror.
+func (m *mirror) Decide(name string, decision api.Decision) (api.SourceStatus, error) {
+	return m.change(name, func(s *source) error {
+		stop, stopped := errors.AsType[*applier.StopError](s.applier.failure.Get())
+		if !stopped {
+			return api.Refuse(http.StatusConflict, fmt.Errorf("the standby of %s has not stopped at a transaction; see `afterimage status`", name))
+		}
+		if decision.Position != "" && decision.Position != stop.Transaction.String() {
+			return api.Refuse(http.StatusConflict, fmt.Errorf("the standby of %s has stopped at %s, and not at %s; see `afterimage status`",
+				name, stop.Transaction, decision.Position))
+		}
+		note := archive.Note{
+			At: s.progress().Committed, Time: time.Now().UTC(), Decision: &archive.Decision{Transaction: stop.Transaction, Skip: decision.Skip},
+			Text: fmt.Sprintf("an operator had the standby retry the transaction at %s", stop.Transaction),
+		}
+		if decision.Skip {
+			note.Text, note.Warning = fmt.Sprintf("an operator had the standby skip the transaction at %s", stop.Transaction), true
+		}
+		if decision.Reason != "" {
+			note.Text += ": " + decision.Reason
+		}
+		if err := s.archive.Apply(archive.Command{Note: &note}); err != nil {
+			return err
+		}
+		s.startStages()
+		return nil
+	})
+}

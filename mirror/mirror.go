@@ -1,0 +1,158 @@
+// Package mirror accepts agents, and runs one pipeline for each source: archive,
+// queue, applier and trail. It holds no stage's logic.
+//
+// Invariant: sources share nothing but the process, and the applier and the trail
+// share nothing but the queue. So none of them waits for another.
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/disk"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// Config says where a mirror keeps its data, and where it listens.
+type Config struct {
+	// Data is a folder for this mirror alone. The first start writes admin.token there.
+	Data string
+	// Listen is the address for agents. It defaults to 127.0.0.1:7070.
+	Listen string
+	// HTTP is the address of the API. It defaults to 127.0.0.1:7080.
+	HTTP string
+	// Log defaults to slog.Default().
+	Log *slog.Logger
+}
+
+type mirror struct {
+	Config
+	files     vfs.FS
+	authority *wire.Authority
+	control   *control.Store
+
+	// changing makes changes of the control state and of sources one step.
+	changing sync.Mutex
+	mu       sync.Mutex
+	sources  map[string]*source
+}
+
+// Run serves until ctx ends, lets work in flight finish, and returns nil.
+func Run(ctx context.Context, config Config) error {
+	if config.Data == "" {
+		return errors.New("a mirror needs a data folder")
+	}
+	config.Listen, config.HTTP = cmp.Or(config.Listen, "127.0.0.1:7070"), cmp.Or(config.HTTP, "127.0.0.1:7080")
+	config.Log = cmp.Or(config.Log, slog.Default())
+	m := &mirror{Config: config, files: vfs.Default, sources: map[string]*source{}}
+	lock, err := disk.Lock(m.files, m.Data, "mirror")
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	defer m.closeSources()
+	token, err := m.open()
+	if err != nil {
+		return err
+	}
+	agents, err := net.Listen("tcp", m.Listen)
+	if err != nil {
+		return fmt.Errorf("listen for agents: %w; choose another address with --listen", err)
+	}
+	defer agents.Close()
+	web, err := net.Listen("tcp", m.HTTP)
+	if err != nil {
+		return fmt.Errorf("listen for HTTP: %w; choose another address with --http", err)
+	}
+	for _, s := range m.sources {
+		s.startStages()
+	}
+	m.Log.Info("ready", "agents", agents.Addr(), "http", web.Addr(), "sources", len(m.sources))
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return m.acceptAgents(ctx, agents) })
+	group.Go(func() error { return m.serveHTTP(ctx, web, token) })
+	return group.Wait()
+}
+
+// open reads the data folder, and returns the admin token.
+func (m *mirror) open() (token string, err error) {
+	if m.control, err = control.Open(m.files, filepath.Join(m.Data, "control")); err != nil {
+		return "", err
+	}
+	if m.authority, err = wire.OpenAuthority(m.files, filepath.Join(m.Data, "authority.pem")); err != nil {
+		return "", err
+	}
+	for _, settings := range m.control.Sources() {
+		s := m.openSource(settings)
+		m.sources[settings.Name] = s
+		// Damage stops one source. A newer format means that the wrong release was started.
+		if errors.Is(s.openErr, disk.ErrNewer) {
+			return "", s.openErr
+		}
+	}
+	return m.adminToken()
+}
+
+func (m *mirror) adminToken() (string, error) {
+	path := filepath.Join(m.Data, "admin.token")
+	content, err := disk.ReadFile(m.files, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		content = []byte("ait1_" + rand.Text() + rand.Text() + "\n")
+		err = disk.WriteFile(m.files, path, content)
+	}
+	token := strings.TrimSpace(string(content))
+	if err == nil && token == "" {
+		err = fmt.Errorf("%s is empty; delete it, and a new token will be made", path)
+	}
+	return token, err
+}
+
+func (m *mirror) serveHTTP(ctx context.Context, listener net.Listener, token string) error {
+	server := &http.Server{
+		Handler:           api.Handler(m, token),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       time.Minute,
+		ErrorLog:          slog.NewLogLogger(m.Log.Handler(), slog.LevelWarn),
+	}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+	}
+	patience, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if server.Shutdown(patience) != nil {
+		return server.Close() // A client has stopped reading.
+	}
+	return nil
+}
+
+func (m *mirror) closeSources() {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	var closing sync.WaitGroup
+	for _, s := range m.all() {
+		closing.Go(s.close)
+	}
+	closing.Wait()
+}

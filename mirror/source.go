@@ -1,0 +1,166 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+
+	"github.com/afterimage-db/afterimage/applier"
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/recorder"
+	"github.com/afterimage-db/afterimage/internal/watch"
+	"github.com/afterimage-db/afterimage/queue"
+)
+
+// source is one source's pipeline.
+type source struct {
+	name     string
+	folder   string
+	log      *slog.Logger
+	settings watch.Value[control.Source]
+	paused   watch.Value[bool]
+
+	// openErr says why the stores could not be opened. If it is set, nothing else runs.
+	openErr error
+	archive *archive.Archive
+	queue   *queue.Queue
+	trail   *audit.Trail
+
+	link                       link
+	indexer, recorder, applier stage
+	recorded                   watch.Value[recorder.Status]
+	applied                    watch.Value[applier.Status]
+
+	// life ends when the source closes, which then waits for its users.
+	life  context.Context
+	end   context.CancelCauseFunc
+	using sync.Mutex
+	users sync.WaitGroup
+}
+
+func (m *mirror) openSource(settings control.Source) *source {
+	s := &source{name: settings.Name, log: m.Log.With("source", settings.Name)}
+	// With the id in its name, a folder is never mistaken for that of an earlier source.
+	s.folder = filepath.Join(m.Data, "sources", settings.Name+"-"+settings.ID[:8])
+	s.life, s.end = context.WithCancelCause(context.Background())
+	s.settings.Set(settings)
+	s.paused.Set(settings.Paused)
+	s.link.init()
+	s.indexer = stage{name: "queue", log: s.log, work: func(ctx context.Context) error { return s.queue.CatchUp(ctx) }}
+	s.recorder = stage{name: "trail", log: s.log, work: s.record}
+	s.applier = stage{name: "standby", log: s.log, work: s.apply}
+
+	var err error
+	if s.archive, err = archive.Open(m.files, filepath.Join(s.folder, "archive")); err == nil {
+		s.queue, err = queue.Open(m.files, filepath.Join(s.folder, "queue"), s.archive, s.log)
+	}
+	if err == nil {
+		s.trail, err = audit.Open(m.files, filepath.Join(s.folder, "trail"), s.name, s.log)
+	}
+	if err == nil {
+		err = s.recallApplied()
+	}
+	if err != nil {
+		s.openErr = fmt.Errorf("source %s: %w, and then restart the mirror", s.name, err)
+		s.log.Error("cannot open the source's data", "cause", err)
+	}
+	return s
+}
+
+func (s *source) recallApplied() error {
+	applied, err := s.queue.Applied()
+	s.applied.Set(applier.Status{Applied: applied})
+	return err
+}
+
+// startStages starts those that are not running.
+func (s *source) startStages() {
+	if s.openErr != nil {
+		return
+	}
+	s.indexer.start(s.life)
+	s.recorder.start(s.life)
+	if s.settings.Get().Standby != "" {
+		s.applier.start(s.life)
+	}
+}
+
+func (s *source) record(ctx context.Context) error {
+	if !s.awaitBeginning(ctx) {
+		return nil
+	}
+	return recorder.Run(ctx, recorder.Config{Archive: s.archive, Queue: s.queue, Trail: s.trail, Agent: &s.link, Status: &s.recorded, Log: s.log})
+}
+
+func (s *source) apply(ctx context.Context) error {
+	settings := s.settings.Get()
+	standby, err := dbconn.ParseDSN(settings.Standby)
+	// Until an agent has said which server the source is, the standby could be that one.
+	if err != nil || !s.awaitBeginning(ctx) {
+		return err
+	}
+	return applier.Run(ctx, applier.Config{
+		Standby: standby, Source: s.name, SourceID: settings.ID,
+		Archive: s.archive, Queue: s.queue, Paused: &s.paused, Status: &s.applied, Log: s.log,
+	})
+}
+
+func (s *source) awaitBeginning(ctx context.Context) bool {
+	for {
+		state, changed := s.archive.Watch()
+		if len(state.Epochs) > 0 {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// use keeps the stores open until release is called. The context ends when they are to close.
+func (s *source) use(ctx context.Context) (_ context.Context, release func(), err error) {
+	s.using.Lock()
+	defer s.using.Unlock()
+	if err := errors.Join(s.openErr, context.Cause(s.life)); err != nil {
+		return nil, nil, err
+	}
+	s.users.Add(1)
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.life, func() { cancel(context.Cause(s.life)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+		s.users.Done()
+	}, nil
+}
+
+func (s *source) close() {
+	s.using.Lock()
+	s.end(fmt.Errorf("the source %s is closing", s.name))
+	s.using.Unlock()
+	for _, stage := range []*stage{&s.applier, &s.recorder, &s.indexer} {
+		stage.stop()
+	}
+	s.users.Wait()
+	var err error
+	if s.trail != nil {
+		err = s.trail.Close()
+	}
+	if s.queue != nil {
+		err = errors.Join(err, s.queue.Close())
+	}
+	if s.archive != nil {
+		err = errors.Join(err, s.archive.Close())
+	}
+	if err != nil {
+		s.log.Error("cannot close the source's data", "cause", err)
+	}
+}

@@ -1,0 +1,114 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/queue"
+)
+
+// Status implements api.Mirror.
+func (m *mirror) Status() api.Status {
+	status := api.Status{Sources: []api.SourceStatus{}}
+	for _, s := range m.all() {
+		status.Sources = append(status.Sources, s.status())
+	}
+	return status
+}
+
+func (s *source) status() api.SourceStatus {
+	status := api.SourceStatus{Name: s.name, Warnings: []string{}}
+	if standby, err := dbconn.ParseDSN(s.settings.Get().Standby); err == nil {
+		status.Standby = standby.String()
+	}
+	_, release, err := s.use(context.Background())
+	if err != nil {
+		status.State, status.Error = api.Stopped, err.Error()
+		return status
+	}
+	defer release()
+	link, applied, audited := s.link.state.Get(), s.applied.Get(), s.recorded.Get().Audited
+	status.State, status.Error = s.state()
+	status.Archived, status.Audited = describe(s.progress().Committed), describe(audited)
+	lag := s.ageAfter(audited)
+	if link.visit != nil {
+		status.Agent = link.visit.conn.Peer()
+	} else if status.Archived != "" {
+		lag = max(lag, time.Since(link.left))
+	}
+	if status.Standby != "" {
+		status.Applied, status.StandbyReadOnly = describe(applied.Applied), applied.Connected && applied.Writable == ""
+		lag = max(lag, s.ageAfter(applied.Applied))
+		if applied.Writable != "" {
+			status.Warnings = append(status.Warnings, applied.Writable)
+		}
+	}
+	for _, note := range s.archive.State().Notes {
+		if note.Warning {
+			status.Warnings = append(status.Warnings, note.Text)
+		}
+	}
+	status.LagSeconds = lag.Round(time.Millisecond).Seconds()
+	return status
+}
+
+// state returns what the source is doing, and why if all is not well.
+func (s *source) state() (api.State, string) {
+	link, applied := s.link.state.Get(), s.applied.Get()
+	failure := s.stageFailure()
+	if link.why != nil && link.why.Final {
+		failure = errors.Join(failure, link.why)
+	}
+	switch {
+	case failure != nil:
+		return api.Stopped, failure.Error()
+	case s.paused.Get():
+		return api.Paused, ""
+	case s.hasStandby() && applied.Problem != "":
+		return api.StandbyDown, applied.Problem
+	case link.visit == nil && link.why != nil:
+		return api.WaitingForAgent, "the agent has left: " + link.why.Message
+	case link.visit == nil:
+		return api.WaitingForAgent, ""
+	}
+	return api.Streaming, ""
+}
+
+func (s *source) stageFailure() error {
+	var trailErr error
+	if err := s.recorder.failure.Get(); err != nil {
+		trailErr = fmt.Errorf("the trail stopped: %w; mend that, and run `afterimage source resume %s`", err, s.name)
+	}
+	return errors.Join(s.applier.failure.Get(), trailErr)
+}
+
+func (s *source) hasStandby() bool { return s.settings.Get().Standby != "" }
+
+func (s *source) progress() queue.Progress {
+	progress, _ := s.queue.Watch()
+	return progress
+}
+
+// ageAfter returns the age of the first transaction that a consumer at the position has yet to take.
+func (s *source) ageAfter(at binlog.Position) time.Duration {
+	if start := s.archive.State().Start(); at.Before(start) {
+		at = start
+	}
+	next, err := s.queue.Transactions(at, 1)
+	if err != nil || len(next) == 0 {
+		return 0 // The consumer meets the same error, and reports it.
+	}
+	return max(time.Since(next[0].Time), 0)
+}
+
+func describe(at binlog.Position) string {
+	if at.IsZero() {
+		return ""
+	}
+	return at.String()
+}

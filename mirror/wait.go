@@ -1,0 +1,134 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/retry"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// successorGrace lets an agent that was started just before a wait connect, and so
+// clear the failure that the last one left.
+const successorGrace = 2 * time.Second
+
+var errTimeout = errors.New("timed out")
+
+// Wait implements api.Mirror.
+func (m *mirror) Wait(ctx context.Context, name string, timeout time.Duration) (api.SourceStatus, error) {
+	s, ctx, release, err := m.use(ctx, name)
+	if err != nil {
+		return api.SourceStatus{}, err
+	}
+	defer release()
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
+	defer cancel()
+	w := &waiter{source: s, began: time.Now(), awaiting: "an agent to connect"}
+	err = w.wait(ctx)
+	if errors.Is(err, errTimeout) {
+		err = fmt.Errorf("timed out after %s, waiting for %s", timeout, w.awaiting)
+		if _, cause := s.state(); cause != "" {
+			err = fmt.Errorf("%w: %s", err, cause)
+		}
+	}
+	return s.status(), api.Refuse(http.StatusConflict, err)
+}
+
+type waiter struct {
+	*source
+	began    time.Time
+	awaiting string
+}
+
+func (w *waiter) wait(ctx context.Context) error {
+	end, err := w.sourceEnd(ctx)
+	if err != nil {
+		return err
+	}
+	w.awaiting = "the archive to reach " + end.String()
+	if err := w.until(ctx, func() (bool, error) { return !w.progress().Scanned.Before(end), w.captureFailure() }); err != nil {
+		return err
+	}
+	state, goal := w.archive.State(), w.progress().Last
+	if goal.Before(state.Start()) {
+		goal = state.Start()
+	}
+	w.awaiting = "the standby to reach " + goal.String()
+	err = w.until(ctx, func() (bool, error) {
+		reached := !w.hasStandby() || !w.applied.Get().Applied.Before(goal)
+		if !reached && w.paused.Get() {
+			return false, fmt.Errorf("the source is paused; run `afterimage source resume %s`", w.name)
+		}
+		return reached, nil
+	})
+	if err != nil {
+		return err
+	}
+	w.awaiting = "the trail to reach " + goal.String()
+	notes := len(w.archive.State().Notes)
+	return w.until(ctx, func() (bool, error) {
+		recorded := w.recorded.Get()
+		return !recorded.Audited.Before(goal) && recorded.Notes >= notes && recorded.Settled, nil
+	})
+}
+
+// sourceEnd asks the agent where the log ends now.
+func (w *waiter) sourceEnd(ctx context.Context) (binlog.Position, error) {
+	for delay := retry.NewDelay(); ; delay.Wait(ctx) {
+		if err := w.until(ctx, func() (bool, error) { return w.link.state.Get().visit != nil, w.captureFailure() }); err != nil {
+			return binlog.Position{}, err
+		}
+		answer, err := w.link.request(ctx, wire.Request{})
+		if err == nil || ctx.Err() != nil {
+			return answer.End, err
+		}
+		w.awaiting = fmt.Sprintf("the agent to say where the log ends (%v)", err)
+	}
+}
+
+func (w *waiter) captureFailure() error {
+	if why := w.link.state.Get().why; why != nil && why.Final && time.Since(w.began) >= successorGrace {
+		return why
+	}
+	return nil
+}
+
+// until checks a condition at each change in the pipeline, and gives up if a stage has stopped.
+func (w *waiter) until(ctx context.Context, reached func() (bool, error)) error {
+	grace := time.NewTimer(time.Until(w.began.Add(successorGrace)))
+	defer grace.Stop()
+	for {
+		_, linked := w.link.state.Watch()
+		_, queued := w.queue.Watch()
+		_, recorded := w.recorded.Watch()
+		_, applied := w.applied.Watch()
+		_, paused := w.paused.Watch()
+		_, applierFailed := w.applier.failure.Watch()
+		_, recorderFailed := w.recorder.failure.Watch()
+		if err := w.stageFailure(); err != nil {
+			return err
+		}
+		if done, err := reached(); done {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-grace.C:
+		case <-linked:
+		case <-queued:
+		case <-recorded:
+		case <-applied:
+		case <-paused:
+		case <-applierFailed:
+		case <-recorderFailed:
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package queue
+
+import (
+	"errors"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/pack"
+)
+
+func appendEntry(out []byte, txn binlog.Transaction) []byte {
+	out = appendSpan(out, txn.Span)
+	out = pack.Uint(out, uint64(txn.Time.UnixMicro()))
+	out = pack.String(out, txn.GTID)
+	out = append(out, byte(txn.Ending), byte(txn.Holds))
+	if txn.Prepared != nil {
+		out = appendSpan(out, *txn.Prepared)
+	}
+	return out
+}
+
+func appendSpan(out []byte, span binlog.Span) []byte {
+	out = pack.String(out, span.Begin.Base)
+	for _, field := range []int64{int64(span.Begin.Epoch), int64(span.Begin.File), span.Begin.Offset, span.Size} {
+		out = pack.Uint(out, uint64(field))
+	}
+	return out
+}
+
+func parseEntry(value []byte) (binlog.Transaction, error) {
+	in := pack.NewReader(value)
+	txn := binlog.Transaction{
+		Span:   readSpan(in),
+		Time:   time.UnixMicro(int64(in.Uint())).UTC(),
+		GTID:   in.Text(),
+		Ending: binlog.Ending(in.Byte()),
+		Holds:  binlog.Content(in.Byte()),
+	}
+	if in.More() {
+		txn.Prepared = new(readSpan(in))
+	}
+	if in.Failed() {
+		return txn, errors.New("an entry of the queue is damaged; delete the queue's folder, and it will be rebuilt")
+	}
+	return txn, nil
+}
+
+func readSpan(in *pack.Reader) binlog.Span {
+	begin := binlog.Position{Base: in.Text(), Epoch: uint32(in.Uint()), File: uint32(in.Uint()), Offset: int64(in.Uint())}
+	return binlog.Span{Begin: begin, Size: int64(in.Uint())}
+}

@@ -1,0 +1,112 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/disk"
+)
+
+// Transactions returns up to limit transactions that end after a position, oldest first.
+func (q *Queue) Transactions(after binlog.Position, limit int) ([]binlog.Transaction, error) {
+	return q.entries(transactionPrefix, after, limit)
+}
+
+// Definitions is like Transactions, but returns only those that may change what a
+// table name means: DDL, and restarts of the source.
+func (q *Queue) Definitions(after binlog.Position, limit int) ([]binlog.Transaction, error) {
+	return q.entries(definitionPrefix, after, limit)
+}
+
+func (q *Queue) entries(prefix byte, after binlog.Position, limit int) ([]binlog.Transaction, error) {
+	entries, err := disk.Scan(q.db, after.At(after.Offset+1).AppendKey([]byte{prefix}))
+	if err != nil {
+		return nil, err
+	}
+	var txns []binlog.Transaction
+	for more := entries.First(); more && len(txns) < limit; more = entries.Next() {
+		txn, err := parseEntry(entries.Value())
+		if err != nil {
+			return nil, errors.Join(err, entries.Close())
+		}
+		txns = append(txns, txn)
+	}
+	return txns, entries.Close()
+}
+
+// Reader reads transactions' events from the archive, for one goroutine.
+type Reader struct {
+	queue *Queue
+	file  openFile
+}
+
+// NewReader returns a Reader, which the caller must close.
+func (q *Queue) NewReader() *Reader { return &Reader{queue: q} }
+
+// Walk visits the events in a span, with compressed ones expanded.
+func (r *Reader) Walk(span binlog.Span, visit func(binlog.Event) error) error {
+	if err := r.open(span); err != nil {
+		return err
+	}
+	err := r.file.reader.Walk(span.Begin.Offset, span.End().Offset, visit)
+	if damage := new(binlog.DamageError); errors.As(err, &damage) || errors.Is(err, binlog.ErrIncomplete) {
+		return fmt.Errorf("read %s from the archive: %w", span.Begin.FileName(), err)
+	}
+	return err
+}
+
+// Format returns the format description of the file that a span lies in.
+func (r *Reader) Format(span binlog.Span) (*binlog.Format, error) {
+	if err := r.open(span); err != nil {
+		return nil, err
+	}
+	return r.file.reader.Format()
+}
+
+// open lets the reader read ahead through all that can no longer be taken back.
+func (r *Reader) open(span binlog.Span) error {
+	end := span.End()
+	if r.file.end.SameFile(end) && !r.file.end.Before(end) {
+		return nil
+	}
+	if committed := r.queue.progress.Get().Committed; committed.SameFile(end) {
+		end.Offset = max(end.Offset, committed.Offset)
+	} else if file := r.queue.archive.State().FileFrom(end); file.Closed {
+		end = file.End
+	}
+	_, err := r.file.open(r.queue.archive, end)
+	return err
+}
+
+// Close releases the file that was read last.
+func (r *Reader) Close() { r.file.close() }
+
+// openFile keeps one archived file open from one read to the next.
+type openFile struct {
+	end     binlog.Position
+	content archive.Content
+	reader  *binlog.Reader
+}
+
+// open makes the file readable up to end, and reports whether it had to be opened.
+func (f *openFile) open(source *archive.Archive, end binlog.Position) (opened bool, err error) {
+	if f.content == nil || !f.end.SameFile(end) {
+		f.close()
+		if f.content, err = source.Open(end); err != nil {
+			return false, err
+		}
+		f.reader, opened = binlog.NewReader(f.content, 0), true
+	}
+	f.end = end
+	f.reader.Extend(end.Offset)
+	return opened, nil
+}
+
+func (f *openFile) close() {
+	if f.content != nil {
+		_ = f.content.Close() // It was only read.
+	}
+	*f = openFile{}
+}
