@@ -1,6 +1,8 @@
 package applier
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
@@ -40,4 +43,28 @@ func (s *session) guardOwnAccount(q *binlog.Query, summary sqltext.Summary, txn 
 	}
 	s.Log.Warn(note.Text)
 	return false, s.Archive.Apply(archive.Command{Note: &note})
+}
+
+// asRoleAdmin makes the applier an admin of every role for the time of one statement.
+// MariaDB lets no one else grant or revoke a role, whatever their privileges.
+func (s *session) asRoleAdmin(ctx context.Context, run func() error) error {
+	if err := s.context.forRows(ctx); err != nil {
+		return err
+	}
+	user, host := dbconn.Literal(s.account.User), dbconn.Literal(s.account.Host)
+	lacking, err := s.conn.Rows(ctx, fmt.Sprintf("SELECT u.user FROM mysql.user u WHERE u.is_role = 'Y' AND u.user <> 'PUBLIC' AND NOT EXISTS "+
+		"(SELECT 1 FROM mysql.roles_mapping m WHERE m.user = %s AND m.host = %s AND m.role = u.user)", user, host))
+	if err != nil {
+		return err
+	}
+	forEachRole := func(statement string) (err error) {
+		for _, role := range lacking {
+			err = errors.Join(err, s.conn.Exec(ctx, fmt.Sprintf(statement, host, user, dbconn.Literal(role[0]))))
+		}
+		return errors.Join(err, s.conn.Exec(ctx, "FLUSH LOCAL PRIVILEGES"))
+	}
+	if err = forEachRole("INSERT INTO mysql.roles_mapping (host, user, role, admin_option) VALUES (%s, %s, %s, 'Y')"); err == nil {
+		err = run()
+	}
+	return errors.Join(err, s.context.forRows(ctx), forEachRole("DELETE FROM mysql.roles_mapping WHERE host = %s AND user = %s AND role = %s"))
 }

@@ -103,12 +103,17 @@ func (l *lone) statement(ctx context.Context, q *binlog.Query) error {
 		return err
 	}
 	err := l.runStatement(ctx, q)
+	if dbconn.Code(err) == dbconn.ErrNotRoleAdmin && summary.Class == sqltext.Account && l.conn.Dialect.MariaDB {
+		err = l.asRoleAdmin(ctx, func() error { return l.runStatement(ctx, q) })
+	}
 	if err != nil && (!lasting || l.resumed != maybeDone || !alreadyDone(summary, dbconn.Code(err))) {
 		return err
 	}
 	l.changed = true
 	l.temporary = followTemporaries(l.temporary, q.ThreadID, summary)
-	if lasting && l.txn.Ending != binlog.Standalone && !summary.OpensTransaction {
+	if summary.OpensTransaction {
+		l.context.keepForRows() // Until COMMIT, MySQL refuses even SET.
+	} else if lasting && l.txn.Ending != binlog.Standalone {
 		return l.conn.Exec(ctx, "START TRANSACTION") // The DDL has committed the first one.
 	}
 	return nil

@@ -80,10 +80,14 @@ func (c *sessionContext) forRows(ctx context.Context) error {
 	if err := c.set(ctx, rowSettings); err != nil {
 		return err
 	}
-	// Row events set some variables by themselves, so none is known any longer.
-	c.current, c.readyForRows = slices.Clone(ownSettings), true
+	c.keepForRows()
+	c.current = slices.Clone(ownSettings)
 	return nil
 }
+
+// keepForRows lets rows run with the settings as they are. Row events set some
+// variables by themselves, so none is known afterwards.
+func (c *sessionContext) keepForRows() { c.current, c.readyForRows = nil, true }
 
 // forStatement enters q's database and settings. The seeds come last, as they
 // hold for the next statement only.
@@ -112,7 +116,7 @@ func (c *sessionContext) use(ctx context.Context, database string) error {
 	}
 	err := c.conn.Exec(ctx, "USE "+sqltext.QuoteName(database))
 	if dbconn.Code(err) == dbconn.ErrUnknownDatabase && database != nowhere {
-		// A session keeps its default database after another session has dropped it.
+		// It is about to be created, or another session dropped it under the source's.
 		return c.use(ctx, nowhere)
 	}
 	if err == nil {

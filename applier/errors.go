@@ -31,11 +31,14 @@ type rowsError struct {
 func (e *rowsError) Unwrap() error { return e.cause }
 
 func (e *rowsError) Error() string {
+	const errUnexplained, errConversion = 1105, 1677
 	switch dbconn.Code(e.cause) {
 	case dbconn.ErrMissingRow:
 		return fmt.Sprintf("a row that it changes is missing from %s on the standby (%v)", e.table, e.cause)
 	case dbconn.ErrDuplicateRow:
 		return fmt.Sprintf("a row that it adds is a duplicate of one in %s on the standby (%v)", e.table, e.cause)
+	case errUnexplained, errConversion:
+		return fmt.Sprintf("its rows do not fit %s, whose columns on the standby may differ from the source's (%v)", e.table, e.cause)
 	}
 	return fmt.Sprintf("table %s: %v", e.table, e.cause)
 }
@@ -86,7 +89,7 @@ func (s *session) explain(txn binlog.Transaction, err error) error {
 	} else if errors.Is(err, errOtherFlavor) {
 		remedy = fmt.Sprintf("Name a standby of the source's kind with `afterimage source set %s --standby DSN`", s.Source)
 	}
-	return &StopError{Transaction: txn.Begin, message: fmt.Sprintf("the standby stopped before the transaction at %s: %s. %s", txn.Begin, cause, remedy)}
+	return &StopError{Transaction: txn.Begin, message: fmt.Sprintf("the standby stopped before the transaction at %s: %s. %s", txn.Begin, strings.TrimSuffix(cause, "."), remedy)}
 }
 
 func listTables(tables []change.TableName) string {

@@ -81,7 +81,6 @@ const (
 const (
 	flagInUse          = 0x01
 	flagThreadSpecific = 0x04
-	flagSuppressUse    = 0x08
 	flagIgnorable      = 0x80
 )
 

@@ -15,8 +15,8 @@ type Query struct {
 	// Text is in the client's character set.
 	Text    string
 	Dialect sqltext.Dialect
-	// Database is the session's default. It is empty if there was none, or if the
-	// statement creates or drops a database and so must not depend on it.
+	// Database is the session's default. For a statement about a database, it is that
+	// one instead, which may not exist.
 	Database string
 	ThreadID uint32
 	// ErrorCode is how the statement failed, after it had changed a non-transactional table.
@@ -100,9 +100,7 @@ func (e Event) queryParts(c *cursor) (q Query, status []byte) {
 		onDuplicate := fixed.uint(1)
 		q.Load.Ignore, q.Load.Replace = onDuplicate == 1, onDuplicate == 2
 	}
-	if database := c.bytes(databaseLength); e.Flags&flagSuppressUse == 0 {
-		q.Database = string(database)
-	}
+	q.Database = string(c.bytes(databaseLength))
 	c.bytes(1)
 	q.ThreadSpecific = e.Flags&flagThreadSpecific != 0
 	c.err = errors.Join(c.err, fixed.err)

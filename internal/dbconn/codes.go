@@ -20,6 +20,7 @@ const (
 	ErrPacketTooLarge  = 1153
 	ErrLockWaitTimeout = 1205
 	ErrPrivilegeDenied = 1227
+	ErrNotRoleAdmin    = 1698
 	ErrReadOnly        = 1290
 )
 
