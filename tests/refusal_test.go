@@ -19,7 +19,7 @@ func TestWrongJoinToken(t *testing.T) {
 			wantGiveUp(t, agent, "token")
 			wantHidden(t, []string{token}, map[string]string{"the agent's log": agent.Log(), "the mirror's log": p.Mirror.Log()})
 		}
-		wantRefusal(t, rig.Run(t, p.Mirror.AgentCommand("nonsense", p.Source.DSN())), exitFailed, "token")
+		wantRefusal(t, rig.Run(t, p.Mirror.AgentCommand("nonsense", p.Source.DSN())), exitUsage, "token")
 
 		// None of that has disturbed the real agent.
 		addItems(p.Source, "2")
@@ -65,22 +65,28 @@ func TestUnreadableLogFolder(t *testing.T) {
 	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
 		p.Agent.Stop()
 		addItems(p.Source, "1")
-		closed, agentData := filepath.Join(rig.TempDir(t), "closed"), rig.TempDir(t)
-		for _, err := range []error{os.Mkdir(closed, 0), os.Chmod(agentData, 0o777)} {
-			if err != nil {
-				t.Fatal(err)
-			}
-		}
-		command := p.Mirror.AgentCommand(p.JoinToken, p.Source.DSN(), "--dir", closed, "--data", agentData)
+		logs, agentData := p.Source.DataDir(), rig.TempDir(t)
+		chmod(t, agentData, 0o777)
+		chmod(t, logs, 0)
+		t.Cleanup(func() { chmod(t, logs, 0o700) })
+		command := p.Mirror.AgentCommand(p.JoinToken, p.Source.DSN(), "--data", agentData)
 		command.Unprivileged = true
-		wantGiveUp(t, rig.Start(t, command), regexp.QuoteMeta(closed), "permission")
-		wantStopped(t, p, regexp.QuoteMeta(closed), "permission")
+		wantGiveUp(t, rig.Start(t, command), regexp.QuoteMeta(logs), "permission")
+		wantStopped(t, p, regexp.QuoteMeta(logs), "permission")
 
+		chmod(t, logs, 0o700)
 		p.Agent.Restart()
 		p.AwaitState(rig.Streaming)
 		p.Converge()
 		wantItemsAudited(t, p, "1")
 	})
+}
+
+func chmod(t *testing.T, path string, mode os.FileMode) {
+	t.Helper()
+	if err := os.Chmod(path, mode); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func TestBinlogSwitchedOff(t *testing.T) {

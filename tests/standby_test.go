@@ -37,10 +37,10 @@ func TestDriftStopsTheStandbyUntilItIsMended(t *testing.T) {
 	for _, c := range []struct {
 		name                       string
 		setup, drift, change, mend string
-		cause                      string
+		cause, restart             string
 	}{
-		{"missing row", add, remove, "UPDATE shop.items SET name = 'new' WHERE id = 1", add, "missing|1032"},
-		{"duplicate row", "DO 0", add, add, remove, "duplicate|1062"},
+		{"missing row", add, remove, "UPDATE shop.items SET name = 'new' WHERE id = 1", add, "missing|1032", "resume"},
+		{"duplicate row", "DO 0", add, add, remove, "duplicate|1062", "retry"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			eachShop(t, func(t *testing.T, p *rig.Pipeline) {
@@ -58,7 +58,7 @@ func TestDriftStopsTheStandbyUntilItIsMended(t *testing.T) {
 				p.AwaitAudited()
 				p.Mirror.Must("source", "resume", p.Name)
 
-				wantStopped(t, p, c.cause, regexp.QuoteMeta(culprit)+`\b`, "shop`?\\.`?items", "source resume")
+				wantStopped(t, p, c.cause, regexp.QuoteMeta(culprit)+`\b`, "shop`?\\.`?items", "source (resume|retry) "+p.Name)
 				if got := p.Standby.Value("SELECT COUNT(*) FROM shop.items WHERE id >= 3"); got != "0" {
 					t.Errorf("the standby has %s rows from the failed transaction or after it", got)
 				}
@@ -66,7 +66,7 @@ func TestDriftStopsTheStandbyUntilItIsMended(t *testing.T) {
 				p.AwaitAudited()
 
 				p.Standby.Exec(c.mend)
-				p.Mirror.Must("source", "resume", p.Name)
+				p.Mirror.Must("source", c.restart, p.Name)
 				p.Converge()
 				wantItems(t, p.Standby, "1", "2", "3", "4", "5")
 			})

@@ -86,6 +86,7 @@ func (p *Pipeline) AwaitState(state State) Status {
 }
 
 // AwaitAudited is Wait for the trail alone, for when the standby cannot follow.
+// The last thing in the log of the source must be a transaction.
 func (p *Pipeline) AwaitAudited() {
 	p.t.Helper()
 	end, err := ParsePosition(p.Source.Position())
