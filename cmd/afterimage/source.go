@@ -21,8 +21,9 @@ func newSourceCommand() *cobra.Command {
 			return client.Resume(ctx, args[0])
 		}, showState)
 	list := report("list", "List the sources", fetchStatus, showSources)
-	return group("source", "Register and control sources",
-		newSourceAdd(), list, newSourceSet(), pause, resume, newSourceRetry(), newSourceSkip(), newSourceRemove())
+	retry := newSourceDecision("retry", "Run again the transaction at which the standby has stopped, on the record")
+	skip := newSourceDecision("skip", "Leave out the transaction at which the standby has stopped, on the record")
+	return group("source", "Register and control sources", newSourceAdd(), list, newSourceSet(), pause, resume, retry, skip, newSourceRemove())
 }
 
 // settingsFlags defines the flags that add and set share, and returns those that were given.
@@ -63,33 +64,24 @@ func newSourceSet() *cobra.Command {
 	return command
 }
 
-func newSourceRetry() *cobra.Command {
-	return newDecision("retry", "Run again the transaction at which the standby has stopped, on the record", api.Decision{}, nil)
-}
-
-func newSourceSkip() *cobra.Command {
+// newSourceDecision makes retry, or skip. Only a skip asks first, but scripts may say --yes to both.
+func newSourceDecision(verb, short string) *cobra.Command {
+	decision := api.Decision{Skip: verb == "skip"}
 	var confirm confirmation
-	command := newDecision("skip", "Leave out the transaction at which the standby has stopped, on the record", api.Decision{Skip: true},
-		func(name string) error {
-			return confirm.ask(fmt.Sprintf("Skip a transaction of %s? Unless its standby has the effect already, it will differ from the source.", name))
-		})
-	confirm.addFlag(command)
-	return command
-}
-
-func newDecision(verb, short string, decision api.Decision, confirm func(name string) error) *cobra.Command {
 	command := report(verb+" NAME [POSITION]", short, func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
 		if len(args) > 1 {
 			decision.Position = args[1]
 		}
-		if confirm != nil {
-			if err := confirm(args[0]); err != nil {
+		if decision.Skip {
+			question := fmt.Sprintf("Skip a transaction of %s? Unless its standby has the effect already, it will differ from the source.", args[0])
+			if err := confirm.ask(question); err != nil {
 				return api.SourceStatus{}, err
 			}
 		}
 		return client.Decide(ctx, args[0], decision)
 	}, showState)
 	command.Flags().StringVar(&decision.Reason, "reason", "", "`text` to keep with the record")
+	confirm.addFlag(command)
 	return command
 }
 

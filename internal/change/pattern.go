@@ -30,3 +30,14 @@ func ParsePatterns(texts []string) ([]Pattern, error) {
 func (n TableName) MatchesAny(patterns []Pattern) bool {
 	return slices.ContainsFunc(patterns, func(p Pattern) bool { return p.whole.MatchString(n.String()) })
 }
+
+// Selection keeps the tables that match Include, or all if it is empty, less those that match Exclude.
+type Selection struct{ Include, Exclude []Pattern }
+
+// Keeps reports whether the table is selected.
+func (s Selection) Keeps(name TableName) bool {
+	return (len(s.Include) == 0 || name.MatchesAny(s.Include)) && !name.MatchesAny(s.Exclude)
+}
+
+// KeepsAll reports whether the selection has no patterns.
+func (s Selection) KeepsAll() bool { return len(s.Include)+len(s.Exclude) == 0 }
