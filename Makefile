@@ -1,6 +1,6 @@
 # Each target installs what it needs; see scripts/install.
 
-export CGO_ENABLED := 0
+export CGO_ENABLED ?= 0
 
 # As in: make test TESTFLAGS='-v -run Crash', or make bench BENCHFLAGS='-transactions 5000'
 TESTFLAGS ?=
@@ -18,7 +18,7 @@ build:
 demo: build
 	@scripts/install mariadb
 	@go build -o bin/demo ./tests/demo
-	@bin/demo -binary ./afterimage
+	@AFTERIMAGE_TEST_BINARY=./afterimage bin/demo
 
 # Unit and end-to-end tests, on MariaDB and MySQL 8.4 unless AFTERIMAGE_TEST_SERVERS says otherwise.
 # Go's test cache cannot see that the binary under test has changed, hence -count=1.
@@ -42,4 +42,4 @@ lint:
 bench: build
 	@scripts/install servers sysbench
 	@go build -o bin/bench ./tests/bench
-	@bin/bench -binary ./afterimage $(BENCHFLAGS)
+	@AFTERIMAGE_TEST_BINARY=./afterimage bin/bench $(BENCHFLAGS)
