@@ -7,6 +7,7 @@ package charset
 
 import (
 	"encoding/binary"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -20,6 +21,8 @@ type codec struct {
 	next func(raw []byte) (rune, int)
 	// ascii says that text made of bytes below 0x80 is ASCII.
 	ascii bool
+	// has reports whether a character can be written. It is nil if all can.
+	has func(rune) bool
 }
 
 // lookup returns the codec of a character set, or nil.
@@ -92,6 +95,21 @@ func Readable(charset string, raw []byte) string {
 		raw = raw[size:]
 	}
 	return string(text)
+}
+
+// Narrow puts a question mark, as the server does, for each character of the UTF-8 text
+// that the character set lacks. One that is unknown, or binary, lacks none.
+func Narrow(charset, text string) string {
+	c := lookup(charset)
+	if c == nil || c.has == nil || c.ascii && isASCII([]byte(text)) {
+		return text
+	}
+	return strings.Map(func(r rune) rune {
+		if c.has(r) {
+			return r
+		}
+		return '?'
+	}, text)
 }
 
 // Width returns the fewest and the most bytes that one character takes. Both are

@@ -1,6 +1,7 @@
 package charset
 
 import (
+	"slices"
 	"sync"
 	"unicode/utf8"
 
@@ -64,7 +65,7 @@ var legacyCodecs = func() map[string]func() *codec {
 		codecs[name] = sync.OnceValue(func() *codec {
 			t := set.nearestTable()
 			t.correct(name)
-			return &codec{next: t.next, ascii: t.keepsASCII()}
+			return &codec{next: t.next, ascii: t.keepsASCII(), has: t.has}
 		})
 	}
 	return codecs
@@ -128,6 +129,10 @@ func (s legacySet) nearestTable() table {
 		t[slot] = r
 	}
 	return t
+}
+
+func (t table) has(r rune) bool {
+	return !inBasicPlane(r) && len(t) == endSlots || slices.Contains(t, r)
 }
 
 func (t table) keepsASCII() bool {

@@ -8,15 +8,17 @@ import (
 
 var (
 	utf8mb4 = &codec{next: nextUTF8, ascii: true}
-	utf8mb3 = &codec{next: nextUTF8MB3, ascii: true}
+	utf8mb3 = &codec{next: nextUTF8MB3, ascii: true, has: inBasicPlane}
 
 	wideSets = map[string]*codec{
-		"ucs2":    {next: nextUCS2},
+		"ucs2":    {next: nextUCS2, has: inBasicPlane},
 		"utf16":   {next: func(raw []byte) (rune, int) { return nextUTF16(raw, binary.BigEndian) }},
 		"utf16le": {next: func(raw []byte) (rune, int) { return nextUTF16(raw, binary.LittleEndian) }},
 		"utf32":   {next: nextUTF32},
 	}
 )
+
+func inBasicPlane(r rune) bool { return r <= 0xFFFF }
 
 func nextUTF8(raw []byte) (rune, int) {
 	r, size := utf8.DecodeRune(raw)

@@ -41,6 +41,8 @@ func (s settlement) declared(spec columnSpec) (Column, error) {
 				return c, dependsOnCharset(c)
 			}
 			c.Labels[i] = readLabel(c.Charset, raw)
+		} else {
+			c.Labels[i] = charset.Narrow(c.Charset, c.Labels[i])
 		}
 		if c.Charset != "binary" {
 			c.Labels[i] = strings.TrimRight(c.Labels[i], " ")
@@ -91,7 +93,8 @@ func labelsSurvive(labels []string, from, to string) bool {
 	fromLeast, _ := charset.Width(from)
 	toLeast, _ := charset.Width(to)
 	wide := func(r rune) bool { return r >= utf8.RuneSelf }
-	return fromLeast <= 1 && toLeast <= 1 && !strings.ContainsFunc(strings.Join(labels, ""), wide)
+	all := strings.Join(labels, "")
+	return fromLeast <= 1 && toLeast <= 1 && !strings.ContainsFunc(all, wide) && charset.Narrow(to, all) == all
 }
 
 // fitText chooses the TEXT type for a number of characters that is known within bounds.
