@@ -18,6 +18,10 @@ func (t *transaction) takeQuery(e binlog.Event) error {
 	if err != nil {
 		return t.unknown(change.TableName{}, err.Error())
 	}
+	return t.emitQuery(q)
+}
+
+func (t *transaction) emitQuery(q binlog.Query) error {
 	variables := t.variables
 	t.variables = nil
 	record := t.common
@@ -38,8 +42,13 @@ func (t *transaction) takeQuery(e binlog.Event) error {
 		return nil
 	}
 	text, dialect := q.Readable()
-	summary := sqltext.Summarize(text, dialect, strings.ToValidUTF8(q.Database, "\uFFFD"))
+	summary := t.withStoredNames(sqltext.Summarize(text, dialect, strings.ToValidUTF8(q.Database, "\uFFFD")))
 	record.SQL, record.Note = sqltext.Mask(text, dialect), t.noteOn(&q, record.Op)
+	// Mask alone cannot see that "user" is the server's own table under USE mysql.
+	onCredentials := slices.ContainsFunc(summary.Tables, sqltext.HoldsCredentials)
+	if onCredentials && (record.Op == change.Statement || summary.Selects) {
+		record.SQL = sqltext.MaskLiterals(record.SQL, dialect)
+	}
 	if record.Op != change.Account {
 		record.Database, record.Tables = summary.Database, summary.Tables
 	}
@@ -47,13 +56,26 @@ func (t *transaction) takeQuery(e binlog.Event) error {
 		record.Database, record.Table = record.Tables[0].Database, record.Tables[0].Table
 	}
 	if record.Op == change.Statement || summary.Selects {
-		secret := record.SQL != text || slices.ContainsFunc(summary.Tables, sqltext.HoldsCredentials)
+		secret := record.SQL != text || onCredentials
 		record.Context = append(sessionContext(&q), variableFields(variables, secret)...)
 	}
 	if record.Op == change.Statement && q.Session.Options&binlog.OptionNoForeignKeyChecks == 0 {
 		record.Cascades = t.cascades(statementEffects(summary, text)...)
 	}
 	return t.emit(record)
+}
+
+// withStoredNames spells names as row events do, and not as they were typed.
+func (t *transaction) withStoredNames(summary sqltext.Summary) sqltext.Summary {
+	summary.Database = t.dictionary.Stored(change.TableName{Database: summary.Database}).Database
+	typed, seen := summary.Tables, map[change.TableName]bool{}
+	summary.Tables = nil
+	for _, name := range typed {
+		if name = t.dictionary.Stored(name); !seen[name] {
+			summary.Tables, seen[name] = append(summary.Tables, name), true
+		}
+	}
+	return summary
 }
 
 func (t *transaction) noteOn(q *binlog.Query, op change.Op) string {

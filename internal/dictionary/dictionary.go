@@ -108,6 +108,13 @@ func (d *Dictionary) Describe(name change.TableName, at binlog.Position) Descrip
 	return description
 }
 
+// Stored returns a name as the server stores it, which lower_case_table_names decides.
+func (d *Dictionary) Stored(name change.TableName) change.TableName {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.history.catalog.fold.table(name)
+}
+
 // Children returns the foreign keys that refer to a table, ordered by the table that has them.
 func (d *Dictionary) Children(parent change.TableName, at binlog.Position) []Child {
 	d.mu.RLock()
