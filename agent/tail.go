@@ -109,7 +109,8 @@ func (t *tailer) wait(ctx context.Context) (checkIndex bool, err error) {
 			return false, nil
 		}
 		t.delay = quickPoll
-	case <-t.watcher.Errors: // Events were lost, so look at everything.
+	case err := <-t.watcher.Errors:
+		t.Log.Debug("file events were lost, so everything is looked at", "cause", err)
 	case <-t.wake:
 	case <-t.poll.C:
 		t.delay = min(2*t.delay, slowPoll)

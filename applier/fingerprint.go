@@ -24,6 +24,8 @@ type fingerprint struct {
 // A restart of the standby can change the counter, with no DDL.
 var autoIncrement = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
 
+var unusualCharacter = regexp.MustCompile(`\W`)
+
 func fingerprinted(d *sqltext.Summary) bool {
 	return d != nil && d.Class == sqltext.Definition && len(d.Tables) > 0 && d.Object != "TRIGGER"
 }
@@ -53,7 +55,7 @@ func (s *session) fingerprint(ctx context.Context, d *sqltext.Summary) (fingerpr
 				return fingerprint{}, err
 			}
 			fmt.Fprintln(hash, ids)
-			identifies = identifies && len(ids) > 0
+			identifies = identifies && len(ids) > 0 && strings.Contains(shown[0][1], "\n) ENGINE=InnoDB")
 		}
 	}
 	return fingerprint{Hash: hex.EncodeToString(hash.Sum(nil)), Identifies: identifies}, nil
@@ -66,24 +68,10 @@ func (s *session) innoDBIDs(ctx context.Context, table change.TableName) ([][]st
 	if !s.conn.Dialect.MariaDB && s.conn.Dialect.Version >= 80000 {
 		catalog = "innodb_tables"
 	}
-	// InnoDB spells a name as its file is spelled, except that MySQL 8 shows it decoded.
-	inFile := func(name string) string {
-		return fmt.Sprintf("CAST(CONVERT(%s USING filename) AS BINARY)", dbconn.Literal(name))
-	}
-	names := []string{
-		fmt.Sprintf("CONCAT(%s, '/', %s)", inFile(table.Database), inFile(table.Table)),
-		fmt.Sprintf("CAST(%s AS BINARY)", dbconn.Literal(table.Database+"/"+table.Table)),
-		fmt.Sprintf("CAST(%s AS BINARY)", dbconn.Literal(strings.ToLower(table.Database+"/"+table.Table))),
-	}
-	var firstErr error
-	for _, name := range names {
-		ids, err := s.conn.Rows(ctx, fmt.Sprintf("SELECT name, table_id FROM information_schema.%s "+
-			"WHERE CAST(SUBSTRING_INDEX(name, '#', 1) AS BINARY) = %s ORDER BY table_id", catalog, name))
-		if len(ids) > 0 || dbconn.Transient(err) {
-			return ids, err
-		} else if firstErr == nil {
-			firstErr = err
-		}
-	}
-	return nil, firstErr
+	// InnoDB spells every other character of a name as @ and a code. To match a few
+	// more tables does no harm, as only the statement in question can have changed any.
+	spell := func(name string) string { return unusualCharacter.ReplaceAllString(name, "@%") }
+	pattern := strings.ToLower(spell(table.Database) + "/" + spell(table.Table))
+	return s.conn.Rows(ctx, fmt.Sprintf("SELECT name, table_id FROM information_schema.%s "+
+		"WHERE LOWER(SUBSTRING_INDEX(name, '#', 1)) LIKE '%s' ORDER BY table_id", catalog, pattern))
 }

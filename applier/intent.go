@@ -83,6 +83,8 @@ func (l *lone) judge(ctx context.Context, before, now fingerprint) (progress, er
 				"compare %s with the source's", listTables(l.tables))}
 		}
 	}
+	// Ids follow data that moves between tables. They say nothing of columns that trade names.
+	wouldShow := before.Identifies && now.Identifies && d != nil && (d.Verb == "RENAME" || len(d.Tables) > 1)
 	switch {
 	case d == nil:
 		return fresh, nil
@@ -92,7 +94,7 @@ func (l *lone) judge(ctx context.Context, before, now fingerprint) (progress, er
 		return definitionDone, nil
 	case changed:
 		return allDone, nil
-	case d.Permutes && !(before.Identifies && now.Identifies && (d.Verb == "RENAME" || len(d.Tables) > 1)):
+	case d.Permutes && !wouldShow:
 		return fresh, &doubtError{fmt.Sprintf("it swaps things that look alike, so running it twice would swap them back; "+
 			"check whether it has taken effect on %s", listTables(d.Tables))}
 	}

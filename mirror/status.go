@@ -34,7 +34,7 @@ func (s *source) status() api.SourceStatus {
 	defer release()
 	link, applied, audited := s.link.state.Get(), s.applied.Get(), s.recorded.Get().Audited
 	status.State, status.Error = s.state()
-	status.Archived, status.Audited = describe(s.progress().Committed), describe(audited)
+	status.Archived, status.Audited = describe(s.progress().Committed), s.describeReach(audited)
 	lag := s.ageAfter(audited)
 	if link.visit != nil {
 		status.Agent = link.visit.conn.Peer()
@@ -42,7 +42,7 @@ func (s *source) status() api.SourceStatus {
 		lag = max(lag, time.Since(link.left))
 	}
 	if status.Standby != "" {
-		status.Applied, status.StandbyReadOnly = describe(applied.Applied), applied.Connected && applied.Writable == ""
+		status.Applied, status.StandbyReadOnly = s.describeReach(applied.Applied), applied.Connected && applied.Writable == ""
 		lag = max(lag, s.ageAfter(applied.Applied))
 		if applied.Writable != "" {
 			status.Warnings = append(status.Warnings, applied.Writable)
@@ -104,6 +104,14 @@ func (s *source) ageAfter(at binlog.Position) time.Duration {
 		return 0 // The consumer meets the same error, and reports it.
 	}
 	return max(time.Since(next[0].Time), 0)
+}
+
+// describeReach counts a consumer that has the last transaction as having what follows it too, such as a rotation.
+func (s *source) describeReach(at binlog.Position) string {
+	if progress := s.progress(); !at.IsZero() && !at.Before(progress.Last) && at.Before(progress.Committed) {
+		at = progress.Committed
+	}
+	return describe(at)
 }
 
 func describe(at binlog.Position) string {

@@ -92,8 +92,8 @@ func (s *session) exactText(ctx context.Context, from, column, dataType string) 
 	case "tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "year", "date", "time", "datetime", "timestamp":
 		return "CAST(" + column + " AS CHAR)", nil
 	case "float", "double":
-		// Arithmetic prints all the digits of a double, and ATAN2 sees the sign of a zero.
-		return fmt.Sprintf("CONCAT(%[1]s * 1e0, IF(%[1]s = 0 AND ATAN2(%[1]s, -1) < 0, ' negative', ''))", column), nil
+		// MySQL 8 cuts a double's text to 22 characters, so add what the text lacks. ATAN2 sees the sign of a zero.
+		return fmt.Sprintf("CONCAT(%[1]s * 1e0, ' ', %[1]s - CONCAT(%[1]s * 1e0), IF(%[1]s = 0 AND ATAN2(%[1]s, -1) < 0, ' negative', ''))", column), nil
 	case "enum", "set":
 		// The number tells the invalid value from a member whose label is empty.
 		return fmt.Sprintf("CONCAT(CAST(%[1]s AS UNSIGNED), ':', HEX(CONCAT(%[1]s)))", column), nil
