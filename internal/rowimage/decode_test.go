@@ -52,6 +52,7 @@ var oneColumn = []struct {
 	{"SET by number", "fe", "f802", "0101", nil, "257"},
 	{"ENUM past its labels", "fe", "f701", "03", defined("enum", -1, -1, "", "a", "b"), "!column c: the table's definition is out of date"},
 	{"SET past its labels", "fe", "f801", "05", defined("set", -1, -1, "", "a", "b"), "!out of date"},
+	{"SET with 5.7's stray top bit", "fe", "f808", "0100000000000080", defined("set", -1, -1, "", strings.Split(strings.Repeat("a", 33), "")...), "a"},
 	{"unknown character set, UTF-8", "0f", "0900", "02d0b6", defined("varchar", 3, -1, ""), "ж"},
 	{"unknown character set, control byte", "0f", "0900", "024100", nil, "0x4100"},
 	{"VARCHAR that became TEXT", "fc", "03", "01000041", defined("varchar", 70000, -1, "latin1"), "A"},

@@ -77,6 +77,10 @@ func (c *column) appendSet(dst []byte, members uint64) ([]byte, error) {
 	if c.labels == nil {
 		return strconv.AppendUint(dst, members, 10), nil
 	}
+	if len(c.labels) < 64 {
+		// MySQL 5.7 sets the top bit when it is given two invalid members, and SELECT passes over it.
+		members &^= 1 << 63
+	}
 	if last := bits.Len64(members); last > len(c.labels) {
 		return dst, fmt.Errorf("%w: member %d of a SET of %d", ErrStaleDefinition, last, len(c.labels))
 	}
