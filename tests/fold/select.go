@@ -95,7 +95,7 @@ func (c column) expression() string {
 	}
 	// The server makes a question mark of what it cannot convert, where the trail has hex.
 	text := "CONVERT(" + name + " USING utf8mb4)"
-	return fmt.Sprintf("IF(LOCATE('3F', HEX(%[1]s)) AND HEX(CONVERT(%[1]s USING %[2]s)) <> HEX(CONCAT(%[3]s)), CONVERT(%[4]s USING utf8mb4), %[1]s)",
+	return fmt.Sprintf("IF(LOCATE('?', CAST(%[1]s AS BINARY)) AND HEX(CONVERT(%[1]s USING %[2]s)) <> HEX(CONCAT(%[3]s)), CONVERT(%[4]s USING utf8mb4), %[1]s)",
 		text, c.charset, name, hex)
 }
 
