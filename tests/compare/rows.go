@@ -68,7 +68,11 @@ func (s *session) readTable(ctx context.Context, from string, types map[string]s
 			return table{}, err
 		}
 		// IS NULL would also be true of a zero date in a NOT NULL column.
-		selected = append(selected, fmt.Sprintf("IF(%s <=> NULL, 'null', %s)", quote(column), expression))
+		isNull := quote(column) + " <=> NULL"
+		if types[column] == "vector" { // MySQL cannot compare one.
+			isNull = quote(column) + " IS NULL"
+		}
+		selected = append(selected, fmt.Sprintf("IF(%s, 'null', %s)", isNull, expression))
 	}
 	return t, s.each(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+from, func(_, values []string) error {
 		var row strings.Builder
