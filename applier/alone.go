@@ -92,7 +92,7 @@ func (l *lone) run(ctx context.Context) error {
 }
 
 func (l *lone) statement(ctx context.Context, q *binlog.Query) error {
-	summary := q.Summary()
+	summary := l.summarize(q)
 	if run, err := l.checkTemporaries(q, summary); err != nil || !run {
 		l.variables = nil
 		return err
@@ -111,6 +111,7 @@ func (l *lone) statement(ctx context.Context, q *binlog.Query) error {
 	}
 	l.changed = true
 	l.temporary = followTemporaries(l.temporary, q.ThreadID, summary)
+	l.live = l.temporary
 	if summary.OpensTransaction {
 		l.context.keepForRows() // Until COMMIT, MySQL refuses even SET.
 	} else if lasting && l.txn.Ending != binlog.Standalone {

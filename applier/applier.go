@@ -35,6 +35,11 @@ type Config struct {
 	Source, SourceID string
 	Archive          *archive.Archive
 	Queue            *queue.Queue
+	Mode             Mode
+	// Delay is how long after its commit a transaction may be applied.
+	Delay time.Duration
+	// Include and Exclude are patterns of the tables that the standby keeps.
+	Include, Exclude []string
 	// Paused holds the applier between transactions, with its connection open.
 	Paused *watch.Value[bool]
 	Status *watch.Value[Status]
@@ -53,6 +58,10 @@ type Status struct {
 	Problem string
 	// Writable says why the standby could not be made read-only.
 	Writable string
+	// Mode is the one in use. It is Automatic until the standby has been reached.
+	Mode Mode
+	// HeldUntil is when the delay lets the next transaction through, or zero if none waits for that.
+	HeldUntil time.Time
 }
 
 // Run applies transactions until ctx ends, and waits out a standby that is down.
@@ -62,9 +71,9 @@ func Run(ctx context.Context, config Config) error {
 	defer abandon()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })()
 
-	delay := retry.NewDelay()
+	delay, arrived := retry.NewDelay(), new(arrivals)
 	for {
-		s, err := openSession(ctx, config)
+		s, err := openSession(ctx, config, arrived)
 		if err == nil {
 			delay.Reset()
 			config.Log.Info("applying to the standby", "standby", config.Standby, "from", s.checkpoint.position)
@@ -103,6 +112,9 @@ func (s *session) follow(stop, work context.Context) error {
 			} else if applied {
 				continue
 			}
+		}
+		if !s.Status.Get().HeldUntil.IsZero() {
+			queued = nil // What arrives now waits behind the transaction that is held.
 		}
 		select {
 		case <-stop.Done():

@@ -3,6 +3,7 @@ package applier
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
@@ -23,8 +24,11 @@ func (s *session) applyNext(ctx context.Context) (bool, error) {
 		limit = 1
 	}
 	waiting, err := s.Queue.Transactions(s.checkpoint.position, limit)
-	if err != nil || len(waiting) == 0 {
+	if err != nil {
 		return false, err
+	}
+	if waiting = s.due(waiting); len(waiting) == 0 {
+		return false, nil
 	}
 	first := waiting[0]
 	if s.decisionOn(first).skips() {
@@ -38,17 +42,34 @@ func (s *session) applyNext(ctx context.Context) (bool, error) {
 	if err != nil {
 		return true, s.explain(first, err)
 	}
+	if err := s.readyForRows(ctx, waiting[:max(len(batch), 1)]); err != nil {
+		return true, s.explain(first, err)
+	}
+	s.rows.pinpoint(careful || len(batch) == 0)
 	if len(batch) == 0 {
-		s.rows.byTable = true
 		return true, s.explain(first, s.applyAlone(ctx, first))
 	}
-	s.rows.byTable = careful
 	err = s.applyBatch(ctx, batch)
 	if err == nil || careful || dbconn.Transient(err) || errors.Is(err, errFenced) {
 		return true, s.explain(first, err)
 	}
+	s.Log.Info("a batch failed, so its transactions are applied one by one", "from", first.Begin, "code", dbconn.Code(err))
 	s.carefulUntil = batch[len(batch)-1].End()
 	return true, s.rollBack(ctx)
+}
+
+// readyForRows does what cannot be done inside the transaction that is about to begin.
+func (s *session) readyForRows(ctx context.Context, next []binlog.Transaction) error {
+	holds := func(content binlog.Content) bool {
+		return slices.ContainsFunc(next, func(txn binlog.Transaction) bool { return txn.Holds.Any(content) })
+	}
+	if !holds(binlog.HoldsRows | binlog.HoldsStatements) {
+		return nil
+	}
+	if err := s.checkCascades(ctx); err != nil || !holds(binlog.HoldsRows) {
+		return err
+	}
+	return s.guardTriggers(ctx)
 }
 
 // batchOf returns as many of the waiting transactions as may share one on the standby.

@@ -40,6 +40,8 @@ type checkpoint struct {
 type pending struct {
 	Intent    *intent     `json:"intent,omitempty"`
 	Temporary []temporary `json:"temporary,omitempty"`
+	// Triggers are being dropped and created again.
+	Triggers []trigger `json:"triggers,omitempty"`
 }
 
 // readCheckpoint refuses a standby that belongs to another source.

@@ -32,17 +32,18 @@ type sessionContext struct {
 	database string
 	// readyForRows says that nothing has been set since forRows.
 	readyForRows bool
+	// refused are the variables that the account may not set. They are left as they are.
+	refused map[string]bool
+	// given is a setting that holds already, and that the account may not change.
+	given setting
 }
 
 // prepare turns off the standby's own defaults that would alter or refuse what the source did.
 func (c *sessionContext) prepare(ctx context.Context) error {
 	settings := "sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615, " +
 		"wait_timeout = 31536, completion_type = 'NO_CHAIN'"
-	switch dialect := c.conn.Dialect; {
-	case dialect.MariaDB:
+	if c.conn.Dialect.MariaDB {
 		settings += ", max_statement_time = 0, system_versioning_alter_history = KEEP"
-	case dialect.Version >= 80030:
-		settings += ", sql_generate_invisible_primary_key = OFF"
 	}
 	return c.conn.Exec(ctx, "SET "+settings)
 }
@@ -50,6 +51,9 @@ func (c *sessionContext) prepare(ctx context.Context) error {
 // set assigns the settings that differ, and every one of always.
 func (c *sessionContext) set(ctx context.Context, settings []setting, always ...setting) error {
 	for _, s := range settings {
+		if c.refused[s.name] || s == c.given {
+			continue
+		}
 		if i := slices.IndexFunc(c.current, func(old setting) bool { return old.name == s.name }); i < 0 {
 			c.current, always = append(c.current, s), append(always, s)
 		} else if c.current[i] != s {
@@ -61,11 +65,16 @@ func (c *sessionContext) set(ctx context.Context, settings []setting, always ...
 	}
 	assignments := make([]string, len(always))
 	for i, s := range always {
-		assignments[i] = "@@session." + s.name + " = " + s.value
+		if assignments[i] = s.name + " = " + s.value; s.name[0] != '@' {
+			assignments[i] = "@@session." + assignments[i]
+		}
 	}
 	err := c.conn.Exec(ctx, "SET "+strings.Join(assignments, ", "))
 	if c.readyForRows = false; err != nil {
 		c.current = nil
+	}
+	if dbconn.Denied(err) {
+		return fmt.Errorf("the standby's account may not SET %s: %w", strings.ReplaceAll(strings.Join(assignments, ", "), "@@session.", ""), err)
 	}
 	return err
 }
@@ -92,6 +101,10 @@ func (c *sessionContext) keepForRows() { c.current, c.readyForRows = nil, true }
 // forStatement enters q's database and settings. The seeds come last, as they
 // hold for the next statement only.
 func (c *sessionContext) forStatement(ctx context.Context, q *binlog.Query, seeds []setting) error {
+	q, err := translated(q, c.conn.Dialect)
+	if err != nil {
+		return err
+	}
 	if err := c.use(ctx, q.Database); err != nil {
 		return err
 	}
@@ -143,7 +156,8 @@ func loggedSettings(q *binlog.Query, standby sqltext.Dialect) []setting {
 	settings := []setting{
 		{"timestamp", fmt.Sprintf("%d.%06d", logged.Seconds, logged.Microseconds)},
 		// Temporary tables are kept apart by this id, so one connection can serve them all.
-		number("pseudo_thread_id", q.ThreadID),
+		number(threadVariable, q.ThreadID),
+		{rowsVariable, "NULL"}, // What a statement's triggers did is not in the log.
 		number("auto_increment_increment", logged.AutoIncrementIncrement),
 		number("auto_increment_offset", logged.AutoIncrementOffset),
 		number("lc_time_names", logged.Locale),

@@ -8,6 +8,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/rowsql"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
@@ -32,12 +33,12 @@ func (e *rowsError) Unwrap() error { return e.cause }
 
 func (e *rowsError) Error() string {
 	const errUnexplained, errConversion = 1105, 1677
-	switch dbconn.Code(e.cause) {
-	case dbconn.ErrMissingRow:
+	switch code := dbconn.Code(e.cause); {
+	case code == dbconn.ErrMissingRow, errors.Is(e.cause, rowsql.ErrMissingRow):
 		return fmt.Sprintf("a row that it changes is missing from %s on the standby (%v)", e.table, e.cause)
-	case dbconn.ErrDuplicateRow:
+	case code == dbconn.ErrDuplicateRow:
 		return fmt.Sprintf("a row that it adds is a duplicate of one in %s on the standby (%v)", e.table, e.cause)
-	case errUnexplained, errConversion:
+	case code == errUnexplained, code == errConversion, errors.Is(e.cause, rowsql.ErrOtherColumns):
 		return fmt.Sprintf("its rows do not fit %s, whose columns on the standby may differ from the source's (%v)", e.table, e.cause)
 	}
 	return fmt.Sprintf("table %s: %v", e.table, e.cause)
@@ -86,8 +87,8 @@ func (s *session) explain(txn binlog.Transaction, err error) error {
 		cause = "an earlier attempt was interrupted, and " + cause
 		remedy = fmt.Sprintf("If the standby has all of it, run `afterimage source skip %s`; if it has none, "+
 			"`afterimage source retry %[1]s`", s.Source)
-	} else if errors.Is(err, errOtherFlavor) {
-		remedy = fmt.Sprintf("Name a standby of the source's kind with `afterimage source set %s --standby DSN`", s.Source)
+	} else if errors.Is(err, errOtherFlavor) || errors.Is(err, errReplayRefused) {
+		remedy = fmt.Sprintf("Have rows applied as SQL, with `afterimage source set %s --apply sql`", s.Source)
 	}
 	return &StopError{Transaction: txn.Begin, message: fmt.Sprintf("the standby stopped before the transaction at %s: %s. %s", txn.Begin, strings.TrimSuffix(cause, "."), remedy)}
 }

@@ -16,6 +16,8 @@ type intent struct {
 	Before fingerprint `json:"before"`
 	// Decision is the number of the operator's last decision then. Only a later one lifts a doubt.
 	Decision int `json:"decision,omitempty"`
+	// AsSQL says that a CREATE .. SELECT commits its table before its rows, on MySQL too.
+	AsSQL bool `json:"as_sql,omitempty"`
 }
 
 // progress is what is known of an earlier attempt at a transaction.
@@ -61,14 +63,14 @@ func (l *lone) declareIntent(ctx context.Context) error {
 		}
 		l.resumed = fresh // The operator has checked, and said to run it again.
 	}
-	return l.mark(ctx, l.checkpoint.position, pending{Intent: &intent{Before: now, Decision: latest}, Temporary: l.checkpoint.Temporary})
+	return l.mark(ctx, l.checkpoint.position, pending{Intent: &intent{Before: now, Decision: latest, AsSQL: l.mode == SQL}, Temporary: l.checkpoint.Temporary})
 }
 
 // judge finds out how far an interrupted attempt came.
 func (l *lone) judge(ctx context.Context, before, now fingerprint) (progress, error) {
 	d, hasData := l.definition, l.txn.Holds.Any(binlog.HoldsRows|binlog.HoldsStatements)
 	changed := now.Hash != before.Hash
-	if d != nil && d.OpensTransaction && changed {
+	if d != nil && l.opensTransaction && !l.checkpoint.Intent.AsSQL && changed {
 		return allDone, nil
 	}
 	if hasData && (d == nil || changed) {

@@ -10,15 +10,6 @@ import (
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
-// announceFormat tells the standby how to read txn's events. No transaction may be open.
-func (s *session) announceFormat(ctx context.Context, txn binlog.Transaction) error {
-	format, err := s.reader.Format(txn.Changes())
-	if err != nil {
-		return err
-	}
-	return s.rows.announce(ctx, format)
-}
-
 // play sends a transaction's changes to the standby, and leaves beginning and
 // ending to its caller. The last rows may still await a flush.
 func (s *session) play(ctx context.Context, txn binlog.Transaction, run func(context.Context, *binlog.Query) error) error {
@@ -27,14 +18,16 @@ func (s *session) play(ctx context.Context, txn binlog.Transaction, run func(con
 		case e.Type == binlog.TableMapEvent:
 			return s.rows.addMap(e)
 		case e.Type.IsRows():
-			if err := s.context.forRows(ctx); err != nil {
-				return err
-			}
 			return s.rows.addRows(ctx, e)
 		case e.Type == binlog.QueryEvent, e.Type == binlog.ExecuteLoadEvent:
 			q, err := e.Query()
-			if err != nil || !changesStandby(&q) {
-				s.variables = nil
+			if err != nil {
+				return err
+			}
+			if runs, err := s.selection.runs(&q); err != nil || !runs {
+				if s.variables = nil; q.Load != nil {
+					s.dropLoad(q.Load.FileID)
+				}
 				return err
 			}
 			if err := s.rows.flush(ctx); err != nil {
@@ -69,6 +62,8 @@ type content struct {
 	// definition is its DDL or account statement. A group has at most one, apart
 	// from those on temporary tables.
 	definition *sqltext.Summary
+	// opensTransaction says that the source logged it as CREATE TABLE .. START TRANSACTION.
+	opensTransaction bool
 	// tables are those that its rows and data statements name.
 	tables []change.TableName
 }
@@ -92,17 +87,22 @@ func (s *session) examine(txn binlog.Transaction) (content, error) {
 		switch {
 		case e.Type == binlog.TableMapEvent:
 			m, err := e.TableMap()
-			name(m.Name())
+			if s.selection.keeps(m.Name()) {
+				name(m.Name())
+			}
 			return err
 		case e.Type == binlog.QueryEvent, e.Type == binlog.ExecuteLoadEvent:
 			q, err := e.Query()
-			if err != nil || !changesStandby(&q) {
+			if err != nil {
 				return err
 			}
-			if summary := q.Summary(); summary.Class == sqltext.Data {
+			if runs, err := s.selection.runs(&q); err != nil || !runs {
+				return err
+			}
+			if summary := s.summarize(&q); summary.Class == sqltext.Data {
 				name(summary.Tables...)
 			} else if s.definesLastingObject(&q, summary) {
-				c.definition = &summary
+				c.definition, c.opensTransaction = &summary, q.Summary().OpensTransaction
 			}
 		case e.Unknown():
 			return fmt.Errorf("it cannot be applied: %s", e.Complaint())
@@ -110,6 +110,13 @@ func (s *session) examine(txn binlog.Transaction) (content, error) {
 		return nil
 	})
 	return c, err
+}
+
+// summarize describes a statement as the standby will run it.
+func (s *session) summarize(q *binlog.Query) sqltext.Summary {
+	summary := q.Summary()
+	summary.OpensTransaction = summary.OpensTransaction && s.mode == Replay
+	return summary
 }
 
 func (s *session) definesLastingObject(q *binlog.Query, summary sqltext.Summary) bool {

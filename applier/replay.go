@@ -23,7 +23,9 @@ const (
 // standby opens and locks each table once: all table maps first, then the rows in
 // source order, with only the last marked as the end.
 type replay struct {
-	conn *dbconn.Conn
+	conn    *dbconn.Conn
+	context *sessionContext
+	keeps   func(change.TableName) bool
 	// capacity is the most bytes of events that fit in the standby's largest packet.
 	capacity int
 	// byTable gives each table a statement of its own, so that an error can name it.
@@ -48,6 +50,7 @@ type replay struct {
 
 type mappedTable struct {
 	name  change.TableName
+	kept  bool
 	id    uint64
 	event []byte
 	// statement is the last one that this map was put in.
@@ -59,10 +62,17 @@ type sourceMap struct {
 	table *mappedTable
 }
 
-func newReplay(conn *dbconn.Conn, maxPacket int) *replay {
+func newReplay(c *sessionContext, maxPacket int, keeps func(change.TableName) bool) *replay {
 	const overhead = 64
-	return &replay{conn: conn, capacity: (maxPacket - overhead) / 4 * 3, byDefinition: map[string]*mappedTable{}, statement: 1}
+	return &replay{
+		conn: c.conn, context: c, keeps: keeps,
+		capacity: (maxPacket - overhead) / 4 * 3, byDefinition: map[string]*mappedTable{}, statement: 1,
+	}
 }
+
+func (r *replay) pinpoint(on bool) { r.byTable = on }
+
+func (r *replay) forgetDefinitions() {}
 
 // announce sends the format description, if it differs from the last.
 func (r *replay) announce(ctx context.Context, format *binlog.Format) error {
@@ -73,7 +83,9 @@ func (r *replay) announce(ctx context.Context, format *binlog.Format) error {
 		return errOtherFlavor
 	}
 	if description := format.ForReplay(); !bytes.Equal(description, r.announced) {
-		if err := r.send(ctx, description); err != nil {
+		if err := r.send(ctx, description); dbconn.Denied(err) {
+			return fmt.Errorf("%w (%w)", errReplayRefused, err)
+		} else if err != nil {
 			return err
 		}
 		// Under gtid_mode=ON, a format description leaves gtid_next undefined.
@@ -96,7 +108,7 @@ func (r *replay) addMap(e binlog.Event) error {
 	table := r.byDefinition[string(m.Definition)]
 	if table == nil {
 		r.lastID = r.lastID%(1<<31) + 1
-		table = &mappedTable{name: m.Name(), id: r.lastID, event: e.AppendRenumbered(nil, r.lastID)}
+		table = &mappedTable{name: m.Name(), kept: r.keeps(m.Name()), id: r.lastID, event: e.AppendRenumbered(nil, r.lastID)}
 		r.byDefinition[string(m.Definition)] = table
 	}
 	r.inForce = append(r.inForce, sourceMap{id: m.ID, table: table})
@@ -117,7 +129,7 @@ func (r *replay) addRows(ctx context.Context, e binlog.Event) error {
 	switch {
 	case table == nil && !rows.IsPlaceholder():
 		return fmt.Errorf("the row event at offset %d has no table map", e.Offset)
-	case table != nil && table.name.Database != change.OwnDatabase:
+	case table != nil && table.kept:
 		err = r.append(ctx, e, table, rows.Flags&^binlog.StatementEnd)
 	}
 	if rows.Flags&binlog.StatementEnd != 0 {
@@ -127,6 +139,9 @@ func (r *replay) addRows(ctx context.Context, e binlog.Event) error {
 }
 
 func (r *replay) append(ctx context.Context, e binlog.Event, table *mappedTable, flags uint16) error {
+	if err := r.context.forRows(ctx); err != nil {
+		return err
+	}
 	size := binlog.HeaderSize + len(e.Body)
 	for _, m := range r.inForce {
 		size += len(m.table.event)
@@ -144,7 +159,7 @@ func (r *replay) append(ctx context.Context, e binlog.Event, table *mappedTable,
 	}
 	// Maps without rows go along too: they open the tables that a cascade reaches.
 	for _, m := range r.inForce {
-		if m.table.statement != r.statement && m.table.name.Database != change.OwnDatabase {
+		if m.table.statement != r.statement && m.table.kept {
 			m.table.statement, r.maps = r.statement, append(r.maps, m.table.event...)
 		}
 	}

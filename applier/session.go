@@ -20,16 +20,24 @@ var errUnreachable = errors.New("cannot connect")
 // session is one connection to the standby, and all that lasts as long as it does.
 type session struct {
 	Config
-	conn    *dbconn.Conn
-	reader  *queue.Reader
-	account sqltext.AccountName
+	conn      *dbconn.Conn
+	reader    *queue.Reader
+	account   sqltext.AccountName
+	maxPacket int
+	selection selection
+	arrivals  *arrivals
 
 	checkpoint checkpoint
 	context    sessionContext
-	rows       *replay
+	mode       Mode // never Automatic
+	rows       rowWriter
 	variables  []binlog.Variable // logged for the next statement
 	loads      map[uint32]*loadFile
 	engines    engines
+	// live is the temporary tables as they are now, even in the middle of a transaction.
+	live []temporary
+	// These two are cleared by DDL that may undo them.
+	triggersGuarded, cascadesChecked bool
 
 	// carefulUntil ends a batch that failed. Up to there, transactions are applied
 	// one by one and table by table, to find the one at fault.
@@ -38,13 +46,17 @@ type session struct {
 	gaveUpReadOnly bool
 }
 
-func openSession(ctx context.Context, config Config) (*session, error) {
+func openSession(ctx context.Context, config Config, arrived *arrivals) (*session, error) {
+	selected, err := newSelection(config.Include, config.Exclude)
+	if err != nil {
+		return nil, err
+	}
 	conn, err := config.Standby.Connect(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	s := &session{Config: config, conn: conn, reader: config.Queue.NewReader(), loads: map[uint32]*loadFile{}}
-	s.context.conn = conn
+	s.context.conn, s.selection, s.arrivals = conn, selected, arrived
 	if err := s.prepare(ctx); err != nil {
 		s.close()
 		if dbconn.Denied(err) || dbconn.Code(err) == dbconn.ErrReadOnly {
@@ -66,14 +78,15 @@ func (s *session) prepare(ctx context.Context) error {
 			"afterimage source set %s --standby DSN", s.Standby, s.Source)
 	}
 	var account string
-	var maxPacket int
-	if err := s.conn.Scan(ctx, "SELECT CURRENT_USER(), @@max_allowed_packet", &account, &maxPacket); err != nil {
+	if err := s.conn.Scan(ctx, "SELECT CURRENT_USER(), @@max_allowed_packet", &account, &s.maxPacket); err != nil {
 		return err
 	}
 	at := strings.LastIndexByte(account, '@')
 	s.account = sqltext.AccountName{User: account[:max(at, 0)], Host: account[at+1:]}
-	s.rows = newReplay(s.conn, maxPacket)
-	for _, step := range []func(context.Context) error{s.context.prepare, s.lock, s.attach, s.keepReadOnly} {
+	for _, step := range []func(context.Context) error{
+		s.context.prepare, s.context.keepKeysAsLogged, s.context.findRefused,
+		s.lock, s.attach, s.replaceTriggers, s.chooseMode, s.keepReadOnly,
+	} {
 		if err := step(ctx); err != nil {
 			return err
 		}

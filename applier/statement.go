@@ -30,7 +30,7 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 		return fmt.Errorf("it was interrupted on the source (error %d) after changing a non-transactional table, "+
 			"and the log does not say how far it had come", q.ErrorCode)
 	}
-	seeds, err := s.setVariables(ctx)
+	seeds, err := s.setVariables(ctx, q)
 	if err != nil {
 		return err
 	}
@@ -41,21 +41,51 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 		}
 	} else if q.Class() != sqltext.Data {
 		text = s.adapt(q)
-		defer s.context.forgetDatabase()
+		defer s.forgetAfter(q)
 	}
-	if err = s.context.forStatement(ctx, q, seeds); err == nil {
+	if text, err = s.withoutThreadID(q, text); err == nil {
+		err = s.context.forStatement(ctx, q, seeds)
+	}
+	if err == nil {
 		err = sameOutcome(q, s.conn.Exec(ctx, text))
 	}
+	if s.selection.excuses(q, dbconn.Code(err)) {
+		err = nil
+	}
 	return errors.Join(err, release())
+}
+
+// forgetAfter drops what is known of the standby, as far as q may have changed it.
+func (s *session) forgetAfter(q *binlog.Query) {
+	s.context.forgetDatabase()
+	if q.Class() != sqltext.Definition {
+		return
+	}
+	s.rows.forgetDefinitions()
+	s.cascadesChecked = false
+	s.triggersGuarded = s.triggersGuarded && q.Summary().Object != "TRIGGER"
 }
 
 // adapt makes explicit what the server's own replication would know without being told.
 func (s *session) adapt(q *binlog.Query) string {
 	text := q.Text
+	if s.mode == SQL && q.Summary().OpensTransaction {
+		text = withoutStartTransaction(text, q.Dialect)
+	}
 	if q.Session.Invoker != nil {
 		text = sqltext.NameInvoker(text, q.Dialect, *q.Session.Invoker)
 	}
 	return sqltext.DisableEvent(text, q.Dialect, s.conn.Dialect)
+}
+
+// withoutStartTransaction rewrites a CREATE TABLE after which MySQL would take rows only by BINLOG.
+func withoutStartTransaction(text string, d sqltext.Dialect) string {
+	for p := sqltext.NewParser(text, d); p.SkipTo("START"); p.Next() {
+		if next := p.Peek(); next.Is("TRANSACTION") {
+			return text[:p.Start] + text[next.Start+len(next.Text):]
+		}
+	}
+	return text
 }
 
 func sameOutcome(q *binlog.Query, err error) error {
@@ -73,7 +103,7 @@ func sameOutcome(q *binlog.Query, err error) error {
 
 // setVariables assigns the user variables that were logged for the next
 // statement, and returns the session variables, which must be set last.
-func (s *session) setVariables(ctx context.Context) (seeds []setting, err error) {
+func (s *session) setVariables(ctx context.Context, q *binlog.Query) (seeds []setting, err error) {
 	variables := s.variables
 	s.variables = nil
 	for _, v := range variables {
@@ -81,7 +111,7 @@ func (s *session) setVariables(ctx context.Context) (seeds []setting, err error)
 			seeds = append(seeds, setting{v.Name, v.Value})
 			continue
 		}
-		value, err := s.spell(ctx, v)
+		value, err := s.spell(ctx, q, v)
 		if err == nil {
 			err = s.context.forOwnUse(ctx)
 		}
@@ -96,7 +126,7 @@ func (s *session) setVariables(ctx context.Context) (seeds []setting, err error)
 }
 
 // spell returns an expression with exactly the variable's type and value.
-func (s *session) spell(ctx context.Context, v binlog.Variable) (string, error) {
+func (s *session) spell(ctx context.Context, q *binlog.Query, v binlog.Variable) (string, error) {
 	switch v.Kind {
 	case binlog.NullVariable:
 		return "NULL", nil
@@ -105,6 +135,12 @@ func (s *session) spell(ctx context.Context, v binlog.Variable) (string, error) 
 	case binlog.DecimalVariable:
 		return v.Value + decimalPoint(v.Value), nil
 	case binlog.StringVariable:
+		if q.Dialect.MariaDB != s.conn.Dialect.MariaDB {
+			id, err := foreignCollation(v.Collation, s.conn.Dialect)
+			if v.Collation = id; err != nil {
+				return "", err
+			}
+		}
 		// Only the server knows every collation's name, and SET takes an id.
 		if err := s.context.set(ctx, []setting{number("collation_connection", v.Collation)}); err != nil {
 			return "", err

@@ -86,12 +86,13 @@ func dropTemporary(tables ...change.TableName) string {
 // dropTemporaries follows a restart of the source, which ended all its connections.
 func (s *session) dropTemporaries(ctx context.Context, restart binlog.Transaction) error {
 	for _, t := range s.checkpoint.Temporary {
-		if err := s.context.set(ctx, append([]setting{number("pseudo_thread_id", t.Thread)}, ownSettings...)); err != nil {
+		if err := s.context.set(ctx, append([]setting{number(threadVariable, t.Thread)}, ownSettings...)); err != nil {
 			return err
 		}
 		if err := s.conn.Exec(ctx, dropTemporary(t.Name)); err != nil {
 			return err
 		}
 	}
+	s.live = nil
 	return s.mark(ctx, restart.End(), pending{})
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/control"
-	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
@@ -44,12 +43,14 @@ func (m *mirror) use(ctx context.Context, name string) (s *source, _ context.Con
 }
 
 // AddSource implements api.Mirror.
-func (m *mirror) AddSource(_ context.Context, request api.NewSource) (api.Added, error) {
+func (m *mirror) AddSource(ctx context.Context, request api.NewSource) (api.Added, error) {
 	token := wire.NewToken(m.authority, request.Name)
 	settings := control.Source{Name: request.Name, ID: strings.ToLower(rand.Text()), SecretHash: control.HashSecret(token.Secret)}
 	if err := errors.Join(control.CheckName(request.Name), adjust(&settings, request.SourceSettings)); err != nil {
 		return api.Added{}, api.Refuse(http.StatusBadRequest, err)
 	}
+	added := api.Added{Name: request.Name, JoinToken: token.Reveal()}
+	added.Apply, added.ApplyReason = probeStandby(ctx, settings)
 	m.changing.Lock()
 	defer m.changing.Unlock()
 	if err := m.control.Apply(control.Command{Time: time.Now().UTC(), Add: &settings}); errors.Is(err, control.ErrExists) {
@@ -62,18 +63,7 @@ func (m *mirror) AddSource(_ context.Context, request api.NewSource) (api.Added,
 	m.mu.Lock()
 	m.sources[s.name] = s
 	m.mu.Unlock()
-	return api.Added{Name: s.name, JoinToken: token.Reveal()}, nil
-}
-
-func adjust(settings *control.Source, change api.SourceSettings) error {
-	if change.Standby != nil {
-		if settings.Standby = *change.Standby; settings.Standby != "" {
-			if _, err := dbconn.ParseDSN(settings.Standby); err != nil {
-				return fmt.Errorf("--standby: %w", err)
-			}
-		}
-	}
-	return nil
+	return added, nil
 }
 
 // change runs an operator's command on a source, one at a time.
@@ -107,6 +97,7 @@ func (m *mirror) SetSource(name string, change api.SourceSettings) (api.SourceSt
 		}
 		s.applier.stop()
 		defer s.startStages()
+		s.applied.Update(func(status *applier.Status) { status.Mode, status.HeldUntil = applier.Automatic, time.Time{} })
 		if err := m.store(s, settings); err != nil || change.Standby == nil {
 			return err
 		}

@@ -107,6 +107,7 @@ func (s *source) apply(ctx context.Context) error {
 	}
 	return applier.Run(ctx, applier.Config{
 		Standby: standby, Source: s.name, SourceID: settings.ID,
+		Mode: applier.Mode(settings.Apply), Delay: settings.Delay, Include: settings.Include, Exclude: settings.Exclude,
 		Archive: s.archive, Queue: s.queue, Paused: &s.paused, Status: &s.applied, Log: s.log,
 	})
 }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,9 @@ func (s *source) status() api.SourceStatus {
 	if status.Standby != "" {
 		status.Applied, status.StandbyReadOnly = s.describeReach(applied.Applied), applied.Connected && applied.Writable == ""
 		lag = max(lag, s.ageAfter(applied.Applied))
+		settings := s.settings.Get()
+		status.Apply, status.Include, status.Exclude = cmp.Or(settings.Apply, string(applied.Mode)), settings.Include, settings.Exclude
+		status.DelaySeconds, status.HeldUntil = settings.Delay.Seconds(), applied.HeldUntil.UTC()
 		if applied.Writable != "" {
 			status.Warnings = append(status.Warnings, applied.Writable)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/audit"
 )
 
 func newSourceCommand() *cobra.Command {
@@ -28,13 +29,38 @@ func newSourceCommand() *cobra.Command {
 
 // settingsFlags defines the flags that add and set share, and returns those that were given.
 func settingsFlags(command *cobra.Command) func() api.SourceSettings {
-	var standby string
+	var standby, apply, delay string
+	var include, exclude []string
+	flags := command.Flags()
+	flags.StringVar(&apply, "apply", "auto", "the `mode` in which rows reach the standby: replay, sql, or auto to probe it")
+	flags.StringVar(&delay, "delay", "", "keep the standby this `age` behind, such as 1h; 0 for no delay")
+	flags.StringArrayVar(&include, "include", nil, "keep only tables that match this `pattern` (DB.TABLE, with *) on the standby; repeatable; '' for all")
+	flags.StringArrayVar(&exclude, "exclude", nil, "leave tables that match this `pattern` off the standby; repeatable; '' for none")
 	secretFlag(command, &standby, "standby", "the standby's `DSN`; without one, only archive and trail are kept")
-	return func() (settings api.SourceSettings) {
-		if command.Flags().Changed("standby") {
-			settings.Standby = &standby
+	return func() api.SourceSettings {
+		return api.SourceSettings{
+			Standby: ifGiven(command, "standby", &standby), Apply: ifGiven(command, "apply", &apply), Delay: ifGiven(command, "delay", &delay),
+			Include: ifGiven(command, "include", &include), Exclude: ifGiven(command, "exclude", &exclude),
 		}
-		return settings
+	}
+}
+
+func ifGiven[T any](command *cobra.Command, flag string, value *T) *T {
+	if !command.Flags().Changed(flag) {
+		return nil
+	}
+	return value
+}
+
+// explainMode goes to standard error, since scripts take standard output for the token.
+func explainMode(added api.Added) {
+	switch reason := audit.Harmless(added.ApplyReason); {
+	case added.Apply == "replay":
+		fmt.Fprintf(os.Stderr, "%s: rows will be applied by replay, as %s (by sql if the source turns out to be of the other flavor)\n", added.Name, reason)
+	case added.Apply != "":
+		fmt.Fprintf(os.Stderr, "%s: rows will be applied by %s, as %s\n", added.Name, added.Apply, reason)
+	case reason != "":
+		fmt.Fprintf(os.Stderr, "%s: %s; replay or sql will be picked once it answers, and `afterimage status` will show which\n", added.Name, reason)
 	}
 }
 
@@ -44,6 +70,7 @@ func newSourceAdd() *cobra.Command {
 		func(ctx context.Context, client api.Client, args []string) (api.Added, error) {
 			return client.AddSource(ctx, api.NewSource{Name: args[0], SourceSettings: settings()})
 		}, func(added api.Added) error {
+			explainMode(added)
 			_, err := fmt.Println(added.JoinToken)
 			return err
 		})
@@ -58,7 +85,11 @@ func newSourceSet() *cobra.Command {
 			if settings() == (api.SourceSettings{}) {
 				return api.SourceStatus{}, usageError(errors.New("name a setting to change, such as --standby"))
 			}
-			return client.SetSource(ctx, args[0], settings())
+			status, err := client.SetSource(ctx, args[0], settings())
+			if err == nil && (settings().Include != nil || settings().Exclude != nil) {
+				fmt.Fprintln(os.Stderr, "The filter holds from here on: a table that it lets in again lacks the changes that were left out.")
+			}
+			return status, err
 		}, showState)
 	settings = settingsFlags(command)
 	return command

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,13 +29,13 @@ func showStatus(status api.Status) error {
 		_, err := fmt.Println("No sources yet. Add one with: afterimage source add NAME --standby DSN")
 		return err
 	}
-	rows := [][]string{{"SOURCE", "STATE", "LAG", "ARCHIVED", "IN TRAIL", "ON STANDBY"}}
+	rows := [][]string{{"SOURCE", "STATE", "LAG", "ARCHIVED", "IN TRAIL", "ON STANDBY", "APPLY"}}
 	var remarks strings.Builder
 	for _, s := range status.Sources {
 		if s.Standby == "" {
 			s.Applied = "(no standby)"
 		}
-		rows = append(rows, []string{s.Name, string(s.State), fmt.Sprintf("%.1fs", s.LagSeconds), s.Archived, s.Audited, s.Applied})
+		rows = append(rows, []string{s.Name, string(s.State), fmt.Sprintf("%.1fs", s.LagSeconds), s.Archived, s.Audited, s.Applied, describeApply(s)})
 		for line := range strings.Lines(s.Error) {
 			fmt.Fprintf(&remarks, "\n%s: %s\n", s.Name, audit.Harmless(strings.TrimSpace(line)))
 		}
@@ -47,6 +48,21 @@ func showStatus(status api.Status) error {
 	}
 	_, err := fmt.Print(remarks.String())
 	return err
+}
+
+// describeApply gives the mode, and whatever keeps the standby from being a full and current copy.
+func describeApply(s api.SourceStatus) string {
+	text := cmp.Or(s.Apply, "-")
+	if len(s.Include)+len(s.Exclude) > 0 {
+		text += ", some tables"
+	}
+	if s.DelaySeconds > 0 {
+		text += fmt.Sprintf(", delayed %s", time.Duration(s.DelaySeconds*float64(time.Second)))
+	}
+	if !s.HeldUntil.IsZero() {
+		text += " (next at " + s.HeldUntil.Format(time.RFC3339) + ")"
+	}
+	return text
 }
 
 func printTable(out io.Writer, rows [][]string) error {

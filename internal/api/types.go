@@ -44,12 +44,26 @@ type SourceStatus struct {
 	Archived        string `json:"archived"`
 	Applied         string `json:"applied"`
 	Audited         string `json:"audited"`
+	// Apply is the mode in use, "replay" or "sql". It is empty while that is not known.
+	Apply        string  `json:"apply"`
+	DelaySeconds float64 `json:"delay_seconds"`
+	// HeldUntil is when the delay lets the next transaction through, if one is waiting for that.
+	HeldUntil time.Time `json:"held_until,omitzero"`
+	Include   []string  `json:"include,omitempty"`
+	Exclude   []string  `json:"exclude,omitempty"`
 }
 
 // SourceSettings changes a source. A nil field is left as it is.
 type SourceSettings struct {
 	// Standby is a DSN, or empty for none.
 	Standby *string `json:"standby,omitempty"`
+	// Apply is "replay", "sql" or "auto".
+	Apply *string `json:"apply,omitempty"`
+	// Delay is an age such as "1h", or "0" for none.
+	Delay *string `json:"delay,omitempty"`
+	// Include and Exclude are patterns of the tables that the standby keeps. Each replaces the old list.
+	Include *[]string `json:"include,omitempty"`
+	Exclude *[]string `json:"exclude,omitempty"`
 }
 
 // NewSource registers a source.
@@ -62,6 +76,10 @@ type NewSource struct {
 type Added struct {
 	Name      string `json:"name"`
 	JoinToken string `json:"join_token"`
+	// Apply is the mode that probing the standby has picked, and ApplyReason says why.
+	// Only the reason is set if the standby could not be asked, and neither if a mode was named.
+	Apply       string `json:"apply,omitempty"`
+	ApplyReason string `json:"apply_reason,omitempty"`
 }
 
 // Decision is an operator's word on the transaction at which a standby has stopped.

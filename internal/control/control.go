@@ -39,6 +39,13 @@ type Source struct {
 	// Standby is a DSN, or empty.
 	Standby string `json:"standby,omitempty"`
 	Paused  bool   `json:"paused,omitempty"`
+	// Apply is "replay" or "sql", or empty to let the applier choose.
+	Apply string `json:"apply,omitempty"`
+	// Delay keeps the standby so far behind.
+	Delay time.Duration `json:"delay,omitempty"`
+	// Include and Exclude are patterns of the tables that the standby keeps.
+	Include []string `json:"include,omitempty"`
+	Exclude []string `json:"exclude,omitempty"`
 }
 
 // HashSecret returns what is stored in place of a random secret.

@@ -13,7 +13,9 @@ const (
 	drainTimeout = time.Hour
 )
 
-// drain times one backlog through a native replica, and then through the whole product.
+var modes = []string{"replay", "sql"}
+
+// drain times one backlog through a native replica, and then through the whole product in each mode.
 func drain(t rig.T, flavor sandbox.Flavor, size size) {
 	load := sysbench{t, size}
 	source := sandbox.Start(t, flavor, durableAndLogging(flavor)...)
@@ -22,7 +24,11 @@ func drain(t rig.T, flavor sandbox.Flavor, size size) {
 	load.prepare(source)
 	prepared := load.checksums(source)
 	source.Stop()
-	replica, standby := source.Clone(), source.Clone()
+	replica := source.Clone()
+	standbys := map[string]*sandbox.Server{}
+	for _, mode := range modes {
+		standbys[mode] = source.Clone()
+	}
 	source.Restart()
 
 	from := source.Position()
@@ -38,25 +44,37 @@ func drain(t rig.T, flavor sandbox.Flavor, size size) {
 	replica.Kill()
 	printRate("native replica", size, native)
 
-	load.requireChecksums("the fresh standby", standby, prepared)
-	pipeline := rig.StartMirror(t).Register("bench", source, standby)
-	start := time.Now()
-	pipeline.StartAgent("--from", from)
-	pipeline.Mirror.WaitWithin(pipeline.Name, drainTimeout)
-	product := time.Since(start)
-	load.requireChecksums("the standby", standby, final)
-	printRate("afterimage", size, product)
-	requireTrail(t, pipeline.Mirror, size.transactions*changesPerTransaction)
+	for _, mode := range modes {
+		load.requireChecksums("the fresh standby", standbys[mode], prepared)
+		product := drainWith(t, mode, source, standbys[mode], from, size)
+		load.requireChecksums("the standby", standbys[mode], final)
+		standbys[mode].Kill()
+		printRate("apply "+mode, size, product)
 
-	ratio := native.Seconds() / product.Seconds()
-	fmt.Printf("  ratio %.2f; checksums equal the source's, and the trail has all %d changes\n",
-		ratio, size.transactions*changesPerTransaction)
-	if ratio < targetRatio {
-		t.Errorf("the ratio is below %d", targetRatio)
+		ratio := native.Seconds() / product.Seconds()
+		fmt.Printf("    ratio %.2f; checksums equal the source's, and the trail has all %d changes\n",
+			ratio, size.transactions*changesPerTransaction)
+		if ratio < targetRatio {
+			t.Errorf("the ratio of %s is below %d", mode, targetRatio)
+		}
 	}
 }
 
-// durableAndLogging are the settings of all three servers. They also give back the
+// drainWith times a mirror of its own, from its agent's start until standby and trail have all.
+func drainWith(t rig.T, mode string, source, standby *sandbox.Server, from string, size size) time.Duration {
+	pipeline := rig.StartMirror(t).Register("bench", source, standby)
+	pipeline.Mirror.Must("source", "set", pipeline.Name, "--apply", mode)
+	start := time.Now()
+	pipeline.StartAgent("--from", from)
+	pipeline.Mirror.WaitWithin(pipeline.Name, drainTimeout)
+	elapsed := time.Since(start)
+	requireTrail(t, pipeline.Mirror, size.transactions*changesPerTransaction)
+	pipeline.Agent.Stop()
+	pipeline.Mirror.Stop()
+	return elapsed
+}
+
+// durableAndLogging are the settings of all the servers. They also give back the
 // vendor's default redo log, which a sandbox shrinks.
 func durableAndLogging(flavor sandbox.Flavor) []string {
 	options := []string{"--sync-binlog=1", "--innodb-flush-log-at-trx-commit=1"}

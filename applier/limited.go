@@ -1,0 +1,90 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+const threadVariable = "pseudo_thread_id"
+
+var errNoThreadID = errors.New("the standby's account may not set " + threadVariable +
+	"; grant it SESSION_VARIABLES_ADMIN (MariaDB: BINLOG REPLAY; MySQL 5.7: SUPER)")
+
+// findRefused learns which variables the account may not set, of those that it can do without.
+func (c *sessionContext) findRefused(ctx context.Context) error {
+	c.refused = map[string]bool{}
+	// The second can only make the standby refuse a statement, never alter one.
+	for _, name := range []string{threadVariable, "sql_require_primary_key"} {
+		err := c.conn.Exec(ctx, fmt.Sprintf("SET @@session.%s = @@session.%[1]s", name))
+		if dbconn.Transient(err) {
+			return err
+		}
+		c.refused[name] = dbconn.Denied(err)
+	}
+	// MySQL 5.7 refuses this one even if it has the value already, and then all is well.
+	c.given = setting{name: "explicit_defaults_for_timestamp"}
+	if err := c.conn.Exec(ctx, fmt.Sprintf("SET @@session.%s = @@session.%[1]s", c.given.name)); dbconn.Transient(err) {
+		return err
+	} else if err != nil {
+		return c.conn.Scan(ctx, "SELECT @@"+c.given.name, &c.given.value)
+	}
+	return nil
+}
+
+// keepKeysAsLogged stops MySQL from adding a primary key that the source's table lacks.
+func (c *sessionContext) keepKeysAsLogged(ctx context.Context) error {
+	if !c.conn.Dialect.MySQLSince(80030) {
+		return nil
+	}
+	var on bool // Setting it takes a privilege, even to the value that it has.
+	if err := c.conn.Scan(ctx, "SELECT @@sql_generate_invisible_primary_key", &on); err != nil || !on {
+		return err
+	}
+	if err := c.conn.Exec(ctx, "SET sql_generate_invisible_primary_key = OFF"); err != nil {
+		return fmt.Errorf("turn off sql_generate_invisible_primary_key: %w", err)
+	}
+	return nil
+}
+
+// withoutThreadID returns a text that does the same though the connection cannot
+// take the source's id. All the source's temporary tables then share one name space.
+func (s *session) withoutThreadID(q *binlog.Query, text string) (string, error) {
+	if !s.context.refused[threadVariable] || !q.ThreadSpecific && len(s.live) == 0 {
+		return text, nil
+	}
+	summary, ownsTemporary := q.Summary(), false
+	for _, t := range s.live {
+		if t.Thread != q.ThreadID && !t.Lost && slices.Contains(summary.Tables, t.Name) {
+			return "", fmt.Errorf("another connection's temporary table is also named %s, and %w", t.Name, errNoThreadID)
+		}
+		ownsTemporary = ownsTemporary || t.Thread == q.ThreadID
+	}
+	if !q.ThreadSpecific || summary.Class != sqltext.Data && !summary.Selects {
+		return text, nil
+	}
+	spelled := spellConnectionID(text, q.Dialect, q.ThreadID)
+	// In CREATE .. SELECT, the call's text can become a column's name.
+	if spelled != text && summary.Selects || spelled == text && !ownsTemporary && !summary.Temporary {
+		return "", fmt.Errorf("it depends on the id of the connection that ran it, and %w", errNoThreadID)
+	}
+	return spelled, nil
+}
+
+func spellConnectionID(text string, d sqltext.Dialect, id uint32) string {
+	var out strings.Builder
+	copied := 0
+	for p := sqltext.NewParser(text, d); p.Kind != sqltext.End; p.Next() {
+		if start := p.Start; p.Accept("CONNECTION_ID", "(") && p.Is(")") {
+			fmt.Fprintf(&out, "%sCAST(%d AS UNSIGNED)", text[copied:start], id)
+			copied = p.Start + 1
+		}
+	}
+	return out.String() + text[copied:]
+}

@@ -1,0 +1,93 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/rowsql"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// selection is the part of the source that the standby keeps.
+type selection struct {
+	tables change.Selection
+	// databases keeps anyTable in each database of which tables may keep some.
+	databases change.Selection
+}
+
+// anyTable is no table's name, so only a wildcard matches it.
+const anyTable = "\x00"
+
+func newSelection(include, exclude []string) (s selection, err error) {
+	whole := make([]string, len(include))
+	for i, pattern := range include {
+		database, _, _ := strings.Cut(pattern, ".")
+		whole[i] = database + ".*"
+	}
+	var errs [3]error
+	s.tables.Include, errs[0] = change.ParsePatterns(include)
+	s.tables.Exclude, errs[1] = change.ParsePatterns(exclude)
+	s.databases.Include, errs[2] = change.ParsePatterns(whole)
+	s.databases.Exclude = s.tables.Exclude
+	return s, errors.Join(errs[:]...)
+}
+
+func (s selection) keeps(table change.TableName) bool {
+	return table.Database != change.OwnDatabase && (s.tables.KeepsAll() || s.tables.Keeps(table))
+}
+
+// runs reports whether the standby is to run a statement. One that concerns both
+// sides of the filter cannot be halved, and is an error.
+func (s selection) runs(q *binlog.Query) (bool, error) {
+	if run := changesStandby(q); !run || s.tables.KeepsAll() {
+		return run, nil
+	}
+	summary := q.Summary()
+	left := slices.DeleteFunc(slices.Clone(summary.Tables), s.tables.Keeps)
+	switch {
+	case len(left) > 0 && len(left) < len(summary.Tables):
+		return false, &statementError{query: q, cause: fmt.Errorf("it names tables that the standby keeps along with %s, which "+
+			"--include or --exclude leaves out; make its change to the kept tables by hand", listTables(left))}
+	case len(summary.Tables) > 0:
+		return len(left) == 0, nil
+	case summary.Class == sqltext.Data:
+		return false, &statementError{query: q, cause: errors.New("its text does not show which tables it changes, " +
+			"so --include and --exclude cannot judge it; make its change to the kept tables by hand")}
+	case summary.Class == sqltext.Definition && slices.Contains(inDatabase, summary.Object):
+		return s.databases.Keeps(change.TableName{Database: summary.Database, Table: anyTable}), nil
+	}
+	return true, nil
+}
+
+// inDatabase are the objects that go with their database.
+var inDatabase = []string{"DATABASE", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "PACKAGE", "LIBRARY"}
+
+// excuses reports whether an error only says that a dropped trigger went with a table that was left out.
+func (s selection) excuses(q *binlog.Query, code uint16) bool {
+	const errNoSuchTrigger = 1360
+	return code == errNoSuchTrigger && !s.tables.KeepsAll() && q.Summary().Verb == "DROP"
+}
+
+// checkCascades refuses a filter that would hide a cascade: the log has only the parent's rows.
+func (s *session) checkCascades(ctx context.Context) error {
+	if s.selection.tables.KeepsAll() || s.cascadesChecked {
+		return nil
+	}
+	if err := s.context.forOwnUse(ctx); err != nil {
+		return err
+	}
+	keys, err := rowsql.ReadForeignKeys(ctx, s.conn)
+	for _, key := range keys {
+		if key.Cascades && s.selection.keeps(key.Child) && !s.selection.keeps(key.Parent) {
+			return fmt.Errorf("changes to %s cascade to %s, and the standby keeps only the second; "+
+				"keep both or neither, with `afterimage source set %s` and --include or --exclude", key.Parent, key.Child, s.Source)
+		}
+	}
+	s.cascadesChecked = err == nil
+	return err
+}

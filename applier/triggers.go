@@ -1,0 +1,188 @@
+package applier
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// The log has the rows that a trigger wrote, so it must not fire when rows are applied
+// as SQL. No server can turn a trigger off, so each body is put under a condition that
+// is false only while the applier writes rows. Promotion then has nothing to undo.
+// The condition names the account, or anyone could get past a trigger by setting the variable.
+const (
+	rowsVariable = "@afterimage_rows"
+	guardOpening = "BEGIN IF " + rowsVariable + " IS NULL OR "
+	guardThen    = " THEN\n"
+	guardClosing = "\n; END IF; END"
+)
+
+// trigger is all that is needed to create one again.
+type trigger struct {
+	Database string `json:"database"`
+	Name     string `json:"name"`
+	// Create is the guarded statement, in Charset.
+	Create    []byte `json:"create"`
+	SQLMode   string `json:"sql_mode"`
+	Charset   string `json:"charset"`
+	Collation string `json:"collation"`
+}
+
+// guardTriggers guards those that are not yet. No transaction may be open.
+func (s *session) guardTriggers(ctx context.Context) error {
+	if s.mode != SQL || s.triggersGuarded {
+		return nil
+	}
+	if err := s.context.forOwnUse(ctx); err != nil {
+		return err
+	}
+	var login string
+	if err := s.conn.Scan(ctx, "SELECT USER()", &login); err != nil {
+		return err
+	}
+	user := login[:strings.LastIndexByte(login, '@')+1]
+	condition := fmt.Sprintf("LEFT(CAST(USER() AS BINARY), %d) <> 0x%X", len(user), user)
+	const database, table, timing, event, name, beginning = 0, 1, 2, 3, 4, 5
+	listed, err := s.conn.Rows(ctx, "SELECT trigger_schema, event_object_table, action_timing, event_manipulation, trigger_name, "+
+		"LEFT(action_statement, 1000) FROM information_schema.triggers WHERE trigger_schema <> _utf8mb4'sys' ORDER BY action_order")
+	if err != nil {
+		return err
+	}
+	// A new trigger goes last, so to keep the order, all that fire together are made again.
+	groups, stale := map[[4]string][]string{}, map[[4]string]bool{}
+	for _, row := range listed {
+		group := [4]string{row[database], row[table], row[timing], row[event]}
+		groups[group] = append(groups[group], row[name])
+		if !strings.HasPrefix(row[beginning], guardOpening+condition+" ") {
+			stale[group] = true
+		}
+	}
+	for group := range stale {
+		if on := (change.TableName{Database: group[database], Table: group[table]}); s.selection.keeps(on) {
+			if err := s.guardGroup(ctx, on.Database, groups[group], condition); err != nil {
+				return fmt.Errorf("the triggers of %s must be made again, so that they do not fire twice: %w", on, err)
+			}
+		}
+	}
+	s.triggersGuarded = true
+	return nil
+}
+
+func (s *session) guardGroup(ctx context.Context, database string, names []string, condition string) error {
+	journal := s.checkpoint.pending
+	for _, name := range names {
+		t, err := s.readTrigger(ctx, database, name, condition)
+		if err != nil {
+			return err
+		}
+		// Nothing is dropped until the server has shown that only the name is in the way.
+		const errTriggerExists = 1359
+		if err := s.createTrigger(ctx, t); dbconn.Code(err) != errTriggerExists {
+			return cmp.Or(err, fmt.Errorf("%s was dropped by someone else meanwhile", name))
+		}
+		journal.Triggers = append(journal.Triggers, t)
+	}
+	if err := s.mark(ctx, s.checkpoint.position, journal); err != nil {
+		return err
+	}
+	return s.replaceTriggers(ctx)
+}
+
+// replaceTriggers carries out what the checkpoint lists. After a crash it is safe to run again.
+func (s *session) replaceTriggers(ctx context.Context) error {
+	done := s.checkpoint.pending
+	if len(done.Triggers) == 0 {
+		return nil
+	}
+	for _, t := range done.Triggers {
+		name := dbconn.Qualified(t.Database, t.Name)
+		err := s.context.forOwnUse(ctx)
+		if err == nil {
+			err = s.conn.Exec(ctx, "DROP TRIGGER IF EXISTS "+name)
+		}
+		if err == nil {
+			err = s.createTrigger(ctx, t)
+		}
+		if err != nil {
+			return fmt.Errorf("create the trigger %s again, from its copy in afterimage.checkpoint: %w", name, err)
+		}
+	}
+	done.Triggers = nil
+	return s.mark(ctx, s.checkpoint.position, done)
+}
+
+func (s *session) createTrigger(ctx context.Context, t trigger) error {
+	if err := s.context.use(ctx, t.Database); err != nil {
+		return err
+	}
+	err := s.context.set(ctx, []setting{
+		{"sql_mode", dbconn.Literal(t.SQLMode)}, {"character_set_client", dbconn.Literal(t.Charset)},
+		{"collation_connection", dbconn.Literal(t.Collation)}, {"timestamp", "DEFAULT"},
+	})
+	if err != nil {
+		return err
+	}
+	return s.conn.Exec(ctx, string(t.Create))
+}
+
+func (s *session) readTrigger(ctx context.Context, database, name, condition string) (trigger, error) {
+	// The text must come back in the character set that it was written in, and with its names in backticks.
+	if err := s.context.set(ctx, append([]setting{{"character_set_results", "binary"}, {"sql_mode", "0"}}, ownSettings...)); err != nil {
+		return trigger{}, err
+	}
+	shown, err := s.conn.Rows(ctx, "SHOW CREATE TRIGGER "+dbconn.Qualified(database, name))
+	if err := errors.Join(err, s.context.set(ctx, []setting{{"character_set_results", "utf8mb4"}})); err != nil {
+		return trigger{}, err
+	}
+	t := trigger{Database: database, Name: name, SQLMode: shown[0][1], Charset: shown[0][3], Collation: shown[0][4]}
+	dialect, modes := s.conn.Dialect, strings.Split(t.SQLMode, ",")
+	if dialect.Charset = t.Charset; slices.Contains(modes, "ANSI_QUOTES") {
+		dialect.SQLMode = sqltext.ModeANSIQuotes
+	}
+	text, ok := guarded(shown[0][2], dialect, condition)
+	if !ok {
+		return t, fmt.Errorf("the definition of %s has no body that can be found", name)
+	}
+	t.Create = []byte(text)
+	return t, nil
+}
+
+// guarded rewrites CREATE TRIGGER. It drops FOLLOWS and PRECEDES, and any earlier guard.
+func guarded(create string, d sqltext.Dialect, condition string) (text string, ok bool) {
+	p := sqltext.NewParser(create, d)
+	h := p.Head()
+	nameAt := p.Start
+	if !p.SkipTo("FOR") || !p.Accept("FOR", "EACH", "ROW") {
+		return "", false
+	}
+	head := create[:p.Start]
+	if h.OrReplace || h.Conditional {
+		head = plainHead(create[:nameAt], d) + create[nameAt:p.Start]
+	}
+	if p.IsAny("FOLLOWS", "PRECEDES") && !p.Peek().Is(":") {
+		p.Next()
+		p.Next()
+	}
+	body := strings.TrimRight(create[p.Start:], "; \t\r\n")
+	if strings.HasPrefix(body, guardOpening) && strings.HasSuffix(body, guardClosing) {
+		_, body, _ = strings.Cut(strings.TrimSuffix(body, guardClosing), guardThen)
+	}
+	return head + " " + guardOpening + condition + guardThen + body + guardClosing, p.Kind != sqltext.End
+}
+
+// plainHead leaves out OR REPLACE and IF NOT EXISTS, under which a trial would not be refused.
+func plainHead(head string, d sqltext.Dialect) string {
+	p := sqltext.NewParser(head, d)
+	p.Next()
+	p.Accept("OR", "REPLACE")
+	definerAt := p.Start
+	p.SkipTo("TRIGGER")
+	return "CREATE " + head[definerAt:p.Start] + "TRIGGER "
+}

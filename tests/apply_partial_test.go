@@ -1,0 +1,70 @@
+package tests
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+func TestDelayKeepsTheStandbyBehind(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		p.Mirror.Must("source", "set", p.Name, "--delay", "1h")
+		addItems(p.Source, "1")
+		p.AwaitAudited()
+		wantRefusal(t, p.Mirror.Run("wait", p.Name, "--timeout", "500ms"), exitFailed, "--delay of 1h", "until 20")
+		wantMention(t, "the status", p.Mirror.Must("status"), "streaming", "delayed 1h", "next at")
+		wantItems(t, p.Standby)
+
+		const delay = time.Second
+		p.Mirror.Must("source", "set", p.Name, "--delay", delay.String())
+		for id, clock := range map[string]string{"2": "DEFAULT", "3": "UNIX_TIMESTAMP() + 86400"} {
+			began := time.Now()
+			p.Source.Exec("SET timestamp = "+clock, "INSERT INTO shop.items VALUES ("+id+", '')")
+			if p.Wait(); time.Since(began) < delay {
+				t.Errorf("with timestamp = %s, a transaction was applied within %s", clock, time.Since(began))
+			}
+		}
+		wantItems(t, p.Standby, "1", "2", "3")
+	})
+}
+
+func TestFiltersKeepAPartialStandby(t *testing.T) {
+	for _, mode := range []string{"replay", "sql"} {
+		t.Run(mode, func(t *testing.T) {
+			eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+				standby := sandbox.Borrow(t, flavor)
+				checkFilters(t, attachWith(t, sandbox.Borrow(t, flavor), standby, "--standby", standby.DSN(), "--apply", mode,
+					"--include", "shop.*", "--include", "crm.people", "--exclude", "shop.log*"))
+			})
+		})
+	}
+}
+
+func checkFilters(t *testing.T, p *rig.Pipeline) {
+	createShop(p.Source)
+	p.Source.Exec("CREATE DATABASE crm", "CREATE TABLE crm.people (id INT)", "CREATE TABLE crm.notes (id INT)",
+		"CREATE DATABASE other", "CREATE TABLE other.t (id INT)", "CREATE PROCEDURE other.p() SELECT 1",
+		"CREATE TABLE shop.log (id INT PRIMARY KEY)", "CREATE TRIGGER shop.noop BEFORE INSERT ON shop.log FOR EACH ROW SET @n = 1",
+		"BEGIN", "INSERT INTO shop.log VALUES (1)", "INSERT INTO shop.items VALUES (1, 'a')", "INSERT INTO other.t VALUES (1)", "COMMIT",
+		"UPDATE shop.items, shop.log SET items.id = 2, log.id = 2", "DROP TRIGGER shop.noop",
+		"SET binlog_format = STATEMENT", "INSERT INTO shop.log VALUES (3)", "INSERT INTO shop.items VALUES (3, 'c')")
+	p.Wait()
+	wantItems(t, p.Standby, "2", "3")
+	wantList(t, "the standby's tables", slices.Concat(p.Standby.Rows("SELECT CONCAT_WS('.', schema_name, table_name) AS name "+
+		"FROM information_schema.schemata LEFT JOIN information_schema.tables ON table_schema = schema_name "+
+		"WHERE schema_name IN ('shop', 'crm', 'other') ORDER BY name")...), "crm.people", "shop.items")
+	wantRecords(t, "the trail", p.Search("--table", "other.t", "--op", "insert"), "insert other.t {id=1}")
+
+	p.Source.Exec("SET binlog_format = STATEMENT", "INSERT INTO crm.people SELECT id FROM shop.log")
+	wantStopped(t, p, "shop.log", "--exclude", "source skip")
+	p.Mirror.Must("source", "skip", p.Name, "--yes")
+
+	p.Source.Exec("CREATE TABLE shop.parts (item INT, FOREIGN KEY (item) REFERENCES shop.items (id) ON DELETE CASCADE)")
+	p.Wait()
+	p.Mirror.Must("source", "set", p.Name, "--exclude", "shop.items")
+	p.Source.Exec("DELETE FROM shop.items")
+	wantStopped(t, p, "shop.items cascade to shop.parts")
+}
