@@ -40,10 +40,12 @@ func Open(t sandbox.T, server *sandbox.Server, database string) *Session {
 
 // Exec runs a statement.
 func (s *Session) Exec(statement string) error {
-	if _, err := s.writer.ExecContext(s.t.Context(), statement); err != nil || !strings.Contains(statement, "binlog_row_image") {
+	if _, err := s.writer.ExecContext(s.t.Context(), statement); err != nil || !strings.Contains(statement, "binlog_") {
 		return err
 	}
-	err := s.writer.QueryRowContext(s.t.Context(), "SELECT @@binlog_row_image <> 'FULL'").Scan(&s.partialNow)
+	// When MIXED turns an upsert into rows, MariaDB logs only the columns that it wrote, even under FULL.
+	const partial = "SELECT @@binlog_row_image <> 'FULL' /*M! OR @@binlog_format = 'MIXED' */"
+	err := s.writer.QueryRowContext(s.t.Context(), partial).Scan(&s.partialNow)
 	s.partialSince = s.partialSince || s.partialNow
 	return err
 }

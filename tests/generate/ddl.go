@@ -134,7 +134,11 @@ func (g *generator) alterIndex(t *table, touched map[string]bool) string {
 		touched[c.name] = true
 	}
 	if len(t.indexes) == 0 || g.oneIn(2) {
-		return "ADD " + g.newIndex(t)
+		index := g.newIndex(t)
+		if g.flavor == sandbox.MySQL96 { // 9.6.0 can crash while it builds a unique index over existing rows.
+			index = strings.TrimPrefix(index, "UNIQUE ")
+		}
+		return "ADD " + index
 	}
 	name := t.indexes[0]
 	t.indexes = t.indexes[1:]

@@ -72,8 +72,8 @@ func (g *generator) insert(t *table) {
 		}
 	}
 	// Where no key tells rows apart, a row with columns left out of the log could be any.
-	// A server's fault: REPLACE resets the columns that it omits, and a partial image does not say so.
-	whole := !t.primary || verb == "REPLACE" && g.image != "FULL"
+	// MariaDB's fault: REPLACE resets the columns that it omits, and a partial image does not say so.
+	whole := !t.primary || verb == "REPLACE" && g.isMariaDB() && g.image != "FULL"
 	columns := t.where(func(c column) bool { return c.isWritable() && (whole || c.inPrimary || !g.oneIn(5)) })
 	names := []string{selector}
 	for _, c := range columns {
