@@ -1,73 +1,43 @@
 // Package agent ships a source's binary log to a mirror. It runs beside the source,
-// only dials out, and decodes nothing.
+// only dials out, and decodes no row.
 //
-// Invariant: it keeps no position of its own. The mirror says which byte it needs
-// next, and the agent sends from there or stops; it never skips.
+// Invariant: the mirror says which byte it needs next, and the agent sends from there
+// or stops; it never skips.
 package agent
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
-	"net"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/capture"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
 	"github.com/afterimage-db/afterimage/internal/disk"
+	"github.com/afterimage-db/afterimage/internal/filter"
 	"github.com/afterimage-db/afterimage/internal/retry"
+	"github.com/afterimage-db/afterimage/internal/watch"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
-// Config says which log to ship, and where to.
-type Config struct {
-	// Mirrors are addresses, as host:port. They are tried in turn.
-	Mirrors []string
-	// Join is the token that `afterimage source add` printed.
-	Join string
-	// DSN reaches the source.
-	DSN string
-	// Data is a folder for this agent alone.
-	Data string
-	// From is where a new source starts: "oldest", "now", or a position such as
-	// "binlog.000007:4711". Once the mirror holds any of the log, it has no effect.
-	From string
-	// Log defaults to slog.Default().
-	Log *slog.Logger
-}
-
-// Validate reports what is wrong with the settings themselves, without using them.
-func (c Config) Validate() error {
-	_, err := newAgent(c)
-	return err
-}
-
 type agent struct {
 	Config
-	token  wire.Token
-	source dbconn.DSN
+	dialer wire.Dialer
 	from   start
+	rules  filter.Rules
 	memory memory
-}
+	schema dictionary.Reading
 
-func newAgent(config Config) (*agent, error) {
-	if len(config.Mirrors) == 0 || config.Data == "" {
-		return nil, errors.New("an agent needs a mirror's address and a data folder")
-	}
-	for _, address := range config.Mirrors {
-		if _, _, err := net.SplitHostPort(address); err != nil {
-			return nil, fmt.Errorf("the mirror's address %q is not host:port, such as mirror.example.com:7070", address)
-		}
-	}
-	config.Log = cmp.Or(config.Log, slog.Default())
-	a := &agent{Config: config}
-	var tokenErr, dsnErr, fromErr error
-	a.token, tokenErr = wire.ParseToken(config.Join)
-	a.source, dsnErr = dbconn.ParseDSN(config.DSN)
-	a.from, fromErr = parseStart(config.From)
-	return a, errors.Join(tokenErr, dsnErr, fromErr)
+	// source is nil for a folder of archived logs.
+	source *capture.Source
+	log    capture.Log
+	// stopKeeping ends what log does in the background.
+	stopKeeping func()
+	// unreadable says why the agent chose the replication protocol by itself.
+	unreadable error
+	need       watch.Value[capture.Need]
 }
 
 // Run ships the log until ctx ends, and then returns nil. It waits out a mirror or
@@ -82,22 +52,23 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer lock.Close()
-	if err := a.memory.load(a.Data); err != nil {
+	if err := a.recall(); err != nil {
 		return err
 	}
+	defer a.closeLog()
 	delay, lastProblem := retry.NewDelay(), ""
 	for attempt := 0; ; attempt++ {
-		err := a.connect(ctx, a.Mirrors[attempt%len(a.Mirrors)], func() {
-			delay.Reset()
-			lastProblem = ""
-		})
+		shipped, err := a.connect(ctx, a.Mirrors[attempt%len(a.Mirrors)])
 		if ctx.Err() != nil {
 			return nil
 		}
-		if isFinal(err) {
+		if wire.IsFinal(err) {
 			return err
 		}
-		if err.Error() != lastProblem {
+		if shipped {
+			delay.Reset()
+		}
+		if shipped || err.Error() != lastProblem {
 			lastProblem = err.Error()
 			a.Log.Warn("not shipping; will keep trying", "cause", err)
 		}
@@ -105,46 +76,31 @@ func Run(ctx context.Context, config Config) error {
 	}
 }
 
-func isFinal(err error) bool {
-	failure, ok := errors.AsType[*wire.Failure](err)
-	return ok && failure.Final
-}
-
-// connect runs one connection to its end. It calls working at each sign that the mirror accepts data.
-func (a *agent) connect(ctx context.Context, address string, working func()) error {
-	folder, sourceErr := a.findLog(ctx)
-	if sourceErr != nil && !isFinal(sourceErr) {
-		return sourceErr
+// connect runs one link to its end, and reports whether the mirror accepted any data over it.
+func (a *agent) connect(ctx context.Context, address string) (shipped bool, err error) {
+	sourceErr := a.openLog(ctx)
+	if sourceErr != nil && !wire.IsFinal(sourceErr) {
+		return false, sourceErr
+	}
+	// "now" must not drift while the mirror is away, and the spool must know what to keep.
+	var guess binlog.Position
+	if sourceErr == nil && a.memory.Needed.IsZero() {
+		guess, _ = a.resolveStart(ctx) // An error matters only if the source turns out to be new.
 	}
 	// Even a fault that ends the agent is worth a call, so that the mirror's status shows it.
-	conn, welcome, err := a.dial(ctx, address)
+	link, welcome, err := a.dialer.Dial(ctx, address)
 	if err != nil {
-		return cmp.Or(sourceErr, fmt.Errorf("mirror %s: %w", address, err))
+		if !guess.IsZero() {
+			a.need.Set(capture.Need{From: guess.At(0)})
+		}
+		return false, cmp.Or(sourceErr, fmt.Errorf("mirror %s: %w", address, err))
 	}
-	defer conn.Close()
+	defer link.Close()
 	if sourceErr != nil {
-		conn.Fail(&wire.Failure{Message: sourceErr.Error(), Final: true})
-		return sourceErr
+		link.Fail(wire.FailureOf(sourceErr))
+		return false, sourceErr
 	}
-	s := &shipment{agent: a, conn: conn, folder: folder, working: working}
-	return s.run(ctx, *welcome)
-}
-
-func (a *agent) dial(ctx context.Context, address string) (*wire.Conn, *wire.Welcome, error) {
-	conn, err := wire.Dial(ctx, address, a.token, a.memory.Agent)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer context.AfterFunc(ctx, conn.Close)()
-	conn.KeepAlive()
-	for {
-		m, err := conn.Receive(wire.MaxFrame)
-		if err != nil {
-			conn.Close()
-			return nil, nil, err
-		}
-		if m.Welcome != nil {
-			return conn, m.Welcome, nil
-		}
-	}
+	s := &shipment{agent: a, link: link, welcome: welcome, wake: make(chan struct{}, 1)}
+	err = s.run(ctx)
+	return s.acked.Get().Received != welcome.Received, err
 }

@@ -2,21 +2,75 @@ package agent
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
+	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
+	"github.com/afterimage-db/afterimage/internal/schemafile"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
 // readingBytes keeps a Reading well inside a frame, even if JSON must escape every byte.
 const readingBytes = wire.MaxFrame / 16
 
+func (s *shipment) sendDefinitions(ctx context.Context, tables []change.TableName) error {
+	switch {
+	case s.source != nil:
+		return s.readDefinitions(ctx, tables)
+	case s.Schema != "" && !s.schemaSent.Swap(true):
+		return s.sendSchema()
+	}
+	return nil
+}
+
+// sendSchema sends the file's definitions as those of the start. Nothing proves that,
+// beyond the check of each definition against the rows that it decodes.
+func (s *shipment) sendSchema() error {
+	whole := s.schema
+	reading := whole
+	reading.From, reading.To, reading.Tables = s.start, s.start, nil
+	size := 0
+	for i, table := range whole.Tables {
+		reading.Tables, size = append(reading.Tables, table), size+len(table.Create)
+		if size >= readingBytes || i == len(whole.Tables)-1 {
+			if err := s.link.Send(wire.Message{Reading: &reading}); err != nil {
+				return err
+			}
+			reading.Tables, size = nil, 0
+		}
+	}
+	return nil
+}
+
+// readSchema reads Config.Schema, in the dialect of the server that wrote the log.
+func (a *agent) readSchema() error {
+	if a.Schema == "" || len(a.schema.Tables) > 0 {
+		return nil
+	}
+	view, err := a.log.View()
+	if err != nil {
+		return err
+	}
+	format, err := view.Files[0].Format()
+	if errors.Is(err, binlog.ErrIncomplete) {
+		return fmt.Errorf("%s is still being written", view.Files[0].Path)
+	} else if err != nil {
+		return wire.Finalf("cannot read %s: %v", view.Files[0].Path, err)
+	}
+	if a.schema, err = schemafile.Read(a.Schema, format.Dialect()); err != nil {
+		return wire.Finalf("--schema: %v", err)
+	}
+	return nil
+}
+
 // readDefinitions sends the live definitions of some tables, or of all. Each part
 // says where the log ended before and after it was read, which lets the mirror
 // prove for which positions it holds.
 func (s *shipment) readDefinitions(ctx context.Context, tables []change.TableName) error {
-	conn, err := s.connectSource(ctx)
+	conn, err := s.source.Connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -27,7 +81,7 @@ func (s *shipment) readDefinitions(ctx context.Context, tables []change.TableNam
 		return err
 	}
 	reading := dictionary.Reading{MariaDB: conn.Dialect.MariaDB, Version: conn.Dialect.Version}
-	if reading.From, err = s.end(); err != nil {
+	if reading.From, err = s.end(ctx); err != nil {
 		return err
 	}
 	if err := readDatabases(ctx, conn, &reading); err != nil {
@@ -51,21 +105,21 @@ func (s *shipment) readDefinitions(ctx context.Context, tables []change.TableNam
 			size += len(shown[0][1])
 		}
 		if size >= readingBytes {
-			if err := s.sendReading(&reading); err != nil {
+			if err := s.sendReading(ctx, &reading); err != nil {
 				return err
 			}
 			size = 0
 		}
 	}
-	return s.sendReading(&reading)
+	return s.sendReading(ctx, &reading)
 }
 
 // sendReading closes a part, and leaves reading ready for the next.
-func (s *shipment) sendReading(reading *dictionary.Reading) (err error) {
-	if reading.To, err = s.end(); err != nil {
+func (s *shipment) sendReading(ctx context.Context, reading *dictionary.Reading) (err error) {
+	if reading.To, err = s.end(ctx); err != nil {
 		return err
 	}
-	err = s.conn.Send(wire.Message{Reading: reading})
+	err = s.link.Send(wire.Message{Reading: reading})
 	reading.From, reading.Databases, reading.Tables = reading.To, nil, nil
 	return err
 }

@@ -10,42 +10,70 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/capture"
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
 var memoryFormat = disk.Format{Name: "agent", Version: 1}
 
-// memory is what an agent keeps between runs.
+// memory is what an agent keeps between runs, for when the source or the mirror is away.
 type memory struct {
-	path string
 	// Agent lets the mirror tell this agent, restarted, from a second one.
-	Agent string `json:"agent"`
-	// Folder lets it ship the last bytes of a source that no longer answers.
-	Folder logFolder `json:"folder"`
+	Agent  string       `json:"agent"`
+	Source string       `json:"source"`
+	Site   capture.Site `json:"site"`
+	// Relayed says that the spool holds fetched files, and not links to the server's own.
+	Relayed bool `json:"relayed"`
+	// Needed is the first file that the mirror did not hold whole.
+	Needed binlog.Position `json:"needed"`
 }
 
-func (m *memory) load(data string) error {
-	m.path = filepath.Join(data, "state")
-	content, err := disk.ReadFile(vfs.Default, m.path)
+func (a *agent) memoryPath() string { return filepath.Join(a.Data, "state") }
+func (a *agent) spoolPath() string  { return filepath.Join(a.Data, "spool") }
+
+func (a *agent) recall() error {
+	content, err := disk.ReadFile(vfs.Default, a.memoryPath())
 	if errors.Is(err, fs.ErrNotExist) {
-		m.Agent = rand.Text()
-		return m.save()
+		a.memory.Agent = rand.Text()
 	} else if err != nil {
 		return err
-	}
-	if content, err = memoryFormat.Strip(m.path, content); err != nil {
+	} else if content, err = memoryFormat.Strip(a.memoryPath(), content); err != nil {
 		return err
+	} else if err := json.Unmarshal(content, &a.memory); err != nil {
+		return fmt.Errorf("%s is damaged: %w; restore it, or use a new --data folder", a.memoryPath(), err)
 	}
-	if err := json.Unmarshal(content, m); err != nil {
-		return fmt.Errorf("%s is damaged: %w; delete it, as it holds nothing that cannot be found again", m.path, err)
+	a.dialer.Agent = a.memory.Agent
+	if source := a.dialer.Token.Source; a.memory.Needed.IsZero() {
+		a.memory.Source = source
+	} else if source != a.memory.Source {
+		return fmt.Errorf("the data folder %s belongs to the source %q, and the join token is for %q; "+
+			"check the token, or give this agent a --data folder of its own", a.Data, a.memory.Source, source)
 	}
-	return nil
+	a.publishNeed(false)
+	return a.remember()
 }
 
-func (m *memory) save() error {
-	content, err := json.Marshal(m)
+func (a *agent) remember() error {
+	content, err := json.Marshal(a.memory)
 	if err != nil {
 		return err
 	}
-	return disk.WriteFile(vfs.Default, m.path, append(memoryFormat.Header(), content...))
+	return disk.WriteFile(vfs.Default, a.memoryPath(), append(memoryFormat.Header(), content...))
+}
+
+// setNeeded notes that the mirror holds every file before the one that at lies in.
+func (a *agent) setNeeded(at binlog.Position) error {
+	if a.memory.Needed == at.At(0) {
+		return nil
+	}
+	a.memory.Needed = at.At(0)
+	a.publishNeed(true)
+	return a.remember()
+}
+
+func (a *agent) publishNeed(shipping bool) {
+	from := a.memory.Needed
+	from.Epoch = 0
+	a.need.Set(capture.Need{From: from, Shipping: shipping})
 }

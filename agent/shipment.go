@@ -4,93 +4,181 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/capture"
+	"github.com/afterimage-db/afterimage/internal/watch"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
-// shipment is one connection to the mirror.
+// siteCheck is how often the source is asked whether it is still the same server, and still logs.
+const siteCheck = 2 * time.Second
+
+// shipment is one link to the mirror.
 type shipment struct {
 	*agent
-	conn    *wire.Conn
-	folder  logFolder
-	working func()
+	link    wire.Link
+	welcome wire.Welcome
+	// start is where the epoch's consumers begin.
+	start binlog.Position
 
-	epoch uint32
+	acked      watch.Value[wire.Ack]
+	tailed     watch.Value[tailed]
+	heldBack   watch.Value[heldBack]
+	schemaSent atomic.Bool
 	// wake makes the tail look for new bytes and files at once.
 	wake chan struct{}
 }
 
-func (s *shipment) run(ctx context.Context, welcome wire.Welcome) error {
-	defer context.AfterFunc(ctx, s.conn.Close)()
-	var at binlog.Position
-	var err error
-	if welcome.Received.IsZero() {
-		at, err = s.begin(ctx)
-	} else {
-		at, err = s.resume(welcome)
-	}
-	if err == nil {
-		err = s.conn.Send(wire.Message{Shipping: true})
-	}
-	if err != nil {
-		s.conn.Fail(&wire.Failure{Message: err.Error(), Final: isFinal(err)})
-		return err
-	}
-	s.Log.Info("shipping", "source", s.token.Source, "mirror", s.conn.Peer(), "from", at)
-	s.epoch, s.wake = at.Epoch, make(chan struct{}, 1)
+// tailed is the file that is being shipped, and how much of it has been.
+type tailed struct {
+	at   binlog.Position
+	info os.FileInfo
+}
 
-	group, groupCtx := errgroup.WithContext(ctx)
-	var tailErr error
-	group.Go(func() error {
-		// The mirror closes the connection when it has stored all before the failure.
-		if tailErr = s.tail(groupCtx, at); groupCtx.Err() == nil {
-			_ = s.conn.Send(wire.Message{Failure: &wire.Failure{Message: tailErr.Error(), Final: isFinal(tailErr)}})
-		} else {
-			tailErr = nil
-		}
-		return nil
+// heldBack says that when the log had come to size, a filter had whole transactions only up to whole.
+type heldBack struct{ size, whole binlog.Position }
+
+func (s *shipment) run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, s.link.Close)()
+	defer s.need.Update(func(need *capture.Need) { need.Shipping = false })
+	s.acked.Set(s.welcome.Ack)
+	linked, cut := context.WithCancelCause(ctx)
+	var listening sync.WaitGroup
+	listening.Go(func() {
+		cut(fmt.Errorf("mirror %s: %w", s.link.Peer(), s.listen(linked, &listening)))
+		s.link.Close()
 	})
-	group.Go(func() error {
-		err := s.listen(groupCtx, group)
-		if !errors.Is(err, context.Canceled) {
-			err = fmt.Errorf("mirror %s: %w", s.conn.Peer(), err)
-		}
-		return err
-	})
-	defer context.AfterFunc(groupCtx, s.conn.Close)()
-	err = group.Wait()
-	if _, told := errors.AsType[*wire.Failure](err); tailErr != nil && !told {
-		return tailErr
+	err := s.ship(linked)
+	if err != nil && s.unreadable != nil && wire.IsFinal(err) {
+		err = fmt.Errorf("%w (the replication protocol was used because: %w)", err, s.unreadable)
+	}
+	// The mirror hangs up once it has stored all that came before.
+	hangUp := time.AfterFunc(wire.Silence, s.link.Close)
+	defer hangUp.Stop()
+	stillLinked := linked.Err() == nil && s.link.Send(wire.Message{Failure: wire.FailureOf(err)}) == nil
+	listening.Wait()
+	if cause := context.Cause(linked); !wire.IsFinal(err) && (!stillLinked || wire.IsFinal(cause)) {
+		return cause
 	}
 	return err
 }
 
-// listen takes the mirror's messages. Requests run beside it, so that none delays another.
-func (s *shipment) listen(ctx context.Context, group *errgroup.Group) error {
+// ship returns only with an error.
+func (s *shipment) ship(ctx context.Context) error {
+	from, err := s.findStart(ctx)
+	if err != nil {
+		return err
+	}
+	s.tailed.Set(tailed{at: from.next})
+	s.need.Update(func(need *capture.Need) { need.Shipping = true })
+	if err := s.link.Send(wire.Message{Shipping: &wire.Shipping{Filter: s.filter()}}); err != nil {
+		return err
+	}
+	s.Log.Info("shipping", "source", s.dialer.Token.Source, "mirror", s.link.Peer(), "from", from.next)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.tail(ctx, from) })
+	group.Go(func() error { return s.followAcks(ctx) })
+	group.Go(func() error { return every(ctx, siteCheck, s.checkSite) })
+	if s.PurgeShipped > 0 {
+		group.Go(func() error { return s.purge(ctx) })
+	}
+	return group.Wait()
+}
+
+func every(ctx context.Context, interval time.Duration, work func(context.Context) error) error {
 	for {
-		m, err := s.conn.Receive(wire.MaxFrame)
-		switch {
-		case err != nil:
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(interval):
+		}
+		if err := work(ctx); err != nil {
 			return err
-		case m.Ack != nil:
-			s.working()
-		case m.Request != nil:
-			group.Go(func() error { return s.conn.Send(wire.Message{Answer: s.answer(ctx, *m.Request)}) })
 		}
 	}
 }
 
+// listen takes the mirror's messages. Requests run beside it, so that none delays another.
+func (s *shipment) listen(ctx context.Context, requests *sync.WaitGroup) error {
+	for {
+		m, err := s.link.Receive()
+		switch {
+		case err != nil:
+			return err
+		case m.Ack != nil:
+			s.acked.Set(*m.Ack)
+		case m.Request != nil:
+			// If the link has broken, the next Receive says so.
+			requests.Go(func() { _ = s.link.Send(wire.Message{Answer: s.answer(ctx, *m.Request)}) })
+		}
+	}
+}
+
+func (s *shipment) followAcks(ctx context.Context) error {
+	for {
+		// A new epoch is for the next link to enter, which empties the spool first.
+		ack, err := s.acked.Wait(ctx, func(ack wire.Ack) bool {
+			return ack.Committed.Epoch == s.memory.Needed.Epoch && ack.Committed.File > s.memory.Needed.File
+		})
+		if err == nil {
+			err = s.setNeeded(ack.Committed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// awaitAck returns once the mirror holds all up to at.
+func (s *shipment) awaitAck(ctx context.Context, at binlog.Position) (wire.Ack, error) {
+	return s.acked.Wait(ctx, func(ack wire.Ack) bool { return ack.Received == at })
+}
+
+// checkSite fails if reading on would miss changes. A source that is down makes none.
+func (s *shipment) checkSite(ctx context.Context) error {
+	if s.source == nil {
+		return nil
+	}
+	site, err := s.site(ctx)
+	if errors.Is(err, capture.ErrLogOff) {
+		return err
+	} else if err == nil && site != s.memory.Site {
+		return fmt.Errorf("the server at %s has changed its identity or its log folder", s.source.DSN)
+	}
+	return nil
+}
+
+func (s *shipment) purge(ctx context.Context) error {
+	problem := ""
+	return every(ctx, min(max(s.PurgeShipped/4, time.Second/4), time.Minute), func(ctx context.Context) error {
+		// After a reset, the same names mean other files.
+		_, err := s.end(ctx)
+		if held := (capture.Held{First: s.start.File, Next: s.acked.Get().Committed.File}); err == nil {
+			err = s.log.Purge(ctx, held, time.Now().Add(-s.PurgeShipped))
+		}
+		if err != nil && err.Error() != problem && ctx.Err() == nil {
+			problem = err.Error()
+			s.Log.Warn("cannot purge shipped files", "cause", err)
+		}
+		return nil
+	})
+}
+
 func (s *shipment) answer(ctx context.Context, request wire.Request) *wire.Answer {
 	answer := &wire.Answer{ID: request.ID}
-	var err error
-	if request.Definitions != nil {
-		err = s.readDefinitions(ctx, request.Definitions.Tables)
+	err := s.checkSite(ctx)
+	if err == nil && request.Definitions != nil {
+		err = s.sendDefinitions(ctx, request.Definitions.Tables)
 	}
 	if err == nil {
-		answer.End, err = s.end()
+		answer.End, err = s.end(ctx)
 	}
 	if err != nil {
 		answer.Error = err.Error()
@@ -102,8 +190,32 @@ func (s *shipment) answer(ctx context.Context, request wire.Request) *wire.Answe
 	return answer
 }
 
-func (s *shipment) end() (binlog.Position, error) {
-	at, err := s.folder.end()
-	at.Epoch = s.epoch
-	return at, err
+// end returns where the source's log ends, provided that it is still the log that is being shipped.
+func (s *shipment) end(ctx context.Context) (binlog.Position, error) {
+	shipped := s.tailed.Get()
+	end, err := s.log.End(ctx)
+	if err != nil {
+		return end, err
+	}
+	end.Epoch = shipped.at.Epoch
+	view, err := s.log.View()
+	if err == nil && (view.Final || end.Before(shipped.at) || end.Base != shipped.at.Base || replaced(view, shipped)) {
+		err = errors.New("the source's log has been reset or replaced")
+	}
+	if torn := s.heldBack.Get(); torn.size == end && !torn.size.IsZero() {
+		end = torn.whole
+	}
+	return end, err
+}
+
+// replaced reports whether the name of the file that is being shipped now means another.
+func replaced(view capture.View, shipped tailed) bool {
+	file, listed := view.Find(shipped.at)
+	if !listed || shipped.info == nil {
+		return false
+	}
+	named, err := os.Stat(file.Path)
+	// A copy in the spool takes the place of a purged file.
+	_, followed := view.After(shipped.at)
+	return err == nil && !os.SameFile(named, shipped.info) && (!followed || !file.Spooled)
 }

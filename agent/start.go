@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
@@ -24,127 +25,130 @@ func parseStart(text string) (start, error) {
 	}
 	position, err := binlog.ParsePosition(text)
 	if err != nil {
-		return start{}, fmt.Errorf("--from takes oldest, now or a position: %w", err)
+		return start{}, fmt.Errorf("it takes oldest, now or a position: %w", err)
 	}
 	return start{position: position}, nil
 }
 
-// begin starts a new source, and returns the first byte to send.
-func (s *shipment) begin(ctx context.Context) (binlog.Position, error) {
-	files, err := s.folder.list()
+// resolveStart turns oldest and now into a position, once.
+func (a *agent) resolveStart(ctx context.Context) (at binlog.Position, err error) {
+	switch at = a.from.position; {
+	case !at.IsZero():
+	case a.from.oldest:
+		files, err := a.log.Survey(ctx)
+		if err != nil {
+			return at, err
+		}
+		at = files[0].End.At(0)
+	case a.from.now && a.source != nil:
+		at, err = a.source.Position(ctx) // A file's size can lie inside a transaction.
+	case a.from.now:
+		at, err = a.lastTransactionEnd()
+	default:
+		err = wire.Finalf("the source %s is new, so the agent must be told where its standby stands: "+
+			"pass --from with a position, oldest or now", a.dialer.Token.Source)
+	}
 	if err != nil {
 		return binlog.Position{}, err
 	}
-	at := s.from.position
-	switch {
-	case s.from.oldest:
-		at = files[0]
-	case s.from.now:
-		if at, err = s.currentPosition(ctx); err != nil {
-			return at, err
-		}
-	case at.IsZero():
-		return at, wire.Finalf("the source %s is new, so the agent must be told where its standby stands: "+
-			"pass --from with a position, oldest or now", s.token.Source)
-	}
-	at.Offset = max(at.Offset, binlog.FirstEvent)
-	if err := s.checkStart(at, files); err != nil {
-		return at, err
-	}
-	at.Epoch = 1
-	return at.At(0), s.conn.Send(wire.Message{Begin: &archive.Begin{Start: at, Server: s.folder.Server}})
+	a.from.position = at.At(max(at.Offset, binlog.FirstEvent))
+	return a.from.position, nil
 }
 
-// checkStart refuses a position that is not between two transactions of this log.
-func (s *shipment) checkStart(at binlog.Position, files []binlog.Position) error {
-	file, err := s.folder.open(at)
-	if errors.Is(err, fs.ErrNotExist) {
-		if at.Base == files[0].Base && at.File < files[0].File {
-			return purgedError(at, files[0])
-		}
-		return wire.Finalf("cannot start at %s: the source has only the files %s to %s; correct --from",
-			at, files[0].FileName(), files[len(files)-1].FileName())
-	} else if err != nil {
-		return err
+func (a *agent) lastTransactionEnd() (binlog.Position, error) {
+	view, err := a.log.View()
+	if err != nil {
+		return binlog.Position{}, err
+	}
+	last := view.Files[len(view.Files)-1]
+	file, err := os.Open(last.Path)
+	if err != nil {
+		return last.Name, err
 	}
 	defer file.Close()
+	scanner, err := scanTo(file, last.Name.At(math.MaxInt64))
+	return scanner.Committed, err
+}
+
+// scanTo reads a file's transactions up to a position, or to the file's end.
+func scanTo(file *os.File, at binlog.Position) (*binlog.Scanner, error) {
+	scanner := new(binlog.Scanner)
 	size, err := sizeOf(file)
 	if err != nil {
-		return err
-	}
-	if at.Offset > size {
-		return wire.Finalf("cannot start at %s: that file has only %d bytes; correct --from", at, size)
+		return scanner, err
 	}
 	_, err = binlog.NewReader(file, size).Format()
-	var scanner binlog.Scanner
-	scanner.Seek(binlog.NewReader(file, at.Offset), at.At(0))
+	scanner.Seek(binlog.NewReader(file, min(at.Offset, size)), at.At(0))
 	for err == nil {
 		_, err = scanner.Next()
 	}
 	switch {
 	case errors.Is(err, binlog.ErrEncrypted):
-		return wire.Finalf("cannot read %s: %v; turn the source's log encryption off", s.folder.path(at), err)
+		return scanner, wire.Finalf("cannot read %s: %v; use --capture protocol, over which the server sends it in the clear", file.Name(), err)
 	case !errors.Is(err, binlog.ErrIncomplete):
-		return wire.Finalf("cannot read %s: %v; start after the damage, from a fresh copy of the source", s.folder.path(at), err)
-	case scanner.Unfinished():
+		return scanner, wire.Finalf("cannot read %s: %v; start after the damage, from a fresh copy of the source", file.Name(), err)
+	}
+	return scanner, nil
+}
+
+// begin starts a new source.
+func (s *shipment) begin(ctx context.Context) (resumption, error) {
+	at, err := s.resolveStart(ctx)
+	if err != nil {
+		return resumption{}, err
+	}
+	at.Epoch = 1
+	if err := s.enter(ctx, at); err != nil {
+		return resumption{}, err
+	}
+	if err := s.checkStart(ctx, at); err != nil {
+		s.memory.Needed = binlog.Position{}
+		return resumption{}, errors.Join(err, s.remember())
+	}
+	s.start = at
+	return resumeAt(at.At(0)), s.link.Send(wire.Message{Begin: &archive.Begin{Start: at, Server: s.memory.Site.Server}})
+}
+
+// checkStart refuses a position that is not between two transactions of this log.
+func (s *shipment) checkStart(ctx context.Context, at binlog.Position) error {
+	file, err := s.open(at)
+	if errors.Is(err, fs.ErrNotExist) {
+		files, err := s.log.Survey(ctx)
+		if err != nil {
+			return err
+		}
+		oldest, newest := files[0].End, files[len(files)-1].End
+		if at.Base == oldest.Base && at.File < oldest.File {
+			return purgedError(at, oldest)
+		}
+		return wire.Finalf("cannot start at %s: the source has only the files %s to %s; correct --from", at, oldest.FileName(), newest.FileName())
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	if size, err := sizeOf(file); err != nil {
+		return err
+	} else if at.Offset > max(size, binlog.FirstEvent) {
+		return wire.Finalf("cannot start at %s: that file has only %d bytes; correct --from", at, size)
+	}
+	scanner, err := scanTo(file, at)
+	if err == nil && scanner.Unfinished() {
 		return wire.Finalf("cannot start at %s: it lies inside the transaction or event that begins at %s; correct --from",
 			at, scanner.Committed.At(max(scanner.Committed.Offset, binlog.FirstEvent)))
 	}
-	return nil
+	return err
 }
 
-// resume checks that the log continues the archive, and returns the next byte to send.
-func (s *shipment) resume(welcome wire.Welcome) (binlog.Position, error) {
-	at := welcome.Received
-	file, err := s.folder.open(at)
-	if errors.Is(err, fs.ErrNotExist) {
-		return s.resumeAfterPurge(welcome)
-	} else if err != nil {
-		return at, err
-	}
-	defer file.Close()
-	size, err := sizeOf(file)
+func (s *shipment) open(at binlog.Position) (*os.File, error) {
+	view, err := s.log.View()
 	if err != nil {
-		return at, err
+		return nil, err
 	}
-	holds := func(end binlog.Position, digest string) (bool, error) {
-		if end.Offset > size {
-			return false, nil
-		}
-		ours, err := binlog.Digest(file, end.Offset)
-		return ours == digest, err
+	file, err := view.Open(at)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, wire.Finalf("cannot read the log: %v; run the agent as a user who may (usually one in the group mysql)", err)
 	}
-	if same, err := holds(at, welcome.ReceivedDigest); err != nil || same {
-		return at, err
-	}
-	if same, err := holds(welcome.Committed, welcome.CommittedDigest); err != nil {
-		return at, err
-	} else if !same {
-		return at, divergedError(welcome.Committed)
-	}
-	s.Log.Info("the source has dropped an unfinished transaction", "at", welcome.Committed)
-	return welcome.Committed, s.conn.Send(wire.Message{TakeBack: true})
-}
-
-func (s *shipment) resumeAfterPurge(welcome wire.Welcome) (binlog.Position, error) {
-	at := welcome.Received
-	files, err := s.folder.list()
-	if err != nil {
-		return at, err
-	}
-	if files[0].Base != at.Base || files[0].File <= at.File {
-		return at, divergedError(at)
-	}
-	next, found := successor(files, at)
-	if !found || !welcome.FileEnded {
-		return at, purgedError(at, files[0])
-	}
-	return next, s.conn.Send(wire.Message{Rotate: &archive.Rotate{End: at, Next: next.File}})
-}
-
-func divergedError(at binlog.Position) error {
-	return wire.Finalf("the source's log does not continue the archive at %s: it was reset, lost its tail in a crash, or belongs "+
-		"to another server; check --dsn, or else add the source anew and start from a fresh copy of it", at)
+	return file, err
 }
 
 func sizeOf(file *os.File) (int64, error) {

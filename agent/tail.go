@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/capture"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
@@ -21,89 +21,85 @@ import (
 const (
 	quickPoll = 2 * time.Millisecond
 	slowPoll  = 250 * time.Millisecond
+	// settledAfter is how long an archived file with no closing event must have
+	// stayed the same, to count as cut off by a crash and not as still being copied.
+	settledAfter = 10 * time.Second
 )
 
 // tailer follows the log, one file at a time.
 type tailer struct {
-	*shipment
-	// watcher watches single files: the folder's would report every write of the engine.
+	sender
+	// watcher watches single files where it can: a server's folder would report every write of the engine.
 	watcher *fsnotify.Watcher
 	poll    *time.Timer
 	delay   time.Duration
 
-	at     binlog.Position
-	file   *os.File
-	buffer []byte
+	gap string
+	// stillSince is when the file was first seen to end at stillAt.
+	stillAt    binlog.Position
+	stillSince time.Time
 }
 
-// tail ships the log from at on. It returns only with an error.
-func (s *shipment) tail(ctx context.Context, at binlog.Position) error {
+// tail ships the log. It returns only with an error.
+func (s *shipment) tail(ctx context.Context, from resumption) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return fmt.Errorf("watch the log: %w; raise fs.inotify.max_user_instances", err)
 	}
 	defer watcher.Close()
-	t := &tailer{shipment: s, watcher: watcher, poll: time.NewTimer(0), delay: quickPoll, at: at, buffer: make([]byte, wire.MaxBlock)}
+	t := &tailer{
+		sender:  sender{shipment: s, ctx: ctx, block: make([]byte, 0, wire.MaxBlock), blockSize: firstBlock},
+		watcher: watcher, poll: time.NewTimer(0), delay: quickPoll,
+	}
 	defer t.poll.Stop()
 	for {
-		if err := t.shipFile(ctx); err != nil {
+		next, err := t.shipFile(from)
+		if err != nil {
 			return err
 		}
+		from = resumeAt(next)
 	}
 }
 
-// shipFile sends the rest of one file, and moves on to the start of the next.
-func (t *tailer) shipFile(ctx context.Context) (err error) {
-	if t.file, err = t.folder.open(t.at); err != nil {
-		return err
+// shipFile sends the rest of one file, and returns the start of the next.
+func (t *tailer) shipFile(from resumption) (next binlog.Position, err error) {
+	file, err := t.open(from.next)
+	if err != nil {
+		return next, err
 	}
-	defer t.file.Close()
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return next, err
+	}
+	t.beginFile(file, from)
+	t.tailed.Set(tailed{at: from.next, info: info})
 	// Where a watch cannot be set, polling still finds every byte.
-	_ = t.watcher.Add(t.file.Name())
-	defer func() { _ = t.watcher.Remove(t.file.Name()) }()
+	_ = t.watcher.Add(file.Name())
+	defer func() { _ = t.watcher.Remove(file.Name()) }()
 
-	for checkIndex := true; ; {
-		if checkIndex {
-			next, closed, err := t.nextFile()
-			if err != nil {
-				return err
-			} else if closed {
-				return t.rotate(ctx, next)
+	for lookAround := true; ; {
+		if err := t.drain(); err != nil {
+			return next, err
+		}
+		if lookAround {
+			if next, err = t.nextFile(); err != nil {
+				return next, err
+			} else if !next.IsZero() {
+				return next, t.rotate(next)
 			}
 		}
-		if err := t.drain(ctx); err != nil {
-			return err
-		}
-		if checkIndex, err = t.wait(ctx); err != nil {
-			return err
+		if lookAround, err = t.wait(); err != nil {
+			return next, err
 		}
 	}
 }
 
-// drain sends what the file has beyond at.
-func (t *tailer) drain(ctx context.Context) error {
-	for ctx.Err() == nil {
-		n, readErr := t.file.ReadAt(t.buffer, t.at.Offset)
-		if n > 0 {
-			if err := t.conn.Send(wire.Message{Block: &archive.Block{At: t.at, Data: t.buffer[:n], ReadAt: time.Now()}}); err != nil {
-				return err
-			}
-			t.at.Offset += int64(n)
-		}
-		if errors.Is(readErr, io.EOF) {
-			return nil
-		} else if readErr != nil {
-			return readErr
-		}
-	}
-	return ctx.Err()
-}
-
-// wait returns when there may be news, and says whether it may be a new file.
-func (t *tailer) wait(ctx context.Context) (checkIndex bool, err error) {
+// wait returns when there may be news, and says whether it may be more than new bytes.
+func (t *tailer) wait() (lookAround bool, err error) {
 	select {
-	case <-ctx.Done():
-		return false, ctx.Err()
+	case <-t.ctx.Done():
+		return false, context.Cause(t.ctx)
 	case event := <-t.watcher.Events:
 		if event.Name == t.file.Name() && event.Op == fsnotify.Write {
 			return false, nil
@@ -119,46 +115,99 @@ func (t *tailer) wait(ctx context.Context) (checkIndex bool, err error) {
 	return true, nil
 }
 
-// nextFile reports whether the source has finished with the open file. Only the
-// index can tell: a file that a crash cut off has no closing event.
-func (t *tailer) nextFile() (next binlog.Position, closed bool, err error) {
-	_ = t.watcher.Add(t.folder.Index) // MySQL replaces the index, and the watch goes with it.
-	files, err := t.folder.list()
+// nextFile returns the file's successor, or zero while the source is not done with it.
+// Only the index can tell: a file that a crash cut off has no closing event.
+func (t *tailer) nextFile() (binlog.Position, error) {
+	view, err := t.log.View()
 	if err != nil {
-		return next, false, err
+		return binlog.Position{}, err
 	}
-	ours, err := t.file.Stat()
+	if !view.Unindexed {
+		_ = t.watcher.Add(view.Index) // MySQL replaces the index, and the watch goes with it.
+	}
+	next, followed := view.After(t.at)
+	next.Name.Epoch = t.at.Epoch
+	ours, listed := view.Find(t.at)
+	_, statErr := os.Stat(ours.Path)
+	switch detached := replaced(view, t.tailed.Get()); {
+	case view.Unindexed && detached:
+		return binlog.Position{}, fmt.Errorf("%s has been replaced", ours.Path) // The next link checks its content.
+	case view.Unindexed && followed:
+		return t.nextInFolder(next)
+	case view.Unindexed:
+		return binlog.Position{}, nil
+	case followed && !detached && (next.Name.File == t.at.File+1 || listed && !ours.Spooled):
+		return next.Name, nil
+	case listed && statErr == nil && !detached && !followed && !view.Final:
+		return binlog.Position{}, nil
+	}
+	if err := t.finishFile(); err != nil {
+		return binlog.Position{}, err
+	}
+	if err := t.checkSize(); err != nil {
+		return binlog.Position{}, err
+	}
+	ack, err := t.awaitAck(t.ctx, t.at)
 	if err != nil {
-		return next, false, err
+		return binlog.Position{}, err
 	}
-	named, err := os.Stat(t.file.Name())
-	next, closed = successor(files, t.at)
-	switch {
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return next, false, err
-	case closed && next.Base != t.at.Base:
-		return next, false, divergedError(t.at)
-	case err == nil && os.SameFile(ours, named), err != nil && closed:
-		return next, closed, nil
-	}
-	// Its bytes are still ours to send. The next connection finds out what happened.
-	return next, false, errors.Join(t.drain(context.Background()), fmt.Errorf("%s has been removed or replaced", t.file.Name()))
+	return binlog.Position{}, t.bridge(t.ctx, ack, t.file)
 }
 
-func (t *tailer) rotate(ctx context.Context, next binlog.Position) error {
-	if err := t.drain(ctx); err != nil {
+// nextInFolder waits for what is missing before next, and tells the mirror what that is.
+func (t *tailer) nextInFolder(next capture.File) (binlog.Position, error) {
+	ack, err := t.awaitAck(t.ctx, t.at)
+	if err != nil {
+		return binlog.Position{}, err
+	}
+	if t.stillAt != t.at {
+		t.stillAt, t.stillSince = t.at, time.Now()
+	}
+	gap, missing := "", t.at
+	missing.File++
+	if format, err := next.Format(); next.Name.File != missing.File {
+		gap = fmt.Sprintf("gap in the log: %s is missing from %s, which goes on with %s; put it there, and shipping goes on",
+			missing.FileName(), t.Dir, next.Name.FileName())
+	} else if crashed := err == nil && format.AfterStart && time.Since(t.stillSince) >= settledAfter; !ack.FileEnded && !crashed {
+		gap = fmt.Sprintf("gap in the log: %s in %s ends at offset %d, before its closing event; put the whole file there, and shipping goes on",
+			t.at.FileName(), t.Dir, t.at.Offset)
+	}
+	if gap != t.gap {
+		if t.gap = gap; gap != "" {
+			t.Log.Warn(gap)
+		}
+		err = t.link.Send(wire.Message{Gap: &gap})
+	}
+	if gap != "" {
+		return binlog.Position{}, err
+	}
+	return next.Name, err
+}
+
+func (t *tailer) rotate(next binlog.Position) error {
+	if err := errors.Join(t.finishFile(), t.checkSize()); err != nil {
 		return err
 	}
-	if size, err := sizeOf(t.file); err != nil {
+	inUse, err := leftInUse(t.file)
+	if err != nil {
 		return err
-	} else if size < t.at.Offset {
+	}
+	return t.link.Send(wire.Message{Rotate: &archive.Rotate{End: t.at, LeftInUse: inUse, Next: next.File}})
+}
+
+// checkSize ends the link if the source has taken bytes back. The next one finds out how many.
+func (t *tailer) checkSize() error {
+	size, err := sizeOf(t.file)
+	if err == nil && size < t.at.Offset {
 		return fmt.Errorf("the source has cut %s short, as MySQL does after a crash", t.file.Name())
 	}
+	return err
+}
+
+func leftInUse(file *os.File) (bool, error) {
 	var flags [1]byte
-	if _, err := t.file.ReadAt(flags[:], binlog.InUseOffset); err != nil && !errors.Is(err, io.EOF) {
-		return err
+	if _, err := file.ReadAt(flags[:], binlog.InUseOffset); err != nil && !errors.Is(err, io.EOF) {
+		return false, err
 	}
-	rotate := &archive.Rotate{End: t.at, LeftInUse: flags[0]&1 != 0, Next: next.File}
-	t.at = next
-	return t.conn.Send(wire.Message{Rotate: rotate})
+	return flags[0]&1 != 0, nil
 }

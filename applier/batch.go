@@ -27,8 +27,9 @@ func (s *session) applyNext(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if waiting = s.due(waiting); len(waiting) == 0 {
-		return false, nil
+	waiting, moved, err := s.withinEpoch(ctx, waiting)
+	if waiting = s.due(waiting); err != nil || len(waiting) == 0 {
+		return moved, err
 	}
 	first := waiting[0]
 	if s.decisionOn(first).skips() {

@@ -33,28 +33,32 @@ func (m *mirror) acceptAgents(ctx context.Context, listener net.Listener) error 
 }
 
 func (m *mirror) serveAgent(ctx context.Context, conn *wire.Conn) {
-	defer conn.Close()
-	defer context.AfterFunc(ctx, conn.Close)()
+	stop := context.AfterFunc(ctx, conn.Close)
 	s, hello, err := m.admit(conn)
-	if err == nil {
-		err = s.serve(ctx, conn, hello.Agent)
+	var link wire.Link = conn
+	if stop(); err == nil {
+		conn.KeepAlive()
+		if hello.Joins {
+			s.link.join(conn, hello.Bundle)
+			return
+		} else if hello.Bundle != "" {
+			link = wire.NewBundle(conn)
+		}
+		err = s.serve(ctx, link, hello)
 	}
 	if err != nil && ctx.Err() == nil {
 		m.Log.Warn("refused a connection", "peer", conn.Peer(), "cause", err)
-		conn.Fail(asFailure(err))
+		link.Fail(wire.FailureOf(err))
 	}
+	link.Close()
 }
 
 func (m *mirror) admit(conn *wire.Conn) (*source, *wire.Hello, error) {
 	// A stranger gets a fixed time, however steadily it trickles.
 	defer time.AfterFunc(wire.Silence, conn.Close).Stop()
-	first, err := conn.Receive(wire.MaxHello)
+	hello, err := conn.ReceiveHello()
 	if err != nil {
 		return nil, nil, fmt.Errorf("before its hello: %w", err)
-	}
-	hello := first.Hello
-	if hello == nil {
-		return nil, nil, fmt.Errorf("%w: the first must be a hello", wire.ErrMalformed)
 	}
 	if hello.Version != wire.Version {
 		return nil, nil, wire.Finalf("the agent speaks protocol version %d, and the mirror %d; upgrade the older of the two", hello.Version, wire.Version)
@@ -64,9 +68,4 @@ func (m *mirror) admit(conn *wire.Conn) (*source, *wire.Hello, error) {
 		return nil, nil, wire.Finalf("the join token is wrong, or its source has been removed; use the one that `afterimage source add` printed")
 	}
 	return s, hello, nil
-}
-
-func asFailure(err error) *wire.Failure {
-	failure, _ := errors.AsType[*wire.Failure](err)
-	return &wire.Failure{Message: err.Error(), Final: failure != nil && failure.Final}
 }

@@ -75,7 +75,7 @@ func (s *source) locate(at string) (binlog.Position, error) {
 		return position, fmt.Errorf("--at %q is neither a position, such as binlog.000007:4711, nor a time, such as 2026-03-01 14:00 or 2h", at)
 	}
 	position.Epoch = end.Epoch
-	if first := s.archive.State().Start().At(0); position.Base != end.Base || position.Before(first) || end.Before(position) {
+	if first := s.archive.State().Epoch(end).Start.At(0); position.Base != end.Base || position.Before(first) || end.Before(position) {
 		return position, fmt.Errorf("--at %s lies outside the archive, which runs from %s to %s", at, first, end)
 	}
 	return position, nil
@@ -84,7 +84,8 @@ func (s *source) locate(at string) (binlog.Position, error) {
 // lastDefinitionBefore returns a position at which tables were as they were at the moment.
 func (s *source) lastDefinitionBefore(moment time.Time) (binlog.Position, error) {
 	const page = 1000
-	at := s.archive.State().Start().At(binlog.FirstEvent)
+	state := s.archive.State()
+	at := state.Epoch(state.Received).Start.At(binlog.FirstEvent)
 	for {
 		txns, err := s.queue.Definitions(at, page)
 		if err != nil || len(txns) == 0 {

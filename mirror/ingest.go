@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
@@ -16,21 +15,20 @@ const messagesInFlight = 32
 
 // serve stores what an agent sends, until the connection ends. It returns an error
 // only if the agent was not let in.
-func (s *source) serve(ctx context.Context, conn *wire.Conn, agent string) error {
+func (s *source) serve(ctx context.Context, conn wire.Link, hello *wire.Hello) error {
 	ctx, release, err := s.use(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
 	defer context.AfterFunc(ctx, conn.Close)()
-	conn.KeepAlive()
-	v, err := s.link.enter(ctx, conn, agent)
+	v, err := s.link.enter(ctx, conn, hello)
 	if err != nil {
 		return err
 	}
 	in := &ingest{source: s, visit: v}
 	err = guarded(s.log, func() error { return in.run(ctx) })
-	why := asFailure(err)
+	why := wire.FailureOf(err)
 	if errors.Is(err, io.EOF) {
 		why.Message = "it closed the connection"
 	}
@@ -80,7 +78,7 @@ func (in *ingest) run(ctx context.Context) error {
 
 func (in *ingest) receive() error {
 	for {
-		m, err := in.conn.Receive(wire.MaxFrame)
+		m, err := in.conn.Receive()
 		if err != nil {
 			return err
 		}
@@ -91,52 +89,20 @@ func (in *ingest) receive() error {
 	}
 }
 
-func (in *ingest) welcome(ctx context.Context) error {
-	if err := in.archive.Sync(); err != nil {
-		return err
-	}
-	if err := in.queue.CatchUp(ctx); err != nil {
-		// Bytes that do not read are not committed, and the source's copy may be sound by now.
-		if in.archive.State().Received.SameFile(in.progress().Committed) {
-			err = in.queue.TakeBack()
-		}
-		if err != nil {
-			return err
-		}
-	}
-	progress := in.progress()
-	welcome := &wire.Welcome{Ack: in.ack(), FileEnded: progress.FileEnded}
-	if !welcome.Received.IsZero() {
-		file, err := in.archive.Open(welcome.Received)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if welcome.ReceivedDigest, err = binlog.Digest(file, welcome.Received.Offset); err != nil {
-			return err
-		}
-		if welcome.CommittedDigest, err = binlog.Digest(file, welcome.Committed.Offset); err != nil {
-			return err
-		}
-	}
-	return in.conn.Send(wire.Message{Welcome: welcome})
-}
-
 func (in *ingest) take(ctx context.Context, m wire.Message) error {
 	switch {
-	case m.Shipping:
-		in.log.Info("the agent is shipping", "peer", in.conn.Peer())
-		in.link.state.Set(linkState{visit: in.visit})
-		return nil
+	case m.Shipping != nil:
+		return in.noteShipping(ctx, *m.Shipping)
+	case m.Survey != nil:
+		return in.beginEpoch(ctx, *m.Survey)
+	case m.Gap != nil:
+		in.link.state.Update(func(state *linkState) { state.gap = *m.Gap })
 	case m.Block != nil:
 		in.unacked = true
 		return in.archive.Apply(archive.Command{Block: m.Block})
 	case m.Begin != nil:
-		if _, err := binlog.ParseFileName(m.Begin.Start.FileName()); err != nil {
-			return fmt.Errorf("%w: %w", wire.ErrMalformed, err)
-		}
 		in.unacked = true
-		return in.archive.Apply(archive.Command{Begin: m.Begin})
+		return in.archive.Apply(archive.Command{Begin: &archive.Begin{Start: m.Begin.Start, Server: m.Begin.Server}})
 	case m.Rotate != nil:
 		// A file is closed only once it has been read through.
 		if err := in.acknowledge(ctx); err != nil {
@@ -147,7 +113,9 @@ func (in *ingest) take(ctx context.Context, m wire.Message) error {
 		in.unacked = true
 		return in.archive.Apply(archive.Command{Rotate: m.Rotate})
 	case m.TakeBack:
-		return errors.Join(in.acknowledge(ctx), in.queue.TakeBack())
+		err := errors.Join(in.acknowledge(ctx), in.queue.TakeBack())
+		in.unacked = true
+		return err
 	case m.Reading != nil:
 		return in.archive.Apply(archive.Command{Reading: m.Reading})
 	case m.Answer != nil:
@@ -180,5 +148,6 @@ func (in *ingest) acknowledge(ctx context.Context) error {
 }
 
 func (in *ingest) ack() wire.Ack {
-	return wire.Ack{Received: in.archive.State().Received, Committed: in.progress().Committed}
+	progress := in.progress()
+	return wire.Ack{Received: in.archive.State().Received, Committed: progress.Committed, FileEnded: progress.FileEnded}
 }

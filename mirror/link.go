@@ -31,12 +31,14 @@ type linkState struct {
 	// left is when the last agent did, and why is the reason. Both are zero while one is connected.
 	left time.Time
 	why  *wire.Failure
+	// gap says which file the agent is waiting for.
+	gap string
 }
 
 // visit is one connection of an agent.
 type visit struct {
-	conn  *wire.Conn
-	agent string
+	conn  wire.Link
+	hello *wire.Hello
 	ended chan struct{}
 
 	mu      sync.Mutex
@@ -50,10 +52,10 @@ func (l *link) init() {
 
 // enter seats an agent. It displaces an earlier connection of the same agent, which
 // may have died unnoticed, but never a rival.
-func (l *link) enter(ctx context.Context, conn *wire.Conn, agent string) (*visit, error) {
-	v := &visit{conn: conn, agent: agent, ended: make(chan struct{}), answers: map[uint64]chan wire.Answer{}}
+func (l *link) enter(ctx context.Context, conn wire.Link, hello *wire.Hello) (*visit, error) {
+	v := &visit{conn: conn, hello: hello, ended: make(chan struct{}), answers: map[uint64]chan wire.Answer{}}
 	l.mu.Lock()
-	if earlier := l.occupant; earlier != nil && earlier.agent != agent {
+	if earlier := l.occupant; earlier != nil && earlier.hello.Agent != hello.Agent {
 		l.mu.Unlock()
 		return nil, fmt.Errorf("another agent, at %s, is shipping this source; stop one of the two", earlier.conn.Peer())
 	} else if earlier != nil {
@@ -69,12 +71,26 @@ func (l *link) enter(ctx context.Context, conn *wire.Conn, agent string) (*visit
 	}
 }
 
+// join adds a channel to the seated agent's link. If that link has ended, the agent will open another.
+func (l *link) join(conn *wire.Conn, bundleID string) {
+	l.mu.Lock()
+	v := l.occupant
+	l.mu.Unlock()
+	if v != nil && v.hello.Bundle == bundleID {
+		if bundle, ok := v.conn.(*wire.Bundle); ok && conn.Send(wire.Message{}) == nil {
+			bundle.Add(conn)
+			return
+		}
+	}
+	conn.Close()
+}
+
 func (l *link) leave(v *visit, why *wire.Failure) {
 	l.state.Update(func(state *linkState) {
 		if state.visit != nil {
 			state.left = time.Now()
 		}
-		state.visit, state.why = nil, why
+		state.visit, state.why, state.gap = nil, why, ""
 	})
 	close(v.ended)
 	l.mu.Lock()

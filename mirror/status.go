@@ -52,6 +52,9 @@ func (s *source) status() api.SourceStatus {
 			status.Warnings = append(status.Warnings, applied.Writable)
 		}
 	}
+	if filter, _ := s.archive.State().Filter(); filter.String() != "" {
+		status.Warnings = append(status.Warnings, "the agent's filter is on: "+filter.String())
+	}
 	for _, note := range s.archive.State().Notes {
 		if note.Warning {
 			status.Warnings = append(status.Warnings, note.Text)
@@ -79,6 +82,8 @@ func (s *source) state() (api.State, string) {
 		return api.WaitingForAgent, "the agent has left: " + link.why.Message
 	case link.visit == nil:
 		return api.WaitingForAgent, ""
+	case link.gap != "":
+		return api.WaitingForLog, link.gap
 	}
 	return api.Streaming, ""
 }

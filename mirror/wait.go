@@ -48,20 +48,21 @@ type waiter struct {
 }
 
 func (w *waiter) wait(ctx context.Context) error {
-	end, err := w.sourceEnd(ctx)
-	if err != nil {
-		return err
+	// A position says nothing about a log that has been reset since.
+	for end := (binlog.Position{}); end.IsZero() || end.Epoch != w.progress().Scanned.Epoch; {
+		var err error
+		if end, err = w.sourceEnd(ctx); err != nil {
+			return err
+		}
+		w.awaiting = "the archive to reach " + end.String()
+		if err := w.until(ctx, func() (bool, error) { return !w.progress().Scanned.Before(end), w.captureFailure() }); err != nil {
+			return err
+		}
 	}
-	w.awaiting = "the archive to reach " + end.String()
-	if err := w.until(ctx, func() (bool, error) { return !w.progress().Scanned.Before(end), w.captureFailure() }); err != nil {
-		return err
-	}
-	state, goal := w.archive.State(), w.progress().Last
-	if goal.Before(state.Start()) {
-		goal = state.Start()
-	}
+	state, last := w.archive.State(), w.progress().Last
+	goal := latest(last, state.Epoch(state.Received).Start)
 	w.awaiting = "the standby to reach " + goal.String()
-	err = w.until(ctx, func() (bool, error) {
+	err := w.until(ctx, func() (bool, error) {
 		reached := !w.hasStandby() || !w.applied.Get().Applied.Before(goal)
 		if !reached && w.paused.Get() {
 			return false, fmt.Errorf("the source is paused; run `afterimage source resume %s`", w.name)
@@ -71,12 +72,20 @@ func (w *waiter) wait(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	goal = latest(last, state.Start())
 	w.awaiting = "the trail to reach " + goal.String()
 	notes := len(w.archive.State().Notes)
 	return w.until(ctx, func() (bool, error) {
 		recorded := w.recorded.Get()
 		return !recorded.Audited.Before(goal) && recorded.Notes >= notes && recorded.Settled, nil
 	})
+}
+
+func latest(a, b binlog.Position) binlog.Position {
+	if a.Before(b) {
+		return b
+	}
+	return a
 }
 
 // sourceEnd asks the agent where the log ends now.

@@ -160,10 +160,15 @@ func (q *Queue) scanFile(ctx context.Context, file archive.File) error {
 
 func (q *Queue) fill(batch *pebble.Batch) error {
 	var key, value []byte
+	state := q.archive.State()
 	for range entriesPerCommit {
 		txn, err := q.scanner.Next()
 		if err != nil {
 			return err
+		}
+		// A reset looks like a restart in the log, but the source's temporary tables live on.
+		if epoch := state.Epoch(txn.Begin); txn.Ending == binlog.Restarted && epoch.Reset && epoch.Start == txn.Begin {
+			continue
 		}
 		q.last = txn.End()
 		key, value = q.last.AppendKey(append(key[:0], transactionPrefix)), appendEntry(value[:0], txn)

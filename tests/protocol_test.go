@@ -53,7 +53,7 @@ func dialFaulty(t *testing.T, mirror *rig.Mirror, joinToken string, version int)
 // await returns the first message that satisfies wanted, or the error that came instead.
 func (a *faultyAgent) await(wanted func(wire.Message) bool) (wire.Message, error) {
 	for {
-		if m, err := a.Receive(wire.MaxFrame); err != nil || wanted(m) {
+		if m, err := a.Receive(); err != nil || wanted(m) {
 			return m, err
 		}
 	}

@@ -69,16 +69,18 @@ func TestUnreadableLogFolder(t *testing.T) {
 		chmod(t, agentData, 0o777)
 		chmod(t, logs, 0)
 		t.Cleanup(func() { chmod(t, logs, 0o700) })
-		command := p.Mirror.AgentCommand(p.JoinToken, p.Source.DSN(), "--data", agentData)
+		command := p.Mirror.AgentCommand(p.JoinToken, p.Source.DSN(), "--data", agentData, "--capture", "file")
 		command.Unprivileged = true
 		wantGiveUp(t, rig.Start(t, command), regexp.QuoteMeta(logs), "permission")
 		wantStopped(t, p, regexp.QuoteMeta(logs), "permission")
 
-		chmod(t, logs, 0o700)
-		p.Agent.Restart()
+		// Left to choose, it finds another way.
+		command.Args = command.Args[:len(command.Args)-2]
+		agent := rig.Start(t, command)
 		p.AwaitState(rig.Streaming)
 		p.Converge()
 		wantItemsAudited(t, p, "1")
+		wantMention(t, "the agent's log", agent.Log(), "replication protocol.*permission")
 	})
 }
 
@@ -117,6 +119,7 @@ func TestPurgedPosition(t *testing.T) {
 		needed := p.Source.Position()
 		addItems(p.Source, "2")
 		purgeLogs(t, p.Source)
+		check(t, os.RemoveAll(filepath.Join(flagValue(p.Agent, "--data"), "spool"))) // It would bridge the gap.
 		addItems(p.Source, "3")
 		cause := []string{"purged", regexp.QuoteMeta(logFile(needed))}
 

@@ -2,26 +2,63 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/afterimage-db/afterimage/agent"
+	"github.com/afterimage-db/afterimage/internal/when"
 )
 
 func newAgentCommand() *cobra.Command {
 	config := agent.Config{Log: newLogger()}
+	var maxRate, spoolLimit, purgeShipped string
 	command := action("agent", "Run beside a source, and ship its binary log to the mirror", func(ctx context.Context, _ []string) error {
-		if err := config.Validate(); err != nil {
+		var rateErr, limitErr, purgeErr error
+		config.MaxRate, rateErr = parseSize("--max-rate", strings.TrimSuffix(maxRate, "/s"))
+		if config.SpoolLimit, limitErr = parseSize("--spool-limit", spoolLimit); config.SpoolLimit == 0 {
+			config.SpoolLimit = -1
+		}
+		if purgeShipped != "" {
+			if config.PurgeShipped, purgeErr = when.Age(purgeShipped); purgeErr != nil {
+				purgeErr = fmt.Errorf("--purge-shipped: %w", purgeErr)
+			}
+			config.PurgeShipped = max(config.PurgeShipped, 1) // An age of 0s means at once, and not never.
+		}
+		if err := errors.Join(rateErr, limitErr, purgeErr, config.Validate()); err != nil {
 			return usageError(err)
 		}
 		return agent.Run(ctx, config)
 	})
-	command.PreRunE = func(*cobra.Command, []string) error { return required(command, "mirror", "join", "dsn", "data") }
+	command.PreRunE = func(*cobra.Command, []string) error { return required(command, "mirror", "join", "data") }
 	flags := command.Flags()
 	flags.StringSliceVar(&config.Mirrors, "mirror", nil, "the mirror's `address` for agents, as host:port")
 	secretFlag(command, &config.Join, "join", "join `token`, from 'afterimage source add'")
 	secretFlag(command, &config.DSN, "dsn", "the source's `DSN`: user:password@tcp(host:3306)/ or mysql://user:password@host:3306")
-	flags.StringVar(&config.Data, "data", "", "`folder` for the agent's own state")
+	flags.StringVar(&config.Data, "data", "", "`folder` for the agent's own state and spool")
 	flags.StringVar(&config.From, "from", "", "where a new source starts, and its standby stands: a `position`, oldest or now")
+	flags.StringVar(&config.Capture, "capture", "", "`file` or protocol (default: files if they can be read)")
+	flags.StringVar(&config.Dir, "dir", "", "`folder` of archived logs; with --dsn, where this host sees the source's log folder")
+	flags.StringVar(&config.Schema, "schema", "", "SQL `file` that defines the tables as of the start, for --dir with no --dsn")
+	flags.StringArrayVar(&config.Include, "include", nil, "ship the values of only these tables: `DB.TABLE`, in which * is any text")
+	flags.StringArrayVar(&config.Exclude, "exclude", nil, "never ship the values of these tables: `DB.TABLE`")
+	flags.StringArrayVar(&config.Withhold, "withhold", nil, "leave out the whole transaction at this `position`")
+	flags.IntVar(&config.Channels, "channels", 1, "`number` of connections to the mirror, for a link with a long round trip")
+	flags.StringVar(&maxRate, "max-rate", "0", "most `bytes` to send per second, such as 5MB; 0 for no limit")
+	flags.StringVar(&spoolLimit, "spool-limit", "10GiB", "most `bytes` of unshipped log files to keep in --data")
+	flags.StringVar(&purgeShipped, "purge-shipped", "", "delete log files of this `age` from the source, once the mirror holds them (default: never)")
 	return command
+}
+
+func parseSize(flag, text string) (int64, error) {
+	size, err := humanize.ParseBytes(text)
+	// The library takes a comma for a thousands separator, and Mb for MB.
+	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") || strings.HasSuffix(text, "b") && text != strings.ToLower(text) {
+		return 0, fmt.Errorf("%s %q is not a number of bytes, such as 500kB, 2.5MB or 10GiB", flag, text)
+	}
+	return int64(size), nil
 }

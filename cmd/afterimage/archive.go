@@ -23,7 +23,7 @@ func newArchiveCommand() *cobra.Command {
 				if file.Closed {
 					state = "closed"
 				}
-				rows = append(rows, []string{file.Name, strconv.FormatInt(file.Size, 10), state})
+				rows = append(rows, []string{exportPath(file, files), strconv.FormatInt(file.Size, 10), state})
 			}
 			return printTable(os.Stdout, rows)
 		})
@@ -36,18 +36,27 @@ func exportArchive(ctx context.Context, client api.Client, args []string) ([]api
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return nil, err
-	}
 	for i, file := range files {
+		path := filepath.Join(folder, exportPath(file, files))
 		if _, err := binlog.ParseFileName(file.Name); err != nil {
 			return nil, err
 		}
-		if files[i].Size, err = exportFile(ctx, client, name, file, filepath.Join(folder, file.Name)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return nil, err
+		}
+		if files[i].Size, err = exportFile(ctx, client, name, file, path); err != nil {
 			return nil, fmt.Errorf("export %s: %w", file.Name, err)
 		}
 	}
 	return files, nil
+}
+
+// exportPath puts the files of earlier epochs in folders of their own, as their names may recur.
+func exportPath(file api.ArchivedFile, all []api.ArchivedFile) string {
+	if file.Epoch == all[len(all)-1].Epoch {
+		return file.Name
+	}
+	return filepath.Join(fmt.Sprint("epoch-", file.Epoch), file.Name)
 }
 
 // exportFile gives the file its name only once it is whole.
@@ -85,8 +94,8 @@ func checkReplaceable(path string, draft *os.File, size int64) error {
 		return err
 	}
 	if info.Size() <= size {
-		old, oldErr := binlog.Digest(existing, info.Size())
-		now, nowErr := binlog.Digest(draft, info.Size())
+		old, oldErr := binlog.Digest(existing, binlog.Ends(info.Size()))
+		now, nowErr := binlog.Digest(draft, binlog.Ends(info.Size()))
 		if err := errors.Join(oldErr, nowErr); err != nil || old == now {
 			return err
 		}

@@ -19,6 +19,7 @@ const (
 	Paused          State = "paused"
 	StandbyDown     State = "standby_down"
 	WaitingForAgent State = "waiting_for_agent"
+	WaitingForLog   State = "waiting_for_log"
 	Streaming       State = "streaming"
 )
 

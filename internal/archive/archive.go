@@ -79,6 +79,9 @@ func (a *Archive) Apply(c Command) error {
 	if c.Rotate != nil && c.Rotate.End != state.Received {
 		return fmt.Errorf("rotate at %s: %w, which ends at %s", c.Rotate.End, ErrOutOfOrder, state.Received)
 	}
+	if c.Begin != nil && c.Begin.Ends != state.Received {
+		return fmt.Errorf("begin at %s: %w, which ends at %s", c.Begin.Start, ErrOutOfOrder, state.Received)
+	}
 	next, err := state.after(c)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
@@ -29,6 +30,15 @@ type Begin struct {
 	Start binlog.Position `json:"start"`
 	// Server tells the source from every other server.
 	Server string `json:"server"`
+
+	// The rest says how a later epoch relates to the one before it.
+
+	// Ends is where that one does.
+	Ends binlog.Position `json:"ends,omitzero"`
+	// Fork is the last position there that the source still has. It is zero if that is not known.
+	Fork binlog.Position `json:"fork,omitzero"`
+	// Reset says that the server ran on with its data, and only its log began anew.
+	Reset bool `json:"reset,omitempty"`
 }
 
 // Rotate closes the open file, and opens the one that follows it.
@@ -55,6 +65,30 @@ type Note struct {
 	// Warning says that the status must keep showing it.
 	Warning  bool      `json:"warning,omitempty"`
 	Decision *Decision `json:"decision,omitempty"`
+	// Filter is the agent's from here on.
+	Filter *Filter `json:"filter,omitempty"`
+}
+
+// Filter is what an agent leaves out of the log.
+type Filter struct {
+	Include []string `json:"include,omitempty"`
+	Exclude []string `json:"exclude,omitempty"`
+	// Withhold holds the positions of transactions that are left out whole.
+	Withhold []string `json:"withhold,omitempty"`
+}
+
+// String words the filter as the agent's flags do. It is empty if nothing is left out.
+func (f Filter) String() string {
+	var flags []string
+	add := func(flag string, values []string) {
+		for _, value := range slices.Sorted(slices.Values(values)) {
+			flags = append(flags, flag+" "+value)
+		}
+	}
+	add("--include", f.Include)
+	add("--exclude", f.Exclude)
+	add("--withhold", f.Withhold)
+	return strings.Join(flags, " ")
 }
 
 // Decision is an operator's word on a transaction at which the standby stopped.
@@ -90,6 +124,24 @@ func (s State) Start() binlog.Position {
 	return s.Epochs[0].Start
 }
 
+// Epoch returns how the epoch that at lies in began.
+func (s State) Epoch(at binlog.Position) Begin {
+	if at.Epoch == 0 || int(at.Epoch) > len(s.Epochs) {
+		return Begin{}
+	}
+	return s.Epochs[at.Epoch-1]
+}
+
+// Filter returns the agent's filter, and whether there has ever been one.
+func (s State) Filter() (filter Filter, ever bool) {
+	for _, note := range slices.Backward(s.Notes) {
+		if note.Filter != nil {
+			return *note.Filter, true
+		}
+	}
+	return Filter{}, false
+}
+
 // Files lists every file, oldest first.
 func (s State) Files() []File {
 	if s.Received.IsZero() {
@@ -116,8 +168,14 @@ var ErrOutOfOrder = errors.New("it does not continue the archive")
 func (s State) after(c Command) (State, error) {
 	switch {
 	case c.Begin != nil:
-		if c.Begin.Start.Epoch != s.Received.Epoch+1 || len(s.Epochs) > 0 {
+		if _, err := binlog.ParseFileName(c.Begin.Start.FileName()); err != nil {
+			return s, err
+		}
+		if c.Begin.Start.Epoch != s.Received.Epoch+1 {
 			return s, fmt.Errorf("begin at %s: %w, which has begun already", c.Begin.Start, ErrOutOfOrder)
+		}
+		if !s.Received.IsZero() {
+			s.Closed = append(s.Closed, File{End: c.Begin.Ends, Closed: true})
 		}
 		s.Epochs, s.Received = append(s.Epochs, *c.Begin), c.Begin.Start.At(0)
 	case c.Rotate != nil:

@@ -6,16 +6,30 @@ import (
 	"io"
 )
 
-// Digest identifies a file up to end by its first and last bytes. Names and inodes
-// cannot: a server reuses both when its log is reset.
-func Digest(file io.ReaderAt, end int64) (string, error) {
-	const sample = 64 << 10
-	hash, part := sha256.New(), make([]byte, min(sample, end))
-	for _, offset := range []int64{0, end - int64(len(part))} {
-		if _, err := io.ReadFull(io.NewSectionReader(file, offset, sample), part); err != nil {
+// Range is some bytes of a file.
+type Range struct {
+	Offset int64 `json:"offset"`
+	Size   int64 `json:"size"`
+}
+
+const sampleSize = 64 << 10
+
+// Ends returns the first and the last bytes of a file that ends at end. They identify
+// it, as names and inodes cannot: a server reuses both when its log is reset.
+func Ends(end int64) []Range {
+	size := min(sampleSize, end)
+	return []Range{{0, size}, {end - size, size}}
+}
+
+// Digest hashes ranges of a file, whatever the state of its in-use bit.
+func Digest(file io.ReaderAt, ranges []Range) (string, error) {
+	hash := sha256.New()
+	for _, r := range ranges {
+		part := make([]byte, min(max(r.Size, 0), sampleSize))
+		if _, err := io.ReadFull(io.NewSectionReader(file, r.Offset, r.Size), part); err != nil {
 			return "", err
 		}
-		MaskInUse(part, offset)
+		MaskInUse(part, r.Offset)
 		hash.Write(part)
 	}
 	return hex.EncodeToString(hash.Sum(nil)), nil

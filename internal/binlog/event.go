@@ -39,6 +39,7 @@ const (
 	XAPrepareEvent     Type = 38
 	PartialUpdateEvent Type = 39
 	PayloadEvent       Type = 40
+	HeartbeatV2Event   Type = 41
 	TaggedGTIDEvent    Type = 42
 
 	AnnotateEvent               Type = 160
@@ -81,6 +82,7 @@ const (
 const (
 	flagInUse          = 0x01
 	flagThreadSpecific = 0x04
+	flagArtificial     = 0x20
 	flagIgnorable      = 0x80
 )
 
@@ -102,6 +104,11 @@ func ParseHeader(raw []byte) Header {
 		Size:      binary.LittleEndian.Uint32(raw[9:]),
 		Flags:     binary.LittleEndian.Uint16(raw[17:]),
 	}
+}
+
+// MadeUp reports whether a server invented the event for a replica, so that no file holds it.
+func (h Header) MadeUp() bool {
+	return h.Flags&flagArtificial != 0 || h.Type == HeartbeatEvent || h.Type == HeartbeatV2Event
 }
 
 // Append appends the header, with a position of zero.

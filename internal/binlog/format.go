@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strings"
+	"time"
 )
 
 // The first bytes of a log file.
@@ -31,6 +32,8 @@ const (
 // Format is a file's format description: who wrote it, and how its events are laid out.
 type Format struct {
 	ServerID uint32
+	// Opened is when the server began the file.
+	Opened time.Time
 	// Version is the server's, as 80402 for 8.4.2.
 	Version int
 	MariaDB bool
@@ -66,7 +69,7 @@ func ParseFormat(raw []byte) (*Format, error) {
 	if version := binary.LittleEndian.Uint16(body); version != 4 || body[postHeadersOffset-1] != HeaderSize {
 		return nil, fmt.Errorf("the log has format version %d, and only version 4 is known", version)
 	}
-	f := &Format{ServerID: header.ServerID, AfterStart: binary.LittleEndian.Uint32(body[createdOffset:]) != 0}
+	f := &Format{ServerID: header.ServerID, Opened: time.Unix(int64(header.Timestamp), 0), AfterStart: binary.LittleEndian.Uint32(body[createdOffset:]) != 0}
 	f.Version, f.MariaDB = ParseVersion(string(body[2:createdOffset]))
 	f.namesCRC = f.Version >= 50601 || f.MariaDB && f.Version >= 50300
 	if f.namesCRC {
@@ -116,4 +119,19 @@ func (f *Format) postHeader(t Type) int {
 func checksumHolds(raw []byte) bool {
 	end := len(raw) - checksumSize
 	return crc32.ChecksumIEEE(raw[:end]) == binary.LittleEndian.Uint32(raw[end:])
+}
+
+// Reseal gives an event that has been altered its checksum, if the format has them.
+func (f *Format) Reseal(raw []byte) {
+	if end := len(raw) - checksumSize; f.Checksums {
+		binary.LittleEndian.PutUint32(raw[end:], crc32.ChecksumIEEE(raw[:end]))
+	}
+}
+
+// Blank turns an event into an empty one of the same size, which every reader passes
+// over. Call Reseal afterwards.
+func Blank(raw []byte) {
+	raw[4] = byte(IgnorableEvent)
+	binary.LittleEndian.PutUint16(raw[17:], flagIgnorable)
+	clear(raw[HeaderSize:])
 }

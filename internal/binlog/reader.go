@@ -42,7 +42,7 @@ func (r *Reader) Format() (*Format, error) {
 	case string(magic) != Magic:
 		return nil, &DamageError{Cause: "this is not a binary log: it begins with other bytes"}
 	}
-	raw, err := r.raw(FirstEvent)
+	raw, err := r.Raw(FirstEvent)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (r *Reader) Event(offset int64) (Event, error) {
 	if err != nil {
 		return Event{}, err
 	}
-	raw, err := r.raw(offset)
+	raw, err := r.Raw(offset)
 	if err != nil {
 		return Event{}, err
 	}
@@ -69,7 +69,8 @@ func (r *Reader) Event(offset int64) (Event, error) {
 		}
 		e.Body = e.Body[:len(e.Body)-checksumSize]
 	}
-	if e.Type == StartEncryptionEvent {
+	// MariaDB marks it ignorable when it sends the events after it in the clear.
+	if e.Type == StartEncryptionEvent && !e.Inert() {
 		return Event{}, fmt.Errorf("at offset %d: %w", offset, ErrEncrypted)
 	}
 	return e, nil
@@ -90,7 +91,8 @@ func (r *Reader) Walk(from, to int64, visit func(Event) error) error {
 	return nil
 }
 
-func (r *Reader) raw(offset int64) ([]byte, error) {
+// Raw returns the bytes of the event at offset, unchecked. They are valid until the next read.
+func (r *Reader) Raw(offset int64) ([]byte, error) {
 	header, err := r.bytes(offset, HeaderSize)
 	if err != nil {
 		return nil, err

@@ -193,3 +193,8 @@ func (c *Conn) LogPosition(ctx context.Context) (binlog.Position, error) {
 	}
 	return binlog.ParsePosition(rows[0][0] + ":" + rows[0][1])
 }
+
+// Quote spells text where the grammar allows no Literal. It holds under the empty sql_mode of a new Conn.
+func Quote(text string) string {
+	return "'" + strings.NewReplacer(`\`, `\\`, `'`, `''`).Replace(text) + "'"
+}

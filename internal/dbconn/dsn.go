@@ -5,6 +5,7 @@ package dbconn
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/url"
@@ -58,3 +59,17 @@ func parseURL(text string) (*mysql.Config, error) {
 }
 
 func (d DSN) String() string { return d.config.User + "@" + d.config.Addr }
+
+// Login is a DSN's parts, for a client that is not go-sql-driver.
+type Login struct {
+	Net, Addr, User, Password string
+	// TLS is nil for a connection in the clear, which TLSOptional allows too.
+	TLS         *tls.Config
+	TLSOptional bool
+}
+
+// Login returns the parts.
+func (d DSN) Login() Login {
+	c := d.config
+	return Login{Net: c.Net, Addr: c.Addr, User: c.User, Password: c.Passwd, TLS: c.TLS, TLSOptional: c.AllowFallbackToPlaintext}
+}

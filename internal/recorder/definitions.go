@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/decode"
@@ -21,9 +22,10 @@ const (
 
 // definitions is the dictionary, and the state of keeping it complete.
 type definitions struct {
-	dictionary *dictionary.Dictionary
-	followed   binlog.Position
-	learned    int
+	lines    map[uint32]line // by their first epoch
+	epoch    uint32
+	followed binlog.Position
+	learned  int
 
 	// asked keeps a table that no reading can resolve from being asked for again and again.
 	asked     map[decode.Gap]bool
@@ -38,8 +40,35 @@ type reminder struct {
 	Tables      []change.TableName `json:"tables"`
 }
 
-func newDefinitions(wantAll bool) definitions {
-	return definitions{dictionary: dictionary.New(), asked: map[decode.Gap]bool{}, wanted: map[change.TableName]bool{}, wantAll: wantAll}
+// line is a run of epochs over which DDL builds on DDL. A source that has gone back
+// starts a new one, as what was followed before may never have happened to it.
+type line struct {
+	dictionary *dictionary.Dictionary
+	decoder    *decode.Decoder
+}
+
+func newDefinitions() definitions {
+	return definitions{lines: map[uint32]line{}, asked: map[decode.Gap]bool{}, wanted: map[change.TableName]bool{}}
+}
+
+func (r *recorder) lineOf(at binlog.Position) line {
+	for state := r.Archive.State(); state.Epoch(at).Reset; {
+		at.Epoch--
+	}
+	if _, known := r.lines[at.Epoch]; !known {
+		d := dictionary.New()
+		r.lines[at.Epoch] = line{d, decode.New(r.reader, d)}
+	}
+	return r.lines[at.Epoch]
+}
+
+// noticeEpoch wants every definition once in each epoch.
+func (d *definitions) noticeEpoch(state archive.State) {
+	if d.epoch != state.Received.Epoch {
+		d.epoch = state.Received.Epoch
+		d.wantAll = len(state.Readings) == 0 || state.Readings[len(state.Readings)-1].To.Epoch != d.epoch
+		clear(d.asked)
+	}
 }
 
 func (d *definitions) want(gap decode.Gap) {
@@ -90,7 +119,7 @@ func (r *recorder) follow(ctx context.Context) error {
 			return err
 		}
 		for _, txn := range txns {
-			if err := r.decoder.Follow(txn); err != nil {
+			if err := r.lineOf(txn.Begin).decoder.Follow(txn); err != nil {
 				return err
 			}
 			r.followed = txn.End()
@@ -103,15 +132,16 @@ func (r *recorder) follow(ctx context.Context) error {
 }
 
 // learn takes in the readings that the log has reached, and reports whether there were any.
-func (d *definitions) learn(readings []dictionary.Reading, followedTo binlog.Position) bool {
-	from := d.learned
-	for d.learned < len(readings) && !followedTo.Before(readings[d.learned].To) {
-		d.learned++
+func (r *recorder) learn(readings []dictionary.Reading, followedTo binlog.Position) bool {
+	before := r.learned
+	for r.learned < len(readings) && !followedTo.Before(readings[r.learned].To) {
+		from, to := r.learned, readings[r.learned].To
+		for r.learned < len(readings) && readings[r.learned].To.Epoch == to.Epoch && !followedTo.Before(readings[r.learned].To) {
+			r.learned++
+		}
+		r.lineOf(to).dictionary.Learn(readings[from:r.learned]...)
 	}
-	if d.learned > from {
-		d.dictionary.Learn(readings[from:d.learned]...)
-	}
-	return d.learned > from
+	return r.learned > before
 }
 
 // revisit records anew the transactions whose tables may now be known.
@@ -122,7 +152,8 @@ func (r *recorder) revisit(ctx context.Context) error {
 			return err
 		}
 		txn := note.Transaction
-		if !slices.ContainsFunc(note.Tables, func(name change.TableName) bool { return r.dictionary.Describe(name, txn.End()).Table != nil }) {
+		known := r.lineOf(txn.Begin).dictionary
+		if !slices.ContainsFunc(note.Tables, func(name change.TableName) bool { return known.Describe(name, txn.End()).Table != nil }) {
 			for _, name := range note.Tables {
 				r.want(decode.Gap{Name: name}) // The request may have been lost in a restart.
 			}

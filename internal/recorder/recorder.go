@@ -15,7 +15,6 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
-	"github.com/afterimage-db/afterimage/internal/decode"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
 	"github.com/afterimage-db/afterimage/internal/watch"
 	"github.com/afterimage-db/afterimage/queue"
@@ -46,7 +45,7 @@ type Status struct {
 	Bookmark
 	// Settled is false while definitions are on their way that may complete its records.
 	Settled bool
-	// Dictionary has followed the log at least as far as the bookmark.
+	// Dictionary is that of the newest epoch. It has followed the log at least as far as the bookmark.
 	Dictionary *dictionary.Dictionary
 	// Readings counts those that the dictionary has taken in.
 	Readings int
@@ -62,7 +61,7 @@ type Bookmark struct {
 type recorder struct {
 	Config
 	bookmark Bookmark
-	decoder  *decode.Decoder
+	reader   *queue.Reader
 	definitions
 }
 
@@ -70,8 +69,7 @@ type recorder struct {
 func Run(ctx context.Context, config Config) error {
 	reader := config.Queue.NewReader()
 	defer reader.Close()
-	r := &recorder{Config: config, definitions: newDefinitions(len(config.Archive.State().Readings) == 0)}
-	r.decoder = decode.New(reader, r.dictionary)
+	r := &recorder{Config: config, reader: reader, definitions: newDefinitions()}
 	if err := r.loadBookmark(); err != nil {
 		return err
 	}
@@ -85,7 +83,7 @@ func Run(ctx context.Context, config Config) error {
 		} else if err != nil {
 			return err
 		}
-		r.Status.Set(Status{Bookmark: r.bookmark, Dictionary: r.dictionary, Readings: r.learned,
+		r.Status.Set(Status{Bookmark: r.bookmark, Dictionary: r.lineOf(state.Received).dictionary, Readings: r.learned,
 			Settled: !connected || r.learned == len(r.Archive.State().Readings) && !r.mustAsk()})
 		if busy {
 			continue
@@ -103,6 +101,7 @@ func Run(ctx context.Context, config Config) error {
 
 // step does the next piece of work, and reports whether there may be more.
 func (r *recorder) step(ctx context.Context, state archive.State, progress queue.Progress, connected bool) (bool, error) {
+	r.noticeEpoch(state)
 	if connected && r.mustAsk() {
 		r.ask(ctx)
 		return true, nil
@@ -153,7 +152,7 @@ func (r *recorder) record(ctx context.Context, txns []binlog.Transaction, notes 
 }
 
 func (r *recorder) recordTransaction(ctx context.Context, txn binlog.Transaction) error {
-	gaps, err := r.decoder.Decode(txn, func(record change.Record) error {
+	gaps, err := r.lineOf(txn.Begin).decoder.Decode(txn, func(record change.Record) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -4,38 +4,23 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 )
 
-// Limits on a frame's payload.
-const (
-	MaxFrame = 4 << 20
-	// MaxHello is all that a peer may send before it has shown its secret.
-	MaxHello = 4 << 10
-)
-
 const (
 	heartbeatInterval = 2 * time.Second
+	// farewell is how long a last message has to arrive.
+	farewell = 2 * time.Second
 	// Silence is how long a link may carry nothing before it counts as dead.
 	Silence = 10 * time.Second
 )
-
-// A frame is its kind, its payload's length in four bytes, and the payload.
-const (
-	frameHeaderSize = 5
-	controlFrame    = 'C' // a Message in JSON
-	blockFrame      = 'B'
-)
-
-// ErrMalformed means that the peer sent something that is not this protocol.
-var ErrMalformed = errors.New("malformed frame")
 
 // Conn carries messages. Any goroutine may Send, and one may Receive.
 type Conn struct {
@@ -91,59 +76,62 @@ func (c *Conn) KeepAlive() {
 func (c *Conn) Send(m Message) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	c.out = append(c.out[:0], controlFrame, 0, 0, 0, 0)
-	if m.Block != nil {
-		c.out[0] = blockFrame
-		c.out = appendBlock(c.out, m.Block)
-	} else {
-		payload, err := json.Marshal(m)
-		if err != nil {
-			return err
-		}
-		c.out = append(c.out, payload...)
+	frame, err := appendMessage(c.out[:0], m)
+	if c.out = frame; err != nil {
+		return err
 	}
-	binary.BigEndian.PutUint32(c.out[1:], uint32(len(c.out)-frameHeaderSize))
-	_, err := c.conn.Write(c.out)
+	_, err = c.conn.Write(frame)
 	return err
 }
 
-// Receive reads a message of at most limit bytes. A Failure is returned as the error.
-func (c *Conn) Receive(limit int) (Message, error) {
-	var m Message
+func (c *Conn) sendFrame(frame []byte) error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	_, err := c.conn.Write(frame)
+	return err
+}
+
+// Receive reads a message. A Failure is returned as the error.
+func (c *Conn) Receive() (Message, error) { return c.receive(MaxFrame) }
+
+// ReceiveHello reads the first message, for which a stranger gets little room.
+func (c *Conn) ReceiveHello() (*Hello, error) {
+	m, err := c.receive(maxHello)
+	if err == nil && m.Hello == nil {
+		err = fmt.Errorf("%w: the first must be a hello", ErrMalformed)
+	}
+	return m.Hello, err
+}
+
+func (c *Conn) receive(limit int) (Message, error) {
+	kind, payload, err := c.readFrame(limit)
+	if err != nil {
+		return Message{}, err
+	}
+	return parseMessage(kind, payload)
+}
+
+// readFrame returns a payload that is valid until the next read.
+func (c *Conn) readFrame(limit int) (kind byte, payload []byte, err error) {
 	var header [frameHeaderSize]byte
 	if _, err := io.ReadFull(c.in, header[:]); err != nil {
-		return m, err
+		return 0, nil, err
 	}
 	kind, size := header[0], int64(binary.BigEndian.Uint32(header[1:]))
-	if kind != controlFrame && kind != blockFrame {
-		return m, fmt.Errorf("%w: its kind is 0x%02x; the peer is not afterimage, or the link corrupts data", ErrMalformed, kind)
+	if !slices.Contains(frameKinds, kind) {
+		return 0, nil, fmt.Errorf("%w: its kind is 0x%02x; the peer is not afterimage, or the link corrupts data", ErrMalformed, kind)
 	}
 	if size > int64(limit) {
-		return m, fmt.Errorf("%w: it announces %d bytes, and the limit is %d", ErrMalformed, size, limit)
+		return 0, nil, fmt.Errorf("%w: it announces %d bytes, and the limit is %d", ErrMalformed, size, limit)
 	}
 	c.buffer.Reset()
-	_, err := io.CopyN(&c.buffer, c.in, size)
-	if err != nil {
-		return m, err
-	}
-	if kind == blockFrame {
-		m.Block, err = parseBlock(c.buffer.Bytes())
-	} else {
-		err = json.Unmarshal(c.buffer.Bytes(), &m)
-	}
-	if err != nil {
-		return Message{}, fmt.Errorf("%w: %w", ErrMalformed, err)
-	}
-	if m.Failure != nil {
-		return Message{}, m.Failure
-	}
-	return m, nil
+	_, err = io.CopyN(&c.buffer, c.in, size)
+	return kind, c.buffer.Bytes(), err
 }
 
 // Fail tells the peer why the connection ends, and closes it.
 func (c *Conn) Fail(failure *Failure) {
-	const patience = 2 * time.Second
-	defer time.AfterFunc(patience, c.Close).Stop()
+	defer time.AfterFunc(farewell, c.Close).Stop()
 	if c.Send(Message{Failure: failure}) == nil {
 		// Closing with bytes unread would reset the connection, and lose the message.
 		_, _ = io.Copy(io.Discard, c.conn)

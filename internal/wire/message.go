@@ -6,6 +6,7 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
@@ -29,7 +30,11 @@ type Message struct {
 	// TakeBack says that the source no longer has the bytes after Committed.
 	TakeBack bool `json:"take_back,omitempty"`
 	// Shipping says that the log continues the archive, and that requests are now served.
-	Shipping bool `json:"shipping,omitempty"`
+	Shipping *Shipping `json:"shipping,omitempty"`
+	// Survey says that it does not. The mirror begins a new epoch, or refuses.
+	Survey *archive.Survey `json:"survey,omitempty"`
+	// Gap says which file the agent is waiting for. It is empty once that has come.
+	Gap *string `json:"gap,omitempty"`
 
 	// From the mirror.
 	Welcome *Welcome `json:"welcome,omitempty"`
@@ -47,6 +52,14 @@ type Hello struct {
 	Secret  []byte `json:"secret"`
 	// Agent stays the same when an agent restarts, which tells it from a rival.
 	Agent string `json:"agent"`
+	// Bundle names the Bundle that this connection opens or, with Joins, is added to.
+	Bundle string `json:"bundle,omitempty"`
+	Joins  bool   `json:"joins,omitempty"`
+}
+
+// Shipping precedes a connection's blocks.
+type Shipping struct {
+	Filter archive.Filter `json:"filter"`
 }
 
 // Ack says what is durable on the mirror.
@@ -55,15 +68,36 @@ type Ack struct {
 	Received binlog.Position `json:"received"`
 	// Committed is the last end of a transaction. Bytes after it can be taken back.
 	Committed binlog.Position `json:"committed"`
+	// FileEnded says that the mirror has the event with which the source closed the file.
+	FileEnded bool `json:"file_ended,omitempty"`
 }
 
 // Welcome lets the agent check that its log continues the archive.
 type Welcome struct {
 	Ack
-	ReceivedDigest  string `json:"received_digest"`
-	CommittedDigest string `json:"committed_digest"`
-	// FileEnded says that the mirror has the event with which the source closed the file.
-	FileEnded bool `json:"file_ended"`
+	ReceivedMark  Landmark `json:"received_mark"`
+	CommittedMark Landmark `json:"committed_mark"`
+	// Epoch is how the current one began.
+	Epoch archive.Begin `json:"epoch"`
+	// Filter is the one that the last bytes came through.
+	Filter archive.Filter `json:"filter"`
+}
+
+// Landmark is bytes by which a file is known.
+type Landmark struct {
+	Ranges []binlog.Range `json:"ranges"`
+	Digest string         `json:"digest"`
+}
+
+// Link is a Conn or a Bundle.
+type Link interface {
+	Send(Message) error
+	// Receive returns a Failure as its error.
+	Receive() (Message, error)
+	// Fail tells the peer why the link ends, and closes it.
+	Fail(*Failure)
+	Close()
+	Peer() string
 }
 
 // Request asks something of the source. With no other field set, it asks only where the log ends.
@@ -98,3 +132,12 @@ func (f *Failure) Error() string { return f.Message }
 func Finalf(format string, args ...any) *Failure {
 	return &Failure{Message: fmt.Sprintf(format, args...), Final: true}
 }
+
+// IsFinal reports whether err is a Failure that only an operator can mend.
+func IsFinal(err error) bool {
+	failure, ok := errors.AsType[*Failure](err)
+	return ok && failure.Final
+}
+
+// FailureOf words an error for the peer.
+func FailureOf(err error) *Failure { return &Failure{Message: err.Error(), Final: IsFinal(err)} }

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
@@ -68,20 +67,4 @@ func (t Token) verify(chain []*x509.Certificate) error {
 		return fmt.Errorf("verify the mirror's certificate: %w; check both hosts' clocks", err)
 	}
 	return nil
-}
-
-// Dial connects to a mirror and says Hello.
-func Dial(ctx context.Context, address string, token Token, agent string) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, Silence)
-	defer cancel()
-	secured, err := (&tls.Dialer{Config: token.TLS()}).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	conn := NewConn(secured)
-	if err := conn.Send(Message{Hello: &Hello{Version: Version, Source: token.Source, Secret: token.Secret, Agent: agent}}); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
 }

@@ -30,7 +30,7 @@ func framed(t testing.TB, m Message) []byte {
 }
 
 func receive(frame []byte) (Message, error) {
-	return NewConn(&tape{Buffer: *bytes.NewBuffer(frame)}).Receive(MaxFrame)
+	return NewConn(&tape{Buffer: *bytes.NewBuffer(frame)}).Receive()
 }
 
 func TestBlocksArriveWholeAndCompressed(t *testing.T) {

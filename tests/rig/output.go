@@ -17,6 +17,7 @@ type State string
 const (
 	Streaming       State = "streaming"
 	WaitingForAgent State = "waiting_for_agent"
+	WaitingForLog   State = "waiting_for_log"
 	StandbyDown     State = "standby_down"
 	Paused          State = "paused"
 	Stopped         State = "stopped"

@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/afterimage-db/afterimage/internal/capture"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// openLog finds the source's log, and chooses how to capture it. If the source is
+// down, its last answer serves, so that the last bytes of a dead server still ship.
+func (a *agent) openLog(ctx context.Context) error {
+	if a.source == nil {
+		return a.openFolder()
+	}
+	site, err := a.site(ctx)
+	if err != nil && (wire.IsFinal(err) || a.memory.Site.Server == "") {
+		return err
+	}
+	up := err == nil
+	if !up {
+		site = a.memory.Site
+	}
+	if a.log != nil && site == a.memory.Site {
+		return nil
+	}
+	relayed := a.Capture == "protocol" || a.Capture == "" && !up && a.memory.Relayed
+	if !relayed {
+		unreadable := (&capture.Files{Source: a.source, Site: site}).Check(ctx)
+		switch {
+		case unreadable == nil:
+		case !up:
+			return errors.Join(err, unreadable)
+		case a.Capture == "file" || a.Dir != "":
+			return wire.Finalf("%v; run the agent on the source's host, as a user who may read its log (usually one in the group mysql), "+
+				"or use --capture protocol", unreadable)
+		default:
+			a.Log.Info("capturing through the replication protocol, because the files cannot be read", "why", unreadable)
+			relayed, a.unreadable = true, unreadable
+		}
+	}
+	clearSpool := relayed && !a.memory.Relayed // A link must never be written through.
+	a.memory.Site, a.memory.Relayed = site, relayed
+	return a.startKeeping(clearSpool)
+}
+
+func (a *agent) site(ctx context.Context) (capture.Site, error) {
+	site, err := a.source.Site(ctx)
+	if a.Dir != "" {
+		site.Folder, site.Index = a.Dir, filepath.Join(a.Dir, filepath.Base(site.Index))
+	}
+	return site, err
+}
+
+func (a *agent) openFolder() error {
+	base := a.memory.Needed.Base
+	if base == "" {
+		base = a.from.position.Base
+	}
+	// A folder that has served before may be a share that is away for now.
+	if _, err := os.ReadDir(a.Dir); err != nil && a.log == nil {
+		return wire.Finalf("cannot read the log folder: %v; check --dir, and that this user may read it", err)
+	}
+	a.log = &capture.Folder{Path: a.Dir, Base: base}
+	return a.readSchema()
+}
+
+// startKeeping begins capturing as memory says.
+func (a *agent) startKeeping(clearSpool bool) error {
+	if a.source == nil {
+		return nil
+	}
+	if a.stopKeeping != nil {
+		a.stopKeeping()
+	}
+	a.log, a.stopKeeping = nil, nil
+	var err error
+	if clearSpool {
+		err = os.RemoveAll(a.spoolPath())
+	}
+	if err := errors.Join(err, os.MkdirAll(a.spoolPath(), 0o700), a.remember()); err != nil {
+		return fmt.Errorf("prepare the spool: %w", err)
+	}
+	spool := &capture.Spool{Path: a.spoolPath(), Limit: a.SpoolLimit, Need: &a.need, Log: a.Log}
+	var log capture.Log = &capture.Files{Source: a.source, Site: a.memory.Site, Spool: spool}
+	if a.memory.Relayed {
+		log = &capture.Relay{Source: a.source, Spool: spool, ID: a.memory.Agent}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var keeping sync.WaitGroup
+	keeping.Go(func() { log.Keep(ctx) })
+	a.log, a.stopKeeping = log, func() {
+		cancel()
+		keeping.Wait()
+	}
+	return nil
+}
+
+func (a *agent) closeLog() {
+	if a.stopKeeping != nil {
+		a.stopKeeping()
+	}
+	if a.source != nil {
+		a.source.Close()
+	}
+}

@@ -1,0 +1,119 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/filter"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// firstBlock is small, and each full block doubles the next. So even a slow link
+// that breaks every second carries something whole before it does.
+const firstBlock = 4 << 10
+
+// sender cuts one file after another into blocks.
+type sender struct {
+	*shipment
+	ctx context.Context
+	// at is the first byte in block.
+	at    binlog.Position
+	block []byte
+	// blockSize is how full a block gets.
+	blockSize int
+
+	file *os.File
+	// stream is nil without a filter.
+	stream *filter.Stream
+	// repeated is how many bytes the filter will write that the mirror has already.
+	repeated int64
+}
+
+func (s *sender) beginFile(file *os.File, from resumption) {
+	s.file, s.at, s.stream = file, from.next, nil
+	if s.filter().String() != "" {
+		rules := s.rules
+		rules.Start = s.start
+		s.stream, s.repeated = filter.NewStream(rules, file, from.boundary, s), from.next.Offset-from.boundary.Offset
+	}
+}
+
+// drain sends what the file has beyond at. A filter holds back an unfinished transaction.
+func (s *sender) drain() error {
+	if s.stream == nil {
+		return s.copyFile()
+	}
+	size, err := sizeOf(s.file)
+	if err != nil {
+		return err
+	}
+	err = s.stream.Advance(size)
+	_, unsafe := errors.AsType[*filter.UnsafeError](err)
+	if _, damaged := errors.AsType[*binlog.DamageError](err); unsafe || damaged {
+		err = wire.Finalf("%s: %v", s.at.FileName(), err)
+	}
+	if err = errors.Join(err, s.flush()); err == nil {
+		s.heldBack.Set(heldBack{size: s.at.At(size), whole: s.at})
+	}
+	return err
+}
+
+// finishFile sends the rest of a file that will not grow.
+func (s *sender) finishFile() error {
+	if err := s.drain(); err != nil || s.stream == nil {
+		return err
+	}
+	size, err := sizeOf(s.file)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.stream.Finish(size), s.flush())
+}
+
+func (s *sender) copyFile() error {
+	for {
+		n, readErr := s.file.ReadAt(s.block[:s.blockSize], s.at.Offset)
+		s.block = s.block[:n]
+		if err := s.flush(); err != nil || errors.Is(readErr, io.EOF) {
+			return err
+		} else if readErr != nil {
+			return readErr
+		}
+	}
+}
+
+// Write takes the filter's output.
+func (s *sender) Write(data []byte) (int, error) {
+	skipped := min(s.repeated, int64(len(data)))
+	s.repeated -= skipped
+	for rest := data[skipped:]; len(rest) > 0; {
+		n := min(len(rest), s.blockSize-len(s.block))
+		if s.block, rest = append(s.block, rest[:n]...), rest[n:]; len(s.block) == s.blockSize {
+			if err := s.flush(); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return len(data), nil
+}
+
+func (s *sender) flush() error {
+	if err := context.Cause(s.ctx); err != nil || len(s.block) == 0 {
+		return err
+	}
+	if err := s.link.Send(wire.Message{Block: &archive.Block{At: s.at, Data: s.block, ReadAt: time.Now()}}); err != nil {
+		return err
+	}
+	if len(s.block) == s.blockSize {
+		s.blockSize = min(2*s.blockSize, wire.MaxBlock)
+	}
+	s.at.Offset += int64(len(s.block))
+	s.block = s.block[:0]
+	s.tailed.Update(func(t *tailed) { t.at = s.at })
+	return nil
+}

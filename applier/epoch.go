@@ -1,0 +1,84 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+)
+
+// withinEpoch returns those of the waiting transactions that the source still has and
+// that lie in the standby's epoch. If there are none, it moves the standby on to the
+// next epoch, and reports that it has.
+func (s *session) withinEpoch(ctx context.Context, waiting []binlog.Transaction) (_ []binlog.Transaction, moved bool, err error) {
+	at, epochs := s.checkpoint.position, s.Archive.State().Epochs
+	if int(at.Epoch) >= len(epochs) {
+		return waiting, false, nil
+	}
+	next := epochs[at.Epoch]
+	limit := next.Fork
+	if limit.IsZero() {
+		limit = next.Ends
+	}
+	// Read again, as the queue may have been behind the archive when the caller did.
+	if progress, _ := s.Queue.Watch(); progress.Scanned.Before(next.Ends) {
+		return nil, false, nil
+	}
+	if waiting, err = s.Queue.Transactions(at, max(len(waiting), 1)); err != nil {
+		return nil, false, err
+	}
+	if i := slices.IndexFunc(waiting, func(txn binlog.Transaction) bool { return limit.Before(txn.End()) }); i >= 0 {
+		waiting = waiting[:i]
+	}
+	if len(waiting) > 0 {
+		return waiting, false, nil
+	}
+	if boundary := (binlog.Transaction{Span: binlog.Span{Begin: next.Ends}}); s.decisionOn(boundary).Decision == nil {
+		if err := s.checkFork(next); err != nil {
+			return nil, false, err
+		}
+	}
+	return nil, true, s.mark(ctx, next.Start, pending{Temporary: s.checkpoint.Temporary})
+}
+
+// checkFork stops a standby that may not be what the source was when the next epoch began.
+func (s *session) checkFork(next archive.Begin) error {
+	stop := func(format string, args ...any) error {
+		return &StopError{Transaction: next.Ends, message: fmt.Sprintf("the standby stopped at %s: %s. %s", s.checkpoint.position,
+			next.Describe(), fmt.Sprintf(format, args...))}
+	}
+	if next.Fork.IsZero() {
+		return stop("It holds all up to there. If it equals the source as of %s, go on with `afterimage source retry %s`; "+
+			"if not, make it the new source, or load it anew from the source", next.Start, s.Source)
+	}
+	count, first, last := 0, binlog.Transaction{}, binlog.Transaction{}
+	for after := next.Fork; after.Before(s.checkpoint.position); {
+		txns, err := s.Queue.Transactions(after, batchTransactions)
+		if err != nil {
+			return err
+		}
+		after = s.checkpoint.position
+		for _, txn := range txns {
+			if after = txn.End(); txn.Ending == binlog.Restarted || s.checkpoint.position.Before(after) {
+				continue
+			}
+			if count, last = count+1, txn; count == 1 {
+				first = txn
+			}
+		}
+	}
+	if count == 0 && (s.checkpoint.Intent == nil || s.checkpoint.position.Before(next.Fork)) {
+		return nil
+	} else if count == 0 {
+		return stop("It was interrupted in a transaction that the source no longer has. Undo what it has of that, "+
+			"and go on with `afterimage source retry %s`", s.Source)
+	}
+	return stop("The standby is ahead of its source: it holds %d transactions that the source has lost, from %s (%s) to %s (%s), "+
+		"which the trail shows. Make the standby the new source, or repeat them on the source with sql_log_bin = 0 or undo them on "+
+		"the standby, and then go on with `afterimage source retry %s`", count, first.Begin, first.Time.Format(timeLayout),
+		last.End(), last.Time.Format(timeLayout), s.Source)
+}
+
+const timeLayout = "2006-01-02 15:04:05 UTC"

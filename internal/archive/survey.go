@@ -1,0 +1,87 @@
+package archive
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+)
+
+// ErrOtherServer means that a log has nothing to do with the archive.
+var ErrOtherServer = errors.New("another server answers at the source's address")
+
+// Survey describes a source's log that does not continue the archive.
+type Survey struct {
+	Server string `json:"server"`
+	// Files are the source's, oldest first. There is at least one.
+	Files []SurveyedFile `json:"files"`
+	// ResetAt is where the old log ended, if the agent has its last file whole and
+	// finds that the server closed it only to begin the first of Files.
+	ResetAt binlog.Position `json:"reset_at,omitzero"`
+}
+
+// SurveyedFile is a file's name and size, and the digest of its Ends if it could be read.
+type SurveyedFile struct {
+	End    binlog.Position `json:"end"`
+	Digest string          `json:"digest,omitempty"`
+}
+
+// NextEpoch works out how the surveyed log relates to the archive. FileEnded says
+// that the open file ends in a rotation or a shutdown, after which more was logged.
+func (a *Archive) NextEpoch(survey Survey, fileEnded bool) (Begin, error) {
+	state := a.State()
+	if state.Received.IsZero() || len(survey.Files) == 0 {
+		return Begin{}, fmt.Errorf("a survey: %w", ErrOutOfOrder)
+	}
+	begin := Begin{Server: survey.Server, Ends: state.Received}
+	first := 0
+	sameServer := survey.Server == state.Epoch(state.Received).Server
+	if sameServer && survey.ResetAt == state.Received && !fileEnded {
+		begin.Fork, begin.Reset = state.Received, true
+	}
+	// A server that comes back, from a backup or from a crash, opens a new file.
+	for i, file := range slices.Backward(survey.Files[:len(survey.Files)-1]) {
+		if file.End.Epoch = state.Received.Epoch; !begin.Fork.IsZero() {
+			break
+		}
+		if shared, err := a.holds(state, file); err != nil {
+			return begin, err
+		} else if shared {
+			begin.Fork, first = file.End, i+1
+		}
+	}
+	if !sameServer && begin.Fork.IsZero() {
+		return begin, ErrOtherServer
+	}
+	begin.Start = survey.Files[first].End.At(binlog.FirstEvent)
+	begin.Start.Epoch = state.Received.Epoch + 1
+	return begin, nil
+}
+
+// holds reports whether the source's file is the archive's, or the start of it.
+func (a *Archive) holds(state State, file SurveyedFile) (bool, error) {
+	ours := state.FileFrom(file.End).End
+	if file.Digest == "" || ours.At(file.End.Offset) != file.End || ours.Before(file.End) {
+		return false, nil
+	}
+	content, err := a.Open(ours)
+	if err != nil {
+		return false, err
+	}
+	defer content.Close()
+	digest, err := binlog.Digest(content, binlog.Ends(file.End.Offset))
+	return digest == file.Digest, err
+}
+
+// Describe says, of an epoch after the first, what happened to the source.
+func (b Begin) Describe() string {
+	what := fmt.Sprintf("the source's log was reset or replaced after %s, and changes may be missing in between", b.Ends)
+	switch {
+	case b.Reset:
+		what = fmt.Sprintf("the source's log was reset after %s, with nothing lost", b.Ends)
+	case !b.Fork.IsZero():
+		what = fmt.Sprintf("the source went back from %s to %s, in a restore or a crash, and no longer has what lay between", b.Ends, b.Fork)
+	}
+	return fmt.Sprintf("%s; epoch %d begins at %s", what, b.Start.Epoch, b.Start)
+}

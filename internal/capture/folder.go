@@ -1,0 +1,74 @@
+package capture
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// Folder follows archived logs, with no server.
+type Folder struct {
+	Path string
+	// Base chooses among the logs of several servers. It may be empty if there is only one's.
+	Base string
+}
+
+// View implements Log.
+func (f *Folder) View() (View, error) {
+	files, err := listFolder(f.Path)
+	if err != nil {
+		return View{}, fmt.Errorf("cannot read the log folder %s: %w", f.Path, err)
+	}
+	if f.Base != "" {
+		files = slices.DeleteFunc(files, func(file File) bool { return file.Name.Base != f.Base })
+	}
+	if len(files) == 0 {
+		return View{}, fmt.Errorf("%s holds no log file yet; they must be uncompressed, and named as the server named them, such as binlog.000007", f.Path)
+	}
+	if i := slices.IndexFunc(files, func(file File) bool { return file.Name.Base != files[0].Name.Base }); i >= 0 {
+		return View{}, wire.Finalf("%s holds more than one log, such as %s and %s; choose one with --from POSITION",
+			f.Path, files[0].Name.FileName(), files[i].Name.FileName())
+	}
+	return View{Files: files, Unindexed: true, Index: f.Path}, nil
+}
+
+// Keep implements Log. Nothing expires from a folder by itself.
+func (*Folder) Keep(context.Context) {}
+
+// Reach implements Log.
+func (*Folder) Reach(context.Context, binlog.Position) error { return nil }
+
+// End implements Log.
+func (f *Folder) End(context.Context) (binlog.Position, error) {
+	view, err := f.View()
+	if err != nil {
+		return binlog.Position{}, err
+	}
+	return view.Files[len(view.Files)-1].end()
+}
+
+// Survey implements Log.
+func (f *Folder) Survey(context.Context) ([]archive.SurveyedFile, error) {
+	view, err := f.View()
+	if err != nil {
+		return nil, err
+	}
+	return surveyFiles(view.Files)
+}
+
+// Purge implements Log.
+func (f *Folder) Purge(_ context.Context, held Held, before time.Time) error {
+	view, err := f.View()
+	for _, file := range view.Files {
+		if err == nil && file.Name.File >= held.First && file.Name.File < held.Next && file.closedBefore(before) {
+			err = os.Remove(file.Path)
+		}
+	}
+	return err
+}

@@ -1,0 +1,163 @@
+package capture
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// ErrLogOff means that the server writes no binary log.
+var ErrLogOff = errors.New("the binary log (binlog) is switched off")
+
+const queryTimeout = 30 * time.Second
+
+// Source asks a server short questions, over one connection that it reopens as needed.
+type Source struct {
+	DSN dbconn.DSN
+
+	mu   sync.Mutex
+	conn *dbconn.Conn
+}
+
+// Site is which server a source is, and where it keeps its log.
+type Site struct {
+	Server   string `json:"server"`
+	ServerID uint32 `json:"server_id"`
+	Folder   string `json:"folder"`
+	Index    string `json:"index"`
+}
+
+// Connect opens a connection of the caller's own.
+func (s *Source) Connect(ctx context.Context) (*dbconn.Conn, error) {
+	conn, err := s.DSN.Connect(ctx)
+	if dbconn.Denied(err) {
+		return nil, wire.Finalf("the source %s refuses the login (%v); check the user and password in --dsn", s.DSN, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("source %s: %w", s.DSN, err)
+	}
+	return conn, nil
+}
+
+// ask runs a question, and once more on a new connection if the old one had died.
+func (s *Source) ask(ctx context.Context, question func(context.Context, *dbconn.Conn) error) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	for range 2 {
+		if s.conn == nil {
+			if s.conn, err = s.Connect(ctx); err != nil {
+				return err
+			}
+		}
+		if err = question(ctx, s.conn); !dbconn.Transient(err) {
+			return err
+		}
+		s.conn.Close()
+		s.conn = nil
+	}
+	return fmt.Errorf("source %s: %w", s.DSN, err)
+}
+
+// Close closes the connection.
+func (s *Source) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conn != nil {
+		s.conn.Close()
+		s.conn = nil
+	}
+}
+
+// Site asks the server about itself.
+func (s *Source) Site(ctx context.Context) (site Site, err error) {
+	var logging bool
+	var index, base, dataFolder sql.NullString
+	if err := s.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
+		site.Server = conn.Identity
+		return conn.Scan(ctx, "SELECT @@log_bin, @@log_bin_index, @@log_bin_basename, @@datadir, @@global.server_id",
+			&logging, &index, &base, &dataFolder, &site.ServerID)
+	}); err != nil {
+		return Site{}, err
+	}
+	if !logging {
+		return Site{}, fmt.Errorf("%w on the source %s; %w", ErrLogOff, s.DSN,
+			wire.Finalf("set log_bin and a server_id in its settings, and restart it"))
+	}
+	absolute := func(path string) string {
+		if filepath.IsAbs(path) {
+			return filepath.Clean(path)
+		}
+		return filepath.Join(dataFolder.String, path)
+	}
+	site.Folder, site.Index = filepath.Dir(absolute(base.String)), absolute(index.String)
+	return site, nil
+}
+
+// Position returns the end of the source's last transaction.
+func (s *Source) Position(ctx context.Context) (at binlog.Position, err error) {
+	err = s.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
+		at, err = conn.LogPosition(ctx)
+		return err
+	})
+	return at, s.explainDenial(err)
+}
+
+// files returns the names and sizes that the server lists.
+func (s *Source) files(ctx context.Context) (files []archive.SurveyedFile, err error) {
+	var rows [][]string
+	if err := s.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
+		rows, err = conn.Rows(ctx, "SHOW BINARY LOGS")
+		return err
+	}); err != nil {
+		return nil, s.explainDenial(err)
+	}
+	for _, row := range rows {
+		name, nameErr := binlog.ParseFileName(row[0])
+		size, sizeErr := strconv.ParseInt(row[1], 10, 64)
+		if err := errors.Join(nameErr, sizeErr); err != nil {
+			return nil, err
+		}
+		files = append(files, archive.SurveyedFile{End: name.At(size)})
+	}
+	if len(files) == 0 {
+		return nil, fmt.Errorf("the source %s lists no log file", s.DSN)
+	}
+	return files, nil
+}
+
+func (s *Source) explainDenial(err error) error {
+	if dbconn.Denied(err) {
+		return wire.Finalf("the account %s may not see the log's position (%v); grant it REPLICATION CLIENT", s.DSN, err)
+	}
+	return err
+}
+
+// purge has the server delete its oldest files, for as long as they are held and old enough.
+// It can delete only from the oldest on, so one that the mirror lacks protects all after it.
+func (s *Source) purge(ctx context.Context, files []binlog.Position, held Held, old func(i int) bool) error {
+	count := 0
+	for count+1 < len(files) && files[count].File < held.Next && old(count) {
+		count++
+	}
+	if count == 0 {
+		return nil
+	}
+	if files[0].File < held.First {
+		return fmt.Errorf("%s is older than the archive, and a server purges only from its oldest file on; "+
+			"purge that by hand if it is not needed", files[0].FileName())
+	}
+	return s.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
+		return conn.Exec(ctx, "PURGE BINARY LOGS TO "+dbconn.Quote(files[count].FileName()))
+	})
+}

@@ -1,0 +1,160 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/fsnotify/fsnotify"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/watch"
+)
+
+const spoolPoll = 250 * time.Millisecond
+
+// Spool is a folder of the agent's own, for log files that the mirror does not hold yet.
+type Spool struct {
+	Path string
+	// Limit bounds the bytes in closed files.
+	Limit int64
+	Need  *watch.Value[Need]
+	Log   *slog.Logger
+
+	// warned is how many of the two warnings have been given since it was last nearly empty.
+	warned int
+}
+
+func (s *Spool) list() ([]File, error) { return listFolder(s.Path) }
+
+func (s *Spool) pathOf(name binlog.Position) string { return filepath.Join(s.Path, name.FileName()) }
+
+// drop deletes the files that keep does not want, and returns the rest.
+func (s *Spool) drop(keep func(File) bool) (kept []File, err error) {
+	files, err := s.list()
+	for _, file := range files {
+		if keep(file) {
+			kept = append(kept, file)
+		} else if removeErr := os.Remove(file.Path); !errors.Is(removeErr, os.ErrNotExist) {
+			err = errors.Join(err, removeErr)
+		}
+	}
+	return kept, err
+}
+
+// report warns when half of the limit is used, and again when all is.
+func (s *Spool) report(needed int64) {
+	used, limit := humanize.IBytes(uint64(needed)), humanize.IBytes(uint64(max(s.Limit, 0)))
+	switch {
+	case s.Limit <= 0 || needed < s.Limit/4:
+		s.warned = 0
+	case needed > s.Limit && s.warned < 2:
+		s.warned = 2
+		s.Log.Error("the spool is full: if the source purges newer files before the mirror has them, there will be a gap; "+
+			"bring the mirror back, or raise --spool-limit", "unshipped", used, "limit", limit)
+	case needed >= s.Limit/2 && s.warned < 1:
+		s.warned = 1
+		s.Log.Warn("the spool is half full; bring the mirror back, or raise --spool-limit", "unshipped", used, "limit", limit)
+	}
+}
+
+// Keep implements Log. A link costs nothing, so even the open file gets one, which
+// then outlasts a purge or a reset. Copies are made only while the mirror is away.
+func (f *Files) Keep(ctx context.Context) {
+	var events chan fsnotify.Event
+	watcher, err := fsnotify.NewWatcher()
+	if err == nil { // Without one, polling serves.
+		defer watcher.Close()
+		events = watcher.Events
+	}
+	for problem, soon := "", false; ctx.Err() == nil; {
+		if watcher != nil {
+			_ = watcher.Add(f.Site.Index)
+		}
+		need, changed := f.Spool.Need.Watch()
+		if err := f.fillSpool(ctx, need); err != nil && err.Error() != problem && ctx.Err() == nil {
+			problem = err.Error()
+			f.Spool.Log.Warn("cannot keep unshipped log files", "cause", err)
+		}
+		delay := spoolPoll
+		if soon { // MySQL removes the index a moment before it puts the new one in place.
+			delay, soon = spoolPoll/50, false
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-events:
+			soon = true
+		case <-time.After(delay):
+		}
+	}
+}
+
+func (f *Files) fillSpool(ctx context.Context, need Need) error {
+	if need.From.IsZero() {
+		return nil
+	}
+	view, err := f.View()
+	if err != nil || view.Final {
+		return err
+	}
+	wanted, needed := map[uint32]bool{}, int64(0)
+	var unlinked []File
+	for i, file := range view.Files {
+		end, err := file.end()
+		if file.Name.File < need.From.File || err != nil {
+			continue
+		}
+		closed := i < len(view.Files)-1
+		if closed {
+			needed += end.Offset
+		}
+		// What the source has purged is kept whatever the limit: it is the only copy.
+		target := f.Spool.pathOf(file.Name)
+		if wanted[file.Name.File] = file.Path == target || needed <= f.Spool.Limit; !wanted[file.Name.File] {
+			continue
+		}
+		if err := os.Link(file.Path, target); err != nil && !errors.Is(err, os.ErrExist) && closed && !need.Shipping {
+			unlinked = append(unlinked, file)
+		}
+	}
+	f.Spool.report(needed)
+	_, err = f.Spool.drop(func(file File) bool { return wanted[file.Name.File] })
+	return errors.Join(err, f.Spool.copyIn(ctx, unlinked))
+}
+
+// copyIn opens every file first, so that a purge during the copying takes none away.
+func (s *Spool) copyIn(ctx context.Context, files []File) error {
+	var opened []*os.File
+	for _, file := range files {
+		in, err := os.Open(file.Path)
+		if err != nil {
+			break
+		}
+		defer in.Close()
+		opened = append(opened, in)
+	}
+	for i, in := range opened {
+		if err := errors.Join(ctx.Err(), copyFile(in, s.pathOf(files[i].Name))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func copyFile(in io.Reader, path string) error {
+	draft, err := os.OpenFile(filepath.Join(filepath.Dir(path), "draft"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(draft, in)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return errors.Join(err, os.Remove(draft.Name()))
+	}
+	return os.Rename(draft.Name(), path)
+}

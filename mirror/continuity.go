@@ -1,0 +1,119 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// welcome tells the agent where the archive ends, and how to know that its log is the same one.
+func (in *ingest) welcome(ctx context.Context) error {
+	if err := in.archive.Sync(); err != nil {
+		return err
+	}
+	if err := in.queue.CatchUp(ctx); err != nil {
+		// Bytes that do not read are not committed, and the source's copy may be sound by now.
+		if in.archive.State().Received.SameFile(in.progress().Committed) {
+			err = in.queue.TakeBack()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	state := in.archive.State()
+	welcome := &wire.Welcome{Ack: in.ack(), Epoch: state.Epoch(state.Received)}
+	welcome.Filter, _ = state.Filter()
+	if !welcome.Received.IsZero() {
+		var receivedErr, committedErr error
+		welcome.ReceivedMark, receivedErr = in.landmark(welcome.Received)
+		welcome.CommittedMark, committedErr = in.landmark(welcome.Committed)
+		if err := errors.Join(receivedErr, committedErr); err != nil {
+			return err
+		}
+	}
+	return in.conn.Send(wire.Message{Welcome: welcome})
+}
+
+func (in *ingest) landmark(end binlog.Position) (mark wire.Landmark, err error) {
+	file, err := in.archive.Open(end)
+	if err != nil {
+		return mark, err
+	}
+	defer file.Close()
+	mark.Ranges = binlog.Ends(end.Offset)
+	if _, filtered := in.archive.State().Filter(); filtered {
+		if mark.Ranges, err = in.unfilteredRanges(binlog.NewReader(file, end.Offset), end); err != nil {
+			return mark, err
+		}
+	}
+	mark.Digest, err = binlog.Digest(file, mark.Ranges)
+	return mark, err
+}
+
+// unfilteredRanges returns the file's format description, and the GTID of its last transaction.
+func (in *ingest) unfilteredRanges(reader *binlog.Reader, end binlog.Position) (ranges []binlog.Range, err error) {
+	offsets := []int64{binlog.FirstEvent}
+	if last := in.progress().Last; last.SameFile(end) {
+		txns, err := in.queue.Transactions(last.At(last.Offset-1), 1)
+		if err != nil {
+			return nil, err
+		}
+		offsets = append(offsets, txns[0].Begin.Offset)
+	}
+	for _, offset := range offsets {
+		if e, err := reader.Event(offset); err == nil && (offset == binlog.FirstEvent || e.Type.IsGTID()) {
+			ranges = append(ranges, binlog.Range{Offset: offset, Size: int64(e.Size)})
+		}
+	}
+	return ranges, nil
+}
+
+// noteShipping puts a change of the agent's filter on the record, before any byte that came through it.
+func (in *ingest) noteShipping(ctx context.Context, shipping wire.Shipping) error {
+	if err := in.acknowledge(ctx); err != nil {
+		return err
+	}
+	if before, _ := in.archive.State().Filter(); before.String() != shipping.Filter.String() {
+		text := "the agent's filter is off"
+		if flags := shipping.Filter.String(); flags != "" {
+			text = "the agent's filter is on, so the archive, the standby and the trail lack what it leaves out: " + flags
+		}
+		note := archive.Note{At: in.progress().Committed, Time: time.Now().UTC(), Text: text, Filter: &shipping.Filter}
+		if err := in.archive.Apply(archive.Command{Note: &note}); err != nil {
+			return err
+		}
+	}
+	in.log.Info("the agent is shipping", "peer", in.conn.Peer())
+	in.link.state.Set(linkState{visit: in.visit})
+	return nil
+}
+
+// beginEpoch takes up a log that does not continue the archive. It ends the link
+// either way, and the agent's next one starts in the new epoch.
+func (in *ingest) beginEpoch(ctx context.Context, survey archive.Survey) error {
+	if err := in.acknowledge(ctx); err != nil {
+		return err
+	}
+	begin, err := in.archive.NextEpoch(survey, in.progress().FileEnded)
+	if errors.Is(err, archive.ErrOtherServer) {
+		return wire.Finalf("%v, and its log does not continue the archive at %s, so nothing of it has been taken; "+
+			"point --dsn at the source again, or add that server as a new source", err, begin.Ends)
+	} else if err != nil {
+		return err
+	}
+	// The note comes first: after a crash in between, it is better to have two than none.
+	note := archive.Note{At: begin.Ends, Time: time.Now().UTC(), Text: begin.Describe(), Warning: !begin.Reset}
+	if err := in.archive.Apply(archive.Command{Note: &note}); err != nil {
+		return err
+	}
+	if err := in.archive.Apply(archive.Command{Begin: &begin}); err != nil {
+		return err
+	}
+	in.unacked = true
+	return fmt.Errorf("a new epoch: %s", note.Text)
+}
