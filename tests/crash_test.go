@@ -11,14 +11,35 @@ import (
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
 
+// eachRoute runs test on an empty pipeline for each path that bytes can take through the agent.
+func eachRoute(t *testing.T, test func(t *testing.T, p *rig.Pipeline)) {
+	t.Parallel()
+	for name, flags := range map[string][]string{
+		"file":     {"--capture", "file"},
+		"protocol": {"--capture", "protocol", "--channels", "3"},
+		"filter":   {"--exclude", "other.*"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+				if name != "file" && flavor != sandbox.MariaDB && !sandbox.Long() {
+					t.Skip("runs with AFTERIMAGE_TEST_LONG=1")
+				}
+				p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
+				p.StartAgent(append(flags, "--from", p.Source.Position())...)
+				p.Wait()
+				test(t, p)
+			})
+		})
+	}
+}
+
 func TestKillingAgentAndMirrorLosesNothing(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	eachRoute(t, func(t *testing.T, p *rig.Pipeline) {
 		rounds := 3
 		if sandbox.Long() {
-			rounds = 40
+			rounds = 15
 		}
 		random := rig.Random(t)
-		p := rig.StartPipeline(t, flavor)
 		bank := openBank(t, p)
 		stop := bank.trade(random)
 
@@ -54,9 +75,8 @@ func TestKillingAgentAndMirrorLosesNothing(t *testing.T) {
 }
 
 func TestSourceRestarts(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	eachRoute(t, func(t *testing.T, p *rig.Pipeline) {
 		random := rig.Random(t)
-		p := rig.StartPipeline(t, flavor)
 		bank := openBank(t, p)
 		for _, halt := range []func(){p.Source.Stop, p.Source.Kill} {
 			stop := bank.trade(random)
@@ -77,7 +97,8 @@ func TestSourceRestarts(t *testing.T) {
 // The kill usually leaves part of the transaction in the log, which MySQL then
 // cuts off and MariaDB leaves. If it comes late, the transaction commits instead.
 func TestSourceDiesWritingALargeTransaction(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	eachRoute(t, func(t *testing.T, p *rig.Pipeline) {
+		createShop(p.Source)
 		p.Source.Exec("CREATE TABLE shop.large (n INT, filling LONGBLOB)")
 		addItems(p.Source, "1")
 		p.Wait()

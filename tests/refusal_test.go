@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -149,15 +148,7 @@ func TestPurgedPosition(t *testing.T) {
 // purgeLogs starts a new log file and deletes all the others.
 func purgeLogs(t *testing.T, server *sandbox.Server) {
 	server.Exec("FLUSH BINARY LOGS")
-	current := logFile(server.Position())
-	// MariaDB keeps a file until the engine has flushed what it holds.
-	rig.Eventually(t, func() error {
-		server.Exec("PURGE BINARY LOGS TO '" + current + "'")
-		if logs := server.Rows("SHOW BINARY LOGS"); len(logs) > 1 {
-			return fmt.Errorf("the server keeps %v", logs)
-		}
-		return nil
-	})
+	purgeUpTo(t, server, logFile(server.Position()))
 }
 
 func TestSecondMirrorOnADataFolder(t *testing.T) {

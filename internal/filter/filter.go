@@ -80,7 +80,7 @@ func (s *Stream) Finish(size int64) error {
 	torn := size - s.done.Offset
 	header := binlog.Header{Type: binlog.IgnorableEvent, Size: uint32(min(torn, 1<<30) + binlog.HeaderSize)}.Append(nil)
 	if s.done.Offset == 0 {
-		header = []byte(binlog.Magic)
+		header = append([]byte(binlog.Magic), header...)
 	}
 	_, err := io.CopyN(s.out, io.MultiReader(bytes.NewReader(header), zeros{}), max(torn, 0))
 	return err

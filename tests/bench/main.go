@@ -25,6 +25,7 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"drain", drain},
+	{"channels", channels},
 }
 
 func main() {
