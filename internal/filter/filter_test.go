@@ -3,6 +3,7 @@ package filter
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,7 +78,7 @@ func FuzzFilter(f *testing.F) {
 	f.Add(binlogtest.New(false).Insert(1).GTID().Query("BEGIN").Event(binlog.RowsQueryEvent, []byte(" DELETE FROM t")).Row(2).
 		Event(binlog.IntVarEvent, make([]byte, 9)).Query("DELETE FROM secret").Xid().Bytes[head:])
 	f.Fuzz(func(t *testing.T, events []byte) {
-		log := append(binlogtest.New(false).Bytes, events...)
+		log := slices.Concat(binlogtest.New(false).Bytes, events)
 		if out, err := run(t, log); err == nil && len(out) != len(log) {
 			t.Errorf("%d bytes came out as %d", len(log), len(out))
 		}
