@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/afterimage-db/afterimage/tests/compare"
+	"github.com/afterimage-db/afterimage/tests/fold"
+	"github.com/afterimage-db/afterimage/tests/generate"
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 	"github.com/afterimage-db/afterimage/tests/workloads"
@@ -112,6 +114,22 @@ func TestSQLApplyOfWorkloadsUnderALimitedAccount(t *testing.T) {
 		runWorkloads(t, p, func(name string) bool { return !slices.Contains(beyondSQLApply[flavor], name) })
 		convergeGuarded(t, p)
 		wantMode(t, p.Mirror, "sql")
+	})
+}
+
+func TestSQLApplyOfAGeneratedWorkload(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		operations := 300
+		if sandbox.Long() {
+			operations = 2000
+		}
+		p := startSQL(t, flavor)
+		session := fold.Open(t, p.Source, generate.Database)
+		if _, err := generate.Run(session, flavor, generatorSeed(t), operations); err != nil {
+			t.Fatal(err)
+		}
+		session.Close()
+		convergeGuarded(t, p)
 	})
 }
 

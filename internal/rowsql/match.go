@@ -17,10 +17,12 @@ func (c column) isFloat() bool { return c.Type == "float" || c.Type == "double" 
 // equals is a condition that an index can serve. It compares as a key does.
 func (c column) equals(value string) string {
 	switch {
+	case value == "NULL" && c.Type == "vector":
+		return c.quoted + " IS NULL" // No comparison takes a vector.
 	case value == "NULL":
 		return c.quoted + " <=> NULL" // IS NULL is also true of a zero date.
-	case c.Type == "set":
-		return "CAST(" + c.quoted + " AS UNSIGNED) = " + value
+	case c.Type == "set": // Bits past the last member do not count.
+		return fmt.Sprintf("CAST(%s AS UNSIGNED) & %d = %s", c.quoted, uint64(1)<<len(c.Labels)-1, value)
 	}
 	return c.quoted + " = " + value
 }
