@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -27,8 +28,12 @@ type agent struct {
 	dialer wire.Dialer
 	from   start
 	rules  filter.Rules
-	memory memory
-	schema dictionary.Reading
+	// reachKnown says that rules has the source's views and triggers.
+	reachKnown bool
+	memory     memory
+	// remembering guards the parts of memory that change while a link is up.
+	remembering sync.Mutex
+	schema      dictionary.Reading
 
 	// source is nil for a folder of archived logs.
 	source *capture.Source

@@ -13,6 +13,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/capture"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/filter"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
@@ -109,6 +110,7 @@ func newAgent(config Config) (*agent, error) {
 	if config.MaxRate > 0 {
 		a.dialer.Rate = wire.NewRate(config.MaxRate)
 	}
+	a.rules.Reach = new(filter.Reach)
 	var problems []error
 	note := func(flag string, err error) {
 		if err != nil {

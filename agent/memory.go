@@ -25,6 +25,8 @@ type memory struct {
 	Site   capture.Site `json:"site"`
 	// Relayed says that the spool holds fetched files, and not links to the server's own.
 	Relayed bool `json:"relayed"`
+	// Resets is the source's count of RESET statements, from when its log was last seen whole.
+	Resets int `json:"resets"`
 	// Needed is the first file that the mirror did not hold whole.
 	Needed binlog.Position `json:"needed"`
 }
@@ -67,9 +69,28 @@ func (a *agent) setNeeded(at binlog.Position) error {
 	if a.memory.Needed == at.At(0) {
 		return nil
 	}
+	a.remembering.Lock()
+	defer a.remembering.Unlock()
 	a.memory.Needed = at.At(0)
 	a.publishNeed(true)
 	return a.remember()
+}
+
+func (a *agent) noteResets(count int) error {
+	a.remembering.Lock()
+	defer a.remembering.Unlock()
+	if a.memory.Resets == count {
+		return nil
+	}
+	a.memory.Resets = count
+	return a.remember()
+}
+
+// resetsSince returns how many resets count has that the log has not been seen to outlast.
+func (a *agent) resetsSince(count int) int {
+	a.remembering.Lock()
+	defer a.remembering.Unlock()
+	return count - a.memory.Resets
 }
 
 func (a *agent) publishNeed(shipping bool) {

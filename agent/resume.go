@@ -62,6 +62,10 @@ func (s *shipment) resume(ctx context.Context) (resumption, error) {
 		return resumption{}, err
 	}
 	defer file.Close()
+	// An epoch with no bytes yet has nothing to be known by, except that no reset has followed the survey.
+	if resets, counted := s.countResets(ctx); counted && w.Received == w.Epoch.Start.At(0) && w.Epoch.Reset && s.resetsSince(resets) != 0 {
+		return resumption{}, s.bridge(ctx, w.Ack, nil)
+	}
 	sameFilter := w.Filter.String() == s.filter().String()
 	if same, err := holds(file, w.Received, w.ReceivedMark); err != nil || same && (sameFilter || w.Received == w.Committed) {
 		return resumption{next: w.Received, boundary: w.Committed}, err
@@ -98,7 +102,8 @@ func (s *shipment) bridge(ctx context.Context, ack wire.Ack, last *os.File) erro
 		return err
 	}
 	survey := archive.Survey{Server: s.memory.Site.Server, Files: files}
-	if s.wasReset(last) && ack.Committed == at {
+	resets, counted := s.countResets(ctx)
+	if counted && s.resetsSince(resets) == 1 && s.wasReset(last) && ack.Committed == at {
 		survey.ResetAt = at
 	}
 	oldest := files[0].End
@@ -113,7 +118,7 @@ func (s *shipment) bridge(ctx context.Context, ack wire.Ack, last *os.File) erro
 	case purged:
 		return purgedError(at, oldest)
 	}
-	if err := s.link.Send(wire.Message{Survey: &survey}); err != nil {
+	if err := errors.Join(s.noteResets(resets), s.link.Send(wire.Message{Survey: &survey})); err != nil {
 		return err
 	}
 	<-ctx.Done() // The mirror hangs up, with its verdict.
@@ -127,7 +132,7 @@ func (s *shipment) wasReset(last *os.File) bool {
 		return false
 	}
 	info, statErr := last.Stat()
-	inUse, err := leftInUse(last)
+	inUse, err := binlog.InUse(last)
 	return errors.Join(statErr, err) == nil && !inUse && files.BegunBy(info.ModTime())
 }
 

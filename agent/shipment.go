@@ -28,7 +28,9 @@ type shipment struct {
 	// start is where the epoch's consumers begin.
 	start binlog.Position
 
-	acked      watch.Value[wire.Ack]
+	acked watch.Value[wire.Ack]
+	// held is the answer to the one Check that may be open.
+	held       watch.Value[*bool]
 	tailed     watch.Value[tailed]
 	heldBack   watch.Value[heldBack]
 	schemaSent atomic.Bool
@@ -72,11 +74,20 @@ func (s *shipment) run(ctx context.Context) error {
 
 // ship returns only with an error.
 func (s *shipment) ship(ctx context.Context) error {
+	if err := s.learnReach(ctx); err != nil {
+		return err
+	}
+	resets, counted := s.countResets(ctx)
 	from, err := s.findStart(ctx)
 	if err != nil {
 		return err
 	}
 	s.tailed.Set(tailed{at: from.next})
+	if _, err := s.end(ctx); err == nil && counted {
+		if err := s.noteResets(resets); err != nil {
+			return err
+		}
+	}
 	s.need.Update(func(need *capture.Need) { need.Shipping = true })
 	if err := s.link.Send(wire.Message{Shipping: &wire.Shipping{Filter: s.filter()}}); err != nil {
 		return err
@@ -85,7 +96,7 @@ func (s *shipment) ship(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.tail(ctx, from) })
 	group.Go(func() error { return s.followAcks(ctx) })
-	group.Go(func() error { return every(ctx, siteCheck, s.checkSite) })
+	group.Go(func() error { return s.watchSource(ctx) })
 	if s.PurgeShipped > 0 {
 		group.Go(func() error { return s.purge(ctx) })
 	}
@@ -114,6 +125,8 @@ func (s *shipment) listen(ctx context.Context, requests *sync.WaitGroup) error {
 			return err
 		case m.Ack != nil:
 			s.acked.Set(*m.Ack)
+		case m.Held != nil:
+			s.held.Set(m.Held)
 		case m.Request != nil:
 			// If the link has broken, the next Receive says so.
 			requests.Go(func() { _ = s.link.Send(wire.Message{Answer: s.answer(ctx, *m.Request)}) })
@@ -141,6 +154,30 @@ func (s *shipment) awaitAck(ctx context.Context, at binlog.Position) (wire.Ack, 
 	return s.acked.Wait(ctx, func(ack wire.Ack) bool { return ack.Received == at })
 }
 
+// watchSource checks the site, and keeps the count of resets up to date.
+func (s *shipment) watchSource(ctx context.Context) error {
+	before := -1
+	return every(ctx, siteCheck, func(ctx context.Context) error {
+		// A statement is counted before it has any effect, so a count must hold twice.
+		resets, counted := s.countResets(ctx)
+		steady := counted && resets == before
+		if before = resets; steady && s.resetsSince(resets) != 0 {
+			if _, err := s.end(ctx); err == nil {
+				return s.noteResets(resets)
+			}
+		}
+		return s.checkSite(ctx)
+	})
+}
+
+func (s *shipment) countResets(ctx context.Context) (count int, counted bool) {
+	if s.source == nil {
+		return 0, false
+	}
+	count, err := s.source.Resets(ctx)
+	return count, err == nil
+}
+
 // checkSite fails if reading on would miss changes. A source that is down makes none.
 func (s *shipment) checkSite(ctx context.Context) error {
 	if s.source == nil {
@@ -153,22 +190,6 @@ func (s *shipment) checkSite(ctx context.Context) error {
 		return fmt.Errorf("the server at %s has changed its identity or its log folder", s.source.DSN)
 	}
 	return nil
-}
-
-func (s *shipment) purge(ctx context.Context) error {
-	problem := ""
-	return every(ctx, min(max(s.PurgeShipped/4, time.Second/4), time.Minute), func(ctx context.Context) error {
-		// After a reset, the same names mean other files.
-		_, err := s.end(ctx)
-		if held := (capture.Held{First: s.start.File, Next: s.acked.Get().Committed.File}); err == nil {
-			err = s.log.Purge(ctx, held, time.Now().Add(-s.PurgeShipped))
-		}
-		if err != nil && err.Error() != problem && ctx.Err() == nil {
-			problem = err.Error()
-			s.Log.Warn("cannot purge shipped files", "cause", err)
-		}
-		return nil
-	})
 }
 
 func (s *shipment) answer(ctx context.Context, request wire.Request) *wire.Answer {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
@@ -21,9 +20,6 @@ import (
 const (
 	quickPoll = 2 * time.Millisecond
 	slowPoll  = 250 * time.Millisecond
-	// settledAfter is how long an archived file with no closing event must have
-	// stayed the same, to count as cut off by a crash and not as still being copied.
-	settledAfter = 10 * time.Second
 )
 
 // tailer follows the log, one file at a time.
@@ -35,9 +31,8 @@ type tailer struct {
 	delay   time.Duration
 
 	gap string
-	// stillSince is when the file was first seen to end at stillAt.
-	stillAt    binlog.Position
-	stillSince time.Time
+	// notCrashed holds the sizes of a file and of the next, when the first was last found to be incomplete.
+	notCrashed [2]int64
 }
 
 // tail ships the log. It returns only with an error.
@@ -136,7 +131,7 @@ func (t *tailer) nextFile() (binlog.Position, error) {
 		return t.nextInFolder(next)
 	case view.Unindexed:
 		return binlog.Position{}, nil
-	case followed && !detached && (next.Name.File == t.at.File+1 || listed && !ours.Spooled):
+	case followed && !detached && listed && !ours.Spooled:
 		return next.Name, nil
 	case listed && statErr == nil && !detached && !followed && !view.Final:
 		return binlog.Position{}, nil
@@ -151,6 +146,12 @@ func (t *tailer) nextFile() (binlog.Position, error) {
 	if err != nil {
 		return binlog.Position{}, err
 	}
+	// With no index to vouch for it, the next number counts only after a rotation, a shutdown or a crash.
+	if followed && !replaced(view, t.tailed.Get()) && next.Name.File == t.at.File+1 {
+		if format, err := next.Format(); ack.FileEnded || err == nil && format.AfterStart {
+			return next.Name, nil
+		}
+	}
 	return binlog.Position{}, t.bridge(t.ctx, ack, t.file)
 }
 
@@ -160,15 +161,12 @@ func (t *tailer) nextInFolder(next capture.File) (binlog.Position, error) {
 	if err != nil {
 		return binlog.Position{}, err
 	}
-	if t.stillAt != t.at {
-		t.stillAt, t.stillSince = t.at, time.Now()
-	}
 	gap, missing := "", t.at
 	missing.File++
-	if format, err := next.Format(); next.Name.File != missing.File {
+	if next.Name.File != missing.File {
 		gap = fmt.Sprintf("gap in the log: %s is missing from %s, which goes on with %s; put it there, and shipping goes on",
 			missing.FileName(), t.Dir, next.Name.FileName())
-	} else if crashed := err == nil && format.AfterStart && time.Since(t.stillSince) >= settledAfter; !ack.FileEnded && !crashed {
+	} else if !ack.FileEnded && !t.cutByCrash(ack, next) {
 		gap = fmt.Sprintf("gap in the log: %s in %s ends at offset %d, before its closing event; put the whole file there, and shipping goes on",
 			t.at.FileName(), t.Dir, t.at.Offset)
 	}
@@ -184,11 +182,25 @@ func (t *tailer) nextInFolder(next capture.File) (binlog.Position, error) {
 	return next.Name, err
 }
 
+// cutByCrash reads the whole file, so it is not asked again while neither file has changed.
+func (t *tailer) cutByCrash(ack wire.Ack, next capture.File) bool {
+	size, sizeErr := sizeOf(t.file)
+	nextInfo, err := os.Stat(next.Path)
+	if errors.Join(sizeErr, err) != nil || t.notCrashed == [2]int64{size, nextInfo.Size()} {
+		return false
+	}
+	if capture.CutByCrash(t.file, size, ack.Committed.Offset, next) {
+		return true
+	}
+	t.notCrashed = [2]int64{size, nextInfo.Size()}
+	return false
+}
+
 func (t *tailer) rotate(next binlog.Position) error {
 	if err := errors.Join(t.finishFile(), t.checkSize()); err != nil {
 		return err
 	}
-	inUse, err := leftInUse(t.file)
+	inUse, err := binlog.InUse(t.file)
 	if err != nil {
 		return err
 	}
@@ -202,12 +214,4 @@ func (t *tailer) checkSize() error {
 		return fmt.Errorf("the source has cut %s short, as MySQL does after a crash", t.file.Name())
 	}
 	return err
-}
-
-func leftInUse(file *os.File) (bool, error) {
-	var flags [1]byte
-	if _, err := file.ReadAt(flags[:], binlog.InUseOffset); err != nil && !errors.Is(err, io.EOF) {
-		return false, err
-	}
-	return flags[0]&1 != 0, nil
 }

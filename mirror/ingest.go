@@ -95,6 +95,12 @@ func (in *ingest) take(ctx context.Context, m wire.Message) error {
 		return in.noteShipping(ctx, *m.Shipping)
 	case m.Survey != nil:
 		return in.beginEpoch(ctx, *m.Survey)
+	case m.Check != nil:
+		held, err := in.archive.HoldsWhole(*m.Check)
+		if err != nil {
+			return err
+		}
+		return in.conn.Send(wire.Message{Held: &held})
 	case m.Gap != nil:
 		in.link.state.Update(func(state *linkState) { state.gap = *m.Gap })
 	case m.Block != nil:

@@ -94,6 +94,7 @@ func (w *waiter) sourceEnd(ctx context.Context) (binlog.Position, error) {
 		if err := w.until(ctx, func() (bool, error) { return w.link.state.Get().visit != nil, w.captureFailure() }); err != nil {
 			return binlog.Position{}, err
 		}
+		w.awaiting = "the agent to say where the log ends"
 		answer, err := w.link.request(ctx, wire.Request{})
 		if err == nil || ctx.Err() != nil {
 			return answer.End, err

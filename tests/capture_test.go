@@ -127,11 +127,39 @@ func TestAFolderOfOldLogsWithAGap(t *testing.T) {
 		p.Converge()
 		wantItemsAudited(t, p, "2", "3", "4")
 		awaitFiles(t, folder, "binlog.000004")
+		deliver("binlog.000003", 60)
+		awaitLog(t, p.Agent, "is not the file of that name that the mirror holds")
+		awaitFiles(t, folder, "binlog.000003", "binlog.000004")
 
 		// A live agent takes over where the folder ends.
 		p.Agent.Stop()
 		addItems(source, "5")
 		p.StartAgent()
 		p.Converge()
+	})
+}
+
+func TestAFolderTellsACrashFromAnIncompleteCopy(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		source, folder := sandbox.Start(t, flavor, "--sync-binlog=1"), t.TempDir()
+		deliver := func(name string) {
+			check(t, os.WriteFile(filepath.Join(folder, name), readFile(t, source.DataDir(), name), 0o600))
+		}
+		createShop(source)
+		addItems(source, "1")
+		deliver("binlog.000001") // Too early.
+		addItems(source, "2")
+		source.Kill()
+		source.Restart()
+		addItems(source, "3")
+		deliver("binlog.000002")
+		p := rig.StartMirror(t).Register("main", source, nil)
+		p.StartAgent("--dsn", "", "--dir", folder)
+		wantMention(t, "the status", p.AwaitState(rig.WaitingForLog).Error, "binlog.000001 .* before its closing event")
+
+		check(t, os.Remove(filepath.Join(folder, "binlog.000001")))
+		deliver("binlog.000001")
+		p.Wait()
+		wantItemsAudited(t, p, "1", "2", "3")
 	})
 }

@@ -68,6 +68,69 @@ func TestAResetThatMayHideChangesStopsTheStandby(t *testing.T) {
 	})
 }
 
+func TestTwoResetsAreNotTakenForOne(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		p.Agent.Stop()
+		for _, id := range []string{"1", "2"} {
+			resetLog(p.Source)
+			addItems(p.Source, id)
+		}
+		p.Agent.Restart()
+		wantStopped(t, p, "changes may be missing")
+	})
+}
+
+func TestAKeptFileIsNotJoinedToAnotherLog(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		awaitFiles(t, filepath.Join(flagValue(p.Agent, "--data"), "spool"), "binlog.000001")
+		p.Agent.Stop()
+		resetLog(p.Source)
+		addItems(p.Source, "1")
+		purgeLogs(t, p.Source)
+		addItems(p.Source, "2")
+		p.Agent.Restart()
+		wantStopped(t, p, "purged")
+		wantItems(t, p.Standby)
+	})
+}
+
+func TestAResetUnderALiveDumpIsNoticed(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p := startShop(t, sandbox.Borrow(t, flavor), "--capture", "protocol")
+		// The third leaves a log as long as the second did, and the fourth a second file.
+		for _, id := range []string{"1", "2", "3", "4"} {
+			resetLog(p.Source)
+			if addItems(p.Source, id); id == "4" {
+				p.Source.Exec("FLUSH BINARY LOGS")
+			}
+			wantRefusal(t, p.Mirror.Run("wait", p.Name), exitFailed, "changes may be missing")
+			p.Mirror.Must("source", "retry", p.Name)
+			p.Converge()
+		}
+		wantItemsAudited(t, p, "1", "2", "3", "4")
+	})
+}
+
+func TestASourceThatLostItsLastTransaction(t *testing.T) {
+	eachCapture(t, nil, func(t *testing.T, p *rig.Pipeline) {
+		p.Source.Exec("FLUSH BINARY LOGS")
+		addItems(p.Source, "1")
+		kept, err := rig.ParsePosition(p.Source.Position())
+		check(t, err)
+		addItems(p.Source, "2")
+		p.Wait()
+		p.Source.Kill()
+		check(t, os.Truncate(filepath.Join(p.Source.DataDir(), "binlog.000002"), int64(kept.Offset)))
+		p.Source.Restart()
+		addItems(p.Source, "3")
+		wantStopped(t, p, "ahead of its source", "1 transaction")
+		p.Mirror.Must("source", "retry", p.Name)
+		p.Wait()
+		wantItems(t, p.Standby, "1", "2", "3")
+		wantItemsAudited(t, p, "1", "2", "3")
+	})
+}
+
 // backUp copies a server's data, and returns the function that puts it back.
 func backUp(t *testing.T, server *sandbox.Server) (restore func()) {
 	backup := filepath.Join(t.TempDir(), "data")
@@ -112,6 +175,12 @@ func TestASourceRestoredToAnEarlierState(t *testing.T) {
 		ahead.Mirror.Must("source", "retry", ahead.Name)
 		ahead.Converge()
 		wantItemsAudited(t, ahead, "1", "2", "3")
+
+		restore()
+		addItems(source, "4")
+		wantStopped(t, ahead, "ahead of its source", "epoch 3 begins at "+regexp.QuoteMeta(logFile(lost)))
+		ahead.AwaitAudited()
+		wantItemsAudited(t, ahead, "1", "2", "3", "4")
 	})
 }
 

@@ -21,7 +21,8 @@ func eachFilteredShop(t *testing.T, flags []string, test func(t *testing.T, p *r
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
 		for _, server := range []*sandbox.Server{p.Source, p.Standby} {
 			createShop(server)
-			server.Exec("CREATE TABLE shop.cards (id INT AUTO_INCREMENT PRIMARY KEY, number TEXT)")
+			server.Exec("CREATE TABLE shop.cards (id INT AUTO_INCREMENT PRIMARY KEY, number TEXT)",
+				"CREATE VIEW shop.numbers AS SELECT number FROM shop.cards")
 		}
 		p.Source.Exec("INSERT INTO shop.cards (number) VALUES ('" + private + " before the start')")
 		p.StartAgent(append(flags, "--from", p.Source.Position())...)
@@ -49,7 +50,7 @@ func wantNothingPrivate(t *testing.T, p *rig.Pipeline) {
 }
 
 func TestFilteredValuesNeverLeaveTheHost(t *testing.T) {
-	for name, flags := range map[string][]string{"exclude": {"--exclude", "*.cards"}, "include": {"--include", "shop.items", "--capture", "protocol"}} {
+	for name, flags := range map[string][]string{"exclude": {"--exclude", "*.cards"}, "include": {"--include", "*.items", "--capture", "protocol"}} {
 		t.Run(name, func(t *testing.T) {
 			eachFilteredShop(t, flags, func(t *testing.T, p *rig.Pipeline) {
 				text := "SET binlog_rows_query_log_events = ON"
@@ -62,8 +63,11 @@ func TestFilteredValuesNeverLeaveTheHost(t *testing.T) {
 					"UPDATE items, cards SET name = 'both', number = '"+private+" both'",
 					"UPDATE cards, items SET number = '"+private+" again', name = 'again'",
 					"INSERT INTO items SELECT 2, 'read' FROM cards WHERE number <> '"+private+"' LIMIT 1",
+					"CREATE DATABASE elsewhere", "CREATE TABLE elsewhere.items (id INT)",
+					"INSERT INTO elsewhere.items SELECT id FROM cards WHERE number <> '"+private+"' LIMIT 1",
 					"ALTER TABLE cards ADD n INT",
 					"SET binlog_format = STATEMENT", "SET @v = '"+private+" variable'", "INSERT INTO cards (number) VALUES (@v)",
+					"INSERT INTO numbers VALUES ('"+private+" view')",
 					"INSERT INTO items VALUES (3, 'statement')")
 				first := logFile(p.Source.Position())
 				p.Wait()
@@ -118,4 +122,14 @@ func TestWhatCannotBeFilteredStops(t *testing.T) {
 		const items = "SELECT * FROM shop.items ORDER BY id"
 		wantList(t, "items", slices.Concat(p.Standby.Rows(items)...), slices.Concat(p.Source.Rows(items)...)...)
 	})
+}
+
+func TestAFilterIgnoresCaseWhereTheServerDoes(t *testing.T) {
+	t.Parallel()
+	p := startShop(t, sandbox.Start(t, sandbox.MariaDB, "--lower-case-table-names=1"), "--exclude", "shop.Cards")
+	p.Source.Exec("CREATE TABLE shop.cards (number TEXT)", "INSERT INTO shop.Cards VALUES ('"+private+"')",
+		"SET binlog_format = STATEMENT", "INSERT INTO SHOP.CARDS VALUES ('"+private+"')")
+	p.Wait()
+	wantNothingPrivate(t, p)
+	wantMention(t, "the agent's log", p.Agent.Log(), "matches no table")
 }

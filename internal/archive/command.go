@@ -37,6 +37,8 @@ type Begin struct {
 	Ends binlog.Position `json:"ends,omitzero"`
 	// Fork is the last position there that the source still has. It is zero if that is not known.
 	Fork binlog.Position `json:"fork,omitzero"`
+	// Presumed says that Fork rests on the files' times and sizes, and not on their bytes.
+	Presumed bool `json:"presumed,omitempty"`
 	// Reset says that the server ran on with its data, and only its log began anew.
 	Reset bool `json:"reset,omitempty"`
 }

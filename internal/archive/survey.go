@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 )
@@ -25,6 +26,9 @@ type Survey struct {
 type SurveyedFile struct {
 	End    binlog.Position `json:"end"`
 	Digest string          `json:"digest,omitempty"`
+	// These are from its format description.
+	Opened     time.Time `json:"opened,omitzero"`
+	AfterStart bool      `json:"after_start,omitempty"`
 }
 
 // NextEpoch works out how the surveyed log relates to the archive. FileEnded says
@@ -42,13 +46,13 @@ func (a *Archive) NextEpoch(survey Survey, fileEnded bool) (Begin, error) {
 	}
 	// A server that comes back, from a backup or from a crash, opens a new file.
 	for i, file := range slices.Backward(survey.Files[:len(survey.Files)-1]) {
-		if file.End.Epoch = state.Received.Epoch; !begin.Fork.IsZero() {
+		if file.End.Epoch = state.epochOf(file.End); !begin.Fork.IsZero() {
 			break
 		}
-		if shared, err := a.holds(state, file); err != nil {
+		if proven, likely, err := a.holds(state, file); err != nil {
 			return begin, err
-		} else if shared {
-			begin.Fork, first = file.End, i+1
+		} else if proven || likely && sameServer && survey.Files[i+1].AfterStart {
+			begin.Fork, begin.Presumed, first = file.End, !proven, i+1
 		}
 	}
 	if !sameServer && begin.Fork.IsZero() {
@@ -59,19 +63,43 @@ func (a *Archive) NextEpoch(survey Survey, fileEnded bool) (Begin, error) {
 	return begin, nil
 }
 
-// holds reports whether the source's file is the archive's, or the start of it.
-func (a *Archive) holds(state State, file SurveyedFile) (bool, error) {
+// HoldsWhole reports whether the file is one that the current epoch has closed.
+func (a *Archive) HoldsWhole(file SurveyedFile) (bool, error) {
+	state := a.State()
+	file.End.Epoch = state.Received.Epoch
+	proven, _, err := a.holds(state, file)
+	ours := state.FileFrom(file.End)
+	return proven && ours.Closed && ours.End == file.End, err
+}
+
+// epochOf returns the epoch that a file of the source's would be in: the current
+// one, or an earlier one if the source has gone back and kept its older files.
+func (s State) epochOf(file binlog.Position) uint32 {
+	file.Epoch = s.Received.Epoch
+	for begin := s.Epoch(file); file.File < begin.Start.File && !begin.Reset && !begin.Fork.IsZero(); begin = s.Epoch(file) {
+		file.Epoch = begin.Fork.Epoch
+	}
+	return file.Epoch
+}
+
+// holds reports whether the source's file is the archive's, or the start of it. Where
+// the bytes cannot be compared, a file that was opened at the same moment likely is.
+func (a *Archive) holds(state State, file SurveyedFile) (proven, likely bool, err error) {
 	ours := state.FileFrom(file.End).End
-	if file.Digest == "" || ours.At(file.End.Offset) != file.End || ours.Before(file.End) {
-		return false, nil
+	if ours.At(file.End.Offset) != file.End || ours.Before(file.End) {
+		return false, false, nil
 	}
 	content, err := a.Open(ours)
 	if err != nil {
-		return false, err
+		return false, false, err
 	}
 	defer content.Close()
+	if _, filtered := state.Filter(); filtered || file.Digest == "" {
+		format, _ := binlog.NewReader(content, ours.Offset).Format() // Without one, it is like no other.
+		return false, format != nil && format.Opened.Equal(file.Opened), nil
+	}
 	digest, err := binlog.Digest(content, binlog.Ends(file.End.Offset))
-	return digest == file.Digest, err
+	return digest == file.Digest, false, err
 }
 
 // Describe says, of an epoch after the first, what happened to the source.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"strings"
 	"time"
 )
@@ -134,4 +135,13 @@ func Blank(raw []byte) {
 	raw[4] = byte(IgnorableEvent)
 	binary.LittleEndian.PutUint16(raw[17:], flagIgnorable)
 	clear(raw[HeaderSize:])
+}
+
+// InUse reports whether a file's in-use bit is set.
+func InUse(file io.ReaderAt) (bool, error) {
+	var flags [1]byte
+	if _, err := file.ReadAt(flags[:], InUseOffset); err != nil && !errors.Is(err, io.EOF) {
+		return false, err
+	}
+	return flags[0]&flagInUse != 0, nil
 }

@@ -105,3 +105,13 @@ func uuid(raw []byte) string {
 	h := hex.EncodeToString(raw)
 	return h[:8] + "-" + h[8:12] + "-" + h[12:16] + "-" + h[16:20] + "-" + h[20:]
 }
+
+// GTIDList parses MariaDB's GTIDListEvent: the last id that each domain and server had used when the file was opened.
+func (e Event) GTIDList() (ids []string, err error) {
+	c := cursor{rest: e.Body}
+	const countMask = 1<<28 - 1
+	for count := c.int(4) & countMask; count > 0 && c.err == nil; count-- {
+		ids = append(ids, fmt.Sprintf("%d-%d-%d", c.uint(4), c.uint(4), c.uint(8)))
+	}
+	return ids, e.damaged(c.err)
+}

@@ -43,7 +43,11 @@ type Need struct {
 }
 
 // Held is the files that the mirror holds whole: from First, up to but without Next.
-type Held struct{ First, Next uint32 }
+type Held struct {
+	First, Next uint32
+	// Confirm asks whether the mirror's file of that name is this very one.
+	Confirm func(archive.SurveyedFile) (bool, error)
+}
 
 // View is the files that can be read, oldest first.
 type View struct {
@@ -143,6 +147,9 @@ func (f File) survey() (surveyed archive.SurveyedFile, err error) {
 		return surveyed, err
 	}
 	defer file.Close()
+	if format, err := f.Format(); err == nil {
+		surveyed.Opened, surveyed.AfterStart = format.Opened, format.AfterStart
+	}
 	surveyed.Digest, err = binlog.Digest(file, binlog.Ends(surveyed.End.Offset))
 	return surveyed, err
 }

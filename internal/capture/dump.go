@@ -4,29 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"log/slog"
 	"math"
-	"net"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
-	"github.com/afterimage-db/afterimage/internal/dbconn"
-	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
-const (
-	dumpHeartbeat = 500 * time.Millisecond
-	// dumpSilence is generous, because it must also cover the largest event.
-	dumpSilence = time.Minute
+var (
+	errTorn       = errors.New("the file ends inside an event")
+	errMaybeReset = errors.New("the source has run a RESET, and its log is being checked")
 )
-
-var errTorn = errors.New("the file ends inside an event")
 
 // dump is one connection's stream of events.
 type dump struct {
@@ -39,6 +29,8 @@ type dump struct {
 	preamble bool
 	// behind counts the heartbeats in a row at which the source was somewhere else.
 	behind int
+	// resets is the server's count from before the stream began.
+	resets int
 }
 
 // dump fetches events until the connection ends. It always returns an error.
@@ -49,68 +41,20 @@ func (r *Relay) dump(ctx context.Context, copied *logCopy) error {
 		d.next = binlog.FirstEvent
 	}
 	d.preamble = d.next > binlog.FirstEvent
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	config, err := r.replicaConfig(ctx)
-	if err != nil {
+	var err error
+	if d.resets, err = r.Source.Resets(ctx); err != nil {
 		return err
 	}
-	config.SynchronousEventHandler = d
-	syncer := replication.NewBinlogSyncer(config)
-	stream, err := syncer.StartSync(mysql.Position{Name: copied.end.FileName(), Pos: uint32(d.next)})
-	if err == nil {
-		_, err = stream.GetEvent(ctx) // Events go to the handler, so this returns only an error.
-	}
-	syncer.Close()
+	err = r.stream(ctx, r.ID, copied.end.At(d.next), d)
+	reached := d.next == copied.end.Offset
+	d.next = -1 // A stream that has failed vouches for nothing.
 	if d.flush() != nil {
 		err = errors.Join(err, copied.reopen(copied.end.At(0)))
 	}
-	refusal, refused := errors.AsType[*mysql.MyError](err)
-	switch {
-	case refused && dbconn.Denied(&dbconn.ServerError{Code: refusal.Code}):
-		return wire.Finalf("the source %s refuses to send its log (%s); grant that account REPLICATION SLAVE and REPLICATION CLIENT",
-			r.Source.DSN, refusal.Message)
-	case refused && strings.Contains(refusal.Message, "truncated in the middle of event") && d.next == copied.end.Offset:
+	if refusal, ok := errors.AsType[*mysql.MyError](err); ok && reached && strings.Contains(refusal.Message, "truncated in the middle of event") {
 		return errors.Join(errTorn, err)
 	}
 	return err
-}
-
-func (r *Relay) replicaConfig(ctx context.Context) (replication.BinlogSyncerConfig, error) {
-	login, flavor := r.Source.DSN.Login(), mysql.MySQLFlavor
-	var flags uint16
-	err := r.Source.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
-		if conn.Dialect.MariaDB {
-			flavor, flags = mysql.MariaDBFlavor, replication.BINLOG_SEND_ANNOTATE_ROWS_EVENT
-		}
-		cipher, err := conn.Rows(ctx, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")
-		if login.TLSOptional && (len(cipher) == 0 || cipher[0][1] == "") {
-			login.TLS = nil
-		}
-		return err
-	})
-	var dialed atomic.Bool
-	return replication.BinlogSyncerConfig{
-		// A server drops a replica when another comes with its id, so ours is unlikely to be anyone's.
-		ServerID: crc32.ChecksumIEEE([]byte(r.ID)) | 1<<31,
-		Flavor:   flavor, DumpCommandFlag: flags,
-		Host: login.Addr, User: login.User, Password: login.Password, TLSConfig: login.TLS, Localhost: "afterimage",
-		RawModeEnabled: true, DisableRetrySync: true, DiscardGTIDSet: true, EventCacheCount: 1,
-		HeartbeatPeriod: dumpHeartbeat, ReadTimeout: dumpSilence,
-		Logger: slog.New(slog.DiscardHandler),
-		// On closing, the library would dial again to KILL its connection id, which
-		// after a restart of the server is someone else's.
-		Dialer: func(dialCtx context.Context, _, _ string) (net.Conn, error) {
-			if dialed.Swap(true) {
-				return nil, net.ErrClosed
-			}
-			conn, err := new(net.Dialer).DialContext(dialCtx, login.Net, login.Addr)
-			if err == nil {
-				context.AfterFunc(ctx, func() { _ = conn.Close() })
-			}
-			return conn, err
-		},
-	}, err
 }
 
 // HandleEvent implements replication.EventHandler.
@@ -132,7 +76,10 @@ func (d *dump) HandleEvent(e *replication.BinlogEvent) error {
 	offset := d.next
 	d.next += int64(len(e.RawData))
 	if offset < d.copied.end.Offset {
-		return d.expect(e.RawData, offset)
+		if err := d.expect(e.RawData, offset); err != nil || d.next < d.copied.end.Offset {
+			return err
+		}
+		return d.flush()
 	}
 	if e.Header.LogPos != 0 && e.Header.LogPos != uint32(d.next) {
 		return fmt.Errorf("the server left something out: the event for offset %d says that it ends at %d", offset, e.Header.LogPos)
@@ -158,8 +105,21 @@ func (d *dump) flush() error {
 	if err := d.copied.out.Flush(); err != nil {
 		return err
 	}
-	d.state.Update(func(s *relayState) { s.end = d.copied.end })
+	d.state.Update(func(s *relayState) {
+		if s.end = d.copied.end; d.next == s.end.Offset {
+			s.resets = d.resets // This stream has shown that the log is the same.
+		}
+	})
 	return nil
+}
+
+// checkResets ends the stream after any RESET. The next one finds out whether it was of the log.
+func (d *dump) checkResets() error {
+	resets, err := d.Source.Resets(d.ctx)
+	if err == nil && resets != d.resets {
+		return errMaybeReset
+	}
+	return err
 }
 
 // enter follows the server into a file. The first of a stream is the one that was asked for.
@@ -170,6 +130,10 @@ func (d *dump) enter(fileName string) error {
 		return err
 	case d.next != d.copied.end.Offset || name.Base != d.copied.end.Base || name.File < d.copied.end.File:
 		return errLeft
+	}
+	// After a reset, a server goes on from the deleted file into the new log's second.
+	if err := d.checkResets(); err != nil {
+		return err
 	}
 	// The mirror can be told of a file as soon as it exists, so the state must have it by then.
 	d.state.Update(func(s *relayState) { s.end = name })
@@ -191,7 +155,10 @@ func (d *dump) awaitRoom() error {
 				closed += end.Offset
 			}
 		}
-		if d.Spool.report(closed); err != nil || closed <= max(d.Spool.Limit, 0) {
+		if !d.Spool.Need.Get().Shipping {
+			d.Spool.report(closed)
+		}
+		if err != nil || closed <= max(d.Spool.Limit, 0) {
 			return err
 		}
 		select {
@@ -206,6 +173,9 @@ func (d *dump) awaitRoom() error {
 // server can go on sending heartbeats for a file that it has deleted.
 func (d *dump) idle() error {
 	if err := d.flush(); err != nil {
+		return err
+	}
+	if err := d.checkResets(); err != nil {
 		return err
 	}
 	if end, err := d.Source.Position(d.ctx); err != nil || end == d.copied.end.At(d.next) && d.next == d.copied.end.Offset {

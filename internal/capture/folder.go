@@ -2,6 +2,7 @@ package capture
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -66,9 +67,23 @@ func (f *Folder) Survey(context.Context) ([]archive.SurveyedFile, error) {
 func (f *Folder) Purge(_ context.Context, held Held, before time.Time) error {
 	view, err := f.View()
 	for _, file := range view.Files {
-		if err == nil && file.Name.File >= held.First && file.Name.File < held.Next && file.closedBefore(before) {
-			err = os.Remove(file.Path)
+		if file.Name.File >= held.First && file.Name.File < held.Next && file.closedBefore(before) {
+			err = errors.Join(err, removeIfHeld(file, held))
 		}
 	}
 	return err
+}
+
+// removeIfHeld does not trust a name: anything can be put into a folder.
+func removeIfHeld(file File, held Held) error {
+	surveyed, err := file.survey()
+	if err != nil {
+		return err
+	}
+	if same, err := held.Confirm(surveyed); err != nil {
+		return err
+	} else if !same {
+		return fmt.Errorf("%s is not the file of that name that the mirror holds, and is not being shipped; it may be from another log", file.Path)
+	}
+	return os.Remove(file.Path)
 }

@@ -37,6 +37,8 @@ type relayState struct {
 	// first is the oldest file of this line, and end is how far it has been fetched.
 	first, end binlog.Position
 	final      bool
+	// resets is the server's count when its log was last seen to be this one.
+	resets int
 	// failure is an error that only an operator can mend.
 	failure error
 }
@@ -102,6 +104,7 @@ func (r *Relay) fetchLine(ctx context.Context, copied *logCopy) {
 		case wire.IsFinal(err):
 			r.state.Update(func(s *relayState) { s.failure = err })
 			return
+		case errors.Is(err, errMaybeReset):
 		case err != nil && err.Error() != problem && ctx.Err() == nil:
 			problem = err.Error()
 			r.Spool.Log.Warn("cannot fetch the log; will keep trying", "cause", err)
@@ -165,11 +168,29 @@ func (r *Relay) View() (View, error) {
 }
 
 // End implements Log.
-func (r *Relay) End(ctx context.Context) (binlog.Position, error) { return r.Source.Position(ctx) }
+func (r *Relay) End(ctx context.Context) (binlog.Position, error) {
+	end, err := r.Source.Position(ctx)
+	if err != nil {
+		return end, err
+	}
+	resets, err := r.Source.Resets(ctx)
+	if err == nil && resets != r.state.Get().resets {
+		err = errMaybeReset
+	}
+	return end, err
+}
 
-// Survey implements Log. It has no digests: those would take fetching every file.
+// Survey implements Log. It has no digests, as those would take fetching whole files.
 func (r *Relay) Survey(ctx context.Context) ([]archive.SurveyedFile, error) {
-	return r.Source.files(ctx)
+	const mostFetched = 50
+	files, err := r.Source.files(ctx)
+	for i := max(len(files)-mostFetched, 0); i < len(files) && err == nil; i++ {
+		var format *binlog.Format
+		if format, err = r.fetchFormat(ctx, files[i].End); err == nil {
+			files[i].Opened, files[i].AfterStart = format.Opened, format.AfterStart
+		}
+	}
+	return files, err
 }
 
 // Purge implements Log.

@@ -113,6 +113,16 @@ func (s *Source) Position(ctx context.Context) (at binlog.Position, err error) {
 	return at, s.explainDenial(err)
 }
 
+// Resets returns how many RESET statements the server has run since it started. Nothing
+// in a log tells one reset from two in a row, nor a new file from its namesake of the same size.
+func (s *Source) Resets(ctx context.Context) (count int, err error) {
+	err = s.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
+		var name string
+		return conn.Scan(ctx, "SHOW GLOBAL STATUS LIKE 'Com\\_reset'", &name, &count)
+	})
+	return count, err
+}
+
 // files returns the names and sizes that the server lists.
 func (s *Source) files(ctx context.Context) (files []archive.SurveyedFile, err error) {
 	var rows [][]string
@@ -127,6 +137,10 @@ func (s *Source) files(ctx context.Context) (files []archive.SurveyedFile, err e
 		size, sizeErr := strconv.ParseInt(row[1], 10, 64)
 		if err := errors.Join(nameErr, sizeErr); err != nil {
 			return nil, err
+		}
+		const encryptionHeader = 512
+		if len(row) > 2 && row[2] == "Yes" {
+			size -= encryptionHeader
 		}
 		files = append(files, archive.SurveyedFile{End: name.At(size)})
 	}

@@ -41,3 +41,14 @@ func (s Selection) Keeps(name TableName) bool {
 
 // KeepsAll reports whether the selection has no patterns.
 func (s Selection) KeepsAll() bool { return len(s.Include)+len(s.Exclude) == 0 }
+
+// IgnoringCase returns the selection for a server whose table names have no case.
+func (s Selection) IgnoringCase() Selection {
+	fold := func(patterns []Pattern) (folded []Pattern) {
+		for _, p := range patterns {
+			folded = append(folded, Pattern{regexp.MustCompile("(?i)" + strings.TrimPrefix(p.whole.String(), "(?i)"))})
+		}
+		return folded
+	}
+	return Selection{Include: fold(s.Include), Exclude: fold(s.Exclude)}
+}

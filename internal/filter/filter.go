@@ -23,6 +23,8 @@ type Rules struct {
 	Withhold []binlog.Position
 	// Start is where consumers begin. Nobody needs the transactions before it.
 	Start binlog.Position
+	// Reach learns from the log as it is read.
+	Reach *Reach
 }
 
 // UnsafeError is a transaction that cannot be filtered.
@@ -60,6 +62,9 @@ func NewStream(rules Rules, file io.ReaderAt, from binlog.Position, out io.Write
 
 // Advance writes the transactions that are whole within the file's first size bytes.
 func (s *Stream) Advance(size int64) error {
+	if size <= s.done.Offset {
+		return nil
+	}
 	s.ahead.Extend(size)
 	for {
 		_, scanErr := s.scanner.Next()
@@ -82,7 +87,8 @@ func (s *Stream) Finish(size int64) error {
 	if s.done.Offset == 0 {
 		header = append([]byte(binlog.Magic), header...)
 	}
-	_, err := io.CopyN(s.out, io.MultiReader(bytes.NewReader(header), zeros{}), max(torn, 0))
+	written, err := io.CopyN(s.out, io.MultiReader(bytes.NewReader(header), zeros{}), max(torn, 0))
+	s.done.Offset += written
 	return err
 }
 
@@ -176,7 +182,7 @@ func (s *Stream) unsafe(format string, args ...any) error {
 
 // sides splits tables into those that are kept and those that are left out.
 func (s *Stream) sides(tables []change.TableName) (kept, left []change.TableName) {
-	for _, table := range tables {
+	for _, table := range s.rules.Reach.resolve(tables, s.rules.Tables.Keeps) {
 		if s.rules.Tables.Keeps(table) {
 			kept = append(kept, table)
 		} else {

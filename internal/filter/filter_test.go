@@ -19,7 +19,7 @@ func run(t *testing.T, log []byte) ([]byte, error) {
 		t.Fatal(err)
 	}
 	var out bytes.Buffer
-	s := NewStream(Rules{Tables: change.Selection{Exclude: excluded}}, bytes.NewReader(log), binlog.Position{Epoch: 1, Base: "binlog", File: 1}, &out)
+	s := NewStream(Rules{Tables: change.Selection{Exclude: excluded}, Reach: new(Reach)}, bytes.NewReader(log), binlog.Position{Epoch: 1, Base: "binlog", File: 1}, &out)
 	if err = s.Advance(int64(len(log))); err == nil {
 		err = s.Finish(int64(len(log)))
 	}
@@ -48,8 +48,15 @@ func TestStatements(t *testing.T) {
 		"DELETE FROM kept WHERE 'mark' IN (SELECT n FROM t)": "touches both",
 		"CREATE TABLE secret SELECT 'mark'":                  "carries values",
 		"SELECT shop.f('mark')":                              "calls a function",
+		"INSERT INTO outer_view VALUES ('mark')":             "blank",
+		"UPDATE joined SET n = 'mark'":                       "touches both",
+		"DELETE FROM t WHERE n = 'mark'":                     "trigger",
 	} {
-		out, err := run(t, binlogtest.New(true).GTID().Query("BEGIN").Query(text).Xid().Bytes)
+		log := binlogtest.New(true).GTID().Query("CREATE VIEW v AS SELECT * FROM secret").GTID().Query("CREATE VIEW outer_view AS SELECT * FROM v").
+			GTID().Query("CREATE VIEW joined AS SELECT * FROM kept JOIN secret").
+			GTID().Query("CREATE TRIGGER g AFTER DELETE ON t FOR EACH ROW INSERT INTO kept VALUES (1)").
+			GTID().Query("CREATE TRIGGER h BEFORE INSERT ON secret FOR EACH ROW SET NEW.n = 1")
+		out, err := run(t, log.GTID().Query("BEGIN").Query(text).Xid().Bytes)
 		got := map[bool]string{true: "kept", false: "blank"}[bytes.Contains(out, []byte("mark"))]
 		if err != nil && got == "blank" {
 			got = err.Error()

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
@@ -105,17 +106,15 @@ func (s *Stream) editOf(statement *rowStatement, e binlog.Event) edit {
 
 // touchesLeftOut reports whether the statement writes or names a table that is left out.
 func (s *Stream) touchesLeftOut(statement *rowStatement) bool {
-	// MariaDB does not log the default database with the text, so each that is in play is tried.
-	databases := []string{s.database}
-	var tables []change.TableName
-	for _, table := range statement.tables {
-		if tables = append(tables, table); s.database == "" && !slices.Contains(databases, table.Database) {
-			databases = append(databases, table.Database)
-		}
-	}
-	for _, database := range databases {
-		if database != "" {
-			tables = append(tables, sqltext.Summarize(statement.text, statement.dialect, database).Tables...)
+	tables := slices.Collect(maps.Values(statement.tables))
+	named := sqltext.Summarize(statement.text, statement.dialect, s.database).Tables
+	for _, name := range named {
+		// MariaDB does not log the default database with the text. A bare name could then be
+		// any database's table, unless it is that of one which was written and is not named otherwise.
+		if name.Database != "" {
+			tables = append(tables, name)
+		} else if !slices.ContainsFunc(tables, func(t change.TableName) bool { return t.Table == name.Table && !slices.Contains(named, t) }) {
+			return true
 		}
 	}
 	_, left := s.sides(tables)

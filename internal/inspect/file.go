@@ -89,9 +89,8 @@ func (f *logFile) copyOut(plain io.Reader) error {
 }
 
 func (f *logFile) inUse() bool {
-	var flags [1]byte
-	_, err := f.content.ReadAt(flags[:], binlog.InUseOffset)
-	return err == nil && flags[0]&1 != 0
+	inUse, err := binlog.InUse(f.content)
+	return err == nil && inUse
 }
 
 func (f *logFile) close() {

@@ -33,6 +33,8 @@ type Message struct {
 	Shipping *Shipping `json:"shipping,omitempty"`
 	// Survey says that it does not. The mirror begins a new epoch, or refuses.
 	Survey *archive.Survey `json:"survey,omitempty"`
+	// Check asks whether the archive holds this file whole.
+	Check *archive.SurveyedFile `json:"check,omitempty"`
 	// Gap says which file the agent is waiting for. It is empty once that has come.
 	Gap *string `json:"gap,omitempty"`
 
@@ -40,6 +42,8 @@ type Message struct {
 	Welcome *Welcome `json:"welcome,omitempty"`
 	Ack     *Ack     `json:"ack,omitempty"`
 	Request *Request `json:"request,omitempty"`
+	// Held answers a Check.
+	Held *bool `json:"held,omitempty"`
 
 	// From either, as its last word.
 	Failure *Failure `json:"failure,omitempty"`

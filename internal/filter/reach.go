@@ -1,0 +1,76 @@
+package filter
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// Reach knows how a statement can touch tables that it does not name. It only ever
+// learns, since what was true once may hold for a part of the log that is yet to be read.
+// Its zero value is ready.
+type Reach struct {
+	views map[change.TableName][]change.TableName
+	// triggered holds the tables with a trigger that may write to another.
+	triggered map[change.TableName]bool
+}
+
+var writes = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|REPLACE|CALL)\b`)
+
+// AddView notes the tables that a view is made of.
+func (r *Reach) AddView(view change.TableName, tables []change.TableName) {
+	if r.views == nil {
+		r.views = map[change.TableName][]change.TableName{}
+	}
+	r.views[view] = appendNew(r.views[view], tables)
+}
+
+// AddTrigger notes a trigger on a table.
+func (r *Reach) AddTrigger(table change.TableName, body string) {
+	if r.triggered == nil {
+		r.triggered = map[change.TableName]bool{}
+	}
+	r.triggered[table] = r.triggered[table] || writes.MatchString(body)
+}
+
+var beforeBody = regexp.MustCompile(`(?is)^.*?\bEACH\s+ROW\b`)
+
+// follow learns from DDL in the log.
+func (r *Reach) follow(summary sqltext.Summary, text string) {
+	switch {
+	case summary.Verb == "DROP" || len(summary.Tables) == 0:
+	case summary.Object == "VIEW":
+		r.AddView(summary.Tables[0], summary.Tables[1:])
+	case summary.Object == "TRIGGER":
+		r.AddTrigger(summary.Tables[0], beforeBody.ReplaceAllString(text, ""))
+	}
+	for _, rename := range summary.Renames {
+		if tables, isView := r.views[rename.From]; isView {
+			r.AddView(rename.To, tables)
+		}
+		if r.triggered[rename.From] {
+			r.triggered[rename.To] = true
+		}
+	}
+}
+
+// resolve puts the tables behind each view in its place.
+func (r *Reach) resolve(named []change.TableName, keeps func(change.TableName) bool) []change.TableName {
+	all := slices.Clone(named)
+	for i := 0; i < len(all); i++ {
+		all = appendNew(all, r.views[all[i]])
+	}
+	// A view that is itself left out still counts.
+	return slices.DeleteFunc(all, func(name change.TableName) bool { return len(r.views[name]) > 0 && keeps(name) })
+}
+
+func appendNew(list, more []change.TableName) []change.TableName {
+	for _, name := range more {
+		if !slices.Contains(list, name) {
+			list = append(list, name)
+		}
+	}
+	return list
+}
