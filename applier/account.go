@@ -48,7 +48,7 @@ func (s *session) guardOwnAccount(q *binlog.Query, summary sqltext.Summary, txn 
 // asRoleAdmin makes the applier an admin of every role for the time of one statement.
 // MariaDB lets no one else grant or revoke a role, whatever their privileges.
 func (s *session) asRoleAdmin(ctx context.Context, run func() error) error {
-	if err := s.context.forRows(ctx); err != nil {
+	if err := s.context.forRows(ctx, rowContext{}); err != nil {
 		return err
 	}
 	user, host := dbconn.Literal(s.account.User), dbconn.Literal(s.account.Host)
@@ -66,5 +66,5 @@ func (s *session) asRoleAdmin(ctx context.Context, run func() error) error {
 	if err = forEachRole("INSERT INTO mysql.roles_mapping (host, user, role, admin_option) VALUES (%s, %s, %s, 'Y')"); err == nil {
 		err = run()
 	}
-	return errors.Join(err, s.context.forRows(ctx), forEachRole("DELETE FROM mysql.roles_mapping WHERE host = %s AND user = %s AND role = %s"))
+	return errors.Join(err, s.context.forRows(ctx, rowContext{}), forEachRole("DELETE FROM mysql.roles_mapping WHERE host = %s AND user = %s AND role = %s"))
 }

@@ -57,6 +57,9 @@ func (s *session) applyAlone(ctx context.Context, txn binlog.Transaction) (err e
 func (l *lone) run(ctx context.Context) error {
 	explicit := l.txn.Ending != binlog.Standalone
 	if explicit {
+		if err := l.context.forTransaction(ctx, l.timestampDefaults); err != nil {
+			return err
+		}
 		if err := l.conn.Exec(ctx, "START TRANSACTION"); err != nil {
 			return err
 		}
@@ -97,6 +100,7 @@ func (l *lone) statement(ctx context.Context, q *binlog.Query) error {
 		l.variables = nil
 		return err
 	}
+	plainDrop(q, summary)
 	lasting := summary.Class != sqltext.Data && l.definesLastingObject(q, summary)
 	if run, err := l.guardOwnAccount(q, summary, l.txn); err != nil || !run || lasting && l.resumed == definitionDone {
 		l.variables = nil
@@ -110,11 +114,15 @@ func (l *lone) statement(ctx context.Context, q *binlog.Query) error {
 		return err
 	}
 	l.changed = true
+	if err := l.grantToAuthor(ctx, q, summary); err != nil {
+		return err
+	}
 	l.temporary = followTemporaries(l.temporary, q.ThreadID, summary)
 	l.live = l.temporary
 	if summary.OpensTransaction {
-		l.context.keepForRows() // Until COMMIT, MySQL refuses even SET.
-	} else if lasting && l.txn.Ending != binlog.Standalone {
+		return l.rows.begin(ctx, q)
+	}
+	if lasting && l.txn.Ending != binlog.Standalone {
 		return l.conn.Exec(ctx, "START TRANSACTION") // The DDL has committed the first one.
 	}
 	return nil

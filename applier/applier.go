@@ -71,9 +71,9 @@ func Run(ctx context.Context, config Config) error {
 	defer abandon()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })()
 
-	delay, arrived := retry.NewDelay(), new(arrivals)
+	delay := retry.NewDelay()
 	for {
-		s, err := openSession(ctx, config, arrived)
+		s, err := openSession(ctx, config)
 		if err == nil {
 			delay.Reset()
 			config.Log.Info("applying to the standby", "standby", config.Standby, "from", s.checkpoint.position)

@@ -28,7 +28,10 @@ func (s *session) applyNext(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	waiting, moved, err := s.withinEpoch(ctx, waiting)
-	if waiting = s.due(waiting); err != nil || len(waiting) == 0 {
+	if err == nil {
+		waiting, err = s.due(waiting)
+	}
+	if err != nil || len(waiting) == 0 {
 		return moved, err
 	}
 	first := waiting[0]
@@ -106,6 +109,10 @@ func (s *session) isAtomic(ctx context.Context, txn binlog.Transaction) (bool, e
 	}
 	if err := s.loadEngines(ctx); err != nil || !s.engines.anyNonTransactional {
 		return true, err
+	}
+	// Only MariaDB says whether a statement has reached such a table through a trigger or a function.
+	if format, err := s.reader.Format(txn.Changes()); err != nil || !format.MariaDB {
+		return false, err
 	}
 	content, err := s.examine(txn)
 	return !s.engines.anyOf(content.tables), err

@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,10 +19,33 @@ type setting struct{ name, value string }
 // ownSettings are what the applier's own statements need.
 var ownSettings = []setting{{"character_set_client", "utf8mb4"}}
 
-// rowSettings undo what a logged statement's context could do to rows.
-var rowSettings = []setting{
-	{"character_set_client", "utf8mb4"}, {"sql_mode", "0"}, {"time_zone", "DEFAULT"}, {"timestamp", "DEFAULT"},
-	{"auto_increment_increment", "1"}, {"auto_increment_offset", "1"},
+// rowContext is what a stored generated column can depend on, which MySQL computes again.
+type rowContext struct {
+	sqlMode  uint64
+	timeZone string
+}
+
+// after returns the context of the transaction that begin opens.
+func (r rowContext) after(begin *binlog.Query) rowContext {
+	// NO_UNSIGNED_SUBTRACTION, the three on dates, PAD_CHAR_TO_FULL_LENGTH and TIME_TRUNCATE_FRACTIONAL.
+	const modesThatAlterResults = 1<<6 | 7<<23 | 1<<31 | modeMySQLTruncatesTime
+	if begin.Dialect.MariaDB || !begin.Session.HasOptions {
+		return r
+	}
+	// The zone is logged only where it was used, so any will do for the others.
+	return rowContext{begin.Session.SQLMode & modesThatAlterResults, cmp.Or(begin.Session.TimeZone, r.timeZone)}
+}
+
+// settings also undo what a logged statement's context could do to rows.
+func (r rowContext) settings() []setting {
+	zone := "DEFAULT"
+	if r.timeZone != "" {
+		zone = dbconn.Literal(r.timeZone)
+	}
+	return []setting{
+		{"character_set_client", "utf8mb4"}, number("sql_mode", r.sqlMode), {"time_zone", zone}, {"timestamp", "DEFAULT"},
+		{"auto_increment_increment", "1"}, {"auto_increment_offset", "1"},
+	}
 }
 
 // sessionContext gives the connection the settings that a statement was logged
@@ -30,12 +54,13 @@ type sessionContext struct {
 	conn     *dbconn.Conn
 	current  []setting
 	database string
-	// readyForRows says that nothing has been set since forRows.
-	readyForRows bool
+	// readyFor is nil if anything has been set since forRows.
+	readyFor *rowContext
 	// refused are the variables that the account may not set. They are left as they are.
 	refused map[string]bool
-	// given is a setting that holds already, and that the account may not change.
-	given setting
+	// timestampDefaults is always known, because MySQL refuses to set it inside a
+	// transaction, and 5.7 without SUPER, even to the value that it has.
+	timestampDefaults setting
 }
 
 // prepare turns off the standby's own defaults that would alter or refuse what the source did.
@@ -50,11 +75,14 @@ func (c *sessionContext) prepare(ctx context.Context) error {
 
 // set assigns the settings that differ, and every one of always.
 func (c *sessionContext) set(ctx context.Context, settings []setting, always ...setting) error {
+	timestampDefaults := c.timestampDefaults
 	for _, s := range settings {
-		if c.refused[s.name] || s == c.given {
+		if c.refused[s.name] || s == timestampDefaults {
 			continue
 		}
-		if i := slices.IndexFunc(c.current, func(old setting) bool { return old.name == s.name }); i < 0 {
+		if s.name == timestampDefaults.name {
+			timestampDefaults, always = s, append(always, s)
+		} else if i := slices.IndexFunc(c.current, func(old setting) bool { return old.name == s.name }); i < 0 {
 			c.current, always = append(c.current, s), append(always, s)
 		} else if c.current[i] != s {
 			c.current[i], always = s, append(always, s)
@@ -70,8 +98,10 @@ func (c *sessionContext) set(ctx context.Context, settings []setting, always ...
 		}
 	}
 	err := c.conn.Exec(ctx, "SET "+strings.Join(assignments, ", "))
-	if c.readyForRows = false; err != nil {
+	if c.readyFor = nil; err != nil {
 		c.current = nil
+	} else {
+		c.timestampDefaults = timestampDefaults
 	}
 	if dbconn.Denied(err) {
 		return fmt.Errorf("the standby's account may not SET %s: %w", strings.ReplaceAll(strings.Join(assignments, ", "), "@@session.", ""), err)
@@ -82,21 +112,25 @@ func (c *sessionContext) set(ctx context.Context, settings []setting, always ...
 // forOwnUse lets the applier's own statements hold names in UTF-8.
 func (c *sessionContext) forOwnUse(ctx context.Context) error { return c.set(ctx, ownSettings) }
 
-func (c *sessionContext) forRows(ctx context.Context) error {
-	if c.readyForRows {
+func (c *sessionContext) forRows(ctx context.Context, r rowContext) error {
+	if c.readyFor != nil && *c.readyFor == r {
 		return nil
 	}
-	if err := c.set(ctx, rowSettings); err != nil {
+	if err := c.set(ctx, r.settings()); err != nil {
 		return err
 	}
-	c.keepForRows()
-	c.current = slices.Clone(ownSettings)
+	// Row events set some variables by themselves, so the rest is not known afterwards.
+	c.current, c.readyFor = slices.Clone(ownSettings), new(r)
 	return nil
 }
 
-// keepForRows lets rows run with the settings as they are. Row events set some
-// variables by themselves, so none is known afterwards.
-func (c *sessionContext) keepForRows() { c.current, c.readyForRows = nil, true }
+// forTransaction sets what cannot be set once a transaction has begun.
+func (c *sessionContext) forTransaction(ctx context.Context, logged binlog.Switch) error {
+	if logged == binlog.NotLogged {
+		return nil
+	}
+	return c.set(ctx, []setting{boolean(c.timestampDefaults.name, logged == binlog.On)})
+}
 
 // forStatement enters q's database and settings. The seeds come last, as they
 // hold for the next statement only.

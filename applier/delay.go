@@ -1,70 +1,41 @@
 package applier
 
 import (
-	"slices"
+	"errors"
+	"sort"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 )
 
-// arrivals remembers by when the queue had reached which position. A commit cannot
-// be later than its arrival, whatever time SET TIMESTAMP has put in the log.
-type arrivals []arrival
-
-type arrival struct {
-	upTo binlog.Position
-	by   time.Time
-}
-
-// note records the queue's end. Times are rounded up by a share of the delay, which bounds the list.
-func (a *arrivals) note(end binlog.Position, now time.Time, delay time.Duration) {
-	const steps = 1000
-	list := *a
-	// Of those that have waited long enough, the newest speaks for all.
-	for len(list) > 1 && now.Sub(list[1].by) > delay {
-		list = list[1:]
-	}
-	switch last := len(list) - 1; {
-	case last >= 0 && !list[last].upTo.Before(end):
-	case last >= 0 && now.Before(list[last].by):
-		list[last].upTo = end
-	default:
-		list = append(list, arrival{upTo: end, by: now.Add(delay / steps)})
-	}
-	*a = list
-}
-
-// committed returns a time no earlier than txn's commit, unless the log has been backdated.
-func (a arrivals) committed(txn binlog.Transaction) time.Time {
-	logged := txn.Time
-	if logged.Nanosecond() == 0 {
-		logged = logged.Add(time.Second) // Only whole seconds were logged.
-	}
-	i, _ := slices.BinarySearchFunc(a, txn.End(), func(x arrival, at binlog.Position) int { return x.upTo.Compare(at) })
-	if i < len(a) && a[i].by.Before(logged) {
-		return a[i].by
-	}
-	return logged
-}
-
 // due returns those of the waiting transactions that the delay no longer holds back.
-func (s *session) due(waiting []binlog.Transaction) []binlog.Transaction {
+func (s *session) due(waiting []binlog.Transaction) (_ []binlog.Transaction, err error) {
 	if s.Delay == 0 {
-		return waiting
+		return waiting, nil
 	}
-	progress, _ := s.Queue.Watch()
 	now := time.Now()
-	s.arrivals.note(progress.Last, now, s.Delay)
 	var heldUntil time.Time
-	for i, txn := range waiting {
+	count := sort.Search(len(waiting), func(i int) bool {
+		committed, failure := s.committed(waiting[i])
+		err = errors.Join(err, failure)
 		// What was begun must be finished.
-		if at := s.arrivals.committed(txn).Add(s.Delay); at.After(now) && (i > 0 || s.checkpoint.Intent == nil) {
-			waiting, heldUntil = waiting[:i], at
-			break
+		held := committed.Add(s.Delay).After(now) && (i > 0 || s.checkpoint.Intent == nil)
+		if held {
+			heldUntil = committed.Add(s.Delay) // The search ends on the first that is held.
 		}
-	}
+		return held
+	})
 	if !heldUntil.Equal(s.Status.Get().HeldUntil) {
 		s.Status.Update(func(status *Status) { status.HeldUntil = heldUntil })
 	}
-	return waiting
+	return waiting[:count], err
+}
+
+// committed returns a time no earlier than txn's commit. Only MySQL 8.0 and later log
+// that, in microseconds. Others log when a statement began, or what SET TIMESTAMP chose.
+func (s *session) committed(txn binlog.Transaction) (time.Time, error) {
+	if txn.Time.Nanosecond() != 0 {
+		return txn.Time, nil
+	}
+	return s.Archive.ReadAt(txn.End())
 }

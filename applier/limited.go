@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
@@ -28,14 +27,8 @@ func (c *sessionContext) findRefused(ctx context.Context) error {
 		}
 		c.refused[name] = dbconn.Denied(err)
 	}
-	// MySQL 5.7 refuses this one even if it has the value already, and then all is well.
-	c.given = setting{name: "explicit_defaults_for_timestamp"}
-	if err := c.conn.Exec(ctx, fmt.Sprintf("SET @@session.%s = @@session.%[1]s", c.given.name)); dbconn.Transient(err) {
-		return err
-	} else if err != nil {
-		return c.conn.Scan(ctx, "SELECT @@"+c.given.name, &c.given.value)
-	}
-	return nil
+	c.timestampDefaults.name = "explicit_defaults_for_timestamp"
+	return c.conn.Scan(ctx, "SELECT @@"+c.timestampDefaults.name+" + 0", &c.timestampDefaults.value)
 }
 
 // keepKeysAsLogged stops MySQL from adding a primary key that the source's table lacks.
@@ -69,22 +62,10 @@ func (s *session) withoutThreadID(q *binlog.Query, text string) (string, error) 
 	if !q.ThreadSpecific || summary.Class != sqltext.Data && !summary.Selects {
 		return text, nil
 	}
-	spelled := spellConnectionID(text, q.Dialect, q.ThreadID)
+	spelled := sqltext.ReplaceCalls(text, q.Dialect, fmt.Sprintf("CAST(%d AS UNSIGNED)", q.ThreadID), "CONNECTION_ID")
 	// In CREATE .. SELECT, the call's text can become a column's name.
 	if spelled != text && summary.Selects || spelled == text && !ownsTemporary && !summary.Temporary {
 		return "", fmt.Errorf("it depends on the id of the connection that ran it, and %w", errNoThreadID)
 	}
 	return spelled, nil
-}
-
-func spellConnectionID(text string, d sqltext.Dialect, id uint32) string {
-	var out strings.Builder
-	copied := 0
-	for p := sqltext.NewParser(text, d); p.Kind != sqltext.End; p.Next() {
-		if start := p.Start; p.Accept("CONNECTION_ID", "(") && p.Is(")") {
-			fmt.Fprintf(&out, "%sCAST(%d AS UNSIGNED)", text[copied:start], id)
-			copied = p.Start + 1
-		}
-	}
-	return out.String() + text[copied:]
 }

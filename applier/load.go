@@ -12,6 +12,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/disk"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
 // loadFile holds the data of a LOAD DATA statement, which precedes it in the log.
@@ -75,7 +76,7 @@ func (s *session) offerLoad(ctx context.Context, q *binlog.Query) (text string, 
 		onDuplicate = " IGNORE"
 	}
 	text = q.Text[:q.Load.From] + " LOCAL INFILE 'Reader::" + name + "'" + onDuplicate + " INTO" + q.Text[q.Load.To:]
-	return text, release, nil
+	return sqltext.HexSeparators(text, q.Dialect), release, nil
 }
 
 func (s *session) dropLoad(id uint32) {

@@ -28,7 +28,9 @@ var errReplayRefused = errors.New("the standby refuses BINLOG statements")
 type rowWriter interface {
 	// announce precedes the events of each file. No transaction may be open.
 	announce(context.Context, *binlog.Format) error
-	addMap(binlog.Event) error
+	// begin takes the statement that opens a transaction, where the log has one.
+	begin(context.Context, *binlog.Query) error
+	addMap(context.Context, binlog.Event) error
 	addRows(context.Context, binlog.Event) error
 	flush(context.Context) error
 	// discard forgets what has not been sent.

@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,13 +17,16 @@ func (s *session) play(ctx context.Context, txn binlog.Transaction, run func(con
 	return s.reader.Walk(txn.Changes(), func(e binlog.Event) error {
 		switch {
 		case e.Type == binlog.TableMapEvent:
-			return s.rows.addMap(e)
+			return s.rows.addMap(ctx, e)
 		case e.Type.IsRows():
 			return s.rows.addRows(ctx, e)
 		case e.Type == binlog.QueryEvent, e.Type == binlog.ExecuteLoadEvent:
 			q, err := e.Query()
 			if err != nil {
 				return err
+			}
+			if class := q.Class(); class == sqltext.Begin || class == sqltext.XAStart {
+				return s.rows.begin(ctx, &q)
 			}
 			if runs, err := s.selection.runs(&q); err != nil || !runs {
 				if s.variables = nil; q.Load != nil {
@@ -64,6 +68,8 @@ type content struct {
 	definition *sqltext.Summary
 	// opensTransaction says that the source logged it as CREATE TABLE .. START TRANSACTION.
 	opensTransaction bool
+	// timestampDefaults is explicit_defaults_for_timestamp, if a statement of it depends on that.
+	timestampDefaults binlog.Switch
 	// tables are those that its rows and data statements name.
 	tables []change.TableName
 }
@@ -99,6 +105,7 @@ func (s *session) examine(txn binlog.Transaction) (content, error) {
 			if runs, err := s.selection.runs(&q); err != nil || !runs {
 				return err
 			}
+			c.timestampDefaults = cmp.Or(c.timestampDefaults, q.Session.ExplicitTimestampDefaults)
 			if summary := s.summarize(&q); summary.Class == sqltext.Data {
 				name(summary.Tables...)
 			} else if s.definesLastingObject(&q, summary) {

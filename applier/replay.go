@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
 const (
@@ -31,6 +33,9 @@ type replay struct {
 	// byTable gives each table a statement of its own, so that an error can name it.
 	byTable bool
 
+	// logged is the context of the rows that are being gathered.
+	logged rowContext
+
 	format    *binlog.Format
 	announced []byte
 
@@ -49,10 +54,12 @@ type replay struct {
 }
 
 type mappedTable struct {
-	name  change.TableName
-	kept  bool
-	id    uint64
-	event []byte
+	name change.TableName
+	kept bool
+	// unmerged says that where one statement ends has an effect on the table.
+	unmerged bool
+	id       uint64
+	event    []byte
 	// statement is the last one that this map was put in.
 	statement uint64
 }
@@ -72,7 +79,22 @@ func newReplay(c *sessionContext, maxPacket int, keeps func(change.TableName) bo
 
 func (r *replay) pinpoint(on bool) { r.byTable = on }
 
-func (r *replay) forgetDefinitions() {}
+func (r *replay) forgetDefinitions() { clear(r.byDefinition) }
+
+func (r *replay) begin(ctx context.Context, q *binlog.Query) error {
+	if q.Class() == sqltext.Definition {
+		// After CREATE TABLE .. START TRANSACTION, MySQL refuses even SET. The statement's own context holds.
+		r.context.current, r.context.readyFor = nil, new(r.logged)
+		return nil
+	}
+	logged := r.logged.after(q)
+	if logged == r.logged {
+		return nil
+	}
+	err := r.flush(ctx)
+	r.logged = logged
+	return err
+}
 
 // announce sends the format description, if it differs from the last.
 func (r *replay) announce(ctx context.Context, format *binlog.Format) error {
@@ -100,7 +122,7 @@ func (r *replay) announce(ctx context.Context, format *binlog.Format) error {
 	return nil
 }
 
-func (r *replay) addMap(e binlog.Event) error {
+func (r *replay) addMap(ctx context.Context, e binlog.Event) error {
 	m, err := e.TableMap()
 	if err != nil {
 		return err
@@ -109,10 +131,23 @@ func (r *replay) addMap(e binlog.Event) error {
 	if table == nil {
 		r.lastID = r.lastID%(1<<31) + 1
 		table = &mappedTable{name: m.Name(), kept: r.keeps(m.Name()), id: r.lastID, event: e.AppendRenumbered(nil, r.lastID)}
+		if table.unmerged, err = r.partitionsHistory(ctx, table); err != nil {
+			return err
+		}
 		r.byDefinition[string(m.Definition)] = table
 	}
 	r.inForce = append(r.inForce, sourceMap{id: m.ID, table: table})
 	return nil
+}
+
+// partitionsHistory reports whether MariaDB picks a partition for the table's history, as it does once for each statement.
+func (r *replay) partitionsHistory(ctx context.Context, table *mappedTable) (yes bool, err error) {
+	if !r.conn.Dialect.MariaDB || !table.kept {
+		return false, nil
+	}
+	err = r.conn.Scan(ctx, fmt.Sprintf("SELECT COUNT(*) > 0 FROM information_schema.partitions WHERE table_schema = %s AND table_name = %s "+
+		"AND partition_method = _utf8mb4'SYSTEM_TIME'", dbconn.Literal(table.name.Database), dbconn.Literal(table.name.Table)), &yes)
+	return yes, err
 }
 
 func (r *replay) addRows(ctx context.Context, e binlog.Event) error {
@@ -132,14 +167,18 @@ func (r *replay) addRows(ctx context.Context, e binlog.Event) error {
 	case table != nil && table.kept:
 		err = r.append(ctx, e, table, rows.Flags&^binlog.StatementEnd)
 	}
-	if rows.Flags&binlog.StatementEnd != 0 {
-		r.inForce = r.inForce[:0]
+	if rows.Flags&binlog.StatementEnd == 0 {
+		return err
 	}
+	if err == nil && slices.ContainsFunc(r.inForce, func(m sourceMap) bool { return m.table.unmerged }) {
+		err = r.flush(ctx)
+	}
+	r.inForce = r.inForce[:0]
 	return err
 }
 
 func (r *replay) append(ctx context.Context, e binlog.Event, table *mappedTable, flags uint16) error {
-	if err := r.context.forRows(ctx); err != nil {
+	if err := r.context.forRows(ctx, r.logged); err != nil {
 		return err
 	}
 	size := binlog.HeaderSize + len(e.Body)
@@ -148,7 +187,7 @@ func (r *replay) append(ctx context.Context, e binlog.Event, table *mappedTable,
 	}
 	// The server reads flags such as foreign_key_checks once, from a statement's first event.
 	full := len(r.maps)+len(r.rows)+size > min(statementBytes, r.capacity)
-	if full || flags != r.flags || r.byTable && table != r.table {
+	if full || flags != r.flags || (r.byTable || table.unmerged) && table != r.table {
 		if err := r.flush(ctx); err != nil {
 			return err
 		}

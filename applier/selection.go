@@ -49,7 +49,13 @@ func (s selection) runs(q *binlog.Query) (bool, error) {
 	}
 	summary := q.Summary()
 	left := slices.DeleteFunc(slices.Clone(summary.Tables), s.tables.Keeps)
+	defines := summary.Object == "VIEW" && summary.Verb != "DROP" || summary.Object == "TABLE" && summary.Verb == "CREATE"
 	switch {
+	case defines && len(left) > 0 && left[0] == summary.Tables[0]:
+		return false, nil // It only reads the others.
+	case defines && len(left) > 0 && summary.Object == "VIEW":
+		return false, &statementError{query: q, cause: fmt.Errorf("it reads %s, which --include or --exclude leaves out; "+
+			"leave out the view %s too", listTables(left), summary.Tables[0])}
 	case len(left) > 0 && len(left) < len(summary.Tables):
 		return false, &statementError{query: q, cause: fmt.Errorf("it names tables that the standby keeps along with %s, which "+
 			"--include or --exclude leaves out; make its change to the kept tables by hand", listTables(left))}
@@ -75,19 +81,33 @@ func (s selection) excuses(q *binlog.Query, code uint16) bool {
 
 // checkCascades refuses a filter that would hide a cascade: the log has only the parent's rows.
 func (s *session) checkCascades(ctx context.Context) error {
-	if s.selection.tables.KeepsAll() || s.cascadesChecked {
+	filter, _ := s.Archive.State().Filter()
+	flags := filter.String()
+	if s.cascadesChecked != nil && *s.cascadesChecked == flags {
 		return nil
+	}
+	shipped, err := newSelection(filter.Include, filter.Exclude)
+	if err != nil || s.selection.tables.KeepsAll() && shipped.tables.KeepsAll() {
+		s.cascadesChecked = &flags
+		return err
 	}
 	if err := s.context.forOwnUse(ctx); err != nil {
 		return err
 	}
 	keys, err := rowsql.ReadForeignKeys(ctx, s.conn)
 	for _, key := range keys {
-		if key.Cascades && s.selection.keeps(key.Child) && !s.selection.keeps(key.Parent) {
+		switch {
+		case !key.Cascades || !s.selection.keeps(key.Child) || !shipped.keeps(key.Child):
+		case !shipped.keeps(key.Parent):
+			return fmt.Errorf("changes to %s cascade to %s, and the agent ships only the second; "+
+				"have it ship both or neither, or leave out the second with `afterimage source set %s --exclude`", key.Parent, key.Child, s.Source)
+		case !s.selection.keeps(key.Parent):
 			return fmt.Errorf("changes to %s cascade to %s, and the standby keeps only the second; "+
 				"keep both or neither, with `afterimage source set %s` and --include or --exclude", key.Parent, key.Child, s.Source)
 		}
 	}
-	s.cascadesChecked = err == nil
+	if err == nil {
+		s.cascadesChecked = &flags
+	}
 	return err
 }

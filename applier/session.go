@@ -25,7 +25,6 @@ type session struct {
 	account   sqltext.AccountName
 	maxPacket int
 	selection selection
-	arrivals  *arrivals
 
 	checkpoint checkpoint
 	context    sessionContext
@@ -36,8 +35,11 @@ type session struct {
 	engines    engines
 	// live is the temporary tables as they are now, even in the middle of a transaction.
 	live []temporary
-	// These two are cleared by DDL that may undo them.
-	triggersGuarded, cascadesChecked bool
+	// triggersGuarded and cascadesChecked are cleared by DDL that may undo them.
+	triggersGuarded bool
+	// cascadesChecked is the agent's filter as it was then, or nil.
+	cascadesChecked *string
+	triggerSight    triggerSight
 
 	// carefulUntil ends a batch that failed. Up to there, transactions are applied
 	// one by one and table by table, to find the one at fault.
@@ -46,7 +48,7 @@ type session struct {
 	gaveUpReadOnly bool
 }
 
-func openSession(ctx context.Context, config Config, arrived *arrivals) (*session, error) {
+func openSession(ctx context.Context, config Config) (*session, error) {
 	selected, err := newSelection(config.Include, config.Exclude)
 	if err != nil {
 		return nil, err
@@ -56,7 +58,7 @@ func openSession(ctx context.Context, config Config, arrived *arrivals) (*sessio
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	s := &session{Config: config, conn: conn, reader: config.Queue.NewReader(), loads: map[uint32]*loadFile{}}
-	s.context.conn, s.selection, s.arrivals = conn, selected, arrived
+	s.context.conn, s.selection = conn, selected
 	if err := s.prepare(ctx); err != nil {
 		s.close()
 		if dbconn.Denied(err) || dbconn.Code(err) == dbconn.ErrReadOnly {

@@ -26,7 +26,9 @@ func newSQLRows(ctx context.Context, s *session) (*sqlRows, error) {
 
 func (r *sqlRows) announce(context.Context, *binlog.Format) error { return nil }
 
-func (r *sqlRows) addMap(e binlog.Event) error {
+func (r *sqlRows) begin(context.Context, *binlog.Query) error { return nil }
+
+func (r *sqlRows) addMap(_ context.Context, e binlog.Event) error {
 	m, err := e.TableMap()
 	m.Definition = bytes.Clone(m.Definition)
 	r.inForce = append(r.inForce, m)
@@ -59,6 +61,9 @@ func (r *sqlRows) write(ctx context.Context, m binlog.TableMap, e binlog.Event) 
 	s, name := r.session, m.Name()
 	if !s.selection.keeps(name) {
 		return nil
+	}
+	if !s.triggerSight.covers(name) {
+		return &rowsError{table: name, cause: errTriggersHidden}
 	}
 	if s.context.refused[threadVariable] && slices.ContainsFunc(s.live, func(t temporary) bool { return t.Name == name && !t.Lost }) {
 		return &rowsError{table: name, cause: fmt.Errorf("a temporary table of that name hides it, and %w", errNoThreadID)}

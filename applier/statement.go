@@ -30,6 +30,10 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 		return fmt.Errorf("it was interrupted on the source (error %d) after changing a non-transactional table, "+
 			"and the log does not say how far it had come", q.ErrorCode)
 	}
+	if q.Load != nil && q.ErrorCode != 0 {
+		return fmt.Errorf("it failed part of the way on the source (error %d), and from a client LOAD DATA goes on past "+
+			"an error; copy the rows that it loaded by hand", q.ErrorCode)
+	}
 	seeds, err := s.setVariables(ctx, q)
 	if err != nil {
 		return err
@@ -42,6 +46,9 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 	} else if q.Class() != sqltext.Data {
 		text = s.adapt(q)
 		defer s.forgetAfter(q)
+	} else if q.Database == "" {
+		// A connection cannot leave its database again.
+		text = sqltext.ReplaceCalls(text, q.Dialect, "NULLIF(DATABASE(), DATABASE())", "DATABASE", "SCHEMA")
 	}
 	if text, err = s.withoutThreadID(q, text); err == nil {
 		err = s.context.forStatement(ctx, q, seeds)
@@ -62,7 +69,7 @@ func (s *session) forgetAfter(q *binlog.Query) {
 		return
 	}
 	s.rows.forgetDefinitions()
-	s.cascadesChecked = false
+	s.cascadesChecked = nil
 	s.triggersGuarded = s.triggersGuarded && q.Summary().Object != "TRIGGER"
 }
 
@@ -99,64 +106,4 @@ func sameOutcome(q *binlog.Query, err error) error {
 		return fmt.Errorf("it failed on the source with error %d, but succeeded on the standby", logged)
 	}
 	return fmt.Errorf("it failed on the source with error %d, but on the standby with %w", logged, err)
-}
-
-// setVariables assigns the user variables that were logged for the next
-// statement, and returns the session variables, which must be set last.
-func (s *session) setVariables(ctx context.Context, q *binlog.Query) (seeds []setting, err error) {
-	variables := s.variables
-	s.variables = nil
-	for _, v := range variables {
-		if v.Kind == binlog.SessionVariable {
-			seeds = append(seeds, setting{v.Name, v.Value})
-			continue
-		}
-		value, err := s.spell(ctx, q, v)
-		if err == nil {
-			err = s.context.forOwnUse(ctx)
-		}
-		if err == nil {
-			err = s.conn.Exec(ctx, "SET @"+sqltext.QuoteName(v.Name)+" = "+value)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return seeds, nil
-}
-
-// spell returns an expression with exactly the variable's type and value.
-func (s *session) spell(ctx context.Context, q *binlog.Query, v binlog.Variable) (string, error) {
-	switch v.Kind {
-	case binlog.NullVariable:
-		return "NULL", nil
-	case binlog.UnsignedVariable:
-		return "CAST(" + v.Value + " AS UNSIGNED)", nil
-	case binlog.DecimalVariable:
-		return v.Value + decimalPoint(v.Value), nil
-	case binlog.StringVariable:
-		if q.Dialect.MariaDB != s.conn.Dialect.MariaDB {
-			id, err := foreignCollation(v.Collation, s.conn.Dialect)
-			if v.Collation = id; err != nil {
-				return "", err
-			}
-		}
-		// Only the server knows every collation's name, and SET takes an id.
-		if err := s.context.set(ctx, []setting{number("collation_connection", v.Collation)}); err != nil {
-			return "", err
-		}
-		var charset, collation string
-		err := s.conn.Scan(ctx, "SELECT @@character_set_connection, @@collation_connection", &charset, &collation)
-		return fmt.Sprintf("_%s X'%x' COLLATE %s", charset, v.Value, sqltext.QuoteName(collation)), err
-	default:
-		return v.Value, nil
-	}
-}
-
-// decimalPoint keeps a whole DECIMAL from being read as an integer.
-func decimalPoint(digits string) string {
-	if slices.Contains([]byte(digits), '.') {
-		return ""
-	}
-	return "."
 }

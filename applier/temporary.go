@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
@@ -56,9 +57,7 @@ func (l *lone) checkTemporaries(q *binlog.Query, summary sqltext.Summary) (run b
 		}
 	}
 	switch {
-	case len(named) > 0 && summary.Verb == "DROP" && summary.Temporary:
-		q.Text = dropTemporary(summary.Tables...)
-		q.Session.ClientCharset, q.Dialect.Charset = utf8mb4Collation, "utf8mb4"
+	case summary.Verb == "DROP" && summary.Temporary:
 		return true, nil
 	case len(named) == 0 && (len(lost) == 0 || !q.ThreadSpecific || summary.Class != sqltext.Data):
 		return true, nil
@@ -72,15 +71,31 @@ func (l *lone) checkTemporaries(q *binlog.Query, summary sqltext.Summary) (run b
 
 const utf8mb4Collation = 45
 
-func dropTemporary(tables ...change.TableName) string {
-	text := "DROP TEMPORARY TABLE IF EXISTS "
-	for i, table := range tables {
-		if i > 0 {
-			text += ", "
-		}
-		text += dbconn.Qualified(table.Database, table.Table)
+// plainDrop rewrites the DROP statements that only a native replica would run as they are meant.
+// That of a temporary table may come after its database has gone, and MariaDB
+// logs one that failed at some of its tables as if it had succeeded.
+func plainDrop(q *binlog.Query, summary sqltext.Summary) {
+	switch {
+	case summary.Verb != "DROP" || len(summary.Tables) == 0:
+		return
+	case summary.Temporary:
+		q.Text = dropIfExists(temporaryTable, summary.Tables...)
+	case q.Dialect.MariaDB && q.ErrorCode == 0 && len(summary.Tables) > 1:
+		q.Text = dropIfExists(summary.Object, summary.Tables...)
+	default:
+		return
 	}
-	return text
+	q.Session.ClientCharset, q.Dialect.Charset, q.ErrorCode = utf8mb4Collation, "utf8mb4", 0
+}
+
+const temporaryTable = "TEMPORARY TABLE"
+
+func dropIfExists(kind string, tables ...change.TableName) string {
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = dbconn.Qualified(table.Database, table.Table)
+	}
+	return "DROP " + kind + " IF EXISTS " + strings.Join(names, ", ")
 }
 
 // dropTemporaries follows a restart of the source, which ended all its connections.
@@ -89,7 +104,7 @@ func (s *session) dropTemporaries(ctx context.Context, restart binlog.Transactio
 		if err := s.context.set(ctx, append([]setting{number(threadVariable, t.Thread)}, ownSettings...)); err != nil {
 			return err
 		}
-		if err := s.conn.Exec(ctx, dropTemporary(t.Name)); err != nil {
+		if err := s.conn.Exec(ctx, dropIfExists(temporaryTable, t.Name)); err != nil {
 			return err
 		}
 	}

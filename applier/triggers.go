@@ -44,7 +44,11 @@ func (s *session) guardTriggers(ctx context.Context) error {
 		return err
 	}
 	var login string
-	if err := s.conn.Scan(ctx, "SELECT USER()", &login); err != nil {
+	err := s.conn.Scan(ctx, "SELECT USER()", &login)
+	if err == nil {
+		s.triggerSight, err = s.readTriggerSight(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	user := login[:strings.LastIndexByte(login, '@')+1]
@@ -65,7 +69,7 @@ func (s *session) guardTriggers(ctx context.Context) error {
 		}
 	}
 	for group := range stale {
-		if on := (change.TableName{Database: group[database], Table: group[table]}); s.selection.keeps(on) {
+		if on := (change.TableName{Database: group[database], Table: group[table]}); s.selection.keeps(on) && s.triggerSight.covers(on) {
 			if err := s.guardGroup(ctx, on.Database, groups[group], condition); err != nil {
 				return fmt.Errorf("the triggers of %s must be made again, so that they do not fire twice: %w", on, err)
 			}

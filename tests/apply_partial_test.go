@@ -20,14 +20,14 @@ func TestDelayKeepsTheStandbyBehind(t *testing.T) {
 
 		const delay = time.Second
 		p.Mirror.Must("source", "set", p.Name, "--delay", delay.String())
-		for id, clock := range map[string]string{"2": "DEFAULT", "3": "UNIX_TIMESTAMP() + 86400"} {
+		for id, clock := range map[string]string{"2": "DEFAULT", "3": "UNIX_TIMESTAMP() + 86400", "4": "1"} {
 			began := time.Now()
 			p.Source.Exec("SET timestamp = "+clock, "INSERT INTO shop.items VALUES ("+id+", '')")
 			if p.Wait(); time.Since(began) < delay {
 				t.Errorf("with timestamp = %s, a transaction was applied within %s", clock, time.Since(began))
 			}
 		}
-		wantItems(t, p.Standby, "1", "2", "3")
+		wantItems(t, p.Standby, "1", "2", "3", "4")
 	})
 }
 
@@ -48,6 +48,7 @@ func checkFilters(t *testing.T, p *rig.Pipeline) {
 	p.Source.Exec("CREATE DATABASE crm", "CREATE TABLE crm.people (id INT)", "CREATE TABLE crm.notes (id INT)",
 		"CREATE DATABASE other", "CREATE TABLE other.t (id INT)", "CREATE PROCEDURE other.p() SELECT 1",
 		"CREATE TABLE shop.log (id INT PRIMARY KEY)", "CREATE TRIGGER shop.noop BEFORE INSERT ON shop.log FOR EACH ROW SET @n = 1",
+		"CREATE VIEW shop.log_view AS SELECT name FROM shop.items", "CREATE TABLE shop.log_copy LIKE shop.items",
 		"BEGIN", "INSERT INTO shop.log VALUES (1)", "INSERT INTO shop.items VALUES (1, 'a')", "INSERT INTO other.t VALUES (1)", "COMMIT",
 		"UPDATE shop.items, shop.log SET items.id = 2, log.id = 2", "DROP TRIGGER shop.noop",
 		"SET binlog_format = STATEMENT", "INSERT INTO shop.log VALUES (3)", "INSERT INTO shop.items VALUES (3, 'c')")
@@ -62,9 +63,21 @@ func checkFilters(t *testing.T, p *rig.Pipeline) {
 	wantStopped(t, p, "shop.log", "--exclude", "source skip")
 	p.Mirror.Must("source", "skip", p.Name, "--yes")
 
+	p.Source.Exec("CREATE VIEW shop.entries AS SELECT id FROM shop.log")
+	wantStopped(t, p, "leave out the view shop.entries too")
+	p.Mirror.Must("source", "set", p.Name, "--exclude", "shop.log*", "--exclude", "shop.entries")
+
 	p.Source.Exec("CREATE TABLE shop.parts (item INT, FOREIGN KEY (item) REFERENCES shop.items (id) ON DELETE CASCADE)")
 	p.Wait()
 	p.Mirror.Must("source", "set", p.Name, "--exclude", "shop.items")
 	p.Source.Exec("DELETE FROM shop.items")
 	wantStopped(t, p, "shop.items cascade to shop.parts")
+}
+
+func TestACascadeFromBehindTheAgentsFilterStopsTheStandby(t *testing.T) {
+	eachFilteredShop(t, []string{"--exclude", "shop.cards"}, func(t *testing.T, p *rig.Pipeline) {
+		p.Source.Exec("CREATE TABLE shop.payments (card INT, FOREIGN KEY (card) REFERENCES shop.cards (id) ON DELETE CASCADE)")
+		addItems(p.Source, "1")
+		wantStopped(t, p, "shop.cards cascade to shop.payments", "agent")
+	})
 }

@@ -166,6 +166,28 @@ func TestSQLApplyKeepsTriggersFromFiringTwice(t *testing.T) {
 	})
 }
 
+func TestSQLApplyDoesNotWritePastATriggerThatItCannotSee(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		source, standby := sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor)
+		for _, server := range []*sandbox.Server{source, standby} {
+			createShop(server)
+			server.Exec("CREATE TRIGGER shop.marked BEFORE INSERT ON shop.items FOR EACH ROW SET NEW.name = CONCAT(NEW.name, '!')")
+		}
+		dsn := limitedDSN(t, standby)
+		standby.Exec("REVOKE TRIGGER ON *.* FROM limited@localhost")
+		p := attachWith(t, source, standby, "--standby", dsn)
+		addItems(source, "1")
+		wantStopped(t, p, "shop.items", "TRIGGER")
+		wantItems(t, standby)
+		if flavor != sandbox.MySQL57 { // There, only SUPER may keep root as the definer.
+			standby.Exec("GRANT TRIGGER ON `sho_`.* TO limited@localhost")
+			p.Mirror.Must("source", "retry", p.Name)
+			p.Wait()
+			wantList(t, "names", standby.Rows("SELECT name FROM shop.items")[0], "item 1!")
+		}
+	})
+}
+
 func TestSQLApplyPutsBackATriggerThatACrashLeftDropped(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := startSQL(t, flavor)
@@ -203,6 +225,11 @@ func TestSQLApplyStopsWhereItCannotBeExact(t *testing.T) {
 		p.Source.Exec("CREATE TABLE shop.days (at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED)", "SET time_zone = '+05:00'",
 			"INSERT INTO shop.days (at) VALUES ('2020-01-02 12:00')", "INSERT INTO shop.days (at) VALUES ('2020-01-02 01:00')")
 		wantStopAndSkip("shop.days", "time zone")
+		if flavor != sandbox.MariaDB { // It refuses such a column.
+			p.Source.Exec("SET sql_mode = PAD_CHAR_TO_FULL_LENGTH", "CREATE TABLE shop.codes (code CHAR(9), size INT AS (LENGTH(code)) STORED)",
+				"INSERT INTO shop.codes (code) VALUES ('a')")
+			wantStopAndSkip("shop.codes", "sql_mode")
+		}
 
 		session, err := p.Source.DB().Conn(t.Context())
 		if err != nil {

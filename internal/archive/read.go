@@ -1,8 +1,11 @@
 package archive
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"sort"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 )
@@ -44,4 +47,31 @@ func (a *Archive) Export(file File, out io.Writer) error {
 		return fmt.Errorf("copy %s from the archive: %w", file.End.FileName(), err)
 	}
 	return nil
+}
+
+// ReadAt returns when the agent read the bytes that end at a position.
+func (a *Archive) ReadAt(end binlog.Position) (time.Time, error) {
+	receipts, err := a.files.Open(a.path(end) + receiptsSuffix)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("read the archive: %w; restore that file from a backup", err)
+	}
+	defer receipts.Close()
+	info, err := receipts.Stat()
+	if err != nil {
+		return time.Time{}, err
+	}
+	var found receipt
+	sort.Search(int((info.Size()-firstReceipt)/receiptSize), func(i int) bool {
+		r, whole, failure := readReceipt(receipts, int64(i))
+		err = errors.Join(err, failure)
+		// One that takes bytes back has no time, and one that is not whole is being written.
+		if whole && r.end >= end.Offset && r.readAt != 0 {
+			found = r
+		}
+		return !whole || r.end >= end.Offset
+	})
+	if err == nil && found.readAt == 0 {
+		err = fmt.Errorf("the archive has no receipt for %s; restore %s from a backup", end, a.path(end)+receiptsSuffix)
+	}
+	return time.UnixMicro(found.readAt), err
 }

@@ -103,7 +103,7 @@ func (t *tail) findEnd(path string) error {
 	}
 	total := (receiptsInfo.Size() - receiptOffset(0)) / receiptSize
 	for i := total - 1; i >= 0; i-- {
-		if last, whole, err := t.receipt(i); err != nil {
+		if last, whole, err := readReceipt(t.receipts, i); err != nil {
 			return err
 		} else if whole {
 			t.count = last.synced
@@ -111,7 +111,7 @@ func (t *tail) findEnd(path string) error {
 		}
 	}
 	if t.count > 0 {
-		durable, whole, err := t.receipt(t.count - 1)
+		durable, whole, err := readReceipt(t.receipts, t.count-1)
 		if err != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (t *tail) findEnd(path string) error {
 
 // admit moves size past block i, if both it and its receipt reached the disk.
 func (t *tail) admit(i int64) (bool, error) {
-	r, whole, err := t.receipt(i)
+	r, whole, err := readReceipt(t.receipts, i)
 	if err != nil || !whole {
 		return false, err
 	}
@@ -194,10 +194,10 @@ func (t *tail) vouch(r receipt) error {
 	return nil
 }
 
-func (t *tail) receipt(i int64) (r receipt, whole bool, err error) {
+func readReceipt(receipts io.ReaderAt, i int64) (r receipt, whole bool, err error) {
 	order := binary.LittleEndian
 	var raw [receiptSize]byte
-	if n, err := t.receipts.ReadAt(raw[:], receiptOffset(i)); n < receiptSize {
+	if n, err := receipts.ReadAt(raw[:], receiptOffset(i)); n < receiptSize {
 		return r, false, fmt.Errorf("read receipt %d: %w", i, err)
 	}
 	field := func(at int) int64 { return int64(order.Uint64(raw[at:])) }

@@ -62,7 +62,7 @@ func (p *tablePrinter) Print(r change.Record) error {
 		p.line(strings.Join(nonEmpty(heading), "  "))
 	}
 	isRow := r.Before != nil || r.After != nil
-	if isRow && r.SQL != "" && r.SQL != p.last.SQL {
+	if isRow && r.SQL != "" && clip(r.SQL, longestSQL) != clip(p.last.SQL, longestSQL) {
 		p.line("  > " + oneLine(r.SQL))
 	}
 	p.line("  " + strings.Join(nonEmpty([]string{string(r.Op), subject(r), keyOf(r)}), " "))

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -102,6 +103,29 @@ func (r *Reader) Raw(offset int64) ([]byte, error) {
 		return nil, &DamageError{Offset: offset, Cause: fmt.Sprintf("an event cannot be %d bytes long", size)}
 	}
 	return r.bytes(offset, int(size))
+}
+
+// CheckCut looks at the first event from offset on that the bytes do not hold whole. If its
+// header disagrees with itself on where it ends, then it is damaged, and not still being written.
+func (r *Reader) CheckCut(offset int64) error {
+	for {
+		raw, err := r.Raw(offset)
+		if err != nil {
+			break
+		}
+		offset += int64(len(raw))
+	}
+	header, err := r.bytes(offset, HeaderSize)
+	if errors.Is(err, ErrIncomplete) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	const endAt = 13
+	if size, end := ParseHeader(header).Size, binary.LittleEndian.Uint32(header[endAt:]); end != 0 && end != uint32(offset)+size {
+		return &DamageError{Offset: offset, Cause: fmt.Sprintf("an event is said to be %d bytes long, and to end at %d", size, end)}
+	}
+	return nil
 }
 
 func (r *Reader) bytes(offset int64, n int) ([]byte, error) {

@@ -183,11 +183,19 @@ func (s *Scanner) finishXA(e Event, text string, class sqltext.Class) {
 	id := strings.ToLower(text[strings.LastIndexByte(text, ' ')+1:])
 	prepared, known := s.Prepared[id]
 	delete(s.Prepared, id)
-	if class == sqltext.XARollback {
-		s.group.end(e, 0)
-		return
+	// A rollback does not undo what a statement did to a non-transactional or temporary table. MariaDB says if there was one.
+	lasting := HoldsNonTransactional | HoldsDefinitions
+	if !e.Format.MariaDB {
+		lasting |= HoldsStatements
 	}
-	s.group.end(e, XACommitted)
+	switch {
+	case class == sqltext.XACommit:
+		s.group.end(e, XACommitted)
+	case prepared.Holds.Any(lasting):
+		s.group.end(e, RolledBack)
+	default:
+		s.group.end(e, 0)
+	}
 	if known {
 		s.group.Prepared, s.group.Holds = &prepared.Span, prepared.Holds
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
@@ -102,8 +103,19 @@ func (t *transaction) emitRows(e binlog.Event, rows binlog.Rows, target *table) 
 		if err := t.emit(record); err != nil {
 			return err
 		}
+		record.SQL, t.sql = beginningOf(record.SQL), beginningOf(t.sql)
 	}
 	return nil
+}
+
+// beginningOf cuts a statement for all its records but the first. Whole in each, an
+// INSERT of many rows would take the square of its size.
+func beginningOf(sql string) string {
+	const longest, mark = 4096, "…"
+	if len(sql) <= longest+len(mark) {
+		return sql
+	}
+	return strings.ToValidUTF8(sql[:longest], "") + mark
 }
 
 // readRows decodes a whole event before any of it is emitted, since its last row

@@ -4,6 +4,9 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
@@ -44,10 +47,10 @@ func findUndone(log Log, txn binlog.Transaction) (undone, error) {
 		}
 		q, err := e.Query()
 		if class := q.Class(); class == sqltext.Savepoint {
-			savepoints[strings.ToLower(q.Summary().Savepoint)] = count
+			savepoints[foldName(q.Summary().Savepoint)] = count
 		} else if class == sqltext.RollbackTo {
 			// A savepoint that is not in the log was set before the first write.
-			after := savepoints[strings.ToLower(q.Summary().Savepoint)]
+			after := savepoints[foldName(q.Summary().Savepoint)]
 			for len(ranges) > 0 && ranges[len(ranges)-1].after >= after {
 				ranges = ranges[:len(ranges)-1]
 			}
@@ -56,4 +59,20 @@ func findUndone(log Log, txn binlog.Transaction) (undone, error) {
 		return err
 	})
 	return ranges, err
+}
+
+// foldName makes equal the names that utf8_general_ci does, which has neither case nor accents.
+func foldName(name string) string {
+	return strings.Map(func(r rune) rune {
+		switch r = unicode.ToUpper(r); r {
+		case 'ß':
+			return 'S'
+		case 'Й':
+			return r
+		}
+		if parts := []rune(norm.NFD.String(string(r))); r < 0x2000 {
+			return parts[0]
+		}
+		return r
+	}, name)
 }

@@ -2,6 +2,7 @@
 package inspect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -102,6 +103,9 @@ func (in *Inspector) emit(record change.Record) error {
 // explainEnd says what it means that the scanner can go no further.
 func (in *Inspector) explainEnd(file *logFile, err error) error {
 	offset := in.scanner.Committed.Offset
+	if errors.Is(err, binlog.ErrIncomplete) && file.inUse() {
+		err = cmp.Or(file.reader.CheckCut(max(offset, binlog.FirstEvent)), err)
+	}
 	switch {
 	case errors.Is(err, binlog.ErrEncrypted):
 		return fmt.Errorf("%w; fetch it in the clear with mysqlbinlog --read-from-remote-server --raw", err)

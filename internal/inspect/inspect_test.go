@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -68,6 +69,9 @@ func TestFilesOfEveryKind(t *testing.T) {
 		content[offset] ^= mask
 		return content
 	}
+	overlong := altered(binlog.InUseOffset, 1)
+	binary.LittleEndian.PutUint32(overlong[second+13:], uint32(second)+binlog.ParseHeader(whole[second:]).Size)
+	overlong[second+11] = 1
 	all, first := []string{"ddl", "insert id=1", "insert id=2"}, []string{"ddl", "insert id=1"}
 	atSecond := fmt.Sprint("offset ", second)
 	for _, c := range []struct {
@@ -80,6 +84,7 @@ func TestFilesOfEveryKind(t *testing.T) {
 		{"gzip", gzipped(whole), all, "", ""},
 		{"zstd", zstded(whole), all, "", ""},
 		{"being written", altered(binlog.InUseOffset, 1)[:len(whole)-9], first, "", atSecond},
+		{"being written, with a damaged length", overlong, first, atSecond, ""},
 		{"cut short", whole[:len(whole)-9], first, atSecond, ""},
 		{"damaged", altered(second+30, 4), first, atSecond, ""},
 		{"gzip without its end", gzipped(whole)[:len(gzipped(whole))-6], all, "compression is damaged", ""},

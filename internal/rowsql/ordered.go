@@ -10,8 +10,8 @@ import (
 	"github.com/afterimage-db/afterimage/internal/rowimage"
 )
 
-var errZoned = errors.New("a stored generated column comes out differently from the source's, as it does if it depends " +
-	"on the session's time zone; this needs --apply replay")
+var errStored = errors.New("a stored generated column comes out differently from the source's, as it does if it depends " +
+	"on the session's time zone or sql_mode; this needs --apply replay")
 
 // insertRun is consecutive inserts that can share a statement.
 type insertRun struct {
@@ -42,10 +42,10 @@ func (w *Writer) writeInOrder(ctx context.Context, t *table, before, after rowim
 	default:
 		err = w.changeRow(ctx, t, "UPDATE "+t.quoted+" SET "+t.assignments(after), before, checks)
 	}
-	if err != nil || len(t.zoned) == 0 {
+	if err != nil || len(t.stored) == 0 {
 		return err
 	}
-	return w.checkZoned(ctx, t, before, after)
+	return w.checkStored(ctx, t, before, after)
 }
 
 func (w *Writer) insert(ctx context.Context, t *table, row rowimage.Image, checks Checks) error {
@@ -142,8 +142,8 @@ func (w *Writer) require(ctx context.Context, t *table, condition string, otherw
 	return err
 }
 
-// checkZoned compares what the server has computed with what the source did.
-func (w *Writer) checkZoned(ctx context.Context, t *table, before, after rowimage.Image) error {
+// checkStored compares what the server has computed with what the source did.
+func (w *Writer) checkStored(ctx context.Context, t *table, before, after rowimage.Image) error {
 	if err := w.flushInserts(ctx); err != nil {
 		return err
 	}
@@ -156,10 +156,10 @@ func (w *Writer) checkZoned(ctx context.Context, t *table, before, after rowimag
 		}
 	}
 	condition := t.match(row)
-	for _, i := range t.zoned {
+	for _, i := range t.stored {
 		if after.Values[i] != "" {
 			condition += " AND " + t.columns[i].is(after.Values[i])
 		}
 	}
-	return w.require(ctx, t, condition, errZoned)
+	return w.require(ctx, t, condition, errStored)
 }

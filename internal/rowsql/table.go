@@ -25,8 +25,8 @@ type table struct {
 	columns []column
 	// written are the columns that are not generated, and key those of the primary key.
 	written, key []int
-	// zoned are stored generated columns that may depend on the time zone, which the log lacks.
-	zoned []int
+	// stored are the stored generated columns, which may depend on settings that row events lack.
+	stored []int
 	// sequence is a MariaDB sequence, in which an insert replaces the one row.
 	sequence bool
 	// mergeable says that a row is known by its primary key, and that no foreign key
@@ -106,7 +106,7 @@ func (w *Writer) describe(ctx context.Context, logged *rowimage.TableMap, fromMa
 	if t.layout = rowimage.Bind(logged, []*dictionary.Table{&asLogged}); t.layout.Table == nil {
 		return nil, ErrOtherColumns
 	}
-	if err := errors.Join(w.readKeys(ctx, t), w.readZoned(ctx, t)); err != nil {
+	if err := errors.Join(w.readKeys(ctx, t), w.readStored(ctx, t)); err != nil {
 		return nil, err
 	}
 	references, err := w.allForeignKeys(ctx)
@@ -115,7 +115,7 @@ func (w *Writer) describe(ctx context.Context, logged *rowimage.TableMap, fromMa
 		return strings.EqualFold(k.Child.String(), t.name.String()) || strings.EqualFold(k.Parent.String(), t.name.String())
 	})
 	t.sequence, t.plainKey = options.sequence, t.plainKey && !options.overlaps
-	t.mergeable = options.innoDB && !t.sequence && !related && len(t.key) > 0 && len(t.zoned) == 0
+	t.mergeable = options.innoDB && !t.sequence && !related && len(t.key) > 0 && len(t.stored) == 0
 	return t, err
 }
 
@@ -167,15 +167,15 @@ func (w *Writer) readKeys(ctx context.Context, t *table) error {
 	return err
 }
 
-func (w *Writer) readZoned(ctx context.Context, t *table) error {
-	if len(t.written) == len(t.columns) || !slices.ContainsFunc(t.columns, func(c column) bool { return c.Type == "timestamp" }) {
+func (w *Writer) readStored(ctx context.Context, t *table) error {
+	if len(t.written) == len(t.columns) {
 		return nil
 	}
 	const name, extra = 0, 5
 	columns, err := w.conn.Rows(ctx, "SHOW COLUMNS FROM "+t.quoted)
 	for _, c := range columns {
 		if i := t.columnNamed(c[name]); i >= 0 && strings.Contains(c[extra], "STORED") {
-			t.zoned = append(t.zoned, i)
+			t.stored = append(t.stored, i)
 		}
 	}
 	return err

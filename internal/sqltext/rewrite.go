@@ -1,5 +1,7 @@
 package sqltext
 
+import "encoding/hex"
+
 // splicer builds a copy of a text with some stretches replaced, from left to right.
 // It allocates nothing until the first replacement.
 type splicer struct {
@@ -108,4 +110,32 @@ func replaceInvoker(p *Parser, out *splicer, name string) bool {
 	}
 	out.replace(start, p.consumed, name)
 	return true
+}
+
+// HexSeparators respells the separators of a logged LOAD DATA. Servers write them
+// with backslash escapes, even under a sql_mode that has none.
+func HexSeparators(text string, d Dialect) string {
+	if !d.Has(ModeNoBackslashEscapes) {
+		return text
+	}
+	d.SQLMode &^= ModeNoBackslashEscapes
+	s := splicer{text: text}
+	// What follows the last SET is as the user typed it.
+	for p := NewParser(text, d); p.SkipTo("BY", "SET") && (p.Is("BY") || s.out == nil); p.Next() {
+		if p.Accept("BY") && p.Kind == String {
+			s.replace(p.Start, p.end(), "X'"+hex.EncodeToString([]byte(p.unquote(d)))+"'")
+		}
+	}
+	return s.result()
+}
+
+// ReplaceCalls puts an expression in the place of each call of some functions without arguments.
+func ReplaceCalls(text string, d Dialect, expression string, functions ...string) string {
+	s := splicer{text: text}
+	for p := NewParser(text, d); p.Kind != End; p.Next() {
+		if call := p; call.AcceptAny(functions...) && call.Accept("(") && call.Is(")") {
+			s.replace(p.Start, call.end(), expression)
+		}
+	}
+	return s.result()
 }

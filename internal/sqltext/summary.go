@@ -27,6 +27,8 @@ type Summary struct {
 	// Accounts are those that an Account statement acts on. CURRENT_USER is not among
 	// them until NameInvoker has replaced it.
 	Accounts []AccountName
+	// Routine is the name of a procedure, function, event, package or library.
+	Routine string
 	// Savepoint is the name in a Savepoint or RollbackTo statement.
 	Savepoint string
 	// Selects marks CREATE TABLE .. SELECT.

@@ -30,7 +30,7 @@ func (s *summarizer) definition() {
 		}
 	case "PROCEDURE", "FUNCTION", "EVENT", "PACKAGE", "LIBRARY":
 		routine, _ := s.p.TableName("")
-		s.sum.Database = routine.Database
+		s.sum.Database, s.sum.Routine = routine.Database, routine.Table
 	}
 }
 

@@ -1,0 +1,86 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// setVariables assigns the user variables that were logged for the next
+// statement, and returns the session variables, which must be set last.
+func (s *session) setVariables(ctx context.Context, q *binlog.Query) (seeds []setting, err error) {
+	variables := s.variables
+	s.variables = nil
+	for _, v := range variables {
+		if v.Kind == binlog.SessionVariable {
+			seeds = append(seeds, setting{v.Name, v.Value})
+			continue
+		}
+		if err := s.context.forOwnUse(ctx); err != nil {
+			return nil, err
+		}
+		value, err := s.spell(ctx, q, v)
+		if err == nil {
+			err = s.conn.Exec(ctx, "SET @"+sqltext.QuoteName(v.Name)+" = "+value)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return seeds, nil
+}
+
+// spell returns an expression with exactly the variable's type and value.
+func (s *session) spell(ctx context.Context, q *binlog.Query, v binlog.Variable) (string, error) {
+	switch v.Kind {
+	case binlog.NullVariable:
+		return "NULL", nil
+	case binlog.UnsignedVariable:
+		return "CAST(" + v.Value + " AS UNSIGNED)", nil
+	case binlog.DecimalVariable:
+		if !strings.Contains(v.Value, ".") {
+			return v.Value + ".", nil // Or it would be read as an integer.
+		}
+		return v.Value, nil
+	case binlog.StringVariable:
+		return s.spellString(ctx, q, v)
+	default:
+		return v.Value, nil
+	}
+}
+
+func (s *session) spellString(ctx context.Context, q *binlog.Query, v binlog.Variable) (_ string, err error) {
+	if q.Dialect.MariaDB != s.conn.Dialect.MariaDB {
+		if v.Collation, err = foreignCollation(v.Collation, s.conn.Dialect); err != nil {
+			return "", err
+		}
+	}
+	// Only the server knows every collation's name, and SET takes an id.
+	if err := s.context.set(ctx, []setting{number("collation_connection", v.Collation)}); err != nil {
+		return "", err
+	}
+	var charset, collation string
+	if err := s.conn.Scan(ctx, "SELECT @@character_set_connection, @@collation_connection", &charset, &collation); err != nil {
+		return "", err
+	}
+	piece, name := s.maxPacket/4, "@"+sqltext.QuoteName(v.Name)
+	if len(v.Value) <= piece {
+		return fmt.Sprintf("_%s X'%x' COLLATE %s", charset, v.Value, sqltext.QuoteName(collation)), nil
+	}
+	if len(v.Value) > s.maxPacket { // CONCAT would give NULL.
+		return "", fmt.Errorf("its variable %s has %d bytes; raise the standby's max_allowed_packet above that", name, len(v.Value))
+	}
+	// Hex doubles the size, so the bytes go in pieces.
+	sofar := "X''"
+	for part := range slices.Chunk([]byte(v.Value), piece) {
+		if err := s.conn.Exec(ctx, fmt.Sprintf("SET %s = CONCAT(%s, X'%x')", name, sofar, part)); err != nil {
+			return "", err
+		}
+		sofar = name
+	}
+	return fmt.Sprintf("CONVERT(%s USING %s) COLLATE %s", name, charset, sqltext.QuoteName(collation)), nil
+}
