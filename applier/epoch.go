@@ -69,12 +69,13 @@ func (s *session) checkFork(next archive.Begin) error {
 			}
 		}
 	}
-	if count == 0 && next.Presumed {
+	switch {
+	case count == 0 && next.Presumed:
 		return stop("It holds nothing from after %s, but the two logs could not be compared byte for byte. If that is the state that "+
 			"the source went back to, go on with `afterimage source retry %s`", next.Fork, s.Source)
-	} else if count == 0 && (s.checkpoint.Intent == nil || s.checkpoint.position.Before(next.Fork)) {
+	case count == 0 && (s.checkpoint.Intent == nil || s.checkpoint.position.Before(next.Fork)):
 		return nil
-	} else if count == 0 {
+	case count == 0:
 		return stop("It was interrupted in a transaction that the source no longer has. Undo what it has of that, "+
 			"and go on with `afterimage source retry %s`", s.Source)
 	}

@@ -1,12 +1,14 @@
 package applier
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -18,7 +20,8 @@ import (
 // loadFile holds the data of a LOAD DATA statement, which precedes it in the log.
 type loadFile struct {
 	*os.File
-	size int64
+	size         int64
+	hasBackslash bool
 }
 
 func (s *session) takeFileBlock(e binlog.Event) error {
@@ -40,6 +43,7 @@ func (s *session) takeFileBlock(e binlog.Event) error {
 		s.loads[id] = &loadFile{File: file}
 	}
 	s.loads[id].size += int64(len(data))
+	s.loads[id].hasBackslash = s.loads[id].hasBackslash || bytes.ContainsRune(data, '\\')
 	_, err = s.loads[id].Write(data)
 	return err
 }
@@ -49,6 +53,10 @@ func (s *session) offerLoad(ctx context.Context, q *binlog.Query) (text string, 
 	file := s.loads[q.Load.FileID]
 	if file == nil {
 		return "", nil, errors.New("the file that it loads is not in the log")
+	}
+	if file.hasBackslash && q.Dialect.Has(sqltext.ModeNoBackslashEscapes) && strings.Contains(q.Text, `ESCAPED BY '\\'`) {
+		return "", nil, errors.New("under NO_BACKSLASH_ESCAPES, the log does not say whether the backslashes in its file " +
+			"were escapes; copy the rows that it loaded by hand")
 	}
 	var allowed bool
 	if err := s.conn.Scan(ctx, "SELECT @@global.local_infile", &allowed); err != nil {

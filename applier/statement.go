@@ -39,14 +39,15 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 		return err
 	}
 	text, release := q.Text, func() error { return nil }
-	if q.Load != nil {
+	switch {
+	case q.Load != nil:
 		if text, release, err = s.offerLoad(ctx, q); err != nil {
 			return err
 		}
-	} else if q.Class() != sqltext.Data {
+	case q.Class() != sqltext.Data:
 		text = s.adapt(q)
 		defer s.forgetAfter(q)
-	} else if q.Database == "" {
+	case q.Database == "":
 		// A connection cannot leave its database again.
 		text = sqltext.ReplaceCalls(text, q.Dialect, "NULLIF(DATABASE(), DATABASE())", "DATABASE", "SCHEMA")
 	}

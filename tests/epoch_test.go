@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -179,7 +180,12 @@ func TestASourceRestoredToAnEarlierState(t *testing.T) {
 		restore()
 		addItems(source, "4")
 		wantStopped(t, ahead, "ahead of its source", "epoch 3 begins at "+regexp.QuoteMeta(logFile(lost)))
-		ahead.AwaitAudited()
+		rig.Eventually(t, func() error { // Positions would not do, as the last epoch had the same.
+			if len(ahead.Search("--key", "id=4")) == 0 {
+				return errors.New("the trail lacks the new epoch's insert")
+			}
+			return nil
+		})
 		wantItemsAudited(t, ahead, "1", "2", "3", "4")
 	})
 }

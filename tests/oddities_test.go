@@ -158,14 +158,17 @@ func TestLoadDataInOddCases(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		folder := rig.TempDir(t)
 		path := filepath.Join(folder, "items.tsv")
-		check(t, os.WriteFile(path, []byte("1\ta\\b\n2\tb\n2\tc\n3\td\n"), 0o644))
+		check(t, os.WriteFile(path+".odd", []byte("9\ta\\b\n"), 0o644))
+		check(t, os.WriteFile(path, []byte("1\ta\n2\tb\n2\tc\n3\td\n"), 0o644))
 		p := rig.StartMirror(t).Attach("main", sandbox.Start(t, flavor, "--secure-file-priv="+folder), sandbox.Borrow(t, flavor))
 		createShop(p.Source)
 		source := openSession(t, p.Source, "USE shop", asStatements, "CREATE TABLE loose (id INT PRIMARY KEY, name TEXT) ENGINE = MyISAM",
 			"SET sql_mode = NO_BACKSLASH_ESCAPES", "LOAD DATA INFILE '"+path+`' IGNORE INTO TABLE items (id, @v) SET name = CONCAT(@v, '\n')`)
 		p.Converge()
 
-		source.play("SET sql_mode = DEFAULT", "!LOAD DATA INFILE '"+path+"' INTO TABLE loose")
+		source.play("LOAD DATA INFILE '"+path+".odd' INTO TABLE items", "SET sql_mode = DEFAULT", "!LOAD DATA INFILE '"+path+"' INTO TABLE loose")
+		wantStopped(t, p, "shop.items", "backslashes")
+		p.Mirror.Must("source", "skip", p.Name, "--yes")
 		wantStopped(t, p, "shop.loose", "1062", "by hand")
 		if rows := p.Standby.Rows("SELECT id FROM shop.loose"); len(rows) > 0 {
 			t.Errorf("the standby stopped only after loading %v", rows)
