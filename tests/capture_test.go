@@ -49,6 +49,7 @@ func TestProtocolCaptureGivesTheSourcesBytes(t *testing.T) {
 		p.Wait()
 		wantExportEqual(t, p)
 
+		source.Exec("FLUSH LOCAL ENGINE LOGS") // MariaDB's recovery has lost a row that was logged between two changes of the checksum.
 		source.Kill()
 		source.Restart()
 		addItems(source, "9")

@@ -82,7 +82,7 @@ func TestPositionsPastFourGiB(t *testing.T) {
 	p.Mirror.Restart()
 	p.Converge()
 	wantItemsAudited(t, p, "1")
-	if applied, err := rig.ParsePosition(p.Status().Applied); err != nil || applied.Offset < 1<<32 {
+	if applied, err := rig.ParsePosition(p.Standby.Value("SELECT position FROM afterimage.checkpoint")); err != nil || applied.Offset < 1<<32 {
 		t.Errorf("the standby is at %+v (%v), which is not past 4 GiB", applied, err)
 	}
 }

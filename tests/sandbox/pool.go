@@ -3,6 +3,8 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 )
@@ -19,8 +21,8 @@ var pool = struct {
 }{idle: map[Flavor][]pooled{}}
 
 // Borrow is Start without options, and usually without the cost: it lends out a
-// server that an earlier test is done with, wiped of its schemas, app_ accounts
-// and binary log. The borrower may do anything, because a server that wiping does
+// server that an earlier test is done with, wiped of its schemas, app_ accounts,
+// exported files and binary log. The borrower may do anything, because a server that wiping does
 // not restore is thrown away. TestMain must call ClosePool at the end.
 func Borrow(t T, flavor Flavor) *Server {
 	t.Helper()
@@ -86,6 +88,13 @@ func (s *Instance) wipe() error {
 		return err
 	}
 	users, err := s.Rows(`SELECT CONCAT('DROP USER ', QUOTE(user), '@', QUOTE(host)) FROM mysql.user WHERE user LIKE 'app\_%'`)
+	if err != nil {
+		return err
+	}
+	exported, err := filepath.Glob(filepath.Join(s.DataDir(), "*.csv"))
+	for _, path := range exported {
+		err = errors.Join(err, os.Remove(path))
+	}
 	if err != nil {
 		return err
 	}
