@@ -32,7 +32,8 @@ type Config struct {
 	// Data is a folder for this agent alone.
 	Data string
 	// From is where a new source starts: "oldest", "now", or a position such as
-	// "binlog.000007:4711". Once the mirror holds any of the log, it has no effect.
+	// "binlog.000007:4711". If it is empty, the source starts with a snapshot. Once the
+	// mirror holds any of the log, it has no effect.
 	From string
 
 	// DSN reaches the source.

@@ -198,7 +198,9 @@ func (s *shipment) answer(ctx context.Context, request wire.Request) *wire.Answe
 	if err == nil && request.Definitions != nil {
 		err = s.sendDefinitions(ctx, request.Definitions.Tables)
 	}
-	if err == nil {
+	if err == nil && request.View != "" {
+		err = s.serveView(ctx, request.View)
+	} else if err == nil {
 		answer.End, err = s.end(ctx)
 	}
 	if err != nil {

@@ -15,13 +15,16 @@ import (
 
 // start is the value of Config.From.
 type start struct {
-	oldest, now bool
-	position    binlog.Position
+	// With neither oldest nor a position, it is now.
+	oldest bool
+	// unloaded says that no standby stands there, so the source needs a snapshot.
+	unloaded bool
+	position binlog.Position
 }
 
 func parseStart(text string) (start, error) {
 	if text == "" || text == "oldest" || text == "now" {
-		return start{oldest: text == "oldest", now: text == "now"}, nil
+		return start{oldest: text == "oldest", unloaded: text == ""}, nil
 	}
 	position, err := binlog.ParsePosition(text)
 	if err != nil {
@@ -40,13 +43,10 @@ func (a *agent) resolveStart(ctx context.Context) (at binlog.Position, err error
 			return at, err
 		}
 		at = files[0].End.At(0)
-	case a.from.now && a.source != nil:
+	case a.source != nil:
 		at, err = a.source.Position(ctx) // A file's size can lie inside a transaction.
-	case a.from.now:
-		at, err = a.lastTransactionEnd()
 	default:
-		err = wire.Finalf("the source %s is new, so the agent must be told where its standby stands: "+
-			"pass --from with a position, oldest or now", a.dialer.Token.Source)
+		at, err = a.lastTransactionEnd()
 	}
 	if err != nil {
 		return binlog.Position{}, err
@@ -106,7 +106,7 @@ func (s *shipment) begin(ctx context.Context) (resumption, error) {
 		return resumption{}, errors.Join(err, s.remember())
 	}
 	s.start = at
-	return resumeAt(at.At(0)), s.link.Send(wire.Message{Begin: &archive.Begin{Start: at, Server: s.memory.Site.Server}})
+	return resumeAt(at.At(0)), s.link.Send(wire.Message{Begin: &archive.Begin{Start: at, Server: s.memory.Site.Server, Unloaded: s.from.unloaded}})
 }
 
 // checkStart refuses a position that is not between two transactions of this log.

@@ -38,7 +38,7 @@ func (s *session) guardOwnAccount(q *binlog.Query, summary sqltext.Summary, txn 
 	note := archive.Note{At: txn.End(), Time: time.Now().UTC(), Warning: true, Text: fmt.Sprintf(
 		"the %s at %s was held back from the standby, because the applier logs in as %s; run it there by hand if it is wanted",
 		strings.TrimSpace(summary.Verb+" "+summary.Object), txn.Begin, name)}
-	if slices.ContainsFunc(s.Archive.State().Notes, func(n archive.Note) bool { return n.Text == note.Text }) {
+	if s.Restoring || slices.ContainsFunc(s.Archive.State().Notes, func(n archive.Note) bool { return n.Text == note.Text }) {
 		return false, nil
 	}
 	s.Log.Warn(note.Text)

@@ -42,8 +42,16 @@ type Config struct {
 	Include, Exclude []string
 	// Paused holds the applier between transactions, with its connection open.
 	Paused *watch.Value[bool]
-	Status *watch.Value[Status]
-	Log    *slog.Logger
+	// Limit, unless it is zero, holds back the transactions that end after it.
+	Limit *watch.Value[binlog.Position]
+	// Baseline is called for a standby without a checkpoint. It returns the position that
+	// it has loaded the standby as of, or zero if that stands at the archive's start.
+	Baseline func(context.Context) (binlog.Position, error)
+	// Restoring says that the server is not the source's standby, but a copy that is being
+	// built. It is left writable, and what an operator decided for the standby does not count.
+	Restoring bool
+	Status    *watch.Value[Status]
+	Log       *slog.Logger
 }
 
 // Status is what an applier says of itself.
@@ -54,6 +62,10 @@ type Status struct {
 	Connected bool
 	// Holding is true once a pause has taken effect.
 	Holding bool
+	// Limit is the one that has taken effect.
+	Limit binlog.Position
+	// Server tells the standby from others, once it has been reached.
+	Server string
 	// Problem says why it is not connected.
 	Problem string
 	// Writable says why the standby could not be made read-only.
@@ -106,6 +118,11 @@ func (s *session) follow(stop, work context.Context) error {
 		if paused != s.Status.Get().Holding {
 			s.Status.Update(func(status *Status) { status.Holding = paused })
 		}
+		limit, moved := s.Limit.Watch()
+		if limit != s.Status.Get().Limit {
+			s.forgetStandby() // It may have been repaired meanwhile.
+			s.Status.Update(func(status *Status) { status.Limit = limit })
+		}
 		if !paused {
 			if applied, err := s.applyNext(work); err != nil {
 				return err
@@ -120,6 +137,7 @@ func (s *session) follow(stop, work context.Context) error {
 		case <-stop.Done():
 		case <-queued:
 		case <-toggled:
+		case <-moved:
 		case <-idle.C:
 			if err := s.keepReadOnly(work); err != nil {
 				return err

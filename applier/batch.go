@@ -27,7 +27,14 @@ func (s *session) applyNext(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	waiting, moved, err := s.withinEpoch(ctx, waiting)
+	moved := false
+	if until := s.Limit.Get(); until.IsZero() || until.Epoch > s.checkpoint.position.Epoch {
+		waiting, moved, err = s.withinEpoch(ctx, waiting)
+	}
+	// Read after the queue, so that nothing gets past a limit that was set before it arrived.
+	if until := s.Limit.Get(); !until.IsZero() {
+		waiting = slices.DeleteFunc(waiting, func(txn binlog.Transaction) bool { return until.Before(txn.End()) })
+	}
 	if err == nil {
 		waiting, err = s.due(waiting)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
@@ -87,6 +88,10 @@ func (s *session) attach(ctx context.Context) error {
 			return err
 		}
 	}
+	if start := s.Archive.State().Trimmed.Last; stored.position.Before(start) {
+		return fmt.Errorf("the standby %s is at %s, and retention has dropped the log up to %s; drop its databases, "+
+			"afterimage too, so that a snapshot is loaded, and run: afterimage source resume %s", s.Standby, stored.position, start, s.Source)
+	}
 	for i := range stored.Temporary {
 		stored.Temporary[i].Lost = true // They went with the connection that made them.
 	}
@@ -94,22 +99,35 @@ func (s *session) attach(ctx context.Context) error {
 }
 
 func (s *session) createCheckpoint(ctx context.Context) (checkpoint, error) {
-	c := checkpoint{position: s.Archive.State().Start()}
-	if applied, err := s.Queue.Applied(); err != nil {
+	s.Status.Update(func(status *Status) { status.Problem = "" })
+	var c checkpoint
+	var err error
+	if c.position, err = s.Baseline(ctx); err == nil && c.position.IsZero() {
+		c.position, err = s.startOfArchive()
+	}
+	if err != nil {
 		return c, err
-	} else if c.position.Before(applied) {
-		return c, fmt.Errorf("the standby %s had reached %s, and now has no checkpoint: it was replaced, or its afterimage "+
-			"database was dropped; restore it, or load it as of %s and run: afterimage source set %s --standby DSN",
-			s.Standby, applied, c.position, s.Source)
 	}
 	insert := fmt.Sprintf("INSERT INTO afterimage.checkpoint VALUES (1, %d, %s, %s, 0, %d, %s, '{}')", checkpointFormat.Version,
 		dbconn.Literal(s.Source), dbconn.Literal(s.SourceID), c.position.Epoch, dbconn.Literal(c.position.String()))
-	for _, statement := range []string{"CREATE DATABASE IF NOT EXISTS afterimage", createCheckpoint, insert} {
+	for _, statement := range []string{"CREATE DATABASE IF NOT EXISTS afterimage", createCheckpoint, insert, "DROP TABLE IF EXISTS " + change.LoadingTable} {
 		if err := s.conn.Exec(ctx, statement); err != nil {
 			return c, err
 		}
 	}
 	return c, nil
+}
+
+// startOfArchive is where a standby stands that has never been written to.
+func (s *session) startOfArchive() (binlog.Position, error) {
+	start := s.Archive.State().Start()
+	applied, err := s.Queue.Applied()
+	if err == nil && start.Before(applied) {
+		err = fmt.Errorf("the standby %s had reached %s, and now has no checkpoint: it was replaced, or its afterimage database was "+
+			"dropped; empty it, and run `afterimage snapshot create %s` and `afterimage source resume %[3]s`, or load it as of %s and run: "+
+			"afterimage source set %[3]s --standby DSN", s.Standby, applied, s.Source, start)
+	}
+	return start, err
 }
 
 // write sets the checkpoint, as part of the open transaction if there is one.
@@ -141,5 +159,8 @@ func (s *session) mark(ctx context.Context, position binlog.Position, p pending)
 func (s *session) adopt(c checkpoint) error {
 	s.checkpoint = c
 	s.Status.Update(func(status *Status) { status.Applied = c.position })
+	if s.Restoring {
+		return nil
+	}
 	return s.Queue.SetApplied(c.position)
 }

@@ -49,7 +49,8 @@ func (s *session) checkFork(next archive.Begin) error {
 		return &StopError{Transaction: next.Ends, message: fmt.Sprintf("the standby stopped at %s: %s. %s", s.checkpoint.position,
 			next.Describe(), fmt.Sprintf(format, args...))}
 	}
-	if next.Fork.IsZero() {
+	// Without the transactions after the fork, there is no telling whether the standby has any.
+	if next.Fork.IsZero() || next.Fork.Before(s.Archive.State().Trimmed.Last) {
 		return stop("It holds all up to there. If it equals the source as of %s, go on with `afterimage source retry %s`; "+
 			"if not, make it the new source, or load it anew from the source", next.Start, s.Source)
 	}

@@ -83,6 +83,10 @@ func (s *session) explain(txn binlog.Transaction, err error) error {
 	remedy := fmt.Sprintf("Mend the standby and run `afterimage source retry %s`, or leave this transaction out with "+
 		"`afterimage source skip %[1]s`", s.Source)
 	cause := err.Error()
+	if s.Restoring {
+		return fmt.Errorf("the restore stopped before the transaction at %s: %s. Restore up to there, or other tables, "+
+			"or mend the server and run the restore again", txn.Begin, strings.TrimSuffix(cause, "."))
+	}
 	if _, doubt := err.(*doubtError); doubt { //nolint:errorlint // A wrapped one is about a statement that has not run.
 		cause = "an earlier attempt was interrupted, and " + cause
 		remedy = fmt.Sprintf("If the standby has all of it, run `afterimage source skip %s`; if it has none, "+

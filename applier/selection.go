@@ -5,36 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/rowsql"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
 // selection is the part of the source that the standby keeps.
-type selection struct {
-	tables change.Selection
-	// databases keeps anyTable in each database of which tables may keep some.
-	databases change.Selection
-}
-
-// anyTable is no table's name, so only a wildcard matches it.
-const anyTable = "\x00"
+type selection struct{ tables change.Scope }
 
 func newSelection(include, exclude []string) (s selection, err error) {
-	whole := make([]string, len(include))
-	for i, pattern := range include {
-		database, _, _ := strings.Cut(pattern, ".")
-		whole[i] = database + ".*"
-	}
-	var errs [3]error
-	s.tables.Include, errs[0] = change.ParsePatterns(include)
-	s.tables.Exclude, errs[1] = change.ParsePatterns(exclude)
-	s.databases.Include, errs[2] = change.ParsePatterns(whole)
-	s.databases.Exclude = s.tables.Exclude
-	return s, errors.Join(errs[:]...)
+	s.tables, err = change.ParseScope(include, exclude)
+	return s, err
 }
 
 func (s selection) keeps(table change.TableName) bool {
@@ -65,7 +49,7 @@ func (s selection) runs(q *binlog.Query) (bool, error) {
 		return false, &statementError{query: q, cause: errors.New("its text does not show which tables it changes, " +
 			"so --include and --exclude cannot judge it; make its change to the kept tables by hand")}
 	case summary.Class == sqltext.Definition && slices.Contains(inDatabase, summary.Object):
-		return s.databases.Keeps(change.TableName{Database: summary.Database, Table: anyTable}), nil
+		return s.tables.KeepsDatabase(summary.Database), nil
 	}
 	return true, nil
 }
@@ -73,10 +57,15 @@ func (s selection) runs(q *binlog.Query) (bool, error) {
 // inDatabase are the objects that go with their database.
 var inDatabase = []string{"DATABASE", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "PACKAGE", "LIBRARY"}
 
-// excuses reports whether an error only says that a dropped trigger went with a table that was left out.
+// excuses reports whether an error only says that a trigger or a grant went with something that was left out.
 func (s selection) excuses(q *binlog.Query, code uint16) bool {
-	const errNoSuchTrigger = 1360
-	return code == errNoSuchTrigger && !s.tables.KeepsAll() && q.Summary().Verb == "DROP"
+	const errNoSuchTrigger, errNoTableGrant, errNoSuchRoutine, errNoRoutineGrant = 1360, 1147, 1305, 1403
+	if code == 0 || s.tables.KeepsAll() {
+		return false
+	} else if q.Class() == sqltext.Account {
+		return slices.Contains([]uint16{dbconn.ErrNoSuchTable, errNoTableGrant, errNoSuchRoutine, errNoRoutineGrant}, code)
+	}
+	return code == errNoSuchTrigger && q.Summary().Verb == "DROP"
 }
 
 // checkCascades refuses a filter that would hide a cascade: the log has only the parent's rows.

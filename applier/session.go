@@ -39,7 +39,7 @@ type session struct {
 	triggersGuarded bool
 	// cascadesChecked is the agent's filter as it was then, or nil.
 	cascadesChecked *string
-	triggerSight    triggerSight
+	grants          dbconn.Grants
 
 	// carefulUntil ends a batch that failed. Up to there, transactions are applied
 	// one by one and table by table, to find the one at fault.
@@ -79,6 +79,7 @@ func (s *session) prepare(ctx context.Context) error {
 		return fmt.Errorf("the standby %s is the source itself; name another server with: "+
 			"afterimage source set %s --standby DSN", s.Standby, s.Source)
 	}
+	s.Status.Update(func(status *Status) { status.Server = s.conn.Identity })
 	var account string
 	if err := s.conn.Scan(ctx, "SELECT CURRENT_USER(), @@max_allowed_packet", &account, &s.maxPacket); err != nil {
 		return err
@@ -141,6 +142,9 @@ func (s *session) evict(ctx context.Context, holder int64, underIntent bool) err
 
 // keepReadOnly makes the standby read-only if it is not. It doubles as the idle check.
 func (s *session) keepReadOnly(ctx context.Context) error {
+	if s.Restoring {
+		return nil
+	}
 	var readOnly string
 	if err := s.conn.Scan(ctx, "SELECT @@global.read_only", &readOnly); err != nil {
 		return err

@@ -62,7 +62,7 @@ func (r *sqlRows) write(ctx context.Context, m binlog.TableMap, e binlog.Event) 
 	if !s.selection.keeps(name) {
 		return nil
 	}
-	if !s.triggerSight.covers(name) {
+	if !s.grants.On("TRIGGER", name) {
 		return &rowsError{table: name, cause: errTriggersHidden}
 	}
 	if s.context.refused[threadVariable] && slices.ContainsFunc(s.live, func(t temporary) bool { return t.Name == name && !t.Lost }) {

@@ -74,6 +74,13 @@ func (s *session) forgetAfter(q *binlog.Query) {
 	s.triggersGuarded = s.triggersGuarded && q.Summary().Object != "TRIGGER"
 }
 
+func (s *session) forgetStandby() {
+	s.context.forgetDatabase()
+	s.rows.forgetDefinitions()
+	s.forgetEngines()
+	s.cascadesChecked, s.triggersGuarded = nil, false
+}
+
 // adapt makes explicit what the server's own replication would know without being told.
 func (s *session) adapt(q *binlog.Query) string {
 	text := q.Text

@@ -24,6 +24,8 @@ const (
 	guardClosing = "\n; END IF; END"
 )
 
+var errTriggersHidden = errors.New("the standby's account cannot see its triggers, which would fire a second time; grant it TRIGGER on that database")
+
 // trigger is all that is needed to create one again.
 type trigger struct {
 	Database string `json:"database"`
@@ -46,7 +48,7 @@ func (s *session) guardTriggers(ctx context.Context) error {
 	var login string
 	err := s.conn.Scan(ctx, "SELECT USER()", &login)
 	if err == nil {
-		s.triggerSight, err = s.readTriggerSight(ctx)
+		s.grants, err = s.conn.Grants(ctx)
 	}
 	if err != nil {
 		return err
@@ -69,7 +71,7 @@ func (s *session) guardTriggers(ctx context.Context) error {
 		}
 	}
 	for group := range stale {
-		if on := (change.TableName{Database: group[database], Table: group[table]}); s.selection.keeps(on) && s.triggerSight.covers(on) {
+		if on := (change.TableName{Database: group[database], Table: group[table]}); s.selection.keeps(on) && s.grants.On("TRIGGER", on) {
 			if err := s.guardGroup(ctx, on.Database, groups[group], condition); err != nil {
 				return fmt.Errorf("the triggers of %s must be made again, so that they do not fire twice: %w", on, err)
 			}

@@ -38,10 +38,14 @@ func (m *mirror) serveAgent(ctx context.Context, conn *wire.Conn) {
 	var link wire.Link = conn
 	if stop(); err == nil {
 		conn.KeepAlive()
-		if hello.Joins {
+		switch {
+		case hello.Stream != "":
+			s.link.deliver(conn, hello.Stream)
+			return
+		case hello.Joins:
 			s.link.join(conn, hello.Bundle)
 			return
-		} else if hello.Bundle != "" {
+		case hello.Bundle != "":
 			link = wire.NewBundle(conn)
 		}
 		err = s.serve(ctx, link, hello)

@@ -90,6 +90,7 @@ func (in *ingest) noteShipping(ctx context.Context, shipping wire.Shipping) erro
 	}
 	in.log.Info("the agent is shipping", "peer", in.conn.Peer())
 	in.link.state.Set(linkState{visit: in.visit})
+	in.keeper.start(in.life) // This agent may be allowed what the last was not.
 	return nil
 }
 

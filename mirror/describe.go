@@ -83,21 +83,14 @@ func (s *source) locate(at string) (binlog.Position, error) {
 
 // lastDefinitionBefore returns a position at which tables were as they were at the moment.
 func (s *source) lastDefinitionBefore(moment time.Time) (binlog.Position, error) {
-	const page = 1000
-	state := s.archive.State()
-	at := state.Epoch(state.Received).Start.At(binlog.FirstEvent)
-	for {
-		txns, err := s.queue.Definitions(at, page)
-		if err != nil || len(txns) == 0 {
-			return s.progress().Committed, err
+	state, at := s.archive.State(), s.progress().Committed
+	err := eachOf(s.queue.Definitions, state.Epoch(state.Received).Start.At(binlog.FirstEvent), func(txn binlog.Transaction) (bool, error) {
+		if txn.Time.After(moment) {
+			at = txn.Begin
 		}
-		for _, txn := range txns {
-			if txn.Time.After(moment) {
-				return txn.Begin, nil
-			}
-			at = txn.End()
-		}
-	}
+		return at != txn.Begin, nil
+	})
+	return at, err
 }
 
 func definitionOf(name change.TableName, at binlog.Position, found dictionary.Description) api.Definition {

@@ -108,7 +108,7 @@ func (in *ingest) take(ctx context.Context, m wire.Message) error {
 		return in.archive.Apply(archive.Command{Block: m.Block})
 	case m.Begin != nil:
 		in.unacked = true
-		return in.archive.Apply(archive.Command{Begin: &archive.Begin{Start: m.Begin.Start, Server: m.Begin.Server}})
+		return in.archive.Apply(archive.Command{Begin: &archive.Begin{Start: m.Begin.Start, Server: m.Begin.Server, Unloaded: m.Begin.Unloaded}})
 	case m.Rotate != nil:
 		// A file is closed only once it has been read through.
 		if err := in.acknowledge(ctx); err != nil {

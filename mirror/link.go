@@ -23,6 +23,8 @@ type link struct {
 	mu       sync.Mutex
 	occupant *visit
 	lastID   uint64
+	// streams are those that have been asked for, by name.
+	streams map[string]awaitedStream
 }
 
 type linkState struct {
@@ -46,7 +48,7 @@ type visit struct {
 }
 
 func (l *link) init() {
-	l.seat = make(chan struct{}, 1)
+	l.seat, l.streams = make(chan struct{}, 1), map[string]awaitedStream{}
 	l.state.Set(linkState{left: time.Now()})
 }
 

@@ -95,6 +95,9 @@ func (m *mirror) SetSource(name string, change api.SourceSettings) (api.SourceSt
 		if err := adjust(&settings, change); err != nil {
 			return api.Refuse(http.StatusBadRequest, err)
 		}
+		if change == (api.SourceSettings{Upkeep: change.Upkeep}) {
+			return m.store(s, settings)
+		}
 		s.applier.stop()
 		defer s.startStages()
 		s.applied.Update(func(status *applier.Status) { status.Mode, status.HeldUntil = applier.Automatic, time.Time{} })
@@ -166,8 +169,8 @@ func (m *mirror) Decide(name string, decision api.Decision) (api.SourceStatus, e
 				name, stop.Transaction, decision.Position))
 		}
 		note := archive.Note{
-			At: s.progress().Committed, Time: time.Now().UTC(), Decision: &archive.Decision{Transaction: stop.Transaction, Skip: decision.Skip},
-			Text: fmt.Sprintf("an operator had the standby retry the transaction at %s", stop.Transaction),
+			Decision: &archive.Decision{Transaction: stop.Transaction, Skip: decision.Skip},
+			Text:     fmt.Sprintf("an operator had the standby retry the transaction at %s", stop.Transaction),
 		}
 		if decision.Skip {
 			note.Text, note.Warning = fmt.Sprintf("an operator had the standby skip the transaction at %s", stop.Transaction), true
@@ -175,7 +178,7 @@ func (m *mirror) Decide(name string, decision api.Decision) (api.SourceStatus, e
 		if decision.Reason != "" {
 			note.Text += ": " + decision.Reason
 		}
-		if err := s.archive.Apply(archive.Command{Note: &note}); err != nil {
+		if err := s.note(note); err != nil {
 			return err
 		}
 		s.startStages()

@@ -19,7 +19,7 @@ import (
 const probePatience = 3 * time.Second
 
 // adjust checks the settings that were given, and takes them over.
-func adjust(settings *control.Source, given api.SourceSettings) (err error) {
+func adjust(settings *control.Source, given api.SourceSettings) error {
 	if given.Standby != nil {
 		if settings.Standby = *given.Standby; settings.Standby != "" {
 			if _, err := dbconn.ParseDSN(settings.Standby); err != nil {
@@ -37,12 +37,31 @@ func adjust(settings *control.Source, given api.SourceSettings) (err error) {
 			return fmt.Errorf("--apply: %q is not a mode; write replay, sql or auto", mode)
 		}
 	}
-	if given.Delay != nil {
-		if settings.Delay, err = when.Age(*given.Delay); err != nil {
-			return fmt.Errorf("--delay: %w", err)
-		}
+	return cmp.Or(
+		adjustAge(&settings.Delay, given.Delay, "--delay"), adjustAge(&settings.Retain, given.Retain, "--retain"),
+		adjustAge(&settings.SnapshotEvery, given.SnapshotEvery, "--snapshot-every"), adjustAge(&settings.VerifyEvery, given.VerifyEvery, "--verify-every"),
+		adjustSize(&settings.VerifyRate, given.VerifyRate, "--verify-rate"), adjustSize(&settings.RetainSize, given.RetainSize, "--retain-size"),
+		adjustPatterns(&settings.Include, given.Include, "--include"), adjustPatterns(&settings.Exclude, given.Exclude, "--exclude"))
+}
+
+func adjustAge(age *time.Duration, given *string, flag string) (err error) {
+	if given == nil {
+		return nil
 	}
-	return cmp.Or(adjustPatterns(&settings.Include, given.Include, "--include"), adjustPatterns(&settings.Exclude, given.Exclude, "--exclude"))
+	if *age, err = when.Age(*given); err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	return nil
+}
+
+func adjustSize(size, given *int64, flag string) error {
+	if given == nil {
+		return nil
+	}
+	if *size = *given; *size < 0 {
+		return fmt.Errorf("%s: %d is less than 0, which is no limit", flag, *size)
+	}
+	return nil
 }
 
 func adjustPatterns(patterns, given *[]string, flag string) error {

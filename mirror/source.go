@@ -11,11 +11,14 @@ import (
 	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/progress"
 	"github.com/afterimage-db/afterimage/internal/recorder"
 	"github.com/afterimage-db/afterimage/internal/watch"
 	"github.com/afterimage-db/afterimage/queue"
+	"github.com/afterimage-db/afterimage/snapshot"
 )
 
 // source is one source's pipeline.
@@ -27,15 +30,28 @@ type source struct {
 	paused   watch.Value[bool]
 
 	// openErr says why the stores could not be opened. If it is set, nothing else runs.
-	openErr error
-	archive *archive.Archive
-	queue   *queue.Queue
-	trail   *audit.Trail
+	openErr   error
+	archive   *archive.Archive
+	queue     *queue.Queue
+	trail     *audit.Trail
+	snapshots *snapshot.Store
 
 	link                       link
 	indexer, recorder, applier stage
 	recorded                   watch.Value[recorder.Status]
 	applied                    watch.Value[applier.Status]
+	// limit holds the standby at a position, for a verification.
+	limit watch.Value[binlog.Position]
+
+	keeper, verifier                   stage
+	snapshotting, verifying, retention chore
+	tasks                              progress.Board
+	// snapshotWanted says that a standby is waiting to be loaded.
+	snapshotWanted watch.Value[bool]
+	// reading is held while the source is read through its agent.
+	reading chan struct{}
+	// keeping is shared by the tasks that retention must not take anything from.
+	keeping sync.RWMutex
 
 	// life ends when the source closes, which then waits for its users.
 	life  context.Context
@@ -55,6 +71,9 @@ func (m *mirror) openSource(settings control.Source) *source {
 	s.indexer = stage{name: "queue", log: s.log, work: func(ctx context.Context) error { return s.queue.CatchUp(ctx) }}
 	s.recorder = stage{name: "trail", log: s.log, work: s.record}
 	s.applier = stage{name: "standby", log: s.log, work: s.apply}
+	s.keeper = stage{name: "snapshots", log: s.log, work: s.keepSnapshots}
+	s.verifier = stage{name: "verification", log: s.log, work: s.keepVerifying}
+	s.reading = make(chan struct{}, 1)
 
 	var err error
 	if s.archive, err = archive.Open(m.files, filepath.Join(s.folder, "archive")); err == nil {
@@ -62,6 +81,9 @@ func (m *mirror) openSource(settings control.Source) *source {
 	}
 	if err == nil {
 		s.trail, err = audit.Open(m.files, filepath.Join(s.folder, "trail"), s.name, s.log)
+	}
+	if err == nil {
+		s.snapshots, err = snapshot.Open(m.files, filepath.Join(s.folder, "snapshots"))
 	}
 	if err == nil {
 		err = s.recallApplied()
@@ -86,6 +108,8 @@ func (s *source) startStages() {
 	}
 	s.indexer.start(s.life)
 	s.recorder.start(s.life)
+	s.keeper.start(s.life)
+	s.verifier.start(s.life)
 	if s.settings.Get().Standby != "" {
 		s.applier.start(s.life)
 	}
@@ -108,7 +132,8 @@ func (s *source) apply(ctx context.Context) error {
 	return applier.Run(ctx, applier.Config{
 		Standby: standby, Source: s.name, SourceID: settings.ID,
 		Mode: applier.Mode(settings.Apply), Delay: settings.Delay, Include: settings.Include, Exclude: settings.Exclude,
-		Archive: s.archive, Queue: s.queue, Paused: &s.paused, Status: &s.applied, Log: s.log,
+		Baseline: func(ctx context.Context) (binlog.Position, error) { return s.loadStandby(ctx, standby) },
+		Archive:  s.archive, Queue: s.queue, Paused: &s.paused, Limit: &s.limit, Status: &s.applied, Log: s.log,
 	})
 }
 
@@ -147,10 +172,10 @@ func (s *source) close() {
 	s.using.Lock()
 	s.end(fmt.Errorf("the source %s is closing", s.name))
 	s.using.Unlock()
-	for _, stage := range []*stage{&s.applier, &s.recorder, &s.indexer} {
+	s.users.Wait() // First, as one of them may start a stage.
+	for _, stage := range []*stage{&s.verifier, &s.keeper, &s.applier, &s.recorder, &s.indexer} {
 		stage.stop()
 	}
-	s.users.Wait()
 	var err error
 	if s.trail != nil {
 		err = s.trail.Close()

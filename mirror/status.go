@@ -61,7 +61,36 @@ func (s *source) status() api.SourceStatus {
 		}
 	}
 	status.LagSeconds = lag.Round(time.Millisecond).Seconds()
+	s.describeUpkeep(&status)
 	return status
+}
+
+func (s *source) describeUpkeep(status *api.SourceStatus) {
+	state := s.archive.State()
+	status.Tasks, status.Verified = s.tasks.Reports(), s.lastVerification()
+	status.Disk = api.DiskUse{Archive: state.Size(), Snapshots: s.snapshotBytes(), Trail: s.trail.Size()}
+	for _, info := range s.snapshots.List() {
+		if info.Damage != "" {
+			status.Warnings = append(status.Warnings, info.Damage)
+		} else if end := s.progress().Committed; status.Restorable == nil && state.Leads(info.Position, end) {
+			status.Restorable = &api.Span{From: info.Time, To: info.Time, FromPosition: info.Position.String(), ToPosition: end.String()}
+			if last, err := s.queue.LastBy(end); err == nil && last.Time.After(info.Time) {
+				status.Restorable.To = last.Time
+			}
+		}
+	}
+	if v := status.Verified; v != nil && v.Differences > 0 {
+		status.Warnings = append(status.Warnings, fmt.Sprintf("the last verification found %d differences; see `afterimage verify %s`", v.Differences, s.name))
+	}
+	if limit := s.settings.Get().RetainSize; limit > 0 && status.Disk.Archive+status.Disk.Snapshots > limit {
+		status.Warnings = append(status.Warnings, "the archive and the snapshots are over --retain-size; retention keeps the newest "+
+			"snapshot with the log after it, the open file, and what the standby and the trail have yet to read")
+	}
+	for _, c := range []*chore{&s.snapshotting, &s.verifying, &s.retention} {
+		if err := c.failure.Get(); err != nil {
+			status.Warnings = append(status.Warnings, err.Error())
+		}
+	}
 }
 
 // state returns what the source is doing, and why if all is not well.
@@ -84,6 +113,10 @@ func (s *source) state() (api.State, string) {
 		return api.WaitingForAgent, ""
 	case link.gap != "":
 		return api.WaitingForLog, link.gap
+	case s.needsSnapshot():
+		return api.Snapshotting, s.setback()
+	case s.runs(loadTask) || s.hasStandby() && applied.Applied.IsZero() && s.archive.State().Epoch(binlog.Position{Epoch: 1}).Unloaded:
+		return api.Loading, ""
 	}
 	return api.Streaming, ""
 }
@@ -93,7 +126,24 @@ func (s *source) stageFailure() error {
 	if err := s.recorder.failure.Get(); err != nil {
 		trailErr = fmt.Errorf("the trail stopped: %w; mend that, and run `afterimage source resume %s`", err, s.name)
 	}
-	return errors.Join(s.applier.failure.Get(), trailErr)
+	return errors.Join(s.applier.failure.Get(), trailErr, s.keeperFailure())
+}
+
+// keeperFailure is over once someone has taken a snapshot by hand.
+func (s *source) keeperFailure() error {
+	if err := s.keeper.failure.Get(); err != nil && s.needsSnapshot() {
+		return err
+	}
+	return nil
+}
+
+func (s *source) setback() string {
+	for _, task := range s.tasks.Reports() {
+		if task.Kind == snapshotTask && task.Setback != "" {
+			return "the snapshot is being taken again, because " + task.Setback
+		}
+	}
+	return ""
 }
 
 func (s *source) hasStandby() bool { return s.settings.Get().Standby != "" }

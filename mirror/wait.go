@@ -59,6 +59,10 @@ func (w *waiter) wait(ctx context.Context) error {
 			return err
 		}
 	}
+	w.awaiting = "the snapshot"
+	if err := w.until(ctx, func() (bool, error) { return !w.needsSnapshot(), w.captureFailure() }); err != nil {
+		return err
+	}
 	state, last := w.archive.State(), w.progress().Last
 	goal := latest(last, state.Epoch(state.Received).Start)
 	w.awaiting = "the standby to reach " + goal.String()
@@ -122,6 +126,8 @@ func (w *waiter) until(ctx context.Context, reached func() (bool, error)) error 
 		_, paused := w.paused.Watch()
 		_, applierFailed := w.applier.failure.Watch()
 		_, recorderFailed := w.recorder.failure.Watch()
+		_, keeperFailed := w.keeper.failure.Watch()
+		_, snapshotted := w.snapshots.Watch()
 		if err := w.stageFailure(); err != nil {
 			return err
 		}
@@ -141,6 +147,8 @@ func (w *waiter) until(ctx context.Context, reached func() (bool, error)) error 
 		case <-paused:
 		case <-applierFailed:
 		case <-recorderFailed:
+		case <-keeperFailed:
+		case <-snapshotted:
 		}
 	}
 }

@@ -29,6 +29,7 @@ var format = disk.Format{Name: "queue", Version: 1}
 const (
 	transactionPrefix = 't'
 	definitionPrefix  = 'd' // a second entry for each transaction that the dictionary must follow
+	preparedPrefix    = 'x' // and for each that points back to prepared bytes
 )
 
 var stateKey = []byte("s")
@@ -175,6 +176,10 @@ func (q *Queue) fill(batch *pebble.Batch) error {
 		err = batch.Set(key, value, nil)
 		if err == nil && (txn.Holds.Any(binlog.HoldsDefinitions) || txn.Ending == binlog.Restarted) {
 			key[0] = definitionPrefix
+			err = batch.Set(key, value, nil)
+		}
+		if err == nil && txn.Prepared != nil {
+			key[0] = preparedPrefix
 			err = batch.Set(key, value, nil)
 		}
 		if err != nil {

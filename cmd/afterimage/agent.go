@@ -19,7 +19,7 @@ func newAgentCommand() *cobra.Command {
 	var maxRate, spoolLimit, purgeShipped string
 	command := action("agent", "Run beside a source, and ship its binary log to the mirror", func(ctx context.Context, _ []string) error {
 		var rateErr, limitErr, purgeErr error
-		config.MaxRate, rateErr = parseSize("--max-rate", strings.TrimSuffix(maxRate, "/s"))
+		config.MaxRate, rateErr = parseRate("--max-rate", maxRate)
 		if config.SpoolLimit, limitErr = parseSize("--spool-limit", spoolLimit); config.SpoolLimit == 0 {
 			config.SpoolLimit = -1
 		}
@@ -40,7 +40,7 @@ func newAgentCommand() *cobra.Command {
 	secretFlag(command, &config.Join, "join", "join `token`, from 'afterimage source add'")
 	secretFlag(command, &config.DSN, "dsn", "the source's `DSN`: user:password@tcp(host:3306)/ or mysql://user:password@host:3306")
 	flags.StringVar(&config.Data, "data", "", "`folder` for the agent's own state and spool")
-	flags.StringVar(&config.From, "from", "", "where a new source starts, and its standby stands: a `position`, oldest or now")
+	flags.StringVar(&config.From, "from", "", "where a new source starts, and its standby stands: a `position`, oldest or now (default: take a snapshot, and load the standby)")
 	flags.StringVar(&config.Capture, "capture", "", "`file` or protocol (default: files if they can be read)")
 	flags.StringVar(&config.Dir, "dir", "", "`folder` of archived logs; with --dsn, where this host sees the source's log folder")
 	flags.StringVar(&config.Schema, "schema", "", "SQL `file` that defines the tables as of the start, for --dir with no --dsn")
@@ -61,4 +61,8 @@ func parseSize(flag, text string) (int64, error) {
 		return 0, fmt.Errorf("%s %q is not a number of bytes, such as 500kB, 2.5MB or 10GiB", flag, text)
 	}
 	return int64(size), nil
+}
+
+func parseRate(flag, text string) (int64, error) {
+	return parseSize(flag, strings.TrimSuffix(text, "/s"))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -37,12 +38,43 @@ func settingsFlags(command *cobra.Command) func() api.SourceSettings {
 	flags.StringArrayVar(&include, "include", nil, "keep only tables that match this `pattern` (DB.TABLE, with *) on the standby; repeatable; '' for all")
 	flags.StringArrayVar(&exclude, "exclude", nil, "leave tables that match this `pattern` off the standby; repeatable; '' for none")
 	secretFlag(command, &standby, "standby", "the standby's `DSN`; without one, only archive and trail are kept")
+	upkeep := upkeepFlags(command)
 	return func() api.SourceSettings {
 		return api.SourceSettings{
+			Upkeep:  upkeep(),
 			Standby: ifGiven(command, "standby", &standby), Apply: ifGiven(command, "apply", &apply), Delay: ifGiven(command, "delay", &delay),
 			Include: ifGiven(command, "include", &include), Exclude: ifGiven(command, "exclude", &exclude),
 		}
 	}
+}
+
+func upkeepFlags(command *cobra.Command) func() api.Upkeep {
+	var snapshotEvery, verifyEvery, retain string
+	var verifyRate, retainSize int64
+	flags := command.Flags()
+	flags.StringVar(&snapshotEvery, "snapshot-every", "", "take a snapshot at this `interval`, such as 1d; 0 for never")
+	flags.StringVar(&verifyEvery, "verify-every", "", "compare source and standby at this `interval`; 0 for never")
+	flags.Var((*sizeFlag)(&verifyRate), "verify-rate", "most `bytes` that a verification reads from each server per second, such as 20MB")
+	flags.StringVar(&retain, "retain", "", "drop log files and snapshots that a restore to this `age` does not need, such as 14d; 0 keeps all")
+	flags.Var((*sizeFlag)(&retainSize), "retain-size", "drop the oldest log files and snapshots while they take more than these `bytes`, such as 500GB")
+	return func() api.Upkeep {
+		return api.Upkeep{
+			SnapshotEvery: ifGiven(command, "snapshot-every", &snapshotEvery), VerifyEvery: ifGiven(command, "verify-every", &verifyEvery),
+			Retain: ifGiven(command, "retain", &retain), VerifyRate: ifGiven(command, "verify-rate", &verifyRate), RetainSize: ifGiven(command, "retain-size", &retainSize),
+		}
+	}
+}
+
+// sizeFlag is a number of bytes, or of bytes per second.
+type sizeFlag int64
+
+func (f *sizeFlag) String() string { return strconv.FormatInt(int64(*f), 10) }
+func (f *sizeFlag) Type() string   { return "bytes" }
+
+func (f *sizeFlag) Set(text string) error {
+	size, err := parseRate("the size", text)
+	*f = sizeFlag(size)
+	return err
 }
 
 func ifGiven[T any](command *cobra.Command, flag string, value *T) *T {
@@ -121,9 +153,9 @@ func newSourceRemove() *cobra.Command {
 	type removal struct {
 		Removed string `json:"removed"`
 	}
-	command := report("remove NAME", "Delete a source, with its archive and its trail",
+	command := report("remove NAME", "Delete a source, with its archive, its snapshots and its trail",
 		func(ctx context.Context, client api.Client, args []string) (removal, error) {
-			if err := confirm.ask(fmt.Sprintf("Delete the archive and the trail of %s for good?", args[0])); err != nil {
+			if err := confirm.ask(fmt.Sprintf("Delete the archive, the snapshots and the trail of %s for good?", args[0])); err != nil {
 				return removal{}, err
 			}
 			return removal{args[0]}, client.RemoveSource(ctx, args[0])

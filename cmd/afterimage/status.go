@@ -36,6 +36,10 @@ func showStatus(status api.Status) error {
 			s.Applied = "(no standby)"
 		}
 		rows = append(rows, []string{s.Name, string(s.State), fmt.Sprintf("%.1fs", s.LagSeconds), s.Archived, s.Audited, s.Applied, describeApply(s)})
+		fmt.Fprintf(&remarks, "\n%s: %s\n", s.Name, describeUpkeep(s))
+		for _, task := range s.Tasks {
+			fmt.Fprintf(&remarks, "%s: %s\n", s.Name, describeTask(task))
+		}
 		for line := range strings.Lines(s.Error) {
 			fmt.Fprintf(&remarks, "\n%s: %s\n", s.Name, audit.Harmless(strings.TrimSpace(line)))
 		}
@@ -48,6 +52,20 @@ func showStatus(status api.Status) error {
 	}
 	_, err := fmt.Print(remarks.String())
 	return err
+}
+
+func describeUpkeep(s api.SourceStatus) string {
+	restorable, verified := "no snapshot to restore from", ""
+	if span := s.Restorable; span != nil {
+		restorable = "restorable from " + span.From.Format(timeLayout) + " to " + span.To.Format(timeLayout)
+	}
+	if s.Verified != nil {
+		verified = "; last verified " + s.Verified.Time.Format(timeLayout)
+	} else if s.Standby != "" {
+		verified = "; never verified"
+	}
+	return fmt.Sprintf("%s%s; on disk: archive %s, snapshots %s, trail %s", restorable, verified,
+		describeSize(s.Disk.Archive), describeSize(s.Disk.Snapshots), describeSize(s.Disk.Trail))
 }
 
 // describeApply gives the mode, and whatever keeps the standby from being a full and current copy.

@@ -23,6 +23,7 @@ const errorTrailer = "Afterimage-Error"
 
 // Mirror is what the routes call. An error that is not an *Error is the mirror's own fault.
 type Mirror interface {
+	Recovery
 	Status() Status
 	AddSource(ctx context.Context, source NewSource) (Added, error)
 	SetSource(name string, settings SourceSettings) (SourceStatus, error)
@@ -40,22 +41,22 @@ type Mirror interface {
 // Handler serves a mirror to those who hold the token.
 func Handler(m Mirror, token string) http.Handler {
 	routes := http.NewServeMux()
-	const source = prefix + "/sources/{name}"
+	routeRecovery(routes, m)
 	routes.Handle("GET "+prefix+"/status", answer(func(*http.Request, none) (Status, error) { return m.Status(), nil }))
 	routes.Handle("POST "+prefix+"/sources", answer(func(r *http.Request, s NewSource) (Added, error) { return m.AddSource(r.Context(), s) }))
-	routes.Handle("PATCH "+source, answer(func(r *http.Request, s SourceSettings) (SourceStatus, error) { return m.SetSource(name(r), s) }))
-	routes.Handle("DELETE "+source, answer(func(r *http.Request, _ none) (none, error) { return none{}, m.RemoveSource(name(r)) }))
-	routes.Handle("POST "+source+"/pause", answer(func(r *http.Request, _ none) (SourceStatus, error) { return m.Pause(r.Context(), name(r)) }))
-	routes.Handle("POST "+source+"/resume", answer(func(r *http.Request, _ none) (SourceStatus, error) { return m.Resume(name(r)) }))
-	routes.Handle("POST "+source+"/decision", answer(func(r *http.Request, d Decision) (SourceStatus, error) { return m.Decide(name(r), d) }))
-	routes.Handle("POST "+source+"/wait", answer(func(r *http.Request, w waitRequest) (SourceStatus, error) {
+	routes.Handle("PATCH "+sourceRoute, answer(func(r *http.Request, s SourceSettings) (SourceStatus, error) { return m.SetSource(name(r), s) }))
+	routes.Handle("DELETE "+sourceRoute, answer(func(r *http.Request, _ none) (none, error) { return none{}, m.RemoveSource(name(r)) }))
+	routes.Handle("POST "+sourceRoute+"/pause", answer(func(r *http.Request, _ none) (SourceStatus, error) { return m.Pause(r.Context(), name(r)) }))
+	routes.Handle("POST "+sourceRoute+"/resume", answer(func(r *http.Request, _ none) (SourceStatus, error) { return m.Resume(name(r)) }))
+	routes.Handle("POST "+sourceRoute+"/decision", answer(func(r *http.Request, d Decision) (SourceStatus, error) { return m.Decide(name(r), d) }))
+	routes.Handle("POST "+sourceRoute+"/wait", answer(func(r *http.Request, w waitRequest) (SourceStatus, error) {
 		return m.Wait(r.Context(), name(r), w.timeout())
 	}))
-	routes.Handle("GET "+source+"/dictionary", answer(func(r *http.Request, _ none) (Definition, error) {
+	routes.Handle("GET "+sourceRoute+"/dictionary", answer(func(r *http.Request, _ none) (Definition, error) {
 		return m.Describe(r.Context(), name(r), r.FormValue("table"), r.FormValue("at"))
 	}))
-	routes.Handle("GET "+source+"/archive", answer(func(r *http.Request, _ none) ([]ArchivedFile, error) { return m.ArchivedFiles(name(r)) }))
-	routes.Handle("GET "+source+"/archive/{epoch}/{file}", stream("application/octet-stream", func(r *http.Request, out io.Writer) error {
+	routes.Handle("GET "+sourceRoute+"/archive", answer(func(r *http.Request, _ none) ([]ArchivedFile, error) { return m.ArchivedFiles(name(r)) }))
+	routes.Handle("GET "+sourceRoute+"/archive/{epoch}/{file}", stream("application/octet-stream", func(r *http.Request, out io.Writer) error {
 		epoch, err := strconv.ParseUint(r.PathValue("epoch"), 10, 32)
 		if err != nil {
 			return Refuse(http.StatusBadRequest, fmt.Errorf("the epoch %q is not a number", r.PathValue("epoch")))

@@ -6,9 +6,14 @@ package api
 import (
 	"errors"
 	"time"
+
+	"github.com/afterimage-db/afterimage/internal/progress"
 )
 
-const prefix = "/api/v1"
+const (
+	prefix      = "/api/v1"
+	sourceRoute = prefix + "/sources/{name}"
+)
 
 // State is what a source is doing.
 type State string
@@ -20,6 +25,8 @@ const (
 	StandbyDown     State = "standby_down"
 	WaitingForAgent State = "waiting_for_agent"
 	WaitingForLog   State = "waiting_for_log"
+	Snapshotting    State = "snapshotting"
+	Loading         State = "loading"
 	Streaming       State = "streaming"
 )
 
@@ -52,6 +59,12 @@ type SourceStatus struct {
 	HeldUntil time.Time `json:"held_until,omitzero"`
 	Include   []string  `json:"include,omitempty"`
 	Exclude   []string  `json:"exclude,omitempty"`
+
+	Tasks []progress.Report `json:"tasks,omitempty"`
+	// Restorable is nil without a snapshot.
+	Restorable *Span             `json:"restorable,omitempty"`
+	Disk       DiskUse           `json:"disk_bytes"`
+	Verified   *LastVerification `json:"verified,omitempty"`
 }
 
 // SourceSettings changes a source. A nil field is left as it is.
@@ -65,6 +78,18 @@ type SourceSettings struct {
 	// Include and Exclude are patterns of the tables that the standby keeps. Each replaces the old list.
 	Include *[]string `json:"include,omitempty"`
 	Exclude *[]string `json:"exclude,omitempty"`
+	Upkeep
+}
+
+// Upkeep is the settings of scheduled work. "0" and 0 stand for never, or no limit.
+type Upkeep struct {
+	// SnapshotEvery, VerifyEvery and Retain are ages such as "1d".
+	SnapshotEvery *string `json:"snapshot_every,omitempty"`
+	VerifyEvery   *string `json:"verify_every,omitempty"`
+	Retain        *string `json:"retain,omitempty"`
+	// VerifyRate is in bytes per second, and RetainSize in bytes.
+	VerifyRate *int64 `json:"verify_rate,omitempty"`
+	RetainSize *int64 `json:"retain_size,omitempty"`
 }
 
 // NewSource registers a source.

@@ -39,9 +39,12 @@ func Open(files vfs.FS, folder string) (*Archive, error) {
 		return nil, err
 	}
 	a := &Archive{files: files, folder: folder}
-	var state State
+	var state, beforeTrim State
 	var err error
 	a.journal, err = journal.Open(files, files.PathJoin(folder, "journal"), journalFormat, func(c Command) (err error) {
+		if c.Trim != nil {
+			beforeTrim = state
+		}
 		state, err = state.after(c)
 		return err
 	})
@@ -49,7 +52,7 @@ func Open(files vfs.FS, folder string) (*Archive, error) {
 		return nil, err
 	}
 	a.state.Set(state)
-	if err := a.Sync(); err != nil {
+	if err := errors.Join(a.Sync(), a.removeDropped(beforeTrim, state)); err != nil {
 		return nil, err
 	}
 	return a, nil
@@ -99,6 +102,8 @@ func (a *Archive) Apply(c Command) error {
 	a.state.Set(next)
 	if opensFile {
 		return a.closeTail()
+	} else if c.Trim != nil {
+		return a.removeDropped(state, next)
 	}
 	return nil
 }

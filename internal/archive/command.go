@@ -18,6 +18,7 @@ type Command struct {
 	Rotate  *Rotate             `json:"rotate,omitempty"`
 	Reading *dictionary.Reading `json:"reading,omitempty"`
 	Note    *Note               `json:"note,omitempty"`
+	Trim    *Trim               `json:"trim,omitempty"`
 
 	// These two are kept in the log files and their receipts, and not in the journal.
 	Block    *Block           `json:"-"`
@@ -30,6 +31,8 @@ type Begin struct {
 	Start binlog.Position `json:"start"`
 	// Server tells the source from every other server.
 	Server string `json:"server"`
+	// Unloaded says, of the first epoch, that no standby stands at Start. One needs a snapshot.
+	Unloaded bool `json:"unloaded,omitempty"`
 
 	// The rest says how a later epoch relates to the one before it.
 
@@ -69,6 +72,15 @@ type Note struct {
 	Decision *Decision `json:"decision,omitempty"`
 	// Filter is the agent's from here on.
 	Filter *Filter `json:"filter,omitempty"`
+	// Snapshot is the id of one that has been taken.
+	Snapshot     string        `json:"snapshot,omitempty"`
+	Verification *Verification `json:"verification,omitempty"`
+}
+
+// Verification is the result of comparing source and standby.
+type Verification struct {
+	Position    binlog.Position `json:"position"`
+	Differences int             `json:"differences"`
 }
 
 // Filter is what an agent leaves out of the log.
@@ -116,6 +128,8 @@ type State struct {
 	Received binlog.Position
 	Readings []dictionary.Reading
 	Notes    []Note
+	// Trimmed is all the trims so far, as one.
+	Trimmed Trim
 }
 
 // Start returns the position after which consumers act. It is zero in a new archive.
@@ -123,7 +137,20 @@ func (s State) Start() binlog.Position {
 	if len(s.Epochs) == 0 {
 		return binlog.Position{}
 	}
+	if s.Epochs[0].Start.Before(s.Trimmed.Last) {
+		return s.Trimmed.Last
+	}
 	return s.Epochs[0].Start
+}
+
+// Leads reports whether the archive holds all that the source did between two positions, and kept.
+func (s State) Leads(from, to binlog.Position) bool {
+	for epoch := from.Epoch; epoch < to.Epoch && int(epoch) < len(s.Epochs); epoch++ {
+		if s.Epochs[epoch].Fork.Before(from) {
+			return false
+		}
+	}
+	return !from.Before(s.Start())
 }
 
 // Epoch returns how the epoch that at lies in began.
@@ -190,6 +217,8 @@ func (s State) after(c Command) (State, error) {
 		s.Readings = append(s.Readings, *c.Reading)
 	case c.Note != nil:
 		s.Notes = append(s.Notes, *c.Note)
+	case c.Trim != nil:
+		return s.trimmed(*c.Trim)
 	default:
 		return s, errors.New("the command is empty")
 	}

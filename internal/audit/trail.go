@@ -171,3 +171,9 @@ func (t *Trail) Commit() error {
 	t.batch = t.db.NewBatch()
 	return err
 }
+
+// Sync makes all that has been committed durable. Any goroutine may call it.
+func (t *Trail) Sync() error { return t.db.LogData(nil, pebble.Sync) }
+
+// Size returns the bytes that the trail takes on disk. Any goroutine may call it.
+func (t *Trail) Size() int64 { return int64(t.db.Metrics().DiskSpaceUsage()) }

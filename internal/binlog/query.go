@@ -43,6 +43,12 @@ func (q *Query) Class() sqltext.Class { return sqltext.Classify(q.Text, q.Dialec
 // Summary returns what the statement does and names.
 func (q *Query) Summary() sqltext.Summary { return sqltext.Summarize(q.Text, q.Dialect, q.Database) }
 
+// Defines reports whether it is DDL or an account statement.
+func (q *Query) Defines() bool {
+	class := q.Class()
+	return class == sqltext.Definition || class == sqltext.Account
+}
+
 // OnlyConcerns reports whether all that the statement names lies in one database.
 func (q *Query) OnlyConcerns(database string) bool {
 	if q.Database != database && !strings.Contains(q.Text, database) {

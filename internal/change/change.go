@@ -12,6 +12,9 @@ import (
 // OwnDatabase holds a standby's checkpoint. It is never replicated or audited.
 const OwnDatabase = "afterimage"
 
+// LoadingTable says how far the load of a snapshot has come. It goes once there is a checkpoint.
+const LoadingTable = OwnDatabase + ".loading"
+
 // Op is the kind of a change.
 type Op string
 

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -51,4 +52,31 @@ func (s Selection) IgnoringCase() Selection {
 		return folded
 	}
 	return Selection{Include: fold(s.Include), Exclude: fold(s.Exclude)}
+}
+
+// Scope is the part of a source that a copy of it keeps. The zero value keeps all.
+type Scope struct {
+	Selection
+	databases Selection
+}
+
+// ParseScope reads patterns of tables.
+func ParseScope(include, exclude []string) (s Scope, err error) {
+	whole := make([]string, len(include))
+	for i, pattern := range include {
+		database, _, _ := strings.Cut(pattern, ".")
+		whole[i] = database + ".*"
+	}
+	var errs [3]error
+	s.Include, errs[0] = ParsePatterns(include)
+	s.Exclude, errs[1] = ParsePatterns(exclude)
+	s.databases.Include, errs[2] = ParsePatterns(whole)
+	s.databases.Exclude = s.Exclude
+	return s, errors.Join(errs[:]...)
+}
+
+// KeepsDatabase reports whether some table of a database could be kept.
+func (s Scope) KeepsDatabase(name string) bool {
+	const anyTable = "\x00" // It is no table's name, so only a wildcard matches it.
+	return s.databases.Keeps(TableName{Database: name, Table: anyTable})
 }

@@ -46,6 +46,15 @@ type Source struct {
 	// Include and Exclude are patterns of the tables that the standby keeps.
 	Include []string `json:"include,omitempty"`
 	Exclude []string `json:"exclude,omitempty"`
+
+	// In the rest, zero is never, or no limit.
+	SnapshotEvery time.Duration `json:"snapshot_every,omitempty"`
+	VerifyEvery   time.Duration `json:"verify_every,omitempty"`
+	// VerifyRate is in bytes per second.
+	VerifyRate int64 `json:"verify_rate,omitempty"`
+	// Retain and RetainSize bound the archive and the snapshots together.
+	Retain     time.Duration `json:"retain,omitempty"`
+	RetainSize int64         `json:"retain_size,omitempty"`
 }
 
 // HashSecret returns what is stored in place of a random secret.

@@ -19,6 +19,7 @@ const (
 	ErrNoSuchTable     = 1146
 	ErrPacketTooLarge  = 1153
 	ErrLockWaitTimeout = 1205
+	ErrDeadlock        = 1213
 	ErrPrivilegeDenied = 1227
 	ErrNotRoleAdmin    = 1698
 	ErrReadOnly        = 1290
@@ -32,10 +33,10 @@ func Interrupted(code uint16) bool { return slices.Contains(interruptions, code)
 
 // Transient reports whether trying again on a new connection may succeed.
 func Transient(err error) bool {
-	const tooManyConnections, deadlock = 1040, 1213
+	const tooManyConnections = 1040
 	_, lost := errors.AsType[*LinkError](err)
 	code := Code(err)
-	return lost || Interrupted(code) || code == tooManyConnections || code == ErrLockWaitTimeout || code == deadlock
+	return lost || Interrupted(code) || code == tooManyConnections || code == ErrLockWaitTimeout || code == ErrDeadlock
 }
 
 // Denied reports whether the account lacks a privilege.

@@ -41,13 +41,21 @@ func New(log Log, d *dictionary.Dictionary) *Decoder {
 // Follow tells the dictionary of a transaction's DDL. It must see transactions in
 // order, each before Decode does, and may run ahead.
 func (d *Decoder) Follow(txn binlog.Transaction) error {
+	statements, err := Definitions(d.log, txn)
+	for _, statement := range statements {
+		d.dictionary.Follow(statement)
+	}
+	return err
+}
+
+// Definitions returns what a dictionary must know of a transaction.
+func Definitions(log Log, txn binlog.Transaction) (statements []dictionary.Statement, err error) {
 	if txn.Ending == binlog.Restarted {
-		d.dictionary.Restarted(txn.End())
+		return []dictionary.Statement{{At: txn.End(), Restart: true}}, nil
+	} else if !txn.Holds.Any(binlog.HoldsDefinitions) {
+		return nil, nil
 	}
-	if !txn.Holds.Any(binlog.HoldsDefinitions) {
-		return nil
-	}
-	return d.log.Walk(txn.Changes(), func(e binlog.Event) error {
+	err = log.Walk(txn.Changes(), func(e binlog.Event) error {
 		if e.Type != binlog.QueryEvent {
 			return nil
 		}
@@ -58,9 +66,12 @@ func (d *Decoder) Follow(txn binlog.Transaction) error {
 		statement := dictionary.Statement{At: txn.End(), Database: q.Database, ThreadID: q.ThreadID, Failed: q.ErrorCode != 0}
 		statement.Text, statement.Dialect = q.Readable()
 		statement.ServerCharset, _ = charset.ByCollation(q.Session.ServerCollation)
-		d.dictionary.Follow(statement)
+		if statement.DefinesTables() {
+			statements = append(statements, statement)
+		}
 		return nil
 	})
+	return statements, err
 }
 
 // Decode calls emit with each change of a transaction, in order. The records lack a source.

@@ -13,16 +13,18 @@ import (
 // Statement is a statement from the log.
 type Statement struct {
 	// At is the end of the statement's transaction.
-	At binlog.Position
+	At binlog.Position `json:"at"`
+	// Restart says that it is no statement: the source started anew, without its temporary tables.
+	Restart bool `json:"restart,omitempty"`
 	// Text is in UTF-8, whatever Dialect.Charset says.
-	Text     string
-	Dialect  sqltext.Dialect
-	Database string
-	ThreadID uint32
+	Text     string          `json:"text,omitempty"`
+	Dialect  sqltext.Dialect `json:"dialect,omitzero"`
+	Database string          `json:"database,omitempty"`
+	ThreadID uint32          `json:"thread_id,omitempty"`
 	// ServerCharset is the session's character_set_server.
-	ServerCharset string
+	ServerCharset string `json:"server_charset,omitempty"`
 	// Failed says that the statement was logged with an error code.
-	Failed bool
+	Failed bool `json:"failed,omitempty"`
 }
 
 // Description is what is known of a table at some position.
@@ -54,8 +56,10 @@ func New() *Dictionary { return &Dictionary{history: history{catalog: newCatalog
 // Follow takes the next statement of the log. One that defines no table is ignored, and
 // so is one that was already followed. One that cannot be read leaves its tables unresolved.
 func (d *Dictionary) Follow(s Statement) {
-	s.Dialect.Charset = ""
-	if !definesTables(s) {
+	if s.Restart {
+		d.Restarted(s.At)
+	}
+	if s.Dialect.Charset = ""; !s.DefinesTables() {
 		return
 	}
 	d.mu.Lock()

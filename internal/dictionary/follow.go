@@ -20,7 +20,9 @@ type step struct {
 	pending   map[change.TableName]*version
 }
 
-func definesTables(s Statement) bool {
+// DefinesTables reports whether the statement bears on a dictionary.
+func (s Statement) DefinesTables() bool {
+	s.Dialect.Charset = ""
 	p := sqltext.NewParser(s.Text, s.Dialect)
 	if !p.IsAny("CREATE", "ALTER", "DROP", "RENAME") {
 		return false

@@ -111,6 +111,14 @@ func (r *recorder) ask(ctx context.Context) {
 	r.wantAll, r.notBefore = false, time.Time{}
 }
 
+// recall takes in the DDL of the files that the archive has dropped.
+func (r *recorder) recall(trimmed archive.Trim) {
+	for _, statement := range trimmed.Definitions {
+		r.lineOf(statement.At).dictionary.Follow(statement)
+	}
+	r.followed = trimmed.Before
+}
+
 // follow takes in all the DDL that the queue has.
 func (r *recorder) follow(ctx context.Context) error {
 	for ctx.Err() == nil {
@@ -152,6 +160,9 @@ func (r *recorder) revisit(ctx context.Context) error {
 			return err
 		}
 		txn := note.Transaction
+		if txn.Changes().Begin.Before(r.Archive.State().Trimmed.Before) {
+			return nil // Its bytes are gone, so its records stay as they are.
+		}
 		known := r.lineOf(txn.Begin).dictionary
 		if !slices.ContainsFunc(note.Tables, func(name change.TableName) bool { return known.Describe(name, txn.End()).Table != nil }) {
 			for _, name := range note.Tables {

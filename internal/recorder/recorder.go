@@ -1,7 +1,7 @@
 // Package recorder keeps a source's trail up to date with its queue.
 //
 // The dictionary is not stored. It is rebuilt at each start from the queue's DDL and
-// the archive's readings, and runs ahead of the trail. Rows that are recorded without
+// the archive's journal, and runs ahead of the trail. Rows that are recorded without
 // a definition are recorded again once a reading proves one for their position.
 package recorder
 
@@ -73,6 +73,7 @@ func Run(ctx context.Context, config Config) error {
 	if err := r.loadBookmark(); err != nil {
 		return err
 	}
+	r.recall(r.Archive.State().Trimmed)
 	for ctx.Err() == nil {
 		progress, queued := r.Queue.Watch()
 		state, archived := r.Archive.Watch()

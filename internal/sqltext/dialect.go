@@ -14,13 +14,13 @@ import (
 
 // Dialect is all that decides how a server reads a text.
 type Dialect struct {
-	MariaDB bool
+	MariaDB bool `json:"mariadb,omitempty"`
 	// Version is written as in an executable comment: 80402, 101119. Zero means the newest.
-	Version int
+	Version int `json:"version"`
 	// SQLMode is the session's sql_mode, as logged.
-	SQLMode uint64
+	SQLMode uint64 `json:"sql_mode,omitempty"`
 	// Charset is the character set of the text. Empty means UTF-8.
-	Charset string
+	Charset string `json:"charset,omitempty"`
 }
 
 // The bits of sql_mode that change what a text means.

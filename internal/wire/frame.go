@@ -20,9 +20,10 @@ const (
 	blockFrame      = 'B'
 	numberedFrame   = 'N' // in a Bundle: a number in eight bytes, then one of the above
 	receiptFrame    = 'R' // in a Bundle: the number that has arrived, and how many have been taken
+	streamFrame     = 'S' // in a Stream: some of its bytes
 )
 
-var frameKinds = []byte{controlFrame, blockFrame, numberedFrame, receiptFrame}
+var frameKinds = []byte{controlFrame, blockFrame, numberedFrame, receiptFrame, streamFrame}
 
 // ErrMalformed means that the peer sent something that is not this protocol.
 var ErrMalformed = errors.New("malformed frame")
@@ -51,7 +52,7 @@ func parseMessage(kind byte, payload []byte) (m Message, err error) {
 	case controlFrame:
 		err = json.Unmarshal(payload, &m)
 	default:
-		err = fmt.Errorf("one of kind %c belongs in a bundle", kind)
+		err = fmt.Errorf("one of kind %c belongs in a bundle or a stream", kind)
 	}
 	if err != nil {
 		return Message{}, fmt.Errorf("%w: %w", ErrMalformed, err)

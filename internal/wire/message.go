@@ -59,6 +59,8 @@ type Hello struct {
 	// Bundle names the Bundle that this connection opens or, with Joins, is added to.
 	Bundle string `json:"bundle,omitempty"`
 	Joins  bool   `json:"joins,omitempty"`
+	// Stream is the Request's View, if the connection is for that and not for the log.
+	Stream string `json:"stream,omitempty"`
 }
 
 // Shipping precedes a connection's blocks.
@@ -108,6 +110,8 @@ type Link interface {
 type Request struct {
 	ID          uint64              `json:"id"`
 	Definitions *DefinitionsRequest `json:"definitions,omitempty"`
+	// View asks for a Stream of this name, over which the source can be read. The answer comes when that has ended.
+	View string `json:"view,omitempty"`
 }
 
 // DefinitionsRequest asks for Readings of some tables, or of all if it names none.

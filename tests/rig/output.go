@@ -20,6 +20,7 @@ const (
 	WaitingForLog   State = "waiting_for_log"
 	StandbyDown     State = "standby_down"
 	Paused          State = "paused"
+	Snapshotting State = "snapshotting"
 	Stopped         State = "stopped"
 )
 
@@ -34,6 +35,16 @@ type Status struct {
 	Archived        string   `json:"archived"`
 	Applied         string   `json:"applied"`
 	Audited         string   `json:"audited"`
+	Tasks []Task `json:"tasks"`
+	Restorable *struct{ From, To time.Time } `json:"restorable"`
+	Disk struct{ Archive, Snapshots int64 } `json:"disk_bytes"`
+	Verified *struct{ Differences int } `json:"verified"`
+}
+
+// Task is the progress of a snapshot, a load, a restore or a verification.
+type Task struct {
+	Kind, Phase, Setback string
+	Done, Total int64
 }
 
 // Record is one line of "audit search --format jsonl".

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/audit"
+)
+
+func newVerifyCommand() *cobra.Command {
+	var request api.VerifyRequest
+	var rate string
+	var confirm confirmation
+	var result api.Verification
+	command := report("verify NAME", "Compare source and standby while both are written, and name what differs",
+		func(ctx context.Context, client api.Client, args []string) (_ api.Verification, err error) {
+			if request.Rate, err = parseRate("--rate", rate); err != nil {
+				return result, usageError(err)
+			}
+			// In a script, the flag says enough.
+			if request.Repair && term.IsTerminal(int(os.Stdin.Fd())) {
+				if err := confirm.ask(fmt.Sprintf("Overwrite what differs on the standby of %s?", args[0])); err != nil {
+					return result, err
+				}
+			}
+			result, err = showingProgress(ctx, client, args[0], []string{"verify"}, func() (api.Verification, error) { return client.Verify(ctx, args[0], request) })
+			return result, err
+		}, showVerification)
+	command.PostRunE = func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(result.Differences) == 0:
+			return nil
+		case request.Repair:
+			return exitError{exitFound, fmt.Errorf("the standby of %s still differs; a repair drops no table or database that only the standby has", args[0])}
+		}
+		return exitError{exitFound, fmt.Errorf("the standby of %s differs from its source; mend it with `afterimage verify %[1]s --repair`", args[0])}
+	}
+	command.Flags().BoolVar(&request.Repair, "repair", false, "make the standby equal to the source, and compare again")
+	command.Flags().StringVar(&rate, "rate", "0", "most `bytes` to read from each server per second, such as 20MB (default: the source's --verify-rate)")
+	confirm.addFlag(command)
+	return command
+}
+
+func showVerification(v api.Verification) error {
+	var out strings.Builder
+	for _, d := range v.Repaired {
+		fmt.Fprintln(&out, "repaired:", audit.Harmless(d.String()))
+	}
+	for _, d := range v.Differences {
+		fmt.Fprintln(&out, audit.Harmless(d.String()))
+	}
+	for _, name := range v.Unread {
+		fmt.Fprintln(&out, audit.Harmless(name.String())+": its rows were not compared, as the agent's filter or its engine keeps them from the mirror")
+	}
+	verdict := "no difference"
+	if len(v.Differences) > 0 {
+		verdict = fmt.Sprintf("differences: %d", len(v.Differences))
+	}
+	_, err := fmt.Printf("%scompared %s rows in %d tables at %s: %s\n", &out, humanize.Comma(v.Rows), v.Tables, v.Position, verdict)
+	return err
+}

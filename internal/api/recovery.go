@@ -1,0 +1,131 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/verify"
+)
+
+// Recovery is the part of a Mirror that deals in whole copies of a source.
+type Recovery interface {
+	CreateSnapshot(ctx context.Context, name string) (Snapshot, error)
+	Snapshots(name string) ([]Snapshot, error)
+	DeleteSnapshot(name, id string) error
+	Restore(ctx context.Context, name string, request RestoreRequest) (Restored, error)
+	Verify(ctx context.Context, name string, request VerifyRequest) (Verification, error)
+}
+
+// Snapshot describes a baseline.
+type Snapshot struct {
+	ID       string    `json:"id"`
+	Position string    `json:"position"`
+	Time     time.Time `json:"time"`
+	Tables   int       `json:"tables"`
+	Rows     int64     `json:"rows"`
+	Bytes    int64     `json:"bytes"`
+	// Damage says why it cannot be read.
+	Damage string `json:"damage,omitempty"`
+}
+
+// Span is the times and positions that can be restored.
+type Span struct {
+	From         time.Time `json:"from"`
+	To           time.Time `json:"to"`
+	FromPosition string    `json:"from_position"`
+	ToPosition   string    `json:"to_position"`
+}
+
+// DiskUse is what a source takes on the mirror, in bytes.
+type DiskUse struct {
+	Archive   int64 `json:"archive"`
+	Snapshots int64 `json:"snapshots"`
+	Trail     int64 `json:"trail"`
+}
+
+// RestoreRequest says which server to build, and as of when.
+type RestoreRequest struct {
+	// To is a DSN.
+	To string `json:"to"`
+	// Until is a time, a position or a GTID, or empty for the end of the archive.
+	Until string `json:"until,omitempty"`
+	// Tables are patterns. Without any, all are restored.
+	Tables []string `json:"tables,omitempty"`
+}
+
+// Restored says what a server now holds.
+type Restored struct {
+	Snapshot string `json:"snapshot"`
+	Position string `json:"position"`
+	// Time and GTID are those of its last transaction.
+	Time      time.Time `json:"time"`
+	GTID      string    `json:"gtid,omitempty"`
+	Tables    int       `json:"tables"`
+	Omissions []string  `json:"omissions,omitempty"`
+}
+
+// VerifyRequest starts a verification.
+type VerifyRequest struct {
+	Repair bool `json:"repair,omitempty"`
+	// Rate is in bytes read per second. Zero means the source's setting.
+	Rate int64 `json:"rate,omitempty"`
+}
+
+// Verification is the result of one. After a repair, Differences are those that remain.
+type Verification struct {
+	Position    string              `json:"position"`
+	Tables      int                 `json:"tables"`
+	Rows        int64               `json:"rows"`
+	Differences []verify.Difference `json:"differences"`
+	Repaired    []verify.Difference `json:"repaired,omitempty"`
+	// Unread are the tables whose rows the agent's filter withholds.
+	Unread []change.TableName `json:"unread,omitempty"`
+}
+
+// LastVerification is what the status keeps of a Verification.
+type LastVerification struct {
+	Time        time.Time `json:"time"`
+	Position    string    `json:"position"`
+	Differences int       `json:"differences"`
+}
+
+func routeRecovery(routes *http.ServeMux, m Recovery) {
+	routes.Handle("GET "+sourceRoute+"/snapshots", answer(func(r *http.Request, _ none) ([]Snapshot, error) { return m.Snapshots(name(r)) }))
+	routes.Handle("POST "+sourceRoute+"/snapshots", answer(func(r *http.Request, _ none) (Snapshot, error) { return m.CreateSnapshot(r.Context(), name(r)) }))
+	routes.Handle("DELETE "+sourceRoute+"/snapshots/{id}", answer(func(r *http.Request, _ none) (none, error) {
+		return none{}, m.DeleteSnapshot(name(r), r.PathValue("id"))
+	}))
+	routes.Handle("POST "+sourceRoute+"/restore", answer(func(r *http.Request, in RestoreRequest) (Restored, error) { return m.Restore(r.Context(), name(r), in) }))
+	routes.Handle("POST "+sourceRoute+"/verify", answer(func(r *http.Request, in VerifyRequest) (Verification, error) {
+		return m.Verify(r.Context(), name(r), in)
+	}))
+}
+
+// CreateSnapshot returns once one has been taken.
+func (c Client) CreateSnapshot(ctx context.Context, name string) (Snapshot, error) {
+	return call[Snapshot](ctx, c, http.MethodPost, sourcePath(name)+"/snapshots", none{})
+}
+
+// Snapshots lists a source's, oldest first.
+func (c Client) Snapshots(ctx context.Context, name string) ([]Snapshot, error) {
+	return call[[]Snapshot](ctx, c, http.MethodGet, sourcePath(name)+"/snapshots", none{})
+}
+
+// DeleteSnapshot deletes one.
+func (c Client) DeleteSnapshot(ctx context.Context, name, id string) error {
+	_, err := call[none](ctx, c, http.MethodDelete, sourcePath(name)+"/snapshots/"+url.PathEscape(id), none{})
+	return err
+}
+
+// Restore returns once the server has been built.
+func (c Client) Restore(ctx context.Context, name string, request RestoreRequest) (Restored, error) {
+	return call[Restored](ctx, c, http.MethodPost, sourcePath(name)+"/restore", request)
+}
+
+// Verify compares a source with its standby.
+func (c Client) Verify(ctx context.Context, name string, request VerifyRequest) (Verification, error) {
+	return call[Verification](ctx, c, http.MethodPost, sourcePath(name)+"/verify", request)
+}

@@ -1,0 +1,58 @@
+package archive
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
+)
+
+// Trim drops the oldest files.
+type Trim struct {
+	// Before is the first byte of the first file that is kept.
+	Before binlog.Position `json:"before"`
+	// Last is the end of the last transaction that is dropped.
+	Last binlog.Position `json:"last"`
+	// Definitions is the DDL in those files, on which later definitions build.
+	Definitions []dictionary.Statement `json:"definitions,omitempty"`
+}
+
+func (s State) trimmed(t Trim) (State, error) {
+	kept := slices.IndexFunc(s.Files(), func(f File) bool { return f.End.At(0) == t.Before })
+	if kept < 1 {
+		return s, fmt.Errorf("trim before %s: %w", t.Before, ErrOutOfOrder)
+	}
+	s.Closed = slices.Clone(s.Closed[kept:])
+	if t.Last.Before(s.Trimmed.Last) {
+		t.Last = s.Trimmed.Last
+	}
+	t.Definitions = append(slices.Clip(s.Trimmed.Definitions), t.Definitions...)
+	s.Trimmed = t
+	return s, nil
+}
+
+// removeDropped deletes the files that one state has and the next has not. It is safe to run again.
+func (a *Archive) removeDropped(before, after State) (err error) {
+	for _, file := range before.Closed {
+		for _, path := range []string{a.path(file.End), a.path(file.End) + receiptsSuffix} {
+			if !file.End.Before(after.Trimmed.Before) {
+				return err
+			}
+			if failure := a.files.Remove(path); !errors.Is(failure, fs.ErrNotExist) {
+				err = errors.Join(err, failure)
+			}
+		}
+	}
+	return err
+}
+
+// Size returns the bytes of log that the archive holds.
+func (s State) Size() (size int64) {
+	for _, file := range s.Closed {
+		size += file.End.Offset
+	}
+	return size + s.Received.Offset
+}

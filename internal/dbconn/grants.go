@@ -1,0 +1,74 @@
+package dbconn
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// Grants is what a connection's account may do. Servers hide what it may not see, without a word.
+type Grants struct{ granted, revoked []grant }
+
+// grant is one line of SHOW GRANTS. An empty table stands for all.
+type grant struct {
+	privileges []string
+	global     bool
+	database   *regexp.Regexp
+	table      string
+}
+
+func (g grant) has(privilege string) bool {
+	return slices.Contains(g.privileges, privilege) || slices.Contains(g.privileges, "ALL PRIVILEGES")
+}
+
+// Everywhere reports whether the account has a privilege on *.*.
+func (g Grants) Everywhere(privilege string) bool {
+	return slices.ContainsFunc(g.granted, func(line grant) bool { return line.global && line.has(privilege) }) &&
+		!slices.ContainsFunc(g.revoked, func(line grant) bool { return line.has(privilege) })
+}
+
+// On reports whether the account has a privilege on a table.
+func (g Grants) On(privilege string, name change.TableName) bool {
+	covers := func(line grant) bool {
+		return line.has(privilege) && (line.global || line.database.MatchString(name.Database) && (line.table == "" || line.table == name.Table))
+	}
+	return slices.ContainsFunc(g.granted, covers) && !slices.ContainsFunc(g.revoked, covers)
+}
+
+// Grants reads SHOW GRANTS, which alone includes what comes through roles.
+func (c *Conn) Grants(ctx context.Context) (grants Grants, err error) {
+	lines, err := c.Rows(ctx, "SHOW GRANTS")
+	for _, line := range lines {
+		p := sqltext.NewParser(line[0], c.Dialect)
+		list := &grants.granted
+		if p.Is("REVOKE") {
+			list = &grants.revoked
+		}
+		p.Next()
+		if start := p.Start; p.SkipTo("ON") {
+			privileges := strings.Split(strings.ReplaceAll(strings.TrimSpace(line[0][start:p.Start]), ", ", ","), ",")
+			p.Next()
+			*list = append(*list, readGrant(privileges, &p))
+		}
+	}
+	return grants, err
+}
+
+var likeToRegexp = strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*")
+
+func readGrant(privileges []string, p *sqltext.Parser) grant {
+	if p.Is("*") {
+		return grant{privileges: privileges, global: true}
+	}
+	pattern, _ := p.Name()
+	p.Accept(".")
+	table, named := p.Name()
+	if pattern = regexp.QuoteMeta(pattern); !named {
+		pattern = likeToRegexp.Replace(pattern)
+	}
+	return grant{privileges: privileges, database: regexp.MustCompile("(?s)^" + strings.ToValidUTF8(pattern, ".") + "$"), table: table}
+}

@@ -1,0 +1,135 @@
+package extract
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// Catalog is all that a server holds, apart from rows. Definitions are bytes, as they
+// are in the character set that they were written in, and can hold binary defaults.
+type Catalog struct {
+	// Position is where the log ended for the rows that a View shows. It has no epoch.
+	Position binlog.Position `json:"position"`
+	// Time is the server's clock just after that.
+	Time time.Time `json:"time"`
+	// ReadFrom and ReadTo are where the log ended before and after the definitions were read.
+	// Those are Position's only if there is no DDL in between.
+	ReadFrom binlog.Position `json:"read_from"`
+	ReadTo   binlog.Position `json:"read_to"`
+	Server   sqltext.Dialect `json:"server"`
+
+	Databases []Database `json:"databases"`
+	Tables    []Table    `json:"tables"`
+	// Objects has the triggers of a table in the order in which they fire.
+	Objects  []Object  `json:"objects"`
+	Accounts []Account `json:"accounts"`
+}
+
+// Database is a schema.
+type Database struct {
+	Name      string `json:"name"`
+	Create    []byte `json:"create"`
+	Collation string `json:"collation"`
+}
+
+// Table is a table or a sequence.
+type Table struct {
+	Name   change.TableName `json:"name"`
+	Create []byte           `json:"create"`
+	// Columns leaves out the virtual ones. Those after the first Written are stored generated ones.
+	Columns []Column `json:"columns"`
+	Written int      `json:"written"`
+	// Key lists the columns of an index that tells rows apart, and Index names it.
+	Key   []int  `json:"key,omitempty"`
+	Index string `json:"index,omitempty"`
+
+	// Unversioned says that a transaction does not see it as it was when it began.
+	Unversioned bool `json:"unversioned,omitempty"`
+	// History marks a system-versioned table, whose old rows are read too.
+	History  bool `json:"history,omitempty"`
+	Sequence bool `json:"sequence,omitempty"`
+	// NoRows marks one that the agent's filter leaves out, or whose engine keeps its rows elsewhere.
+	NoRows bool `json:"no_rows,omitempty"`
+
+	// Rows and Bytes are the server's estimates.
+	Rows  int64 `json:"rows"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Column is what it takes to read a column exactly.
+type Column struct {
+	Name      string `json:"name"`
+	Type      string `json:"type"`
+	Charset   string `json:"charset,omitempty"`
+	Collation string `json:"collation,omitempty"`
+}
+
+// Object is a view, trigger, event or routine, with the settings that it was created under.
+type Object struct {
+	// Kind is the word that DROP takes.
+	Kind   string           `json:"kind"`
+	Name   change.TableName `json:"name"`
+	Create []byte           `json:"create"`
+	// On is the table of a trigger.
+	On string `json:"on,omitempty"`
+
+	SQLMode           string `json:"sql_mode,omitempty"`
+	TimeZone          string `json:"time_zone,omitempty"`
+	Charset           string `json:"charset"`
+	Collation         string `json:"collation"`
+	DatabaseCollation string `json:"database_collation,omitempty"`
+}
+
+// Account is a user or a role. A role of MariaDB's has no host.
+type Account struct {
+	User   string   `json:"user"`
+	Host   string   `json:"host"`
+	Role   bool     `json:"role,omitempty"`
+	Create []byte   `json:"create,omitempty"`
+	Grants [][]byte `json:"grants"`
+}
+
+// Quoted spells the account's name.
+func (a Account) Quoted() string {
+	switch {
+	case a.Role && a.User == "PUBLIC":
+		return a.User
+	case a.Role:
+		return sqltext.QuoteName(a.User)
+	}
+	return sqltext.QuoteName(a.User) + "@" + sqltext.QuoteName(a.Host)
+}
+
+// Parents lists the tables that t's foreign keys refer to.
+func (t Table) Parents(server sqltext.Dialect) (parents []change.TableName) {
+	if !bytes.Contains(t.Create, []byte("REFERENCES")) {
+		return nil
+	}
+	for p := sqltext.NewParser(string(t.Create), server); p.Kind != sqltext.End; p.Next() {
+		if p.Accept("REFERENCES") {
+			parent, _ := p.TableName(t.Name.Database)
+			parents = append(parents, parent)
+		}
+	}
+	return parents
+}
+
+// InEpoch gives the catalog's positions their epoch.
+func (c *Catalog) InEpoch(epoch uint32) {
+	c.Position.Epoch, c.ReadFrom.Epoch, c.ReadTo.Epoch = epoch, epoch, epoch
+}
+
+// Within reports whether a copy that keeps scope has the object.
+func (o Object) Within(scope change.Scope) bool {
+	switch o.Kind {
+	case "VIEW":
+		return scope.Keeps(o.Name)
+	case "TRIGGER":
+		return scope.Keeps(change.TableName{Database: o.Name.Database, Table: o.On})
+	}
+	return scope.KeepsDatabase(o.Name.Database)
+}

@@ -1,0 +1,234 @@
+package extract
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+)
+
+// insistFrom is the attempt from which DDL is kept waiting for as long as the View is open.
+const insistFrom = 2
+
+// freeze gives the readers transactions that see one known position, and reads the definitions.
+func (v *View) freeze(ctx context.Context) (err error) {
+	if err := v.startGuard(ctx); err != nil {
+		return err
+	}
+	var commits *lock
+	definitions, err := v.blockDefinitions(ctx)
+	if err == nil && definitions == nil && v.Attempt >= insistFrom {
+		// Nothing gentler keeps DDL out, so this lock stays for as long as writers can bear.
+		commits, err = v.blockCommits(ctx)
+		definitions = commits
+	}
+	if err != nil {
+		return err
+	}
+	if v.catalog.ReadFrom, err = v.admin.LogPosition(ctx); err != nil {
+		return err
+	}
+	if err := inOrder(ctx, v.listTables, v.describeTables, func(ctx context.Context) error { return v.fixRows(ctx, commits) },
+		v.readDatabases, v.readObjects, v.readAccounts); err != nil {
+		return err
+	}
+	if v.catalog.ReadTo, err = v.admin.LogPosition(ctx); !v.Whole {
+		definitions.release()
+	}
+	if v.catalog.Position.Before(v.catalog.ReadFrom) {
+		v.catalog.ReadFrom = v.catalog.Position
+	}
+	return err
+}
+
+// fixRows begins the readers' transactions, and copies the tables that those do not cover.
+func (v *View) fixRows(ctx context.Context, commits *lock) (err error) {
+	var brief *lock
+	if commits == nil || commits.ended.Load() {
+		if brief, err = v.blockCommits(ctx); err != nil {
+			return err
+		}
+		commits = brief
+	}
+	unversioned, err := v.lockTables(ctx, true)
+	if err == nil {
+		err = v.withoutXA(ctx, func() error { return v.fixPosition(ctx, commits) })
+	}
+	if brief.release(); err != nil {
+		return err
+	}
+	return v.spoolUnder(ctx, unversioned)
+}
+
+// blockDefinitions returns nil where the server or the account has no such lock.
+func (v *View) blockDefinitions(ctx context.Context) (held *lock, err error) {
+	switch d := v.admin.Dialect; {
+	case d.MariaDB && d.Version >= 100401:
+		held, err = v.lock(ctx, "BACKUP STAGE START", "BACKUP STAGE BLOCK_DDL")
+	case d.MySQLSince(80000):
+		held, err = v.lock(ctx, "LOCK INSTANCE FOR BACKUP")
+	}
+	if dbconn.Denied(err) {
+		return nil, nil
+	}
+	if held != nil && v.Whole && v.Attempt >= insistFrom {
+		held.insistent.Store(true)
+	}
+	return held, err
+}
+
+// blockCommits takes MySQL's global lock at every second attempt, since busy writers can starve LOCK TABLES for ever.
+func (v *View) blockCommits(ctx context.Context) (*lock, error) {
+	if v.admin.Dialect.MariaDB || v.Attempt%2 == 0 || v.guard.blind {
+		return nil, nil
+	}
+	// A FLUSH that meets a long query stalls others until that ends, even if it is killed.
+	var running int
+	if err := v.admin.Scan(ctx, "SELECT COUNT(*) FROM information_schema.processlist WHERE command IN ('Query', 'Execute') "+
+		"AND time > 0 AND id <> CONNECTION_ID() AND state NOT LIKE 'Waiting for%lock'", &running); err != nil || running > 0 {
+		return nil, err
+	}
+	held, err := v.lock(ctx, "FLUSH TABLES WITH READ LOCK")
+	if dbconn.Denied(err) {
+		return nil, nil
+	}
+	return held, err
+}
+
+// lockTables stops writes to the tables that are Unversioned, or to the others. It returns nil if there are none.
+func (v *View) lockTables(ctx context.Context, unversioned bool) (*lock, error) {
+	var names []string
+	for _, t := range v.catalog.Tables {
+		if t.Unversioned == unversioned && !t.NoRows {
+			names = append(names, quoted(t.Name)+" READ")
+		}
+	}
+	if len(names) == 0 {
+		return nil, nil
+	}
+	held, err := v.lock(ctx, "LOCK TABLES "+strings.Join(names, ", "))
+	if dbconn.Denied(err) {
+		return nil, fmt.Errorf("%w; grant it LOCK TABLES ON *.*", err)
+	}
+	return held, err
+}
+
+func (v *View) fixPosition(ctx context.Context, commits *lock) (err error) {
+	if v.admin.Dialect.MariaDB {
+		err = v.agreeOnPosition(ctx)
+	} else {
+		err = v.beginUnderLock(ctx, commits)
+	}
+	if err != nil {
+		return err
+	}
+	var micros int64
+	err = v.admin.Scan(ctx, "SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)", &micros)
+	v.catalog.Time = time.UnixMicro(micros).UTC()
+	return err
+}
+
+// beginUnderLock is for MySQL, whose log file is ahead of what a transaction sees unless writers are held.
+func (v *View) beginUnderLock(ctx context.Context, held *lock) (err error) {
+	if held == nil {
+		if held, err = v.lockTables(ctx, false); err != nil {
+			return err
+		}
+		defer held.release()
+	}
+	if err := v.beginReaders(ctx); err != nil {
+		return err
+	}
+	if v.catalog.Position, err = v.admin.LogPosition(ctx); err != nil {
+		return err
+	}
+	return held.check(ctx)
+}
+
+func (v *View) beginReaders(ctx context.Context) error {
+	errs := make(chan error, len(v.readers))
+	for _, r := range v.readers {
+		go func() { errs <- r.begin(ctx) }()
+	}
+	var err error
+	for range v.readers {
+		err = errors.Join(err, <-errs)
+	}
+	return err
+}
+
+// agreeOnPosition needs no lock: MariaDB says which position a transaction sees. If the
+// readers never all see the same, those that do not are done without.
+func (v *View) agreeOnPosition(ctx context.Context) error {
+	const tries = 30
+	for try := 0; ; try++ {
+		if err := v.beginReaders(ctx); err != nil {
+			return err
+		}
+		groups := map[binlog.Position][]*reader{}
+		for _, r := range v.readers {
+			at, err := r.position(ctx)
+			if err != nil {
+				return err
+			}
+			if groups[at] = append(groups[at], r); len(groups[at]) >= len(groups[v.catalog.Position]) {
+				v.catalog.Position = at
+			}
+		}
+		if agreed := groups[v.catalog.Position]; len(groups) == 1 || try == tries {
+			for _, r := range v.readers {
+				if !slices.Contains(agreed, r) {
+					r.Close()
+				}
+			}
+			v.readers = agreed
+			return nil
+		}
+	}
+}
+
+// withoutXA runs fix at a time when no XA transaction is prepared. The rows of one
+// would lie before the position, unseen, and its commit after it.
+func (v *View) withoutXA(ctx context.Context, fix func() error) error {
+	before, err := v.xaCommits(ctx)
+	if err == nil {
+		err = v.refusePrepared(ctx)
+	}
+	if err == nil {
+		err = fix()
+	}
+	if err == nil {
+		err = v.refusePrepared(ctx)
+	}
+	if err != nil || !v.admin.Dialect.MariaDB { // MySQL's lock has waited for those in between.
+		return err
+	}
+	after, err := v.xaCommits(ctx)
+	if err == nil && after != before {
+		return busyf("an XA transaction was committed just then")
+	}
+	return err
+}
+
+func (v *View) xaCommits(ctx context.Context) (count int64, err error) {
+	var name string
+	err = v.admin.Scan(ctx, `SHOW GLOBAL STATUS LIKE 'Com\_xa\_commit'`, &name, &count)
+	return count, err
+}
+
+func (v *View) refusePrepared(ctx context.Context) error {
+	const errXA = 1401 // What MySQL 8 says without XA_RECOVER_ADMIN. Its locks wait for prepared transactions.
+	prepared, err := v.admin.Rows(ctx, "XA RECOVER")
+	if len(prepared) > 0 {
+		return busyf("the XA transaction %s is prepared; commit it or roll it back", strconv.Quote(prepared[0][3]))
+	} else if dbconn.Denied(err) || dbconn.Code(err) == errXA {
+		return nil
+	}
+	return err
+}

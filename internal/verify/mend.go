@@ -1,0 +1,151 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/extract"
+	"github.com/afterimage-db/afterimage/internal/rebuild"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// mendTable replaces the rows that differ in one transaction, or else the whole table.
+func (p *pair) mendTable(ctx context.Context, table int, found finding) error {
+	t := &p.source.Catalog().Tables[table]
+	whole := found.beyondRows || len(t.Key) == 0 || t.History || t.Unversioned || p.hasTriggers(t.Name)
+	what := extract.Selection{Tables: []int{table}}
+	if !whole {
+		what.Only = found.lacking
+	}
+	// The rows are fetched first, so that neither the link nor DDL can leave the table half done.
+	rows, err := p.fetch(ctx, what)
+	if err != nil {
+		return err
+	}
+	defer rows.close()
+	if err := p.checkUndisturbed(ctx, t.Name); err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	target, err := rebuild.Connect(ctx, p.Standby, p.source.Catalog().Server)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	err = rows.each(func(lines []byte) error { return target.Prepare(ctx, lines) })
+	insert := func() error { return rows.each(func(lines []byte) error { return target.Insert(ctx, t, lines) }) }
+	if err == nil && whole {
+		err = p.replaceTable(ctx, target, t, insert)
+	} else if err == nil {
+		err = replaceRows(ctx, target, t, found.surplus, insert)
+	}
+	if err != nil {
+		return fmt.Errorf("repair %s: %w", t.Name, err)
+	}
+	return nil
+}
+
+func triggersOn(c *extract.Catalog, name change.TableName) []extract.Object {
+	return slices.DeleteFunc(slices.Clone(c.Objects), func(o extract.Object) bool { return o.On != name.Table || o.Name.Database != name.Database })
+}
+
+// hasTriggers reports whether writing rows would fire any.
+func (p *pair) hasTriggers(name change.TableName) bool {
+	return len(triggersOn(p.standby.Catalog(), name)) > 0
+}
+
+func replaceRows(ctx context.Context, target *rebuild.Target, t *extract.Table, surplus []extract.Keyed, insert func() error) error {
+	if err := target.Exec(ctx, "START TRANSACTION"); err != nil {
+		return err
+	}
+	for _, row := range surplus {
+		conditions := make([]string, len(t.Key))
+		for i, column := range t.Key {
+			c, value := t.Columns[column], row.Key[i]
+			if c.Charset != "" && value[0] == '\'' {
+				value = fmt.Sprintf("_%s X'%x'", c.Charset, extract.Unquoted(value))
+			}
+			conditions[i] = sqltext.QuoteName(c.Name) + " = " + value
+		}
+		deleted, err := target.ExecExact(ctx, "DELETE FROM "+rebuild.Quoted(t.Name)+" WHERE "+strings.Join(conditions, " AND "))
+		if err != nil {
+			return err
+		} else if deleted != 1 {
+			return fmt.Errorf("%d rows have the key %s; is something else writing to the standby?", deleted, describeKey(t, row))
+		}
+	}
+	if err := insert(); err != nil {
+		return err
+	}
+	return target.Exec(ctx, "COMMIT")
+}
+
+func (p *pair) replaceTable(ctx context.Context, target *rebuild.Target, t *extract.Table, insert func() error) error {
+	catalog := p.source.Catalog()
+	i := slices.IndexFunc(catalog.Databases, func(d extract.Database) bool { return d.Name == t.Name.Database })
+	if i < 0 {
+		return errors.New("the source does not list its database")
+	}
+	err := target.CreateDatabase(ctx, catalog.Databases[i])
+	if err == nil {
+		err = target.Exec(ctx, "DROP TABLE IF EXISTS "+rebuild.Quoted(t.Name))
+	}
+	if err == nil {
+		err = target.CreateTable(ctx, t, string(t.Create))
+	}
+	if err == nil {
+		err = insert()
+	}
+	for _, trigger := range triggersOn(catalog, t.Name) {
+		if err == nil {
+			err = target.CreateObject(ctx, trigger)
+		}
+	}
+	return err
+}
+
+// mendObjects makes the standby's databases, views, routines, triggers and events the source's.
+func (p *pair) mendObjects(ctx context.Context) error {
+	ctx = context.WithoutCancel(ctx)
+	source, wrong := p.source.Catalog(), map[objectName]bool{}
+	for _, d := range p.compareObjects() {
+		wrong[objectName{d.Kind, d.TableName}] = true
+	}
+	target, err := rebuild.Connect(ctx, p.Standby, source.Server)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	for _, d := range source.Databases {
+		if wrong[objectName{"database", change.TableName{Database: d.Name}}] {
+			if err := target.CreateDatabase(ctx, d); err != nil {
+				return err
+			}
+		}
+	}
+	// A new trigger fires last, so all of its table's are made again.
+	all, stale := slices.Concat(source.Objects, p.standby.Catalog().Objects), map[change.TableName]bool{}
+	isWrong := func(o extract.Object) bool {
+		return wrong[objectName{strings.ToLower(o.Kind), o.Name}] || stale[change.TableName{Database: o.Name.Database, Table: o.On}]
+	}
+	for _, o := range all {
+		if isWrong(o) && o.On != "" {
+			stale[change.TableName{Database: o.Name.Database, Table: o.On}] = true
+		}
+	}
+	for _, o := range all {
+		if isWrong(o) {
+			if err := target.DropObject(ctx, o); err != nil {
+				return err
+			}
+		}
+	}
+	// What cannot be created, such as a broken view, is for the next comparison to report.
+	_, err = rebuild.InAnyOrder(slices.DeleteFunc(slices.Clone(source.Objects), func(o extract.Object) bool { return !isWrong(o) }),
+		func(o extract.Object) error { return target.CreateObject(ctx, o) })
+	return err
+}

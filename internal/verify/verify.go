@@ -1,0 +1,267 @@
+// Package verify compares a source with its standby while both are being written, and mends the standby.
+//
+// Invariant: it compares only what both servers held at one position of the log, and
+// reports a difference only once the log has shown that no DDL came in between. It
+// reads both servers with SELECT, and shares no code with the applier.
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/extract"
+	"github.com/afterimage-db/afterimage/internal/progress"
+	"github.com/afterimage-db/afterimage/internal/retry"
+)
+
+const (
+	// roundLength is when a round takes no more tables, so that the servers need not keep old rows for hours.
+	roundLength = time.Minute
+	// mostSetbacks is how many rounds in a row may achieve nothing.
+	mostSetbacks = 30
+)
+
+// Pipeline is what a verification needs of a source and its standby.
+type Pipeline interface {
+	extract.Log
+	// Align opens the source at some position, and keeps the standby at the same one until release is called.
+	Align(ctx context.Context, options extract.Options) (source extract.Reader, release func(), err error)
+}
+
+// Config says what to compare.
+type Config struct {
+	Pipeline Pipeline
+	Standby  dbconn.DSN
+	// Scope is what the standby keeps.
+	Scope change.Scope
+	// Rate limits the bytes read per second from each server. Zero is no limit.
+	Rate     int64
+	Progress *progress.Task
+}
+
+// Report is the result of a verification.
+type Report struct {
+	// Position is that of the first round. Later ones compare at later positions.
+	Position    binlog.Position
+	Tables      int
+	Rows        int64
+	Differences []Difference
+	// Unread are the tables whose rows the agent's filter withholds.
+	Unread []change.TableName
+}
+
+// Difference is one way in which the standby is not the source.
+type Difference struct {
+	// Kind is database, table, view, trigger, event, or a kind of routine.
+	Kind string `json:"kind"`
+	change.TableName
+	// Key is set if it is about one row, as in "id=7".
+	Key     string  `json:"key,omitempty"`
+	Problem Problem `json:"problem"`
+	Detail  string  `json:"detail,omitempty"`
+}
+
+func (d Difference) String() string {
+	subject := d.Kind + " " + strings.TrimSuffix(d.TableName.String(), ".")
+	if d.Key != "" {
+		subject = d.TableName.String() + " " + d.Key
+	}
+	switch {
+	case d.Problem == Missing:
+		return subject + ": missing from the standby"
+	case d.Problem == Extra:
+		return subject + ": only on the standby"
+	case d.Problem == More:
+		return subject + ": " + d.Detail
+	case d.Detail != "":
+		return subject + ": differs on the standby: " + d.Detail
+	}
+	return subject + ": differs on the standby"
+}
+
+// Problem is what is wrong on the standby.
+type Problem string
+
+// The problems.
+const (
+	Missing Problem = "missing"
+	Extra   Problem = "extra"
+	Changed Problem = "changed"
+	// More stands for rows that differ, and are too many to list.
+	More Problem = "more"
+)
+
+// run is the state of one pass over the servers.
+type run struct {
+	Config
+	report Report
+	// only, unless it is nil, has the tables that are to be compared.
+	only map[change.TableName]bool
+	// mending keeps the standby still during each round, and repairs what differs.
+	mending bool
+
+	done  map[change.TableName]bool
+	first []change.TableName
+}
+
+// Compare changes nothing.
+func Compare(ctx context.Context, config Config) (Report, error) {
+	r := &run{Config: config}
+	err := r.run(ctx)
+	return r.report, err
+}
+
+// Repair mends what Compare has found, apart from tables and databases that only the standby has.
+// The applier waits meanwhile.
+func Repair(ctx context.Context, config Config, found []Difference) error {
+	r := &run{Config: config, mending: true, only: map[change.TableName]bool{}}
+	for _, d := range found {
+		r.only[d.TableName] = true
+	}
+	return r.run(ctx)
+}
+
+func (r *run) run(ctx context.Context) error {
+	r.done = map[change.TableName]bool{}
+	for setbacks, delay := 0, retry.NewDelay(); ; {
+		before := len(r.done)
+		finished, err := r.round(ctx, setbacks)
+		busy, isBusy := errors.AsType[*extract.BusyError](err)
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case finished || err != nil && !isBusy:
+			return err
+		case len(r.done) > before:
+			setbacks = 0
+			delay.Reset()
+		case setbacks == mostSetbacks:
+			return fmt.Errorf("gave up after %d attempts: %w", setbacks, err)
+		}
+		if isBusy {
+			setbacks, r.first = setbacks+1, append(r.first, busy.Table)
+			r.Progress.SetBack(err)
+			delay.Wait(ctx)
+		}
+	}
+}
+
+// round compares tables at one position, and reports whether none is left.
+func (r *run) round(ctx context.Context, attempt int) (finished bool, err error) {
+	options := extract.Options{Readers: 1, Attempt: attempt, Rate: r.Rate}
+	source, release, err := r.Pipeline.Align(ctx, options)
+	if err != nil {
+		return false, err
+	}
+	defer source.Close()
+	defer release()
+	standby, err := extract.OpenStill(ctx, r.Standby, options, r.Scope.Keeps)
+	if err != nil {
+		return false, fmt.Errorf("the standby %s: %w", r.Standby, err)
+	}
+	defer standby.Close()
+	if !r.mending {
+		release()
+	}
+	if err := source.Catalog().CheckAgainst(ctx, r.Pipeline, nil); err != nil {
+		return false, err
+	}
+	p := newPair(r, source, standby)
+	if r.report.Position.IsZero() {
+		r.begin(p)
+	}
+	began := time.Now()
+	for _, table := range p.pending() {
+		if time.Since(began) > roundLength {
+			return false, nil
+		}
+		if err := p.take(ctx, table); err != nil {
+			return false, err
+		}
+	}
+	if r.mending {
+		return true, p.mendObjects(ctx)
+	}
+	return true, nil
+}
+
+func (r *run) begin(p *pair) {
+	r.report.Position = p.source.Catalog().Position
+	r.report.Differences = p.compareObjects()
+	var rows int64
+	for _, table := range p.pending() {
+		rows += p.source.Catalog().Tables[table].Rows
+	}
+	if r.mending {
+		r.Progress.Begin("repairing", rows)
+	} else {
+		r.Progress.Begin("comparing rows", rows)
+	}
+}
+
+// pair is the two servers at one position.
+type pair struct {
+	*run
+	source, standby extract.Reader
+	// twins numbers the standby's tables.
+	twins map[change.TableName]int
+}
+
+func newPair(r *run, source, standby extract.Reader) *pair {
+	p := &pair{run: r, source: source, standby: standby, twins: map[change.TableName]int{}}
+	for i, t := range standby.Catalog().Tables {
+		p.twins[t.Name] = i
+	}
+	return p
+}
+
+// pending lists the source's tables that are left, with those first that have met DDL before.
+func (p *pair) pending() (tables []int) {
+	for i, t := range p.source.Catalog().Tables {
+		switch {
+		case p.done[t.Name] || !p.Scope.Keeps(t.Name) || p.only != nil && !p.only[t.Name]:
+		case slices.Contains(p.first, t.Name):
+			tables = slices.Insert(tables, 0, i)
+		default:
+			tables = append(tables, i)
+		}
+	}
+	return tables
+}
+
+func (p *pair) take(ctx context.Context, table int) error {
+	t := &p.source.Catalog().Tables[table]
+	found, err := p.compareTable(ctx, table)
+	if err == nil && len(found.differences) > 0 {
+		if err = p.checkUndisturbed(ctx, t.Name); err == nil && p.mending {
+			err = p.mendTable(ctx, table, found)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	p.done[t.Name] = true
+	p.report.Differences = append(p.report.Differences, found.differences...)
+	if t.NoRows {
+		p.report.Unread = append(p.report.Unread, t.Name)
+	} else {
+		p.report.Tables, p.report.Rows = p.report.Tables+1, p.report.Rows+found.rows
+	}
+	p.Progress.Add(found.rows)
+	return nil
+}
+
+func (p *pair) checkUndisturbed(ctx context.Context, name change.TableName) error {
+	definitions, err := p.Pipeline.DefinitionsSince(ctx, p.source.Catalog().Position)
+	if slices.ContainsFunc(definitions, func(d extract.Definition) bool { return d.Concerns(name) }) {
+		return &extract.BusyError{Message: fmt.Sprintf("the source ran DDL on %s while it was compared", name), Table: name}
+	}
+	return err
+}

@@ -1,0 +1,65 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/snapshot"
+)
+
+// loadStandby fills a standby that has no checkpoint. It returns zero for one that
+// the agent's --from has vouched for.
+func (s *source) loadStandby(ctx context.Context, standby dbconn.DSN) (binlog.Position, error) {
+	settings, state := s.settings.Get(), s.archive.State()
+	scope, err := change.ParseScope(settings.Include, settings.Exclude)
+	vouched := !state.Epochs[0].Unloaded && state.Start() == state.Epochs[0].Start
+	if _, has := s.newestSnapshot(); err != nil || vouched && !has {
+		return binlog.Position{}, err
+	}
+	s.keeping.RLock()
+	defer s.keeping.RUnlock()
+	task := s.tasks.Start(loadTask)
+	defer task.End()
+	loaded, err := s.snapshots.Load(ctx, snapshot.Loading{Target: standby, Owner: settings.ID, Scope: scope, Choose: s.awaitSnapshot, Progress: task})
+	switch {
+	case errors.Is(err, snapshot.ErrNotEmpty) && vouched:
+		return binlog.Position{}, nil
+	case errors.Is(err, snapshot.ErrNotEmpty):
+		return binlog.Position{}, fmt.Errorf("%w; a snapshot is loaded only into an empty standby, so drop those and run "+
+			"`afterimage source resume %s`, or name another with `afterimage source set %[2]s --standby DSN`", err, s.name)
+	case dbconn.Transient(err):
+		return binlog.Position{}, err
+	case err != nil:
+		return binlog.Position{}, fmt.Errorf("%w; then run `afterimage source resume %s`", err, s.name)
+	}
+	s.log.Info("loaded the standby", "snapshot", loaded.ID)
+	note := archive.Note{Text: fmt.Sprintf("the standby %s was loaded from the snapshot %s", standby, loaded.ID), Warning: len(loaded.Omissions) > 0}
+	if note.Warning {
+		note.Text += ", without:\n" + errors.Join(loaded.Omissions...).Error()
+	}
+	return loaded.Position, s.note(note)
+}
+
+func (s *source) awaitSnapshot(ctx context.Context) (snapshot.Info, error) {
+	s.snapshotWanted.Set(true)
+	defer s.snapshotWanted.Set(false)
+	for {
+		list, changed := s.snapshots.Watch()
+		if info, has := s.newestSnapshot(); has {
+			return info, nil
+		} else if i := slices.IndexFunc(list, func(info snapshot.Info) bool { return info.Damage != "" }); i >= 0 {
+			return info, errors.New(list[i].Damage)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return snapshot.Info{}, context.Cause(ctx)
+		}
+	}
+}

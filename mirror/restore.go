@@ -1,0 +1,217 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/applier"
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/extract"
+	"github.com/afterimage-db/afterimage/internal/progress"
+	"github.com/afterimage-db/afterimage/internal/watch"
+	"github.com/afterimage-db/afterimage/snapshot"
+)
+
+// restoration builds one server.
+type restoration struct {
+	*source
+	api.RestoreRequest
+	target dbconn.DSN
+	scope  change.Scope
+	from   snapshot.Info
+	until  binlog.Position
+	task   *progress.Task
+	result api.Restored
+}
+
+// Restore implements api.Mirror.
+func (m *mirror) Restore(ctx context.Context, name string, request api.RestoreRequest) (api.Restored, error) {
+	s, ctx, release, err := m.use(ctx, name)
+	if err != nil {
+		return api.Restored{}, err
+	}
+	defer release()
+	r := &restoration{source: s, RestoreRequest: request, task: s.tasks.Start(restoreTask)}
+	defer r.task.End()
+	if r.target, err = dbconn.ParseDSN(request.To); err != nil {
+		return r.result, api.Refuse(http.StatusBadRequest, fmt.Errorf("--to: %w", err))
+	}
+	if r.scope, err = change.ParseScope(request.Tables, nil); err != nil {
+		return r.result, api.Refuse(http.StatusBadRequest, fmt.Errorf("--table: %w", err))
+	}
+	s.keeping.RLock()
+	defer s.keeping.RUnlock()
+	for _, step := range []func(context.Context) error{r.plan, r.checkTarget, r.build, r.finish} {
+		if err := step(ctx); err != nil {
+			return r.result, api.Refuse(http.StatusConflict, err)
+		}
+	}
+	return r.result, nil
+}
+
+func (r *restoration) plan(ctx context.Context) (err error) {
+	// If the source is there, its last transactions may still be on their way.
+	patient, cancel := context.WithTimeout(ctx, agentPatience)
+	defer cancel()
+	_, _ = r.catchUp(patient)
+	list := r.snapshots.List()
+	if len(list) == 0 {
+		return fmt.Errorf("%s has no snapshot to restore from; take one with `afterimage snapshot create %[1]s`", r.name)
+	}
+	if r.until, err = r.moment(r.Until, list); err != nil {
+		return err
+	}
+	state := r.archive.State()
+	for _, info := range slices.Backward(list) {
+		if info.Damage != "" {
+			return errors.New(info.Damage)
+		}
+		// One that is later will do, if nothing happened in between.
+		if early, err := r.sameState(r.until, info.Position); err != nil {
+			return err
+		} else if early && !r.until.Before(state.Start()) && state.Leads(info.Position, r.until) {
+			r.from, r.until = info, latest(r.until, info.Position)
+			return nil
+		}
+	}
+	return tooEarly(r.Until, list[0])
+}
+
+func tooEarly(until string, oldest snapshot.Info) error {
+	return fmt.Errorf("no snapshot leads to %q; the oldest is at %s, of %s", until, oldest.Position, oldest.Time.Format(timeLayout))
+}
+
+func (r *restoration) checkTarget(ctx context.Context) error {
+	conn, err := r.target.Connect(ctx)
+	if err != nil {
+		return fmt.Errorf("the server %s: %w", r.target, err)
+	}
+	defer conn.Close()
+	if state := r.archive.State(); conn.Identity == state.Epoch(state.Received).Server || conn.Identity == r.applied.Get().Server {
+		return fmt.Errorf("the server %s is the source or its standby; restore into an empty one", r.target)
+	}
+	return nil
+}
+
+// build runs an applier of its own, up to a limit.
+func (r *restoration) build(ctx context.Context) error {
+	var status watch.Value[applier.Status]
+	var limit watch.Value[binlog.Position]
+	limit.Set(r.until)
+	owner := "restore of " + r.settings.Get().ID
+	ctx, stop := context.WithCancelCause(ctx)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		stop(guarded(r.log, func() error {
+			return applier.Run(ctx, applier.Config{
+				Standby: r.target, Source: r.name, SourceID: owner, Restoring: true, Include: r.Tables,
+				Baseline: func(ctx context.Context) (binlog.Position, error) { return r.load(ctx, owner) },
+				Archive:  r.archive, Queue: r.queue, Paused: new(watch.Value[bool]), Limit: &limit, Status: &status, Log: r.log.With("restore", r.target),
+			})
+		}))
+	}()
+	err := r.follow(ctx, &status)
+	stop(nil)
+	<-ended
+	return err
+}
+
+func (r *restoration) load(ctx context.Context, owner string) (binlog.Position, error) {
+	loaded, err := r.snapshots.Load(ctx, snapshot.Loading{
+		Target: r.target, Owner: owner + " " + strings.Join(r.Tables, " "), Scope: r.scope, Progress: r.task,
+		Choose: func(context.Context) (snapshot.Info, error) { return r.from, nil },
+	})
+	if errors.Is(err, snapshot.ErrNotEmpty) {
+		err = fmt.Errorf("%w; restore into an empty one", err)
+	}
+	for _, omission := range loaded.Omissions {
+		r.result.Omissions = append(r.result.Omissions, omission.Error())
+	}
+	return loaded.Position, err
+}
+
+// follow waits for the applier to reach the goal, and counts transactions for the progress bar.
+func (r *restoration) follow(ctx context.Context, status *watch.Value[applier.Status]) error {
+	for counted := (binlog.Position{}); ; {
+		now, changed := status.Watch()
+		if now.Problem != "" {
+			return fmt.Errorf("%s; run the restore again, and it will go on from there", now.Problem)
+		}
+		if now.Connected {
+			if err := r.count(&counted, now.Applied); err != nil {
+				return err
+			}
+			if within, err := r.sameState(r.until, now.Applied); err != nil || !within {
+				return errors.Join(err, fmt.Errorf("an interrupted restore has brought %s to %s already; drop its databases, afterimage too", r.target, now.Applied))
+			}
+			if reached, err := r.sameState(now.Applied, r.until); err != nil || reached {
+				return err
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (r *restoration) count(counted *binlog.Position, applied binlog.Position) error {
+	from, to, count := *counted, applied, int64(0)
+	if from.IsZero() {
+		from, to = applied, r.until
+	}
+	err := eachOf(r.queue.Transactions, from, func(txn binlog.Transaction) (bool, error) {
+		if to.Before(txn.End()) {
+			return false, nil
+		}
+		count++
+		return true, nil
+	})
+	if counted.IsZero() {
+		r.task.Begin("replaying transactions", count)
+	} else {
+		r.task.Add(count)
+	}
+	*counted = applied
+	return err
+}
+
+// finish leaves a server with no trace of the applier.
+func (r *restoration) finish(ctx context.Context) error {
+	last, err := r.queue.LastBy(r.until)
+	if err != nil {
+		return err
+	}
+	r.result.Snapshot, r.result.Position, r.result.Time, r.result.GTID = r.from.ID, r.until.String(), last.Time, last.GTID
+	if !r.from.Position.Before(last.End()) {
+		r.result.Time = r.from.Time
+	}
+	conn, err := r.target.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := conn.Exec(ctx, "DROP DATABASE "+change.OwnDatabase); err != nil {
+		return err
+	}
+	if err := conn.Scan(ctx, "SELECT COUNT(*) FROM information_schema.tables WHERE table_type <> 'VIEW' AND "+extract.UsersSchema("table_schema"), &r.result.Tables); err != nil {
+		return err
+	}
+	if err := r.note(archive.Note{Text: fmt.Sprintf("%d tables were restored into %s, as of %s", r.result.Tables, r.target, r.until)}); err != nil {
+		return err
+	}
+	if r.result.Tables == 0 && len(r.Tables) > 0 {
+		return fmt.Errorf("no table matches %s as of %s; check --table and --until", strings.Join(r.Tables, " or "), r.until)
+	}
+	return nil
+}

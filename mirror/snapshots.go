@@ -1,0 +1,165 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/extract"
+	"github.com/afterimage-db/afterimage/internal/progress"
+	"github.com/afterimage-db/afterimage/internal/retry"
+	"github.com/afterimage-db/afterimage/snapshot"
+)
+
+const (
+	snapshotReaders = 4
+	// mostAttempts is when a snapshot that no standby is waiting for is given up.
+	mostAttempts = 20
+)
+
+// The kinds of task.
+const (
+	snapshotTask = "snapshot"
+	loadTask     = "load"
+	restoreTask  = "restore"
+	verifyTask   = "verify"
+)
+
+// CreateSnapshot implements api.Mirror.
+func (m *mirror) CreateSnapshot(ctx context.Context, name string) (api.Snapshot, error) {
+	s, ctx, release, err := m.use(ctx, name)
+	if err != nil {
+		return api.Snapshot{}, err
+	}
+	defer release()
+	info, err := s.takeSnapshot(ctx)
+	if err == nil {
+		s.keeper.start(s.life)
+	}
+	return describeSnapshot(info), api.Refuse(http.StatusConflict, err)
+}
+
+// Snapshots implements api.Mirror.
+func (m *mirror) Snapshots(name string) ([]api.Snapshot, error) {
+	s, _, release, err := m.use(context.Background(), name)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	listed := []api.Snapshot{}
+	for _, info := range s.snapshots.List() {
+		listed = append(listed, describeSnapshot(info))
+	}
+	return listed, nil
+}
+
+// DeleteSnapshot implements api.Mirror.
+func (m *mirror) DeleteSnapshot(name, id string) error {
+	_, err := m.change(name, func(s *source) error {
+		if !slices.ContainsFunc(s.snapshots.List(), func(info snapshot.Info) bool { return info.ID == id }) {
+			return api.Refuse(http.StatusNotFound, fmt.Errorf("%s has no snapshot %q; see `afterimage snapshot list %[1]s`", name, id))
+		}
+		if s.runs(loadTask) || s.runs(restoreTask) {
+			return api.Refuse(http.StatusConflict, fmt.Errorf("a snapshot of %s is being loaded; try again afterwards", name))
+		}
+		return s.deleteSnapshot(id, "an operator")
+	})
+	return err
+}
+
+func (s *source) deleteSnapshot(id, who string) error {
+	if err := s.note(archive.Note{Text: fmt.Sprintf("%s deleted the snapshot %s", who, id)}); err != nil {
+		return err
+	}
+	return s.snapshots.Delete(id)
+}
+
+// note puts something on the record, as of now.
+func (s *source) note(note archive.Note) error {
+	note.At, note.Time = s.progress().Committed, time.Now().UTC()
+	return s.archive.Apply(archive.Command{Note: &note})
+}
+
+func (s *source) runs(kind string) bool {
+	return slices.ContainsFunc(s.tasks.Reports(), func(r progress.Report) bool { return r.Kind == kind })
+}
+
+func describeSnapshot(info snapshot.Info) api.Snapshot {
+	return api.Snapshot{
+		ID: info.ID, Position: describe(info.Position), Time: info.Time, Tables: info.Tables, Rows: info.Rows, Bytes: info.Bytes, Damage: info.Damage,
+	}
+}
+
+// alone waits until no other snapshot or verification is reading the source, and keeps retention off until release.
+func (s *source) alone(ctx context.Context) (release func(), err error) {
+	select {
+	case s.reading <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	s.keeping.RLock()
+	return func() {
+		s.keeping.RUnlock()
+		<-s.reading
+	}, nil
+}
+
+func (s *source) takeSnapshot(ctx context.Context) (snapshot.Info, error) {
+	release, err := s.alone(ctx)
+	if err != nil {
+		return snapshot.Info{}, err
+	}
+	defer release()
+	taking := snapshot.Taking{Log: s, Progress: s.tasks.Start(snapshotTask)}
+	defer taking.Progress.End()
+	for attempt, delay := 0, retry.NewDelay(); ; attempt++ {
+		taking.Progress.Begin("finding a consistent state", 0)
+		var info snapshot.Info
+		if taking.Source, err = s.openView(ctx, extract.Options{Readers: snapshotReaders, Attempt: attempt, Whole: true}); err == nil {
+			info, err = s.snapshots.Take(ctx, taking)
+			taking.Source.Close()
+		}
+		setback, isBusy := errors.AsType[*extract.BusyError](err)
+		switch {
+		case err == nil:
+			s.log.Info("took a snapshot", "id", info.ID, "position", info.Position, "rows", info.Rows)
+			return info, s.note(archive.Note{Snapshot: info.ID, Text: fmt.Sprintf("the snapshot %s was taken at %s: %d rows in %d tables",
+				info.ID, info.Position, info.Rows, info.Tables)})
+		case ctx.Err() != nil:
+			return info, context.Cause(ctx)
+		case !isBusy || attempt >= mostAttempts && !s.needsSnapshot():
+			return info, fmt.Errorf("cannot take a snapshot: %w", err)
+		}
+		s.log.Info("the snapshot must begin again", "cause", err)
+		taking.First = append(taking.First, setback.Table)
+		taking.Progress.SetBack(err)
+		delay.Wait(ctx)
+	}
+}
+
+// needsSnapshot reports whether a standby is waiting for one, or a new source has not had its first.
+func (s *source) needsSnapshot() bool {
+	state := s.archive.State()
+	if len(state.Epochs) == 0 {
+		return false
+	} else if _, has := s.newestSnapshot(); has {
+		return false
+	}
+	return s.snapshotWanted.Get() || state.Epochs[0].Unloaded && !slices.ContainsFunc(state.Notes, func(n archive.Note) bool { return n.Snapshot != "" })
+}
+
+// newestSnapshot returns the last one from which the archive leads to the present.
+func (s *source) newestSnapshot() (snapshot.Info, bool) {
+	state := s.archive.State()
+	for _, info := range slices.Backward(s.snapshots.List()) {
+		if info.Damage == "" && state.Leads(info.Position, state.Received) {
+			return info, true
+		}
+	}
+	return snapshot.Info{}, false
+}

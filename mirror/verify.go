@@ -1,0 +1,175 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/extract"
+	"github.com/afterimage-db/afterimage/internal/verify"
+)
+
+// standStill is a limit that every transaction lies beyond.
+var standStill = binlog.Position{Offset: 1}
+
+// Verify implements api.Mirror.
+func (m *mirror) Verify(ctx context.Context, name string, request api.VerifyRequest) (api.Verification, error) {
+	s, ctx, release, err := m.use(ctx, name)
+	if err != nil {
+		return api.Verification{}, err
+	}
+	defer release()
+	result, err := s.verify(ctx, request)
+	return result, api.Refuse(http.StatusConflict, err)
+}
+
+func (s *source) verify(ctx context.Context, request api.VerifyRequest) (result api.Verification, err error) {
+	settings := s.settings.Get()
+	if !s.hasStandby() {
+		return result, fmt.Errorf("%s has no standby to compare with", s.name)
+	} else if settings.Delay > 0 {
+		return result, fmt.Errorf("the standby is kept %s behind, so it is never at the source's position; "+
+			"let it catch up first, with `afterimage source set %s --delay 0`", settings.Delay, s.name)
+	}
+	config := verify.Config{Pipeline: s, Rate: cmp.Or(request.Rate, settings.VerifyRate), Progress: s.tasks.Start(verifyTask)}
+	defer config.Progress.End()
+	var dsnErr, scopeErr error
+	config.Standby, dsnErr = dbconn.ParseDSN(settings.Standby)
+	config.Scope, scopeErr = change.ParseScope(settings.Include, settings.Exclude)
+	// Before its turn, since a standby that is being loaded may be waiting for a snapshot.
+	if err := errors.Join(dsnErr, scopeErr, s.awaitStandby(ctx)); err != nil {
+		return result, err
+	}
+	release, err := s.alone(ctx)
+	if err != nil {
+		return result, err
+	}
+	defer release()
+	if result, err = s.compare(ctx, config); err != nil || !request.Repair || len(result.Differences) == 0 {
+		return result, err
+	}
+	found := result.Differences
+	if err := s.note(archive.Note{Text: "an operator had the standby repaired"}); err != nil {
+		return result, err
+	}
+	if err := verify.Repair(ctx, config, found); err != nil {
+		return result, fmt.Errorf("%w; run the repair again", err)
+	}
+	result, err = s.compare(ctx, config)
+	result.Repaired = slices.DeleteFunc(found, func(d verify.Difference) bool { return slices.Contains(result.Differences, d) })
+	return result, err
+}
+
+// compare puts its result on the record.
+func (s *source) compare(ctx context.Context, config verify.Config) (api.Verification, error) {
+	report, err := verify.Compare(ctx, config)
+	if err != nil {
+		return api.Verification{}, err
+	}
+	result := api.Verification{
+		Position: report.Position.String(), Tables: report.Tables, Rows: report.Rows, Unread: report.Unread,
+		Differences: append([]verify.Difference{}, report.Differences...),
+	}
+	text := fmt.Sprintf("verified %d rows in %d tables from %s on: ", report.Rows, report.Tables, report.Position)
+	if len(report.Differences) == 0 {
+		text += "the standby equals the source"
+	} else {
+		const named = 10
+		var some []string
+		for _, d := range report.Differences[:min(len(report.Differences), named)] {
+			some = append(some, d.String())
+		}
+		text += fmt.Sprintf("%d differences: %s", len(report.Differences), strings.Join(some, "; "))
+	}
+	if len(report.Unread) > 0 {
+		text += fmt.Sprintf("; the agent's filter withholds the rows of %d more tables", len(report.Unread))
+	}
+	return result, s.note(archive.Note{Text: text, Verification: &archive.Verification{Position: report.Position, Differences: len(report.Differences)}})
+}
+
+// awaitStandby returns once the standby has what the source has now.
+func (s *source) awaitStandby(ctx context.Context) error {
+	if err := s.awaitAgent(ctx); err != nil {
+		return err
+	}
+	end, err := s.catchUp(ctx)
+	if err != nil {
+		return err
+	}
+	return s.awaitApplied(ctx, end)
+}
+
+func (s *source) awaitApplied(ctx context.Context, at binlog.Position) error {
+	w := &waiter{source: s, began: time.Now()}
+	err := w.until(ctx, func() (bool, error) {
+		applied := s.applied.Get()
+		if applied.Problem != "" {
+			return false, errors.New(applied.Problem)
+		} else if s.paused.Get() {
+			return false, fmt.Errorf("the source is paused; run `afterimage source resume %s`", s.name)
+		}
+		reached, err := s.sameState(applied.Applied, at)
+		return reached && applied.Connected && err == nil, err
+	})
+	if err != nil && s.applier.failure.Get() != nil {
+		err = fmt.Errorf("only a standby that is following can be compared, and %w; after a skip, `afterimage verify %s --repair` mends it", err, s.name)
+	}
+	return err
+}
+
+// Align implements verify.Pipeline.
+func (s *source) Align(ctx context.Context, options extract.Options) (extract.Reader, func(), error) {
+	if err := s.awaitStandby(ctx); err != nil {
+		return nil, nil, err
+	}
+	s.limit.Set(standStill)
+	release := sync.OnceFunc(func() { s.limit.Set(binlog.Position{}) })
+	view, err := s.openView(ctx, options)
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	if err := s.holdAt(ctx, view.Catalog().Position); err != nil {
+		release()
+		view.Close()
+		return nil, nil, err
+	}
+	return view, release, nil
+}
+
+func (s *source) holdAt(ctx context.Context, at binlog.Position) error {
+	s.limit.Set(at)
+	if _, err := s.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := s.awaitApplied(ctx, at); err != nil {
+		return err
+	}
+	// Until the applier has seen the limit, a batch from before it may still be running.
+	w := &waiter{source: s, began: time.Now()}
+	if err := w.until(ctx, func() (bool, error) {
+		applied := s.applied.Get()
+		if applied.Problem != "" {
+			return false, errors.New(applied.Problem)
+		}
+		return applied.Limit == at, nil
+	}); err != nil {
+		return err
+	}
+	same, err := s.sameState(at, s.applied.Get().Applied)
+	if err == nil && !same {
+		return busy(errors.New("the standby had a transaction that the source did not show yet"))
+	}
+	return err
+}

@@ -1,0 +1,183 @@
+package mirror
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/extract"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// agentPatience is how long a command waits for an agent that is away.
+const agentPatience = 10 * time.Second
+
+func busy(err error) error { return &extract.BusyError{Message: err.Error()} }
+
+// openStream asks the agent for a connection to its source.
+func (l *link) openStream(ctx context.Context) (*wire.Stream, error) {
+	id, arrived := rand.Text(), make(chan *wire.Conn)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	l.mu.Lock()
+	l.streams[id] = awaitedStream{arrived, ctx.Done()}
+	l.mu.Unlock()
+	defer l.claimStream(id)
+	answered := make(chan error, 1)
+	go func() {
+		_, err := l.request(ctx, wire.Request{View: id})
+		answered <- err
+	}()
+	select {
+	case conn := <-arrived:
+		return wire.NewStream(conn), nil
+	case err := <-answered:
+		if err == nil || errors.Is(err, errNoAgent) {
+			err = busy(errors.New("the agent could not open a second connection to the mirror"))
+		}
+		return nil, err
+	}
+}
+
+type awaitedStream struct {
+	arrived chan<- *wire.Conn
+	givenUp <-chan struct{}
+}
+
+func (l *link) claimStream(id string) awaitedStream {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer delete(l.streams, id)
+	return l.streams[id]
+}
+
+// deliver hands a connection to the openStream that has asked for it.
+func (l *link) deliver(conn *wire.Conn, id string) {
+	if awaited := l.claimStream(id); awaited.arrived != nil {
+		select {
+		case awaited.arrived <- conn:
+			return
+		case <-awaited.givenUp:
+		}
+	}
+	conn.Close()
+}
+
+func (s *source) awaitAgent(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, agentPatience, fmt.Errorf("%w, and only an agent can read the source", errNoAgent))
+	defer cancel()
+	_, err := s.link.state.Wait(ctx, func(state linkState) bool { return state.visit != nil })
+	return err
+}
+
+// openView opens the source at a position that the archive has reached.
+func (s *source) openView(ctx context.Context, options extract.Options) (extract.Reader, error) {
+	if err := s.awaitAgent(ctx); err != nil {
+		return nil, err
+	}
+	// With a backlog, the view would be open all the while that it takes to ship.
+	end, err := s.catchUp(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := s.link.openStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	view, err := extract.OpenRemote(ctx, stream, options)
+	if err != nil {
+		return nil, err
+	}
+	catalog := view.Catalog()
+	catalog.InEpoch(end.Epoch)
+	// MariaDB's position is that of the last commit, and can precede events that change nothing.
+	if start := s.archive.State().Start(); catalog.Position.Before(start) {
+		if same, err := s.sameState(catalog.Position, start); err != nil || !same || !catalog.Position.SameFile(start) {
+			view.Close()
+			return nil, errors.Join(err, busy(errors.New("the source showed a state from before the archive's start")))
+		}
+		catalog.Position = start
+	}
+	return view, nil
+}
+
+// sameState reports whether no transaction ends between two positions.
+func (s *source) sameState(earlier, later binlog.Position) (bool, error) {
+	next, err := s.queue.Transactions(earlier, 1)
+	return len(next) == 0 || later.Before(next[0].End()), err
+}
+
+// catchUp returns where the source's log ends, once the queue has reached there.
+func (s *source) catchUp(ctx context.Context) (binlog.Position, error) {
+	answer, err := s.link.request(ctx, wire.Request{})
+	for err == nil {
+		link, linked := s.link.state.Watch()
+		progress, queued := s.queue.Watch()
+		if !progress.Scanned.Before(answer.End) {
+			return answer.End, nil
+		} else if link.visit == nil {
+			err = errNoAgent
+			break
+		}
+		select {
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		case <-linked:
+		case <-queued:
+		}
+	}
+	return binlog.Position{}, busy(err)
+}
+
+// DefinitionsSince implements extract.Log.
+func (s *source) DefinitionsSince(ctx context.Context, after binlog.Position) (found []extract.Definition, err error) {
+	if end, err := s.catchUp(ctx); err != nil {
+		return nil, err
+	} else if end.Epoch != after.Epoch {
+		return nil, busy(errors.New("the source's log was reset or replaced meanwhile"))
+	}
+	reader := s.queue.NewReader()
+	defer reader.Close()
+	err = s.eachDefinition(after, s.progress().Last, func(txn binlog.Transaction) error {
+		return reader.Walk(txn.Changes(), func(e binlog.Event) error {
+			if e.Type != binlog.QueryEvent {
+				return nil
+			}
+			q, err := e.Query()
+			if err == nil && q.Defines() {
+				found = append(found, extract.Definition{Summary: q.Summary(), End: txn.End()})
+			}
+			return err
+		})
+	})
+	return found, err
+}
+
+func (s *source) eachDefinition(after, through binlog.Position, visit func(binlog.Transaction) error) error {
+	return eachOf(s.queue.Definitions, after, func(txn binlog.Transaction) (bool, error) {
+		if through.Before(txn.End()) {
+			return false, nil
+		}
+		return true, visit(txn)
+	})
+}
+
+// eachOf pages through one of the queue's lists, for as long as visit says to go on.
+func eachOf(list func(binlog.Position, int) ([]binlog.Transaction, error), after binlog.Position, visit func(binlog.Transaction) (bool, error)) error {
+	const page = 1000
+	for {
+		txns, err := list(after, page)
+		for _, txn := range txns {
+			if more, err := visit(txn); err != nil || !more {
+				return err
+			}
+			after = txn.End()
+		}
+		if err != nil || len(txns) < page {
+			return err
+		}
+	}
+}

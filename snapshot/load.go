@@ -1,0 +1,193 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/extract"
+	"github.com/afterimage-db/afterimage/internal/progress"
+	"github.com/afterimage-db/afterimage/internal/rebuild"
+)
+
+// Loading says what to load, and where.
+type Loading struct {
+	Target dbconn.DSN
+	// Owner ties a load to those who may resume it.
+	Owner string
+	// Choose returns the snapshot for a load that is new. It is called only once the target is known to be empty.
+	Choose func(context.Context) (Info, error)
+	// Scope is what the target keeps.
+	Scope    change.Scope
+	Progress *progress.Task
+}
+
+// Loaded says what a target now holds.
+type Loaded struct {
+	Info
+	// Omissions are what the target refused, though its data is whole: a view that was broken, a grant.
+	Omissions []error
+}
+
+type loader struct {
+	Loading
+	store *Store
+	info  Info
+	manifest
+	target  *rebuild.Target
+	journal *journal
+	// indexes are added to their tables after the rows.
+	indexes   map[int][]string
+	omissions []error
+}
+
+// Load fills an empty server, or goes on with a load that was interrupted.
+func (s *Store) Load(ctx context.Context, config Loading) (Loaded, error) {
+	l := &loader{Loading: config, store: s, indexes: map[int][]string{}}
+	err := l.choose(ctx)
+	if err == nil {
+		l.manifest, err = readSealed[manifest](s.files, s.path(l.info.ID, manifestFile))
+	}
+	if err == nil {
+		err = l.checkRows(ctx)
+	}
+	if err == nil {
+		l.target, err = l.connect(ctx)
+	}
+	if err != nil {
+		return Loaded{}, err
+	}
+	defer l.target.Close()
+	for _, step := range []func(context.Context) error{l.begin, l.createTables, l.loadRows, l.addIndexes, l.createRest} {
+		if err := step(ctx); err != nil {
+			return Loaded{}, fmt.Errorf("load the snapshot %s into %s: %w", l.info.ID, l.Target, err)
+		}
+	}
+	return Loaded{Info: l.info, Omissions: l.omissions}, nil
+}
+
+// connect keeps the load out of the target's own log, where it may. That would double the writing.
+func (l *loader) connect(ctx context.Context) (*rebuild.Target, error) {
+	t, err := rebuild.Connect(ctx, l.Target, l.Catalog.Server)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.Wish(ctx, "sql_log_bin = OFF"); err != nil {
+		t.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (l *loader) choose(ctx context.Context) error {
+	conn, err := l.Target.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if l.journal, err = readJournal(ctx, conn); err != nil {
+		return err
+	}
+	if head := l.journal.head; head != nil {
+		list := l.store.List()
+		i := slices.IndexFunc(list, func(info Info) bool { return info.ID == head.Snapshot })
+		if i < 0 || head.Owner != l.Owner {
+			return fmt.Errorf("%s holds part of an earlier load, of the snapshot %s, that cannot be resumed; "+
+				"drop its databases, afterimage too, and try again", l.Target, head.Snapshot)
+		}
+		l.info = list[i]
+		return nil
+	}
+	if err := checkEmpty(ctx, conn, l.Target); err != nil {
+		return err
+	}
+	l.info, err = l.Choose(ctx)
+	return err
+}
+
+func (l *loader) begin(ctx context.Context) error {
+	if l.journal.head != nil {
+		return nil
+	}
+	// Taking the snapshot may have been a while.
+	if err := checkEmpty(ctx, l.target.Conn, l.Target); err != nil {
+		return err
+	}
+	native, err := l.target.Accounts(ctx)
+	if err != nil {
+		return err
+	}
+	return l.journal.begin(ctx, l.target.Conn, head{Owner: l.Owner, Snapshot: l.info.ID, Native: native})
+}
+
+func (l *loader) createTables(ctx context.Context) error {
+	var kept []int
+	parents, pieces, creates := map[change.TableName]bool{}, map[int]int{}, map[int]string{}
+	for i, t := range l.Catalog.Tables {
+		for _, parent := range t.Parents(l.Catalog.Server) {
+			parents[parent] = true
+		}
+		if l.Scope.Keeps(t.Name) {
+			kept, creates[i] = append(kept, i), string(t.Create)
+		}
+	}
+	for _, p := range l.Pieces {
+		pieces[p.Table]++
+	}
+	for _, i := range kept {
+		if t := &l.Catalog.Tables[i]; pieces[i] > 1 && !parents[t.Name] {
+			creates[i], l.indexes[i] = rebuild.WithoutIndexes(t, l.Catalog.Server)
+		}
+	}
+	// This also gives a database its collation back, which creating a routine borrows.
+	for _, d := range l.Catalog.Databases {
+		if l.Scope.KeepsDatabase(d.Name) {
+			if err := l.target.CreateDatabase(ctx, d); err != nil {
+				return err
+			}
+		}
+	}
+	return l.journal.once(ctx, l.target.Conn, "tables", func() error {
+		l.Progress.Begin("creating tables", 0)
+		failures, err := rebuild.InAnyOrder(kept, func(i int) error { return l.target.CreateTable(ctx, &l.Catalog.Tables[i], creates[i]) })
+		return errors.Join(append(failures, err)...)
+	})
+}
+
+// createRest comes after the rows, so that no trigger fires for them.
+func (l *loader) createRest(ctx context.Context) error {
+	l.Progress.Begin("creating views, routines and accounts", 0)
+	accounts, native := l.Catalog.Accounts, l.journal.head.Native
+	if l.target.Dialect.MariaDB != l.Catalog.Server.MariaDB {
+		accounts, l.omissions = nil, append(l.omissions, errors.New("accounts: MySQL and MariaDB do not define them alike"))
+	}
+	omit := func(failures []error, err error) error {
+		l.omissions = append(l.omissions, failures...)
+		return err
+	}
+	if err := omit(l.target.CreateAccounts(ctx, accounts)); err != nil {
+		return err
+	}
+	var views []extract.Object
+	for _, o := range l.Catalog.Objects {
+		switch {
+		case !o.Within(l.Scope):
+		case o.Kind != "VIEW":
+			if err := l.target.CreateObject(ctx, o); err != nil {
+				return err
+			}
+		default:
+			views = append(views, o)
+		}
+	}
+	if err := omit(rebuild.InAnyOrder(views, func(o extract.Object) error { return l.target.CreateObject(ctx, o) })); err != nil {
+		return err
+	}
+	if err := l.journal.once(ctx, l.target.Conn, "grants", func() error { return omit(l.target.Grant(ctx, accounts, native)) }); err != nil {
+		return err
+	}
+	return l.target.LeaveRoles(ctx, accounts, native)
+}
