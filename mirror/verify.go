@@ -42,7 +42,7 @@ func (s *source) verify(ctx context.Context, request api.VerifyRequest) (result 
 		return result, fmt.Errorf("the standby is kept %s behind, so it is never at the source's position; "+
 			"let it catch up first, with `afterimage source set %s --delay 0`", settings.Delay, s.name)
 	}
-	config := verify.Config{Pipeline: s, Rate: cmp.Or(request.Rate, settings.VerifyRate), Progress: s.tasks.Start(verifyTask)}
+	config := verify.Config{Pipeline: s, Rate: cmp.Or(request.Rate, settings.VerifyRate), Progress: s.tasks.Start(verifyTask), Log: s.log}
 	defer config.Progress.End()
 	var dsnErr, scopeErr error
 	config.Standby, dsnErr = dbconn.ParseDSN(settings.Standby)

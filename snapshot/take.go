@@ -30,6 +30,9 @@ func (s *Store) Take(ctx context.Context, t Taking) (Info, error) {
 	catalog := t.Source.Catalog()
 	info := Info{Position: catalog.Position, Time: catalog.Time, Tables: len(catalog.Tables)}
 	info.ID = catalog.Time.Format("20060102-150405-") + strings.ToLower(rand.Text()[:4])
+	if err := catalog.CheckAgainst(ctx, t.Log, nil); err != nil {
+		return Info{}, err
+	}
 	draft := info.ID + draftSuffix
 	if err := disk.MakeFolder(s.files, s.path(draft)); err != nil {
 		return Info{}, err

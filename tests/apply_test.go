@@ -12,7 +12,6 @@ import (
 	"github.com/afterimage-db/afterimage/tests/generate"
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
-	"github.com/afterimage-db/afterimage/tests/workloads"
 )
 
 // limitedDSN makes an account like a managed server's: it can neither replay nor set restricted variables.
@@ -83,13 +82,8 @@ func convergeGuarded(t *testing.T, p *rig.Pipeline) {
 
 // runWorkloads plays those that are chosen, and reports the first at which the standby stops.
 func runWorkloads(t *testing.T, p *rig.Pipeline, chosen func(name string) bool) (databases []string) {
-	all, err := workloads.For(p.Source.Flavor)
-	if err != nil {
-		t.Fatal(err)
-	}
-	gtids := p.Source.Flavor != sandbox.MariaDB && p.Source.Value("SELECT @@gtid_mode") == "ON"
-	for _, w := range all {
-		if chosen(w.Name) && (!gtids || !slices.Contains(w.NotWithGTIDs, p.Source.Flavor)) {
+	for _, w := range workloadsFor(t, p.Source) {
+		if chosen(w.Name) {
 			p.Source.Exec(w.Statements...)
 			if result := p.Mirror.Run("wait", p.Name); result.Status != 0 {
 				t.Fatalf("%s: %s", w.Name, result)
@@ -113,6 +107,7 @@ func TestSQLApplyOfWorkloadsUnderALimitedAccount(t *testing.T) {
 		p := startLimited(t, flavor)
 		runWorkloads(t, p, func(name string) bool { return !slices.Contains(beyondSQLApply[flavor], name) })
 		convergeGuarded(t, p)
+		wantVerified(t, p)
 		wantMode(t, p.Mirror, "sql")
 	})
 }

@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 
 // Exit statuses of the binary.
 const (
-	exitFound = 1
+	exitFound  = 1
 	exitUsage  = 2
 	exitFailed = 3
 )

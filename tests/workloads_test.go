@@ -20,6 +20,7 @@ func TestWorkloads(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartPipeline(t, flavor)
 		checkWorkloads(t, p, playWorkloads(t, p.Source))
+		wantVerified(t, p)
 	})
 }
 
@@ -67,18 +68,18 @@ func onlyLong(t *testing.T) {
 	}
 }
 
-// playWorkloads runs all that the server can, and returns their histories by name.
-func playWorkloads(t *testing.T, source *sandbox.Server) map[string]fold.History {
+// workloadsFor lists those that a server can run.
+func workloadsFor(t *testing.T, source *sandbox.Server) []workloads.Workload {
 	all, err := workloads.For(source.Flavor)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	gtids := source.Flavor != sandbox.MariaDB && source.Value("SELECT @@gtid_mode") == "ON"
+	return slices.DeleteFunc(all, func(w workloads.Workload) bool { return gtids && slices.Contains(w.NotWithGTIDs, source.Flavor) })
+}
+
+// playWorkloads runs them, and returns their histories by name.
+func playWorkloads(t *testing.T, source *sandbox.Server) map[string]fold.History {
 	histories := map[string]fold.History{}
-	for _, w := range all {
-		if gtids && slices.Contains(w.NotWithGTIDs, source.Flavor) {
-			continue
-		}
+	for _, w := range workloadsFor(t, source) {
 		t.Logf("%s begins at %s", w.Name, source.Position())
 		session := fold.Open(t, source, w.Database())
 		for _, statement := range w.Statements {

@@ -40,6 +40,8 @@ type Database struct {
 type Table struct {
 	Name   change.TableName `json:"name"`
 	Create []byte           `json:"create"`
+	// TimeZone is the one that Create is written in, unless that is UTC.
+	TimeZone string `json:"time_zone,omitempty"`
 	// Columns leaves out the virtual ones. Those after the first Written are stored generated ones.
 	Columns []Column `json:"columns"`
 	Written int      `json:"written"`

@@ -110,9 +110,6 @@ func extraction(document, path string) string {
 
 // appendDocument takes the types of the doubtful leaves, with commas between them.
 func appendDocument(out, text, types []byte) ([]byte, error) {
-	if text == nil {
-		return append(out, "NULL"...), nil
-	}
 	root, _, err := parseNode(text)
 	if err != nil {
 		return out, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,29 +14,36 @@ import (
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 )
 
-// insistFrom is the attempt from which DDL is kept waiting for as long as the View is open.
-const insistFrom = 2
+const (
+	// insistFrom is the attempt from which DDL is kept waiting for as long as the View is open.
+	insistFrom = 2
+	// varyFrom is the one from which every second attempt lists the tables before it locks, in case they are very many.
+	varyFrom = 4
+)
 
 // freeze gives the readers transactions that see one known position, and reads the definitions.
 func (v *View) freeze(ctx context.Context) (err error) {
 	if err := v.startGuard(ctx); err != nil {
 		return err
 	}
-	var commits *lock
-	definitions, err := v.blockDefinitions(ctx)
-	if err == nil && definitions == nil && v.Attempt >= insistFrom {
-		// Nothing gentler keeps DDL out, so this lock stays for as long as writers can bear.
-		commits, err = v.blockCommits(ctx)
-		definitions = commits
+	definitions, commits, err := v.listUnderLocks(ctx)
+	if err != nil {
+		return err
+	}
+	unversioned, err := v.lockTables(ctx, true)
+	if err == nil {
+		err = v.withoutXA(ctx, func() error { return v.fixPosition(ctx, commits) })
 	}
 	if err != nil {
 		return err
 	}
-	if v.catalog.ReadFrom, err = v.admin.LogPosition(ctx); err != nil {
-		return err
+	if definitions == nil && v.Attempt >= insistFrom {
+		definitions = commits // Nothing gentler keeps DDL out, so it stays for as long as writers can bear.
+	} else {
+		commits.release()
 	}
-	if err := inOrder(ctx, v.listTables, v.describeTables, func(ctx context.Context) error { return v.fixRows(ctx, commits) },
-		v.readDatabases, v.readObjects, v.readAccounts); err != nil {
+	spool := func(ctx context.Context) error { return v.spoolUnder(ctx, unversioned) }
+	if err := inOrder(ctx, spool, v.describeTables, v.readDatabases, v.readObjects, v.readAccounts); err != nil {
 		return err
 	}
 	if v.catalog.ReadTo, err = v.admin.LogPosition(ctx); !v.Whole {
@@ -47,23 +55,32 @@ func (v *View) freeze(ctx context.Context) (err error) {
 	return err
 }
 
-// fixRows begins the readers' transactions, and copies the tables that those do not cover.
-func (v *View) fixRows(ctx context.Context, commits *lock) (err error) {
-	var brief *lock
-	if commits == nil || commits.ended.Load() {
-		if brief, err = v.blockCommits(ctx); err != nil {
+// listUnderLocks prefers MySQL's global lock to LOCK TABLES, which busy writers can
+// starve, and at which the server may abort a writer's transaction as a deadlock.
+func (v *View) listUnderLocks(ctx context.Context) (definitions, commits *lock, err error) {
+	list := func(ctx context.Context) (err error) {
+		if v.catalog.ReadFrom, err = v.admin.LogPosition(ctx); err != nil {
 			return err
 		}
-		commits = brief
+		return v.listTables(ctx)
 	}
-	unversioned, err := v.lockTables(ctx, true)
-	if err == nil {
-		err = v.withoutXA(ctx, func() error { return v.fixPosition(ctx, commits) })
-	}
-	if brief.release(); err != nil {
+	keepOutDDL := func(ctx context.Context) (err error) {
+		definitions, err = v.blockDefinitions(ctx)
 		return err
 	}
-	return v.spoolUnder(ctx, unversioned)
+	keepOutCommits := func(ctx context.Context) (err error) {
+		if !v.admin.Dialect.MariaDB && v.guard.mayFlush {
+			commits, err = v.blockCommits(ctx)
+		}
+		return err
+	}
+	// The global lock comes first, or it would wait for DDL that waits for the other.
+	if v.Attempt >= varyFrom && v.Attempt%2 == 1 && !v.admin.Dialect.MariaDB {
+		err = inOrder(ctx, list, keepOutCommits, keepOutDDL)
+	} else {
+		err = inOrder(ctx, keepOutCommits, keepOutDDL, list)
+	}
+	return definitions, commits, err
 }
 
 // blockDefinitions returns nil where the server or the account has no such lock.
@@ -83,22 +100,31 @@ func (v *View) blockDefinitions(ctx context.Context) (held *lock, err error) {
 	return held, err
 }
 
-// blockCommits takes MySQL's global lock at every second attempt, since busy writers can starve LOCK TABLES for ever.
+// writing matches a session's id and a statement that the global lock waits for harmlessly.
+var writing = regexp.MustCompile(`(?i)^\d+\s+(insert|update|delete|replace|load|commit|alter|create|drop|rename|truncate)\b`)
+
+// blockCommits waits for a moment without a long query. A FLUSH that meets one stalls others until it ends,
+// even if it is killed. It returns nil if earlier attempts have waited in vain.
 func (v *View) blockCommits(ctx context.Context) (*lock, error) {
-	if v.admin.Dialect.MariaDB || v.Attempt%2 == 0 || v.guard.blind {
-		return nil, nil
+	const looks, between = 25, 20 * time.Millisecond
+	var before []string
+	for look := range looks {
+		rows, err := v.admin.Rows(ctx, "SELECT CONCAT(id, ' ', LEFT(info, 300)) FROM information_schema.processlist "+
+			"WHERE command IN ('Query', 'Execute') AND id <> CONNECTION_ID() AND info IS NOT NULL AND state NOT LIKE 'Waiting for%lock'")
+		if err != nil {
+			return nil, err
+		}
+		running := slices.DeleteFunc(slices.Concat(rows...), writing.MatchString)
+		if len(running) == 0 || look > 0 && !slices.ContainsFunc(running, func(s string) bool { return slices.Contains(before, s) }) {
+			return v.lock(ctx, "FLUSH TABLES WITH READ LOCK")
+		}
+		before = running
+		time.Sleep(between)
 	}
-	// A FLUSH that meets a long query stalls others until that ends, even if it is killed.
-	var running int
-	if err := v.admin.Scan(ctx, "SELECT COUNT(*) FROM information_schema.processlist WHERE command IN ('Query', 'Execute') "+
-		"AND time > 0 AND id <> CONNECTION_ID() AND state NOT LIKE 'Waiting for%lock'", &running); err != nil || running > 0 {
-		return nil, err
+	if v.Attempt < insistFrom {
+		return nil, busyf("a long query is running on the source")
 	}
-	held, err := v.lock(ctx, "FLUSH TABLES WITH READ LOCK")
-	if dbconn.Denied(err) {
-		return nil, nil
-	}
-	return held, err
+	return nil, nil
 }
 
 // lockTables stops writes to the tables that are Unversioned, or to the others. It returns nil if there are none.

@@ -24,6 +24,8 @@ type guard struct {
 	conn *dbconn.Conn
 	// blind says that the account lacks PROCESS. Then someone is always taken to be waiting.
 	blind bool
+	// mayFlush says that it can take the global lock, and see when that is safe.
+	mayFlush bool
 	// waiting says since when each session has been, by its id and statement.
 	waiting map[[2]string]time.Time
 
@@ -47,6 +49,7 @@ func (v *View) startGuard(ctx context.Context) (err error) {
 	}
 	grants, err := g.conn.Grants(ctx)
 	g.blind, v.guard = !grants.Everywhere("PROCESS"), g
+	g.mayFlush = !g.blind && (grants.Everywhere("RELOAD") || grants.Everywhere("FLUSH_TABLES"))
 	readers := slices.Clone(v.readers)
 	v.watching.Go(func() { g.watch(readers) })
 	return err

@@ -20,6 +20,10 @@ type reader struct {
 	// began is when its running read did, in Unix nanoseconds, or zero.
 	began atomic.Int64
 	row   Row
+	// clings says that it cannot give a metadata lock back, and so counts as reading from its first read on.
+	clings bool
+	// inTransaction is false where nothing else writes.
+	inTransaction bool
 }
 
 func (v *View) newReader(ctx context.Context) (*reader, error) {
@@ -28,6 +32,9 @@ func (v *View) newReader(ctx context.Context) (*reader, error) {
 		return nil, err
 	}
 	r := &reader{Conn: conn}
+	if conn.Dialect.MariaDB {
+		r.clings = conn.Exec(ctx, "SET sql_log_bin = OFF") != nil // With it on, ROLLBACK TO frees no lock.
+	}
 	if err := conn.Scan(ctx, "SELECT CONNECTION_ID(), @@max_allowed_packet", &r.id, &r.maxPacket); err != nil {
 		conn.Close()
 		return nil, err
@@ -39,6 +46,7 @@ func (r *reader) begin(ctx context.Context) error {
 	if err := r.Exec(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"); err != nil {
 		return err
 	}
+	r.inTransaction = true
 	return r.Exec(ctx, "SAVEPOINT idle")
 }
 
@@ -63,8 +71,8 @@ func (r *reader) readingFor() time.Duration {
 
 // briefly runs a read, and then gives back the table's metadata lock, which a transaction would keep.
 func (r *reader) briefly(ctx context.Context, read func() error) error {
-	r.began.Store(time.Now().UnixNano())
-	if err := read(); err != nil {
+	r.began.CompareAndSwap(0, time.Now().UnixNano())
+	if err := read(); err != nil || r.clings || !r.inTransaction {
 		return err
 	}
 	defer r.began.Store(0)
@@ -83,22 +91,27 @@ func (r *reader) scan(ctx context.Context, t *Table, condition string, visit fun
 func (r *reader) query(ctx context.Context, t *Table, types []string, from string, visit func(*Row) error) error {
 	list, how := make([]string, len(t.Columns)), make([]spelling, len(t.Columns))
 	for i, c := range t.Columns {
-		list[i], how[i] = c.selected(), spellings[c.Type]
+		switch list[i], how[i] = c.selected(), spellings[c.Type]; how[i] {
+		case asFloat:
+			list = append(list, c.negativeZero())
+		case asDocument:
+			list, types = append(list, types[0]), types[1:]
+		default:
+		}
 	}
-	if list = append(list, types...); len(list) == 0 {
+	if len(list) == 0 {
 		list = []string{"1"}
 	}
 	row := &r.row
 	return r.Stream(ctx, "SELECT "+strings.Join(list, ", ")+from, func(values []sql.RawBytes) (err error) {
 		row.text, row.ends = row.text[:0], row.ends[:0]
-		leafTypes := values[len(how):]
+		hints := values[len(how):]
 		for i, spelled := range how {
-			if spelled == asDocument {
-				row.text, err = appendDocument(row.text, values[i], leafTypes[0])
-				leafTypes = leafTypes[1:]
-			} else {
-				row.text, err = appendValue(row.text, spelled, values[i])
+			var hint sql.RawBytes
+			if spelled == asFloat || spelled == asDocument {
+				hint, hints = hints[0], hints[1:]
 			}
+			row.text, err = appendValue(row.text, spelled, values[i], hint)
 			if err != nil {
 				return fmt.Errorf("column %s: %w", t.Columns[i].Name, err)
 			}

@@ -59,21 +59,30 @@ func (c Column) selected() string {
 	case asOrdinal:
 		return "CAST(" + name + " AS UNSIGNED)"
 	case asFloat:
-		// A FLOAT prints only six digits, and MariaDB prints a negative zero as 0.
-		return fmt.Sprintf("IF(%[1]s = 0 AND ATAN2(%[1]s, -1) < 0, '-0', CAST(%[1]s * 1e0 AS CHAR))", name)
+		return name + " * 1e0" // A FLOAT prints only six digits.
 	default:
 		return name
 	}
 }
 
-func appendValue(out []byte, how spelling, value sql.RawBytes) ([]byte, error) {
+// negativeZero tells what some servers do not print.
+func (c Column) negativeZero() string {
+	return fmt.Sprintf("%[1]s = 0 AND ATAN2(%[1]s, -1) < 0", sqltext.QuoteName(c.Name))
+}
+
+// appendValue takes a hint for a float, which is negativeZero, and for a document.
+func appendValue(out []byte, how spelling, value, hint sql.RawBytes) ([]byte, error) {
 	switch {
 	case value == nil:
 		return append(out, "NULL"...), nil
 	case how == asNumber, how == asOrdinal:
 		return append(out, value...), nil
+	case how == asFloat && string(hint) == "1":
+		return appendFloat(out, []byte("-0"))
 	case how == asFloat:
 		return appendFloat(out, value)
+	case how == asDocument:
+		return appendDocument(out, value, hint)
 	case how == asText:
 		out = append(out, "_ascii"...)
 	}

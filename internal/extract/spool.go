@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
@@ -20,7 +21,16 @@ func (v *View) spoolUnder(ctx context.Context, held *lock) error {
 		return nil
 	}
 	defer held.release()
-	err := v.fillSpool(ctx, held.reader)
+	var err error
+	for i := range v.catalog.Tables {
+		// One by one, as reading all definitions would keep the lock for longer.
+		if t := &v.catalog.Tables[i]; t.Unversioned && !t.NoRows && err == nil {
+			err = v.describe(ctx, "table_schema = "+dbconn.Literal(t.Name.Database)+" AND table_name = "+dbconn.Literal(t.Name.Table), t)
+		}
+	}
+	if err == nil {
+		err = v.fillSpool(ctx, held.reader)
+	}
 	if held.ended.Load() {
 		return busyf("writers were waiting for non-transactional tables, which must be locked while they are read; " +
 			"convert large ones to InnoDB, or try at a quieter time")

@@ -78,9 +78,20 @@ func OpenLive(ctx context.Context, dsn dbconn.DSN, options Options, keeps func(c
 // OpenStill opens a server that nothing writes to until it returns. Its catalog has no positions.
 func OpenStill(ctx context.Context, dsn dbconn.DSN, options Options, keeps func(change.TableName) bool) (*View, error) {
 	return open(ctx, &View{Options: options, dsn: dsn, keeps: keeps}, func(v *View, ctx context.Context) error {
-		return inOrder(ctx, v.listTables, v.beginReaders, v.describeTables, v.readDatabases, v.readObjects,
-			func(ctx context.Context) error { return v.fillSpool(ctx, v.readers[0]) })
+		spool := func(ctx context.Context) error { return v.fillSpool(ctx, v.readers[0]) }
+		return inOrder(ctx, v.readStill, spool, v.beginReaders)
 	})
+}
+
+// OpenHeld is OpenStill for a server whose tables only the caller writes to, once it has read them. It holds no lock.
+func OpenHeld(ctx context.Context, dsn dbconn.DSN, options Options, keeps func(change.TableName) bool) (*View, error) {
+	return open(ctx, &View{Options: options, dsn: dsn, keeps: keeps}, func(v *View, ctx context.Context) error {
+		return inOrder(ctx, v.readStill, func(ctx context.Context) error { return v.fillSpool(ctx, v.readers[0]) })
+	})
+}
+
+func (v *View) readStill(ctx context.Context) error {
+	return inOrder(ctx, v.listTables, v.describeTables, v.readDatabases, v.readObjects)
 }
 
 func open(ctx context.Context, v *View, fix func(*View, context.Context) error) (*View, error) {

@@ -41,8 +41,14 @@ func (t *Target) use(ctx context.Context, database string) error {
 // CreateTable runs a table's definition, or one that WithoutIndexes has made of it.
 func (t *Target) CreateTable(ctx context.Context, table *extract.Table, create string) error {
 	err := t.use(ctx, table.Name.Database)
+	if err == nil && table.TimeZone != "" {
+		err = t.Exec(ctx, "SET time_zone = "+dbconn.Literal(table.TimeZone))
+	}
 	if err == nil {
 		err = t.create(ctx, create)
+	}
+	if table.TimeZone != "" {
+		err = firstOf(t.Exec(ctx, "SET "+plainSession), err)
 	}
 	if err != nil {
 		return fmt.Errorf("table %s: %w", table.Name, err)
@@ -54,7 +60,7 @@ func (t *Target) CreateTable(ctx context.Context, table *extract.Table, create s
 // there. It splits off nothing where that could change the definition. The table must be no parent.
 func WithoutIndexes(table *extract.Table, d sqltext.Dialect) (create string, indexes []string) {
 	whole := string(table.Create)
-	if table.Unversioned || table.History || table.Index != "PRIMARY" {
+	if table.Unversioned || table.History || table.TimeZone != "" || table.Index != "PRIMARY" {
 		return whole, nil
 	}
 	p := sqltext.NewParser(whole, d)

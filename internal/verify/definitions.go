@@ -70,7 +70,7 @@ func canonical(text string, d sqltext.Dialect) string {
 		}
 		end = p.Start + len(p.Text)
 	}
-	return strings.NewReplacer(" (", "(", "( ", "(", " )", ")", " ,", ",").Replace(out.String())
+	return strings.NewReplacer("( ", "(", " )", ")", " ,", ",").Replace(out.String())
 }
 
 // guardedBody is a trigger's body as SQL apply leaves it.

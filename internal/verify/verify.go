@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -44,6 +45,7 @@ type Config struct {
 	// Rate limits the bytes read per second from each server. Zero is no limit.
 	Rate     int64
 	Progress *progress.Task
+	Log      *slog.Logger
 }
 
 // Report is the result of a verification.
@@ -129,6 +131,7 @@ func Repair(ctx context.Context, config Config, found []Difference) error {
 }
 
 func (r *run) run(ctx context.Context) error {
+	r.Progress.Begin("bringing source and standby to one position", 0)
 	r.done = map[change.TableName]bool{}
 	for setbacks, delay := 0, retry.NewDelay(); ; {
 		before := len(r.done)
@@ -147,6 +150,7 @@ func (r *run) run(ctx context.Context) error {
 		}
 		if isBusy {
 			setbacks, r.first = setbacks+1, append(r.first, busy.Table)
+			r.Log.Info("a round of verification must begin again", "cause", err)
 			r.Progress.SetBack(err)
 			delay.Wait(ctx)
 		}
@@ -162,7 +166,11 @@ func (r *run) round(ctx context.Context, attempt int) (finished bool, err error)
 	}
 	defer source.Close()
 	defer release()
-	standby, err := extract.OpenStill(ctx, r.Standby, options, r.Scope.Keeps)
+	open := extract.OpenStill
+	if r.mending {
+		open = extract.OpenHeld
+	}
+	standby, err := open(ctx, r.Standby, options, r.Scope.Keeps)
 	if err != nil {
 		return false, fmt.Errorf("the standby %s: %w", r.Standby, err)
 	}

@@ -20,31 +20,31 @@ const (
 	WaitingForLog   State = "waiting_for_log"
 	StandbyDown     State = "standby_down"
 	Paused          State = "paused"
-	Snapshotting State = "snapshotting"
+	Snapshotting    State = "snapshotting"
 	Stopped         State = "stopped"
 )
 
 // Status is one source in the output of "status --json".
 type Status struct {
-	Name            string   `json:"name"`
-	State           State    `json:"state"`
-	Error           string   `json:"error"`
-	Warnings        []string `json:"warnings"`
-	LagSeconds      float64  `json:"lag_seconds"`
-	StandbyReadOnly bool     `json:"standby_read_only"`
-	Archived        string   `json:"archived"`
-	Applied         string   `json:"applied"`
-	Audited         string   `json:"audited"`
-	Tasks []Task `json:"tasks"`
-	Restorable *struct{ From, To time.Time } `json:"restorable"`
-	Disk struct{ Archive, Snapshots int64 } `json:"disk_bytes"`
-	Verified *struct{ Differences int } `json:"verified"`
+	Name            string                             `json:"name"`
+	State           State                              `json:"state"`
+	Error           string                             `json:"error"`
+	Warnings        []string                           `json:"warnings"`
+	LagSeconds      float64                            `json:"lag_seconds"`
+	StandbyReadOnly bool                               `json:"standby_read_only"`
+	Archived        string                             `json:"archived"`
+	Applied         string                             `json:"applied"`
+	Audited         string                             `json:"audited"`
+	Tasks           []Task                             `json:"tasks"`
+	Restorable      *struct{ From, To time.Time }      `json:"restorable"`
+	Disk            struct{ Archive, Snapshots int64 } `json:"disk_bytes"`
+	Verified        *struct{ Differences int }         `json:"verified"`
 }
 
 // Task is the progress of a snapshot, a load, a restore or a verification.
 type Task struct {
 	Kind, Phase, Setback string
-	Done, Total int64
+	Done, Total          int64
 }
 
 // Record is one line of "audit search --format jsonl".

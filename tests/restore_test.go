@@ -1,0 +1,156 @@
+package tests
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/afterimage-db/afterimage/tests/compare"
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+// restored runs a restore into a server of its own.
+func restored(t *testing.T, p *rig.Pipeline, flags ...string) *sandbox.Server {
+	t.Helper()
+	server := sandbox.Borrow(t, p.Source.Flavor)
+	p.Mirror.Must(append([]string{"restore", p.Name, "--to", server.DSN()}, flags...)...)
+	return server
+}
+
+// wantRestored checks that the newest snapshot and the archive give what the source holds.
+func wantRestored(t *testing.T, p *rig.Pipeline) {
+	t.Helper()
+	compare.Equal(t, p.Source.DB(), restored(t, p).DB())
+}
+
+func TestRestoreToJustBeforeADrop(t *testing.T) {
+	eachFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
+		p.StartAgent()
+		p.Wait()
+		addItems(p.Source, "2")
+		p.Mirror.Must("snapshot", "create", p.Name)
+		p.Source.Exec("FLUSH BINARY LOGS", "CREATE USER app_clerk@localhost", "GRANT SELECT ON shop.stock TO app_clerk@localhost")
+		addItems(p.Source, "3")
+		moment := nextSecond(t, p.Source)
+		nextSecond(t, p.Source)
+		p.Source.Exec("DROP TABLE shop.items", "DELETE FROM shop.stock")
+		p.Mirror.Must("snapshot", "create", p.Name)
+		p.Wait()
+		drop, inserts := p.Search("--text", "DROP TABLE")[0], p.Search("--op", "insert")
+		p.Agent.Stop()
+		p.Source.Kill()
+
+		goals := []string{drop.Position, moment}
+		if gtid := inserts[1].GTID; gtid != "" {
+			goals = append(goals, gtid)
+		}
+		for _, until := range goals {
+			t.Run(until, func(t *testing.T) {
+				server := restored(t, p, "--until", until)
+				wantItems(t, server, "1", "2", "3")
+				wantList(t, "rows in stock, read_only, and traces", server.Rows("SELECT COUNT(*), @@read_only + 0, " +
+					"(SELECT COUNT(*) FROM information_schema.schemata WHERE schema_name = 'afterimage') FROM shop.stock")[0], "10", "0", "0")
+			})
+		}
+		chosen := restored(t, p, "--until", inserts[0].Position, "--table", "shop.items")
+		wantItems(t, chosen, "1")
+		wantList(t, "tables", slices.Concat(chosen.Rows("SHOW TABLES FROM shop")...), "items")
+		wantItems(t, restored(t, p, "--until", drop.Position, "--table", "shop.items"), "1", "2", "3")
+
+		for _, c := range []struct {
+			to, until string
+			status    int
+			want      string
+		}{
+			{chosen.DSN(), "", exitFailed, "not empty: it has the table shop.items"},
+			{p.Standby.DSN(), "", exitFailed, "is the source or its standby"},
+			{chosen.DSN(), "2001-01-01", exitFailed, "no snapshot leads to"},
+			{chosen.DSN(), "binlog.000099:4", exitFailed, "outside the archive"},
+			{chosen.DSN(), "9-9-9", exitFailed, "no transaction .* has the GTID"},
+			{chosen.DSN(), "yesterday", exitUsage, "not a time"},
+		} {
+			wantRefusal(t, p.Mirror.Run("restore", p.Name, "--to", c.to, "--until", c.until), c.status, c.want)
+		}
+	})
+}
+
+func TestRetentionKeepsWhatIsNeeded(t *testing.T) {
+	eachFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
+		awaitOldest := func(file string, snapshots int) {
+			t.Helper()
+			rig.Eventually(t, func() error {
+				if files, ids := stored(t, p, "archive/epoch-1/binlog.*"), snapshotIDs(t, p); !strings.HasSuffix(files[0], file) || len(ids) != snapshots {
+					return fmt.Errorf("the mirror has %q and the snapshots %q, want %d and files from %s on", files, ids, snapshots, file)
+				}
+				return nil
+			})
+		}
+		rotate := func() string {
+			p.Source.Exec("FLUSH BINARY LOGS")
+			return logFile(p.Source.Position())
+		}
+		p.StartAgent()
+		p.Wait()
+		p.Source.Exec("ALTER TABLE shop.items CHANGE name title VARCHAR(20)")
+		p.Wait()
+		p.Mirror.Must("source", "pause", p.Name)
+		unapplied := rotate()
+		addItems(p.Source, "2")
+		rotate()
+		p.Mirror.Must("snapshot", "create", p.Name)
+		p.Mirror.Must("source", "set", p.Name, "--retain", "1ms")
+		awaitOldest(unapplied, 1)
+
+		prepared := rotate()
+		owner := openSession(t, p.Source, "XA START 'x'", "INSERT INTO shop.items VALUES (3, 'xa')", "XA END 'x'", "XA PREPARE 'x'")
+		p.Mirror.Must("source", "resume", p.Name)
+		rotate()
+		owner.exec("XA COMMIT 'x'")
+		p.Mirror.Must("source", "set", p.Name, "--retain", "0", "--retain-size", "1")
+		p.Mirror.Must("snapshot", "create", p.Name)
+		p.Converge()
+		awaitOldest(prepared, 1)
+		wantMention(t, "the warnings", strings.Join(p.Status().Warnings, "\n"), "over --retain-size")
+		last := rotate()
+		addItems(p.Source, "4")
+		p.Mirror.Must("snapshot", "create", p.Name)
+		awaitOldest(last, 1)
+
+		// The DDL that named the column is in no file any more, and the source cannot be asked.
+		p.Wait()
+		p.Agent.Stop()
+		p.Mirror.Stop()
+		for _, store := range []string{"queue", "trail"} {
+			check(t, os.RemoveAll(stored(t, p, store)[0]))
+		}
+		p.Mirror.Restart()
+		p.AwaitAudited()
+		wantRecords(t, "the rebuilt trail", p.Search("--op", "insert"), "insert shop.items {id=4 title=item 4}")
+		wantRestored(t, p)
+		if status := p.Status(); status.Restorable == nil || status.Disk.Archive == 0 || status.Disk.Snapshots == 0 {
+			t.Errorf("the status is %+v", status)
+		}
+		p.Agent.Restart()
+		addItems(p.Source, "5")
+		p.Converge()
+	})
+}
+
+func TestSnapshotsAndVerificationsCanBeScheduled(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		p.Mirror.Must("source", "set", p.Name, "--snapshot-every", "1s", "--verify-every", "1s", "--verify-rate", "1MB")
+		rig.Eventually(t, func() error {
+			if ids, verified := snapshotIDs(t, p), p.Mirror.Search("--text", "equals the source"); len(ids) < 2 || len(verified) < 2 {
+				return fmt.Errorf("there are %d snapshots and %d verifications", len(ids), len(verified))
+			}
+			return nil
+		})
+		// A source that began with --from can fill a new standby too, once it has a snapshot.
+		p.Standby = sandbox.Borrow(t, p.Source.Flavor)
+		p.Mirror.Must("source", "set", p.Name, "--standby", p.Standby.DSN(), "--snapshot-every", "0", "--verify-every", "0")
+		p.Converge()
+	})
+}

@@ -1,0 +1,107 @@
+package tests
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+func wantVerified(t *testing.T, p *rig.Pipeline) {
+	t.Helper()
+	if result := p.Mirror.Run("verify", p.Name); result.Status != 0 || !strings.Contains(result.Stdout, "no difference") {
+		t.Errorf("verify: %s", result)
+	}
+}
+
+// wantDifferences checks the lines of a verification, up to its summary.
+func wantDifferences(t *testing.T, p *rig.Pipeline, want ...string) {
+	t.Helper()
+	result := p.Mirror.Run("verify", p.Name)
+	if result.Status != exitFound {
+		t.Fatalf("verify: %s", result)
+	}
+	lines := strings.Split(strings.TrimSpace(result.Stdout), "\n")
+	wantList(t, "the differences", lines[:len(lines)-1], want...)
+}
+
+func TestVerifyNamesOneRowUnderLoad(t *testing.T) {
+	stock, rounds := 20_000, 4
+	if sandbox.Long() {
+		stock, rounds = 1_000_000, 20
+	}
+	eachFullShop(t, stock, func(t *testing.T, p *rig.Pipeline) {
+		p.StartAgent()
+		p.Mirror.WaitWithin(p.Name, 5*rig.Patience)
+		writes := startTraffic(t, p.Source, stock-1).withDDL(p.Source)
+		for range rounds {
+			wantVerified(t, p)
+		}
+		p.Source.Exec("SET sql_log_bin = 0", fmt.Sprint("UPDATE shop.stock SET label = 'unlogged' WHERE id = ", stock))
+		wantDifferences(t, p, fmt.Sprintf("shop.stock id=%d: differs on the standby", stock))
+		wantMention(t, "the warnings", strings.Join(p.Status().Warnings, "\n"), "last verification found 1 ")
+		wantMention(t, "the repair", p.Mirror.Must("verify", p.Name, "--repair"), fmt.Sprint("repaired: shop.stock id=", stock), "no difference")
+		writes.stop()
+		p.Converge()
+		wantNoWarning(t, p)
+		if clean, dirty := p.Mirror.Search("--text", "equals the source"), p.Mirror.Search("--text", "1 differences"); len(clean) != rounds+1 || len(dirty) != 2 {
+			t.Errorf("the trail has %d clean results and %d others", len(clean), len(dirty))
+		}
+	})
+}
+
+func TestVerifyFindsAndRepairsEveryKindOfDrift(t *testing.T) {
+	eachFullShop(t, 2000, func(t *testing.T, p *rig.Pipeline) {
+		p.Source.Exec("USE shop", "CREATE TABLE unkeyed (n INT, f FLOAT)", "INSERT INTO unkeyed VALUES (1, 1), (1, 1), (2, 0.1)",
+			"CREATE TABLE named (a VARCHAR(9), b BINARY(2), n INT, twice INT AS (2 * n) STORED, PRIMARY KEY (a, b))",
+			"INSERT INTO named (a, b, n) VALUES ('it''s é', 0xFF00, 1)",
+			"CREATE TABLE parts (id INT PRIMARY KEY, item INT, FOREIGN KEY (item) REFERENCES items (id) ON DELETE CASCADE)", "INSERT INTO parts VALUES (1, 1)",
+			"CREATE TABLE fired (id INT PRIMARY KEY, n INT)", "CREATE TRIGGER bump BEFORE INSERT ON fired FOR EACH ROW SET NEW.n = NEW.n + 1",
+			"INSERT INTO fired VALUES (1, 1)", "CREATE TABLE gone (id INT)", "CREATE TABLE indexed (id INT, KEY (id))",
+			"CREATE VIEW names AS SELECT name FROM items", "CREATE PROCEDURE p() DO 1", "INSERT INTO items VALUES (2, 'b')")
+		p.StartAgent()
+		p.Wait()
+		p.Standby.Exec("USE shop", "UPDATE items SET name = 'ITEM 1' WHERE id = 1", "DELETE FROM items WHERE id = 2", "INSERT INTO items VALUES (3, '')",
+			"DELETE FROM unkeyed WHERE n = 1 LIMIT 1", "UPDATE unkeyed SET f = 0.10000001 WHERE n = 2", "UPDATE named SET n = 2", "UPDATE fired SET n = 0",
+			"DROP TABLE gone", "ALTER TABLE indexed DROP KEY id", "ALTER VIEW names AS SELECT id AS name FROM items", "DROP PROCEDURE p",
+			"CREATE TRIGGER stray BEFORE DELETE ON parts FOR EACH ROW SET @n = 1")
+		wantDifferences(t, p, "procedure shop.p: missing from the standby", "view shop.names: differs on the standby", "trigger shop.stray: only on the standby",
+			"shop.fired id=1: differs on the standby", "table shop.gone: missing from the standby", "table shop.indexed: differs on the standby: it lacks KEY `id` (`id`)",
+			"shop.items id=1: differs on the standby", "shop.items id=2: missing from the standby", "shop.items id=3: only on the standby",
+			"shop.named a=it's é b=0xFF00: differs on the standby", "shop.unkeyed n=1 f=1e+00: missing from the standby",
+			"shop.unkeyed n=2 f=1.0000000149011612e-01: missing from the standby", "shop.unkeyed n=2 f=1.0000000894069672e-01: only on the standby")
+		p.Mirror.Must("verify", p.Name, "--repair")
+		p.Source.Exec("INSERT INTO shop.fired VALUES (2, 2)", "DELETE FROM shop.items WHERE id = 2")
+		p.Converge()
+
+		p.Standby.Exec("UPDATE shop.stock SET n = 1", "CREATE TABLE shop.own (id INT)")
+		wantMention(t, "many differences", p.Mirror.Run("verify", p.Name).Stdout, "shop.stock id=1000: differs", "at least 1000 more rows")
+		if result := p.Mirror.Run("verify", p.Name, "--repair"); result.Status != exitFound {
+			t.Errorf("a table that only the standby has is left, so want exit status 1, got %s", result)
+		}
+		wantDifferences(t, p, "table shop.own: only on the standby")
+	})
+}
+
+func TestVerifySaysWhyItCannotCompare(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		createStock(p.Source, 4000)
+		began := time.Now()
+		if p.Mirror.Must("verify", p.Name, "--rate", "50kB"); time.Since(began) < time.Second {
+			t.Errorf("about 90 kB were read within %s", time.Since(began))
+		}
+		p.Mirror.Must("source", "set", p.Name, "--delay", "1h")
+		wantRefusal(t, p.Mirror.Run("verify", p.Name), exitFailed, "--delay 0")
+		p.Mirror.Must("source", "set", p.Name, "--delay", "0")
+
+		p.Standby.Exec("DELETE FROM shop.stock WHERE id = 1")
+		p.Source.Exec("UPDATE shop.stock SET n = 1 WHERE id < 3")
+		wantRefusal(t, p.Mirror.Run("verify", p.Name), exitFailed, "missing from shop.stock", "after a skip")
+		p.Mirror.Must("source", "skip", p.Name, "--yes")
+		p.Mirror.Must("verify", p.Name, "--repair")
+		p.Converge()
+	})
+}
