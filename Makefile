@@ -38,8 +38,8 @@ lint:
 	go vet ./...
 	linter=$$(scripts/install golangci-lint) && "$$linter" run ./...
 
-# The whole product against a native replica.
+# The whole product against a native replica, mysqldump and mydumper.
 bench: build
-	@scripts/install servers sysbench
+	@scripts/install servers sysbench mydumper
 	@go build -o bin/bench ./tests/bench
 	@AFTERIMAGE_TEST_BINARY=./afterimage bin/bench $(BENCHFLAGS)

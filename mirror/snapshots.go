@@ -117,10 +117,11 @@ func (s *source) takeSnapshot(ctx context.Context) (snapshot.Info, error) {
 	defer release()
 	taking := snapshot.Taking{Log: s, Progress: s.tasks.Start(snapshotTask)}
 	defer taking.Progress.End()
-	for attempt, delay := 0, retry.NewDelay(); ; attempt++ {
+	options := extract.Options{Readers: snapshotReaders, Whole: true}
+	for delay := retry.NewDelay(); ; options.Attempt++ {
 		taking.Progress.Begin("finding a consistent state", 0)
 		var info snapshot.Info
-		if taking.Source, err = s.openView(ctx, extract.Options{Readers: snapshotReaders, Attempt: attempt, Whole: true}); err == nil {
+		if taking.Source, err = s.openView(ctx, options); err == nil {
 			info, err = s.snapshots.Take(ctx, taking)
 			taking.Source.Close()
 		}
@@ -132,11 +133,11 @@ func (s *source) takeSnapshot(ctx context.Context) (snapshot.Info, error) {
 				info.ID, info.Position, info.Rows, info.Tables)})
 		case ctx.Err() != nil:
 			return info, context.Cause(ctx)
-		case !isBusy || attempt >= mostAttempts && !s.needsSnapshot():
+		case !isBusy || options.Attempt >= mostAttempts && !s.needsSnapshot():
 			return info, fmt.Errorf("cannot take a snapshot: %w", err)
 		}
 		s.log.Info("the snapshot must begin again", "cause", err)
-		taking.First = append(taking.First, setback.Table)
+		options.Learn(setback)
 		taking.Progress.SetBack(err)
 		delay.Wait(ctx)
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/extract"
 	"github.com/afterimage-db/afterimage/internal/progress"
@@ -18,10 +17,8 @@ import (
 
 // Taking is one attempt at a snapshot.
 type Taking struct {
-	Source extract.Reader
-	Log    extract.Log
-	// First are tables at which earlier attempts have met DDL.
-	First    []change.TableName
+	Source   extract.Reader
+	Log      extract.Log
 	Progress *progress.Task
 }
 
@@ -66,7 +63,7 @@ func (s *Store) writeRows(ctx context.Context, t Taking, path string, m *manifes
 	if err != nil {
 		return nil, err
 	}
-	order, estimate := readingOrder(m.Catalog.Tables, t.First)
+	order, estimate := readingOrder(m.Catalog.Tables)
 	t.Progress.Begin("reading the source", estimate)
 	readTo := extract.ReadTo{}
 	var offset int64
@@ -88,18 +85,12 @@ func (s *Store) writeRows(ctx context.Context, t Taking, path string, m *manifes
 }
 
 // readingOrder puts small tables before large ones, so that few are still unread if DDL comes.
-func readingOrder(tables []extract.Table, first []change.TableName) (order []int, rows int64) {
+func readingOrder(tables []extract.Table) (order []int, rows int64) {
 	for i, t := range tables {
 		if !t.NoRows {
 			order, rows = append(order, i), rows+t.Rows
 		}
 	}
-	later := func(i int) int {
-		if slices.Contains(first, tables[i].Name) {
-			return 0
-		}
-		return 1
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(later(a)-later(b), cmp.Compare(tables[a].Bytes, tables[b].Bytes)) })
+	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(tables[a].Bytes, tables[b].Bytes) })
 	return order, rows
 }

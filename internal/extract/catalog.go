@@ -51,6 +51,8 @@ type Table struct {
 
 	// Unversioned says that a transaction does not see it as it was when it began.
 	Unversioned bool `json:"unversioned,omitempty"`
+	// Copied says that its rows were read along with the definitions, so that later DDL cannot alter them.
+	Copied bool `json:"-"`
 	// History marks a system-versioned table, whose old rows are read too.
 	History  bool `json:"history,omitempty"`
 	Sequence bool `json:"sequence,omitempty"`

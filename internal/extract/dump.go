@@ -67,7 +67,7 @@ func (w *work) visitRange(ctx context.Context, r *reader, visit func(table int, 
 	}
 	switch {
 	case err != nil, t.NoRows:
-	case t.Unversioned:
+	case t.Copied:
 		err = v.scanSpool(table, counted)
 	default:
 		err = r.briefly(ctx, func() error { return r.scan(ctx, t, condition, counted) })
@@ -87,7 +87,7 @@ func (w *work) next(ctx context.Context, r *reader) (table int, condition string
 	if table = w.tables[0]; table < 0 || table >= len(w.view.catalog.Tables) {
 		return -1, "", fmt.Errorf("there is no table number %d", table)
 	}
-	if t := &w.view.catalog.Tables[table]; !t.Unversioned && !t.NoRows {
+	if t := &w.view.catalog.Tables[table]; !t.Copied && !t.NoRows {
 		if w.current == nil {
 			w.current = w.view.newRanges(t)
 		}
@@ -149,7 +149,7 @@ func (v *View) dumpWith(ctx context.Context, r *reader, w *work, only map[Hash]b
 			return err
 		}
 		var readTo binlog.Position
-		if t := v.catalog.Tables[table]; v.guard != nil && !t.Unversioned && !t.NoRows {
+		if t := v.catalog.Tables[table]; v.guard != nil && !t.Copied && !t.NoRows {
 			if readTo, err = r.LogPosition(ctx); err != nil {
 				return explain(err, t.Name)
 			}

@@ -44,8 +44,10 @@ func explain(err error, table change.TableName) error {
 	if table != (change.TableName{}) {
 		err = fmt.Errorf("table %s: %w", table, err)
 	}
-	if dbconn.Transient(err) || slices.Contains(changedMeanwhile, dbconn.Code(err)) {
+	if slices.Contains(changedMeanwhile, dbconn.Code(err)) {
 		return &BusyError{Message: err.Error(), Table: table}
+	} else if dbconn.Transient(err) {
+		return &BusyError{Message: err.Error()}
 	}
 	return err
 }

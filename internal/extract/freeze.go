@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// insistFrom is the attempt from which DDL is kept waiting for as long as the View is open.
+	// insistFrom is the attempt from which DDL is kept waiting, however long it takes.
 	insistFrom = 2
 	// varyFrom is the one from which every second attempt lists the tables before it locks, in case they are very many.
 	varyFrom = 4
@@ -43,7 +43,7 @@ func (v *View) freeze(ctx context.Context) (err error) {
 		commits.release()
 	}
 	spool := func(ctx context.Context) error { return v.spoolUnder(ctx, unversioned) }
-	if err := inOrder(ctx, spool, v.describeTables, v.readDatabases, v.readObjects, v.readAccounts); err != nil {
+	if err := inOrder(ctx, spool, v.describeTables, v.spoolFirst, v.readDatabases, v.readObjects, v.readAccounts); err != nil {
 		return err
 	}
 	if v.catalog.ReadTo, err = v.admin.LogPosition(ctx); !v.Whole {
@@ -94,7 +94,7 @@ func (v *View) blockDefinitions(ctx context.Context) (held *lock, err error) {
 	if dbconn.Denied(err) {
 		return nil, nil
 	}
-	if held != nil && v.Whole && v.Attempt >= insistFrom {
+	if held != nil && v.Attempt >= insistFrom {
 		held.insistent.Store(true)
 	}
 	return held, err

@@ -29,7 +29,7 @@ func (v *View) spoolUnder(ctx context.Context, held *lock) error {
 		}
 	}
 	if err == nil {
-		err = v.fillSpool(ctx, held.reader)
+		err = v.fillSpool(ctx, held.reader, isUnversioned)
 	}
 	if held.ended.Load() {
 		return busyf("writers were waiting for non-transactional tables, which must be locked while they are read; " +
@@ -38,18 +38,35 @@ func (v *View) spoolUnder(ctx context.Context, held *lock) error {
 	return errors.Join(err, held.check(ctx))
 }
 
+func isUnversioned(t *Table) bool { return t.Unversioned }
+
+func (v *View) spoolFirst(ctx context.Context) error {
+	r := v.readers[0]
+	if len(v.First) == 0 {
+		return nil
+	}
+	return r.briefly(ctx, func() error {
+		return v.fillSpool(ctx, r, func(t *Table) bool { return slices.Contains(v.First, t.Name) })
+	})
+}
+
 // fillSpool copies to a local file, so that a slow link does not prolong a lock.
-func (v *View) fillSpool(ctx context.Context, r *reader) (err error) {
-	if v.spool, err = disk.Scratch(); err != nil {
+func (v *View) fillSpool(ctx context.Context, r *reader, wanted func(*Table) bool) (err error) {
+	if v.spool == nil {
+		if v.spool, err = disk.Scratch(); err != nil {
+			return err
+		}
+		v.spooled = map[int]section{}
+	}
+	offset, err := v.spool.Seek(0, io.SeekEnd)
+	if err != nil {
 		return err
 	}
-	v.spooled = map[int]section{}
 	out := bufio.NewWriter(v.spool)
-	var offset int64
 	var record []byte
 	for i := range v.catalog.Tables {
 		t, start := &v.catalog.Tables[i], offset
-		if !t.Unversioned || t.NoRows {
+		if t.Copied || t.NoRows || !wanted(t) {
 			continue
 		}
 		if err := r.scan(ctx, t, "", func(row *Row) error {
@@ -64,7 +81,7 @@ func (v *View) fillSpool(ctx context.Context, r *reader) (err error) {
 		}); err != nil {
 			return explain(err, t.Name)
 		}
-		v.spooled[i] = section{start, offset - start}
+		t.Copied, v.spooled[i] = true, section{start, offset - start}
 	}
 	return out.Flush()
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -28,8 +29,17 @@ type Options struct {
 	Attempt int
 	// Whole adds the accounts, and keeps DDL waiting beyond the reading of the definitions.
 	Whole bool
+	// First are tables at which earlier attempts have met DDL. They are copied along with the definitions.
+	First []change.TableName
 	// Rate limits the bytes read per second. Zero is no limit.
 	Rate int64
+}
+
+// Learn prepares the next attempt for what the last one met.
+func (o *Options) Learn(setback *BusyError) {
+	if setback.Table != (change.TableName{}) && !slices.Contains(o.First, setback.Table) {
+		o.First = append(o.First, setback.Table)
+	}
 }
 
 // Reader is a View, on this host or on an agent's. Its methods must be called one at a time.
@@ -64,7 +74,7 @@ type View struct {
 	guard    *guard
 	watching sync.WaitGroup
 
-	// spool holds the rows of the Unversioned tables, and spooled says where.
+	// spool holds the rows of the Copied tables, and spooled says where.
 	spool   *os.File
 	spooled map[int]section
 	buckets []Sum
@@ -78,20 +88,18 @@ func OpenLive(ctx context.Context, dsn dbconn.DSN, options Options, keeps func(c
 // OpenStill opens a server that nothing writes to until it returns. Its catalog has no positions.
 func OpenStill(ctx context.Context, dsn dbconn.DSN, options Options, keeps func(change.TableName) bool) (*View, error) {
 	return open(ctx, &View{Options: options, dsn: dsn, keeps: keeps}, func(v *View, ctx context.Context) error {
-		spool := func(ctx context.Context) error { return v.fillSpool(ctx, v.readers[0]) }
-		return inOrder(ctx, v.readStill, spool, v.beginReaders)
+		return inOrder(ctx, v.readStill, v.beginReaders)
 	})
 }
 
 // OpenHeld is OpenStill for a server whose tables only the caller writes to, once it has read them. It holds no lock.
 func OpenHeld(ctx context.Context, dsn dbconn.DSN, options Options, keeps func(change.TableName) bool) (*View, error) {
-	return open(ctx, &View{Options: options, dsn: dsn, keeps: keeps}, func(v *View, ctx context.Context) error {
-		return inOrder(ctx, v.readStill, func(ctx context.Context) error { return v.fillSpool(ctx, v.readers[0]) })
-	})
+	return open(ctx, &View{Options: options, dsn: dsn, keeps: keeps}, (*View).readStill)
 }
 
 func (v *View) readStill(ctx context.Context) error {
-	return inOrder(ctx, v.listTables, v.describeTables, v.readDatabases, v.readObjects)
+	unversioned := func(ctx context.Context) error { return v.fillSpool(ctx, v.readers[0], isUnversioned) }
+	return inOrder(ctx, v.listTables, v.describeTables, v.readDatabases, v.readObjects, unversioned, v.spoolFirst)
 }
 
 func open(ctx context.Context, v *View, fix func(*View, context.Context) error) (*View, error) {

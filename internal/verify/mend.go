@@ -27,7 +27,7 @@ func (p *pair) mendTable(ctx context.Context, table int, found finding) error {
 		return err
 	}
 	defer rows.close()
-	if err := p.checkUndisturbed(ctx, t.Name); err != nil {
+	if err := p.checkUndisturbed(ctx, t); err != nil {
 		return err
 	}
 	ctx = context.WithoutCancel(ctx)

@@ -109,8 +109,8 @@ type run struct {
 	// mending keeps the standby still during each round, and repairs what differs.
 	mending bool
 
-	done  map[change.TableName]bool
-	first []change.TableName
+	done    map[change.TableName]bool
+	options extract.Options
 }
 
 // Compare changes nothing.
@@ -132,10 +132,10 @@ func Repair(ctx context.Context, config Config, found []Difference) error {
 
 func (r *run) run(ctx context.Context) error {
 	r.Progress.Begin("bringing source and standby to one position", 0)
-	r.done = map[change.TableName]bool{}
-	for setbacks, delay := 0, retry.NewDelay(); ; {
+	r.done, r.options = map[change.TableName]bool{}, extract.Options{Readers: 1, Rate: r.Rate}
+	for delay := retry.NewDelay(); ; {
 		before := len(r.done)
-		finished, err := r.round(ctx, setbacks)
+		finished, err := r.round(ctx)
 		busy, isBusy := errors.AsType[*extract.BusyError](err)
 		switch {
 		case ctx.Err() != nil:
@@ -143,13 +143,15 @@ func (r *run) run(ctx context.Context) error {
 		case finished || err != nil && !isBusy:
 			return err
 		case len(r.done) > before:
-			setbacks = 0
+			r.options.Attempt = 0
+			r.options.First = slices.DeleteFunc(r.options.First, func(name change.TableName) bool { return r.done[name] })
 			delay.Reset()
-		case setbacks == mostSetbacks:
-			return fmt.Errorf("gave up after %d attempts: %w", setbacks, err)
+		case r.options.Attempt == mostSetbacks:
+			return fmt.Errorf("gave up after %d attempts: %w", mostSetbacks, err)
 		}
 		if isBusy {
-			setbacks, r.first = setbacks+1, append(r.first, busy.Table)
+			r.options.Attempt++
+			r.options.Learn(busy)
 			r.Log.Info("a round of verification must begin again", "cause", err)
 			r.Progress.SetBack(err)
 			delay.Wait(ctx)
@@ -158,9 +160,8 @@ func (r *run) run(ctx context.Context) error {
 }
 
 // round compares tables at one position, and reports whether none is left.
-func (r *run) round(ctx context.Context, attempt int) (finished bool, err error) {
-	options := extract.Options{Readers: 1, Attempt: attempt, Rate: r.Rate}
-	source, release, err := r.Pipeline.Align(ctx, options)
+func (r *run) round(ctx context.Context) (finished bool, err error) {
+	source, release, err := r.Pipeline.Align(ctx, r.options)
 	if err != nil {
 		return false, err
 	}
@@ -170,7 +171,7 @@ func (r *run) round(ctx context.Context, attempt int) (finished bool, err error)
 	if r.mending {
 		open = extract.OpenHeld
 	}
-	standby, err := open(ctx, r.Standby, options, r.Scope.Keeps)
+	standby, err := open(ctx, r.Standby, r.options, r.Scope.Keeps)
 	if err != nil {
 		return false, fmt.Errorf("the standby %s: %w", r.Standby, err)
 	}
@@ -230,12 +231,12 @@ func newPair(r *run, source, standby extract.Reader) *pair {
 	return p
 }
 
-// pending lists the source's tables that are left, with those first that have met DDL before.
+// pending lists the source's tables that are left, with those first that a later round would have to copy again.
 func (p *pair) pending() (tables []int) {
 	for i, t := range p.source.Catalog().Tables {
 		switch {
 		case p.done[t.Name] || !p.Scope.Keeps(t.Name) || p.only != nil && !p.only[t.Name]:
-		case slices.Contains(p.first, t.Name):
+		case t.Copied:
 			tables = slices.Insert(tables, 0, i)
 		default:
 			tables = append(tables, i)
@@ -248,7 +249,7 @@ func (p *pair) take(ctx context.Context, table int) error {
 	t := &p.source.Catalog().Tables[table]
 	found, err := p.compareTable(ctx, table)
 	if err == nil && len(found.differences) > 0 {
-		if err = p.checkUndisturbed(ctx, t.Name); err == nil && p.mending {
+		if err = p.checkUndisturbed(ctx, t); err == nil && p.mending {
 			err = p.mendTable(ctx, table, found)
 		}
 	}
@@ -266,7 +267,11 @@ func (p *pair) take(ctx context.Context, table int) error {
 	return nil
 }
 
-func (p *pair) checkUndisturbed(ctx context.Context, name change.TableName) error {
+func (p *pair) checkUndisturbed(ctx context.Context, t *extract.Table) error {
+	name := t.Name
+	if twin, exists := p.twins[name]; t.Copied && (!exists || p.standby.Catalog().Tables[twin].Copied) {
+		return nil
+	}
 	definitions, err := p.Pipeline.DefinitionsSince(ctx, p.source.Catalog().Position)
 	if slices.ContainsFunc(definitions, func(d extract.Definition) bool { return d.Concerns(name) }) {
 		return &extract.BusyError{Message: fmt.Sprintf("the source ran DDL on %s while it was compared", name), Table: name}

@@ -15,7 +15,7 @@ import (
 )
 
 // size is how much work a benchmark does.
-type size struct{ tables, rows, transactions int }
+type size struct{ tables, rows, transactions, megabytes int }
 
 // A benchmark prints its figures, and fails t if they or the data are wrong.
 type benchmark struct {
@@ -26,6 +26,8 @@ type benchmark struct {
 var benchmarks = []benchmark{
 	{"drain", drain},
 	{"channels", channels},
+	{"baseline", baseline},
+	{"stall", stall},
 }
 
 func main() {
@@ -33,11 +35,12 @@ func main() {
 	flag.IntVar(&size.tables, "tables", 4, "number of tables")
 	flag.IntVar(&size.rows, "rows", 100_000, "rows in each table")
 	flag.IntVar(&size.transactions, "transactions", 100_000, "transactions in the backlog")
+	flag.IntVar(&size.megabytes, "megabytes", 1000, "size of the source in the baseline benchmark")
 	only := flag.String("run", "", "the one benchmark to run (default all)")
 	flag.Parse()
 
 	chosen := slices.DeleteFunc(benchmarks, func(b benchmark) bool { return *only != "" && b.name != *only })
-	if len(chosen) == 0 || min(size.tables, size.rows, size.transactions) < 1 {
+	if len(chosen) == 0 || min(size.tables, size.rows, size.transactions, size.megabytes) < 1 {
 		flag.Usage()
 		os.Exit(2)
 	}

@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/afterimage-db/afterimage/tests/child"
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
@@ -33,15 +32,7 @@ func (s sysbench) invoke(server *sandbox.Server, args ...string) {
 		"oltp_write_only", "--db-driver=mysql", "--mysql-host=127.0.0.1", fmt.Sprint("--mysql-port=", server.Port()),
 		"--mysql-user=root", fmt.Sprint("--tables=", s.tables), fmt.Sprint("--table-size=", s.rows),
 	}, args...)...)
-	var output strings.Builder
-	cmd.Stdout, cmd.Stderr = &output, &output
-	process, err := child.Start(cmd)
-	if err != nil {
-		s.t.Fatalf("%v", err)
-	}
-	if status := process.Wait(); status != 0 {
-		s.t.Fatalf("sysbench ended with exit status %d:\n%s", status, &output)
-	}
+	begin(s.t, cmd)()
 }
 
 // checksums has each table's name and checksum.
