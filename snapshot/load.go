@@ -75,7 +75,7 @@ func (l *loader) connect(ctx context.Context) (*rebuild.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := t.Wish(ctx, "sql_log_bin = OFF"); err != nil {
+	if err := t.Wish(ctx, "sql_log_bin = OFF", "innodb_ddl_buffer_size = 67108864"); err != nil {
 		t.Close()
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (v *View) freeze(ctx context.Context) (err error) {
 	if err := inOrder(ctx, spool, v.describeTables, v.spoolFirst, v.readDatabases, v.readObjects, v.readAccounts); err != nil {
 		return err
 	}
-	if v.catalog.ReadTo, err = v.admin.LogPosition(ctx); !v.Whole {
+	if v.catalog.ReadTo, err = v.admin.LogPosition(ctx); !v.Whole || v.Attempt < insistFrom {
 		definitions.release()
 	}
 	if v.catalog.Position.Before(v.catalog.ReadFrom) {

@@ -27,7 +27,7 @@ type Options struct {
 	Readers int
 	// Attempt counts those that have failed before. Later ones try other locks.
 	Attempt int
-	// Whole adds the accounts, and keeps DDL waiting beyond the reading of the definitions.
+	// Whole adds the accounts, and after a few attempts keeps DDL waiting beyond the reading of the definitions.
 	Whole bool
 	// First are tables at which earlier attempts have met DDL. They are copied along with the definitions.
 	First []change.TableName
