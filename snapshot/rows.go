@@ -100,15 +100,12 @@ func (l *loader) read(file io.ReaderAt, p piece, w *worker) error {
 	return damaged(l.store.path(l.info.ID, rowsFile), fmt.Sprintf("rows of %s at offset %d %s", l.Catalog.Tables[p.Table].Name, p.Offset, how))
 }
 
-// inParallel runs count steps, in order, on several connections.
+// inParallel runs count steps on several connections. Each takes a run of neighbours in
+// order, since a server adds rows fastest at the end of what one connection has added.
 func (l *loader) inParallel(ctx context.Context, count int, step func(context.Context, *worker, int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	steps := make(chan int, count)
-	for i := range count {
-		steps <- i
-	}
-	close(steps)
-	for range min(loaders, count) {
+	shares := newShares(count, min(loaders, count))
+	for own := range shares.runs {
 		group.Go(func() error {
 			target, err := l.connect(ctx)
 			if err != nil {
@@ -116,7 +113,7 @@ func (l *loader) inParallel(ctx context.Context, count int, step func(context.Co
 			}
 			defer target.Close()
 			w := &worker{Target: target}
-			for i := range steps {
+			for i, more := shares.next(own); more; i, more = shares.next(own) {
 				if err := step(ctx, w, i); err != nil {
 					return err
 				}
@@ -211,7 +208,6 @@ func (l *loader) addIndexes(ctx context.Context) error {
 		}
 		rows[p.Table], total = rows[p.Table]+int64(p.Rows), total+int64(p.Rows)
 	}
-	slices.Reverse(tables) // The largest were read last, and take longest.
 	l.Progress.Begin("building indexes", total)
 	return l.inParallel(ctx, len(tables), func(ctx context.Context, w *worker, i int) error {
 		defer l.Progress.Add(rows[tables[i]])

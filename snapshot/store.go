@@ -62,6 +62,8 @@ type piece struct {
 	Offset int64  `json:"offset"`
 	Size   int    `json:"size"`
 	Sum    []byte `json:"sha256"`
+	// rank puts the pieces of a new manifest in the order of their keys.
+	rank int
 }
 
 // Store is one source's snapshots. It is safe for concurrent use.

@@ -72,12 +72,13 @@ func (s *Store) writeRows(ctx context.Context, t Taking, path string, m *manifes
 			return nil
 		}
 		sum := sha256.Sum256(p.Data)
-		m.Pieces = append(m.Pieces, piece{Table: p.Table, Rows: p.Rows, Offset: offset, Size: len(p.Data), Sum: sum[:]})
+		m.Pieces = append(m.Pieces, piece{Table: p.Table, Rows: p.Rows, Offset: offset, Size: len(p.Data), Sum: sum[:], rank: p.Range})
 		_, err := file.WriteAt(p.Data, offset)
 		offset += int64(len(p.Data))
 		t.Progress.Add(int64(p.Rows))
 		return err
 	})
+	slices.SortStableFunc(m.Pieces, func(a, b piece) int { return a.rank - b.rank })
 	if err == nil {
 		err = file.Sync()
 	}

@@ -30,6 +30,8 @@ type Selection struct {
 // Piece is some rows of one table.
 type Piece struct {
 	Table int
+	// Range numbers the ranges of a dump in the order of their keys. Pieces can arrive in another.
+	Range int
 	Rows  int
 	// Data is zstd of one line for each row, which is the values of its Written columns in parentheses.
 	Data []byte
@@ -42,10 +44,11 @@ func Lines(data, buffer []byte) ([]byte, error) { return decompressor.DecodeAll(
 
 // work hands out the ranges of some tables.
 type work struct {
-	view    *View
-	mu      sync.Mutex
-	tables  []int
-	current *ranges
+	view      *View
+	mu        sync.Mutex
+	tables    []int
+	current   *ranges
+	handedOut int
 }
 
 // visitRange visits one more range, and returns its table. That is negative if there is none left.
@@ -84,6 +87,8 @@ func (w *work) next(ctx context.Context, r *reader) (table int, condition string
 	if len(w.tables) == 0 {
 		return -1, "", nil
 	}
+	w.handedOut++
+	r.reading = w.handedOut
 	if table = w.tables[0]; table < 0 || table >= len(w.view.catalog.Tables) {
 		return -1, "", fmt.Errorf("there is no table number %d", table)
 	}
@@ -129,7 +134,7 @@ func (v *View) dumpWith(ctx context.Context, r *reader, w *work, only map[Hash]b
 	var lines []byte
 	var piece Piece
 	flush := func(table int, readTo binlog.Position) error {
-		piece.Table, piece.ReadTo, piece.Data = table, readTo, compressor.EncodeAll(lines, piece.Data[:0])
+		piece.Table, piece.Range, piece.ReadTo, piece.Data = table, r.reading, readTo, compressor.EncodeAll(lines, piece.Data[:0])
 		err := emit(piece)
 		lines, piece.Rows = lines[:0], 0
 		return err

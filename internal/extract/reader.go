@@ -20,6 +20,8 @@ type reader struct {
 	// began is when its running read did, in Unix nanoseconds, or zero.
 	began atomic.Int64
 	row   Row
+	// reading is the number of its range.
+	reading int
 	// clings says that it cannot give a metadata lock back, and so counts as reading from its first read on.
 	clings bool
 	// inTransaction is false where nothing else writes.
