@@ -48,7 +48,7 @@ type Config struct {
 	// it has loaded the standby as of, or zero if that stands at the archive's start.
 	Baseline func(context.Context) (binlog.Position, error)
 	// Restoring says that the server is not the source's standby, but a copy that is being
-	// built. It is left writable, and what an operator decided for the standby does not count.
+	// built. It is left writable, and gets the transactions that an operator had the standby skip.
 	Restoring bool
 	Status    *watch.Value[Status]
 	Log       *slog.Logger

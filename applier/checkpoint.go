@@ -64,7 +64,10 @@ func (s *session) readCheckpoint(ctx context.Context) (c checkpoint, found bool,
 		&source, &sourceID, &c.revision, &epoch, &position, &state); err != nil {
 		return c, false, err
 	}
-	if sourceID != s.SourceID {
+	if sourceID != s.SourceID && s.Restoring {
+		return c, false, fmt.Errorf("the server %s is not empty: it is a standby, or holds part of another restore; "+
+			"use another, or drop its databases, afterimage too", s.Standby)
+	} else if sourceID != s.SourceID {
 		return c, false, fmt.Errorf("the standby %s already follows another source, named %q, and has reached %s; "+
 			"use another standby, or if that source is gone, run DROP DATABASE afterimage there and then: afterimage source resume %s",
 			s.Standby, source, position, s.Source)

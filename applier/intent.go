@@ -42,7 +42,7 @@ func (d decision) skips() bool { return d.Decision != nil && d.Skip }
 
 func (s *session) decisionOn(txn binlog.Transaction) decision {
 	for i, note := range slices.Backward(s.Archive.State().Notes) {
-		if note.Decision != nil && !s.Restoring && note.Decision.Transaction == txn.Begin {
+		if note.Decision != nil && (!s.Restoring || !note.Decision.Skip) && note.Decision.Transaction == txn.Begin {
 			return decision{note.Decision, i + 1}
 		}
 	}

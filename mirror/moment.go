@@ -28,7 +28,7 @@ func (s *source) moment(text string, snapshots []snapshot.Info) (binlog.Position
 		return s.progress().Committed, nil
 	}
 	if t, err := when.Parse(text, time.Now()); err == nil {
-		return s.positionAt(t, text, snapshots)
+		return s.positionAt(t, snapshots)
 	}
 	if gtid := strings.ToLower(text); mariaDBGTID.MatchString(gtid) || mySQLGTID.MatchString(gtid) {
 		return s.positionAfter(mySQLGTID.ReplaceAllString(gtid, "$1$2"))
@@ -47,19 +47,17 @@ func (s *source) moment(text string, snapshots []snapshot.Info) (binlog.Position
 	return at, fmt.Errorf("--until %s lies outside the archive, which ends at %s and can be restored from %s on", at, s.progress().Committed, snapshots[0].Position)
 }
 
-// positionAt returns the place before the first transaction that is later than t.
-func (s *source) positionAt(t time.Time, text string, snapshots []snapshot.Info) (at binlog.Position, err error) {
-	for _, info := range snapshots {
-		if !info.Time.After(t) {
-			at = info.Position
+// positionAt returns the place before the first transaction that may be later than t. The last snapshot is not.
+func (s *source) positionAt(t time.Time, snapshots []snapshot.Info) (binlog.Position, error) {
+	at := snapshots[len(snapshots)-1].Position
+	err := eachOf(s.queue.Transactions, at, func(txn binlog.Transaction) (_ bool, err error) {
+		committed := txn.Time
+		// Where only whole seconds are logged, or the clock was set ahead, the agent's reading bounds it better.
+		if committed.Nanosecond() == 0 && committed.Add(time.Second).After(t) {
+			committed, err = s.archive.ReadAt(txn.End())
 		}
-	}
-	if at.IsZero() {
-		return at, tooEarly(text, snapshots[0])
-	}
-	err = eachOf(s.queue.Transactions, at, func(txn binlog.Transaction) (bool, error) {
-		if txn.Time.After(t) {
-			return false, nil
+		if err != nil || committed.After(t) {
+			return false, err
 		}
 		at = txn.End()
 		return true, nil

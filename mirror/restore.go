@@ -2,11 +2,13 @@ package mirror
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/api"
@@ -17,6 +19,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/extract"
 	"github.com/afterimage-db/afterimage/internal/progress"
 	"github.com/afterimage-db/afterimage/internal/watch"
+	"github.com/afterimage-db/afterimage/internal/when"
 	"github.com/afterimage-db/afterimage/snapshot"
 )
 
@@ -66,19 +69,22 @@ func (r *restoration) plan(ctx context.Context) (err error) {
 	if len(list) == 0 {
 		return fmt.Errorf("%s has no snapshot to restore from; take one with `afterimage snapshot create %[1]s`", r.name)
 	}
+	if list[0].Damage != "" {
+		return errors.New(list[0].Damage)
+	}
+	if t, err := when.Parse(r.Until, time.Now()); err == nil {
+		// A later one could hold what was written without the log.
+		if list = slices.DeleteFunc(slices.Clone(list), func(info snapshot.Info) bool { return info.Time.After(t) }); len(list) == 0 {
+			return tooEarly(r.Until, r.snapshots.List()[0])
+		}
+	}
 	if r.until, err = r.moment(r.Until, list); err != nil {
 		return err
 	}
 	state := r.archive.State()
 	for _, info := range slices.Backward(list) {
-		if info.Damage != "" {
-			return errors.New(info.Damage)
-		}
-		// One that is later will do, if nothing happened in between.
-		if early, err := r.sameState(r.until, info.Position); err != nil {
-			return err
-		} else if early && !r.until.Before(state.Start()) && state.Leads(info.Position, r.until) {
-			r.from, r.until = info, latest(r.until, info.Position)
+		if !r.until.Before(info.Position) && state.Leads(info.Position, r.until) {
+			r.from = info
 			return nil
 		}
 	}
@@ -106,7 +112,8 @@ func (r *restoration) build(ctx context.Context) error {
 	var status watch.Value[applier.Status]
 	var limit watch.Value[binlog.Position]
 	limit.Set(r.until)
-	owner := "restore of " + r.settings.Get().ID
+	// Only a restore of the same tables may go on from this one.
+	owner := fmt.Sprintf("restore %s %.8x", r.settings.Get().ID, sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(r.Tables)), "\n"))))
 	ctx, stop := context.WithCancelCause(ctx)
 	ended := make(chan struct{})
 	go func() {
@@ -127,7 +134,7 @@ func (r *restoration) build(ctx context.Context) error {
 
 func (r *restoration) load(ctx context.Context, owner string) (binlog.Position, error) {
 	loaded, err := r.snapshots.Load(ctx, snapshot.Loading{
-		Target: r.target, Owner: owner + " " + strings.Join(r.Tables, " "), Scope: r.scope, Progress: r.task,
+		Target: r.target, Owner: owner, Scope: r.scope, Progress: r.task,
 		Choose: func(context.Context) (snapshot.Info, error) { return r.from, nil },
 	})
 	if errors.Is(err, snapshot.ErrNotEmpty) {
@@ -196,6 +203,11 @@ func (r *restoration) finish(ctx context.Context) error {
 	if !r.from.Position.Before(last.End()) {
 		r.result.Time = r.from.Time
 	}
+	for _, note := range r.archive.State().Notes {
+		if note.Filter != nil && note.Filter.String() != "" && !r.until.Before(note.At) {
+			r.result.Omissions = append(r.result.Omissions, fmt.Sprintf("what the agent did not ship under %s, which was on from %s", note.Filter, note.At))
+		}
+	}
 	conn, err := r.target.Connect(ctx)
 	if err != nil {
 		return err
@@ -205,6 +217,9 @@ func (r *restoration) finish(ctx context.Context) error {
 		return err
 	}
 	if err := conn.Scan(ctx, "SELECT COUNT(*) FROM information_schema.tables WHERE table_type <> 'VIEW' AND "+extract.UsersSchema("table_schema"), &r.result.Tables); err != nil {
+		return err
+	}
+	if err := conn.Scan(ctx, "SELECT COUNT(*) FROM information_schema.events WHERE status LIKE '%SIDE_DISABLED'", &r.result.DisabledEvents); err != nil {
 		return err
 	}
 	if err := r.note(archive.Note{Text: fmt.Sprintf("%d tables were restored into %s, as of %s", r.result.Tables, r.target, r.until)}); err != nil {

@@ -34,7 +34,7 @@ func (s *source) retain(age time.Duration, size int64) error {
 		}
 		// By age, one goes only when the next covers all of that time.
 		list := s.snapshots.List()
-		if len(list) < 2 || over <= 0 && !expired(list[1].Stored) {
+		if newest, _ := s.newestSnapshot(); len(list) < 2 || list[0].ID == newest.ID || over <= 0 && !expired(list[1].Stored) {
 			return nil
 		}
 		if err := s.deleteSnapshot(list[0].ID, "retention"); err != nil {

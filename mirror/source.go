@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/archive"
@@ -48,6 +49,7 @@ type source struct {
 	tasks                              progress.Board
 	// snapshotWanted says that a standby is waiting to be loaded.
 	snapshotWanted watch.Value[bool]
+	repairing      atomic.Bool
 	// reading is held while the source is read through its agent.
 	reading chan struct{}
 	// keeping is shared by the tasks that retention must not take anything from.

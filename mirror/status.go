@@ -86,6 +86,9 @@ func (s *source) describeUpkeep(status *api.SourceStatus) {
 		status.Warnings = append(status.Warnings, "the archive and the snapshots are over --retain-size; retention keeps the newest "+
 			"snapshot with the log after it, the open file, and what the standby and the trail have yet to read")
 	}
+	if settings := s.settings.Get(); settings.Retain > 0 && settings.SnapshotEvery == 0 && status.Restorable != nil {
+		status.Warnings = append(status.Warnings, "retention keeps all of the log since the last snapshot, and none is scheduled; set --snapshot-every")
+	}
 	for _, c := range []*chore{&s.snapshotting, &s.verifying, &s.retention} {
 		if err := c.failure.Get(); err != nil {
 			status.Warnings = append(status.Warnings, err.Error())
@@ -96,7 +99,7 @@ func (s *source) describeUpkeep(status *api.SourceStatus) {
 // state returns what the source is doing, and why if all is not well.
 func (s *source) state() (api.State, string) {
 	link, applied := s.link.state.Get(), s.applied.Get()
-	failure := s.stageFailure()
+	failure := errors.Join(s.stageFailure(), s.interruptedRepair())
 	if link.why != nil && link.why.Final {
 		failure = errors.Join(failure, link.why)
 	}

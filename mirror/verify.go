@@ -60,7 +60,9 @@ func (s *source) verify(ctx context.Context, request api.VerifyRequest) (result 
 		return result, err
 	}
 	found := result.Differences
-	if err := s.note(archive.Note{Text: "an operator had the standby repaired"}); err != nil {
+	s.repairing.Store(true)
+	defer s.repairing.Store(false)
+	if err := s.note(archive.Note{Text: "an operator began a repair of the standby", Repair: true}); err != nil {
 		return result, err
 	}
 	if err := verify.Repair(ctx, config, found); err != nil {
@@ -78,7 +80,7 @@ func (s *source) compare(ctx context.Context, config verify.Config) (api.Verific
 		return api.Verification{}, err
 	}
 	result := api.Verification{
-		Position: report.Position.String(), Tables: report.Tables, Rows: report.Rows, Unread: report.Unread,
+		Position: report.Position.String(), Tables: report.Tables, Rows: report.Rows, Unread: report.Unread, Shallow: report.Shallow,
 		Differences: append([]verify.Difference{}, report.Differences...),
 	}
 	text := fmt.Sprintf("verified %d rows in %d tables from %s on: ", report.Rows, report.Tables, report.Position)
@@ -92,10 +94,26 @@ func (s *source) compare(ctx context.Context, config verify.Config) (api.Verific
 		}
 		text += fmt.Sprintf("%d differences: %s", len(report.Differences), strings.Join(some, "; "))
 	}
+	if report.Shallow {
+		text += "; definitions were compared only in outline"
+	}
 	if len(report.Unread) > 0 {
 		text += fmt.Sprintf("; the agent's filter withholds the rows of %d more tables", len(report.Unread))
 	}
 	return result, s.note(archive.Note{Text: text, Verification: &archive.Verification{Position: report.Position, Differences: len(report.Differences)}})
+}
+
+// interruptedRepair is an error from when a repair has been cut short until the next comparison.
+func (s *source) interruptedRepair() error {
+	for _, note := range slices.Backward(s.archive.State().Notes) {
+		if note.Verification != nil || s.repairing.Load() {
+			break
+		} else if note.Repair {
+			return fmt.Errorf("a repair was interrupted, so the standby may lack a table's triggers, or part of a table that was being "+
+				"made anew; run `afterimage verify %s --repair` again, or load an empty standby", s.name)
+		}
+	}
+	return nil
 }
 
 // awaitStandby returns once the standby has what the source has now.

@@ -29,7 +29,9 @@ func (m *mirror) Wait(ctx context.Context, name string, timeout time.Duration) (
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
 	w := &waiter{source: s, began: time.Now(), awaiting: "an agent to connect"}
-	err = w.wait(ctx)
+	if err = s.interruptedRepair(); err == nil {
+		err = w.wait(ctx)
+	}
 	if errors.Is(err, errTimeout) {
 		err = fmt.Errorf("timed out after %s, waiting for %s", timeout, w.awaiting)
 		if _, cause := s.state(); cause != "" {

@@ -164,6 +164,12 @@ func (l *loader) createRest(ctx context.Context) error {
 	if l.target.Dialect.MariaDB != l.Catalog.Server.MariaDB {
 		accounts, l.omissions = nil, append(l.omissions, errors.New("accounts: MySQL and MariaDB do not define them alike"))
 	}
+	for _, t := range l.Catalog.Tables {
+		if l.Scope.Keeps(t.Name) && t.MayDependOnZone() {
+			l.omissions = append(l.omissions, fmt.Errorf("the stored generated values of %s, which were computed again in UTC; "+
+				"they differ if a session wrote them in another time zone, as `afterimage verify` would show", t.Name))
+		}
+	}
 	omit := func(failures []error, err error) error {
 		l.omissions = append(l.omissions, failures...)
 		return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/afterimage-db/afterimage/tests/compare"
 	"github.com/afterimage-db/afterimage/tests/rig"
@@ -74,6 +75,31 @@ func TestRestoreToJustBeforeADrop(t *testing.T) {
 		} {
 			wantRefusal(t, p.Mirror.Run("restore", p.Name, "--to", c.to, "--until", c.until), c.status, c.want)
 		}
+	})
+}
+
+func TestARestoreHoldsNothingLaterAndSaysWhatItLacks(t *testing.T) {
+	eachFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
+		p.Source.Exec("CREATE EVENT shop.e ON SCHEDULE EVERY 1 DAY STARTS '2036-01-01' DO DO 1",
+			"CREATE TABLE shop.days (at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED)")
+		p.StartAgent("--exclude", "shop.cards")
+		p.Wait()
+		p.Source.Exec("SET timestamp = UNIX_TIMESTAMP() + 86400", "INSERT INTO shop.items VALUES (2, '')")
+		addItems(p.Source, "3")
+		p.Wait()
+		moment := time.Now().Format(time.RFC3339Nano)
+		p.Source.Exec("SET sql_log_bin = 0", "DELETE FROM shop.items")
+		p.Mirror.Must("snapshot", "create", p.Name)
+		p.Source.Exec("CREATE TABLE shop.next LIKE shop.items", "RENAME TABLE shop.items TO shop.last, shop.next TO shop.items")
+
+		server := sandbox.Borrow(t, p.Source.Flavor)
+		result := p.Mirror.Run("restore", p.Name, "--to", server.DSN(), "--until", moment)
+		wantMention(t, "the restore", result.Stderr, "--exclude shop.cards", "1 scheduled events are disabled", "shop.days, which were computed again")
+		wantItems(t, server, "1", "2", "3")
+
+		server = sandbox.Borrow(t, p.Source.Flavor)
+		wantRefusal(t, p.Mirror.Run("restore", p.Name, "--to", server.DSN(), "--table", "shop.items"), exitFailed, "restore stopped", "RENAME")
+		wantRefusal(t, p.Mirror.Run("restore", p.Name, "--to", server.DSN(), "--table", "shop.stock"), exitFailed, "part of another restore")
 	})
 }
 

@@ -99,6 +99,7 @@ func TestEveryKindOfKeyIsCutIntoRanges(t *testing.T) {
 			{"a VARCHAR(20) CHARACTER SET utf16 NOT NULL, b INT, UNIQUE (a)", "CONCAT(ELT(id % 3 + 1, 'a', 'B', '😀'), id), 0"},
 			{"a VARBINARY(20) PRIMARY KEY, b INT", "UNHEX(HEX(id * 2654435761)), 0"},
 			{"a DATETIME(3), b DECIMAL(30, 20), PRIMARY KEY (a, b)", "IF(id % 2, '0000-00-00', '2020-02-31'), 1 + id * 0.00000000000000000001"},
+			{"a TIMESTAMP DEFAULT 0, b TIME(1), PRIMARY KEY (a, b)", "IF(id % 3, FROM_UNIXTIME(1e9 + id % 2), 0), SEC_TO_TIME(id - 9000.5)"},
 			{"a ENUM('z', 'a'), b INT, PRIMARY KEY (a, b)", "id % 2 + 1, id"},
 			{"a BIGINT UNSIGNED PRIMARY KEY, b JSON", "18446744073709551615 - id, JSON_OBJECT(CONCAT('k', id % 500), id / 7, '', JSON_ARRAY(id / 7e0, 'x'))"},
 			{"a INT, b JSON", "0, IF(id % 2, JSON_ARRAY(CAST(id AS UNSIGNED)), JSON_OBJECT('on', DATE '2020-01-01'))"},
@@ -255,7 +256,10 @@ func TestASnapshotNeedsOnlyTheDocumentedPrivileges(t *testing.T) {
 			"CREATE TRIGGER shop.t BEFORE INSERT ON shop.items FOR EACH ROW SET @n = 1")
 		p.Agent = p.Mirror.StartAgent(p.JoinToken, "app_agent@tcp("+p.Source.Addr()+")/")
 		wantStopped(t, p, "grant it SHOW VIEW, TRIGGER, EVENT ON")
-		p.Source.Exec("GRANT SHOW VIEW, TRIGGER, EVENT, LOCK TABLES, PROCESS ON *.* TO app_agent@localhost")
+		p.Source.Exec("GRANT SHOW VIEW, TRIGGER, EVENT, LOCK TABLES ON *.* TO app_agent@localhost")
+		p.Mirror.Must("source", "resume", p.Name)
+		wantStopped(t, p, "grant it PROCESS")
+		p.Source.Exec("GRANT PROCESS /*!80000 , XA_RECOVER_ADMIN */ ON *.* TO app_agent@localhost")
 		p.Mirror.Must("source", "resume", p.Name)
 		p.Converge()
 		wantVerified(t, p)

@@ -86,6 +86,27 @@ func TestVerifyFindsAndRepairsEveryKindOfDrift(t *testing.T) {
 	})
 }
 
+func TestAnInterruptedRepairLosesNothingAndIsReported(t *testing.T) {
+	eachFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
+		p.Source.Exec("CREATE TRIGGER shop.noop BEFORE INSERT ON shop.stock FOR EACH ROW SET @n = 1", "CREATE TABLE shop.cards (id INT)")
+		p.StartAgent("--exclude", "shop.cards")
+		p.Wait()
+		p.Standby.Exec("UPDATE shop.stock SET n = 1 WHERE id = 1", "INSERT INTO shop.cards VALUES (1)", "ALTER TABLE shop.cards ADD KEY (id)")
+		holder := openSession(t, p.Standby, "BEGIN", "SELECT * FROM shop.stock FOR UPDATE")
+		repair := rig.Start(t, rig.Command{Args: []string{"verify", p.Name, "--repair"}, Env: p.Mirror.Client.Env()})
+		awaitBlocked(t, p.Standby, "DROP TRIGGER%")
+		p.Mirror.Kill()
+		repair.Exit()
+		holder.close()
+		p.Mirror.Restart()
+		wantStopped(t, p, "repair was interrupted")
+
+		wantMention(t, "the repair", p.Mirror.Run("verify", p.Name, "--repair").Stdout, "repaired: shop.stock id=1", "\ntable shop.cards: differs", "differences: 1")
+		p.Wait()
+		wantList(t, "rows", p.Standby.Rows("SELECT (SELECT COUNT(*) FROM shop.cards), COUNT(*), SUM(n) FROM shop.stock")[0], "1", "10", "0")
+	})
+}
+
 func TestVerifySaysWhyItCannotCompare(t *testing.T) {
 	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
 		createStock(p.Source, 4000)

@@ -20,6 +20,9 @@ func newRestoreCommand() *cobra.Command {
 			for _, omission := range r.Omissions {
 				fmt.Fprintln(os.Stderr, "left out:", audit.Harmless(omission))
 			}
+			if r.DisabledEvents > 0 {
+				fmt.Fprintf(os.Stderr, "%d scheduled events are disabled; start them with ALTER EVENT .. ENABLE\n", r.DisabledEvents)
+			}
 			_, err := fmt.Printf("restored %d tables as of %s (%s), from the snapshot %s\n", r.Tables, r.Position, r.Time.Format(timeLayout), r.Snapshot)
 			return err
 		})

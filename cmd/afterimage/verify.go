@@ -38,7 +38,8 @@ func newVerifyCommand() *cobra.Command {
 		case len(result.Differences) == 0:
 			return nil
 		case request.Repair:
-			return exitError{exitFound, fmt.Errorf("the standby of %s still differs; a repair drops no table or database that only the standby has", args[0])}
+			return exitError{exitFound, fmt.Errorf("the standby of %s still differs; a repair drops no table or database, "+
+				"fills none that the agent leaves out, and cannot set a generated column", args[0])}
 		}
 		return exitError{exitFound, fmt.Errorf("the standby of %s differs from its source; mend it with `afterimage verify %[1]s --repair`", args[0])}
 	}
@@ -58,6 +59,9 @@ func showVerification(v api.Verification) error {
 	}
 	for _, name := range v.Unread {
 		fmt.Fprintln(&out, audit.Harmless(name.String())+": its rows were not compared, as the agent's filter or its engine keeps them from the mirror")
+	}
+	if v.Shallow {
+		out.WriteString("the servers are of different releases, so definitions were compared only by names and keys\n")
 	}
 	verdict := "no difference"
 	if len(v.Differences) > 0 {

@@ -61,10 +61,12 @@ type Restored struct {
 	Snapshot string `json:"snapshot"`
 	Position string `json:"position"`
 	// Time and GTID are those of its last transaction.
-	Time      time.Time `json:"time"`
-	GTID      string    `json:"gtid,omitempty"`
-	Tables    int       `json:"tables"`
-	Omissions []string  `json:"omissions,omitempty"`
+	Time   time.Time `json:"time"`
+	GTID   string    `json:"gtid,omitempty"`
+	Tables int       `json:"tables"`
+	// DisabledEvents counts those that were enabled on the source.
+	DisabledEvents int      `json:"disabled_events,omitempty"`
+	Omissions      []string `json:"omissions,omitempty"`
 }
 
 // VerifyRequest starts a verification.
@@ -81,6 +83,8 @@ type Verification struct {
 	Rows        int64               `json:"rows"`
 	Differences []verify.Difference `json:"differences"`
 	Repaired    []verify.Difference `json:"repaired,omitempty"`
+	// Shallow says that definitions were compared only in outline, as the servers are of different releases.
+	Shallow bool `json:"shallow,omitempty"`
 	// Unread are the tables whose rows the agent's filter withholds.
 	Unread []change.TableName `json:"unread,omitempty"`
 }

@@ -72,6 +72,8 @@ type Note struct {
 	Decision *Decision `json:"decision,omitempty"`
 	// Filter is the agent's from here on.
 	Filter *Filter `json:"filter,omitempty"`
+	// Repair says that one has begun. The next Verification ends it.
+	Repair bool `json:"repair,omitempty"`
 	// Snapshot is the id of one that has been taken.
 	Snapshot     string        `json:"snapshot,omitempty"`
 	Verification *Verification `json:"verification,omitempty"`

@@ -137,3 +137,17 @@ func (o Object) Within(scope change.Scope) bool {
 	}
 	return scope.KeepsDatabase(o.Name.Database)
 }
+
+// MayDependOnZone reports whether a stored generated column is computed from a TIMESTAMP.
+func (t Table) MayDependOnZone() bool {
+	for _, stored := range t.Columns[t.Written:] {
+		_, definition, _ := bytes.Cut(t.Create, []byte("\n  "+sqltext.QuoteName(stored.Name)+" "))
+		definition, _, _ = bytes.Cut(definition, []byte("\n"))
+		for _, c := range t.Columns {
+			if c.Type == "timestamp" && bytes.Contains(definition, []byte(sqltext.QuoteName(c.Name))) {
+				return !t.NoRows
+			}
+		}
+	}
+	return false
+}

@@ -5,12 +5,13 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
-// documentRows is how many rows with JSON are read at a time. The cost of finding a row's shape grows with it.
+// documentRows is how many rows with JSON are read at first, and bounds the hashes that the server looks through for a row's shape.
 const documentRows = 1000
 
 func (t *Table) documents() (columns []Column) {
@@ -28,7 +29,8 @@ type shapes struct {
 	numbers map[string]int
 	queries []string
 	// cases picks the shape of each document that has not the first, by the hash of its text.
-	cases strings.Builder
+	cases     strings.Builder
+	caseCount int
 }
 
 // add returns by how many bytes the query has grown.
@@ -49,7 +51,7 @@ func (s *shapes) add(text []byte) (int, error) {
 	if number := s.numbers[query]; number > 1 {
 		sum := sha256.Sum256(text)
 		n, _ := fmt.Fprintf(&s.cases, " WHEN '%x' THEN %d", sum[:10], number)
-		grown += n
+		grown, s.caseCount = grown+n, s.caseCount+1
 	}
 	return grown, nil
 }
@@ -74,8 +76,10 @@ func (r *reader) scanDocuments(ctx context.Context, t *Table, condition string, 
 		}
 		from += " ORDER BY " + namesOf(key)
 	}
-	for offset := 0; ; {
-		types, taken, more, err := r.readShapes(ctx, t.documents(), fmt.Sprintf("%s LIMIT %d OFFSET %d", from, documentRows, offset))
+	for offset, limit := 0, documentRows; ; {
+		types, taken, more, err := r.readShapes(ctx, t.documents(), fmt.Sprintf("%s LIMIT %d OFFSET %d", from, limit, offset))
+		// The server walks past the offset each time, so runs grow for as long as the documents are alike.
+		more, limit = more || taken == limit, max(2*taken, documentRows)
 		if err == nil && taken > 0 {
 			err = r.query(ctx, t, types, fmt.Sprintf("%s LIMIT %d OFFSET %d", from, taken, offset), visit)
 		}
@@ -87,13 +91,13 @@ func (r *reader) scanDocuments(ctx context.Context, t *Table, condition string, 
 
 // readShapes takes as many rows as one query can ask about.
 func (r *reader) readShapes(ctx context.Context, columns []Column, from string) (types []string, taken int, more bool, err error) {
-	all := make([]shapes, len(columns))
+	all := make([]*shapes, len(columns))
 	for i, c := range columns {
-		all[i].column, all[i].numbers = sqltext.QuoteName(c.Name), map[string]int{}
+		all[i] = &shapes{column: sqltext.QuoteName(c.Name), numbers: map[string]int{}}
 	}
 	size := 0
 	err = r.Stream(ctx, "SELECT "+namesOf(columns)+from, func(values []sql.RawBytes) error {
-		if more = size > min(r.maxPacket/4, rangeBytes); more {
+		if more = more || size > min(r.maxPacket/4, rangeBytes) || slices.ContainsFunc(all, func(s *shapes) bool { return s.caseCount >= documentRows }); more {
 			return nil
 		}
 		taken++
@@ -108,5 +112,5 @@ func (r *reader) readShapes(ctx context.Context, columns []Column, from string) 
 	for i := range all {
 		types = append(types, all[i].query())
 	}
-	return types, taken, more || taken == documentRows, err
+	return types, taken, more, err
 }

@@ -100,31 +100,38 @@ func (v *View) blockDefinitions(ctx context.Context) (held *lock, err error) {
 	return held, err
 }
 
-// writing matches a session's id and a statement that the global lock waits for harmlessly.
-var writing = regexp.MustCompile(`(?i)^\d+\s+(insert|update|delete|replace|load|commit|alter|create|drop|rename|truncate)\b`)
+var (
+	writing = regexp.MustCompile(`(?i)^\s*(insert|update|delete|replace|load|commit|alter|create|drop|rename|truncate)\b`)
+	// A statement that fills a temporary table gets past the global lock.
+	querying = regexp.MustCompile(`(?i)\b(select|temporary)\b`)
+)
 
-// blockCommits waits for a moment without a long query. A FLUSH that meets one stalls others until it ends,
-// even if it is killed. It returns nil if earlier attempts have waited in vain.
+// blockCommits takes the global lock unless there are long queries. A FLUSH that meets one stalls
+// others until it ends, even if it is killed. It returns nil if earlier attempts have waited in vain.
 func (v *View) blockCommits(ctx context.Context) (*lock, error) {
-	const looks, between = 25, 20 * time.Millisecond
-	var before []string
-	for look := range looks {
-		rows, err := v.admin.Rows(ctx, "SELECT CONCAT(id, ' ', LEFT(info, 300)) FROM information_schema.processlist "+
+	const looks, long, between = 25, 8, 20 * time.Millisecond
+	seen := map[string]int{}
+	for look := 1; ; look++ {
+		const id, text, seconds = 0, 1, 2
+		rows, err := v.admin.Rows(ctx, "SELECT id, LEFT(info, 2000), time FROM information_schema.processlist "+
 			"WHERE command IN ('Query', 'Execute') AND id <> CONNECTION_ID() AND info IS NOT NULL AND state NOT LIKE 'Waiting for%lock'")
 		if err != nil {
 			return nil, err
 		}
-		running := slices.DeleteFunc(slices.Concat(rows...), writing.MatchString)
-		if len(running) == 0 || look > 0 && !slices.ContainsFunc(running, func(s string) bool { return slices.Contains(before, s) }) {
+		queries := slices.DeleteFunc(rows, func(row []string) bool { return writing.MatchString(row[text]) && !querying.MatchString(row[text]) })
+		for _, row := range queries {
+			if seen[row[id]+row[text]]++; seen[row[id]+row[text]] < long && (row[seconds] == "0" || row[seconds] == "1") {
+				continue
+			} else if v.Attempt < insistFrom {
+				return nil, busyf("a long query is running on the source")
+			}
+			return nil, nil
+		}
+		if len(queries) == 0 || look == looks {
 			return v.lock(ctx, "FLUSH TABLES WITH READ LOCK")
 		}
-		before = running
 		time.Sleep(between)
 	}
-	if v.Attempt < insistFrom {
-		return nil, busyf("a long query is running on the source")
-	}
-	return nil, nil
 }
 
 // lockTables stops writes to the tables that are Unversioned, or to the others. It returns nil if there are none.
@@ -249,12 +256,16 @@ func (v *View) xaCommits(ctx context.Context) (count int64, err error) {
 }
 
 func (v *View) refusePrepared(ctx context.Context) error {
-	const errXA = 1401 // What MySQL 8 says without XA_RECOVER_ADMIN. Its locks wait for prepared transactions.
+	const errXA = 1401 // What MySQL 8 says without XA_RECOVER_ADMIN.
 	prepared, err := v.admin.Rows(ctx, "XA RECOVER")
 	if len(prepared) > 0 {
 		return busyf("the XA transaction %s is prepared; commit it or roll it back", strconv.Quote(prepared[0][3]))
 	} else if dbconn.Denied(err) || dbconn.Code(err) == errXA {
-		return nil
+		var name string
+		var ever int64
+		if err = v.admin.Scan(ctx, `SHOW GLOBAL STATUS LIKE 'Com\_xa\_prepare'`, &name, &ever); err == nil && ever > 0 {
+			return fmt.Errorf("the source uses XA, and the account %s may not see what is prepared; grant it XA_RECOVER_ADMIN ON *.*", v.dsn)
+		}
 	}
 	return err
 }

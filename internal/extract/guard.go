@@ -22,9 +22,7 @@ const (
 type guard struct {
 	view *View
 	conn *dbconn.Conn
-	// blind says that the account lacks PROCESS. Then someone is always taken to be waiting.
-	blind bool
-	// mayFlush says that it can take the global lock, and see when that is safe.
+	// mayFlush says that it can take the global lock.
 	mayFlush bool
 	// waiting says since when each session has been, by its id and statement.
 	waiting map[[2]string]time.Time
@@ -36,7 +34,6 @@ type guard struct {
 // lock is a connection that holds or awaits a lock. Its methods do nothing on nil.
 type lock struct {
 	*reader
-	since time.Time
 	// insistent keeps the lock although DDL waits for it.
 	insistent atomic.Bool
 	ended     atomic.Bool
@@ -48,8 +45,11 @@ func (v *View) startGuard(ctx context.Context) (err error) {
 		return err
 	}
 	grants, err := g.conn.Grants(ctx)
-	g.blind, v.guard = !grants.Everywhere("PROCESS"), g
-	g.mayFlush = !g.blind && (grants.Everywhere("RELOAD") || grants.Everywhere("FLUSH_TABLES"))
+	if err == nil && !grants.Everywhere("PROCESS") {
+		err = fmt.Errorf("the account %s would not see whom its locks keep waiting; grant it PROCESS ON *.*", v.dsn)
+	}
+	v.guard = g
+	g.mayFlush = grants.Everywhere("RELOAD") || grants.Everywhere("FLUSH_TABLES")
 	readers := slices.Clone(v.readers)
 	v.watching.Go(func() { g.watch(readers) })
 	return err
@@ -61,7 +61,7 @@ func (v *View) lock(ctx context.Context, statements ...string) (*lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	held := &lock{reader: r, since: time.Now()}
+	held := &lock{reader: r}
 	v.guard.mu.Lock()
 	v.guard.locks = append(v.guard.locks, held)
 	v.guard.mu.Unlock()
@@ -125,7 +125,7 @@ func (g *guard) held() []*lock {
 func (g *guard) look(readers []*reader) error {
 	locks := g.held()
 	// A read keeps DDL on its table waiting, and writers queue behind that.
-	longRead := !g.blind && slices.ContainsFunc(readers, func(r *reader) bool { return r.readingFor() > 2*guardInterval })
+	longRead := slices.ContainsFunc(readers, func(r *reader) bool { return r.readingFor() > 2*guardInterval })
 	if len(locks) == 0 && !longRead {
 		g.waiting = nil
 		return nil
@@ -133,9 +133,7 @@ func (g *guard) look(readers []*reader) error {
 	writers, definers, err := g.longestWaits()
 	for _, l := range locks {
 		waited := writers
-		if g.blind {
-			waited = time.Since(l.since)
-		} else if !l.insistent.Load() {
+		if !l.insistent.Load() {
 			waited = max(writers, definers)
 		}
 		if waited >= patience {

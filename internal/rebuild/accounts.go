@@ -2,6 +2,7 @@ package rebuild
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,11 +36,7 @@ func (t *Target) CreateAccounts(ctx context.Context, accounts []extract.Account)
 
 // Grant gives accounts their privileges. Those that the server had before keep their own way of logging in.
 func (t *Target) Grant(ctx context.Context, accounts []extract.Account, native []string) (failures []error, err error) {
-	type step struct {
-		account extract.Account
-		grant   string
-	}
-	var steps []step
+	var steps []string
 	for _, a := range accounts {
 		own, err := t.grantsOf(ctx, a)
 		if err != nil {
@@ -47,18 +44,44 @@ func (t *Target) Grant(ctx context.Context, accounts []extract.Account, native [
 		}
 		for _, grant := range a.Grants {
 			if text := string(grant); !slices.Contains(own, text) && (!slices.Contains(native, a.Quoted()) || !t.setsLogin(text)) {
-				steps = append(steps, step{a, text})
+				steps = append(steps, text)
 			}
 		}
 	}
-	return InAnyOrder(steps, func(s step) error {
-		const errProxy = 1698
-		err := t.Exec(ctx, s.grant)
-		if dbconn.Denied(err) || dbconn.Code(err) == errProxy {
-			return fmt.Errorf("account %s: %s: %v", s.account.Quoted(), sqltext.Mask(s.grant, t.source), err) //nolint:errorlint // Others can go on.
+	return InAnyOrder(steps, func(grant string) error {
+		err := t.Exec(ctx, grant)
+		if err == nil || dbconn.Transient(err) {
+			return err
 		}
-		return aboutAccount(s.account, err)
+		// One privilege that this release lacks must not cost the others.
+		var refusals []error
+		for _, single := range t.onePrivilegeEach(grant) {
+			if err := t.Exec(ctx, single); dbconn.Transient(err) {
+				return err
+			} else if err != nil {
+				refusals = append(refusals, fmt.Errorf("%s, which the server refuses with error %d", sqltext.Mask(single, t.source), dbconn.Code(err)))
+			}
+		}
+		return errors.Join(refusals...)
 	})
+}
+
+func (t *Target) onePrivilegeEach(grant string) (grants []string) {
+	p := sqltext.NewParser(grant, t.source)
+	verb, rest := p.Text, p
+	if !rest.SkipTo("ON") {
+		return []string{grant}
+	}
+	for !p.Is("ON") {
+		p.Next()
+		start := p.Start
+		p.SkipTo(",", "ON")
+		grants = append(grants, verb+" "+strings.TrimSpace(grant[start:p.Start])+" "+grant[rest.Start:])
+		if p.Done() {
+			break
+		}
+	}
+	return grants
 }
 
 // grantsOf returns nothing for an account that could not be created.

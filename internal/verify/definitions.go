@@ -12,7 +12,7 @@ import (
 )
 
 // alike reports whether the servers print a definition in the same way. Between
-// other releases, only what exists and the names of columns are compared.
+// other releases, only what exists, keys and the names of columns are compared.
 func (p *pair) alike() bool {
 	a, b := p.source.Catalog().Server, p.standby.Catalog().Server
 	return a.MariaDB == b.MariaDB && a.Version/100 == b.Version/100
@@ -22,7 +22,11 @@ func (p *pair) alike() bool {
 func (p *pair) compareDefinitions(source, standby *extract.Table) string {
 	if a, b := columnNames(source), columnNames(standby); !slices.Equal(a, b) {
 		return fmt.Sprintf("its columns are %s, and the source's %s", strings.Join(b, ", "), strings.Join(a, ", "))
-	} else if !p.alike() {
+	}
+	if !p.alike() {
+		if !slices.Equal(source.Key, standby.Key) {
+			return "its key is not the source's"
+		}
 		return ""
 	}
 	for i, c := range source.Columns {
@@ -62,7 +66,7 @@ func canonical(text string, d sqltext.Dialect) string {
 	for p := sqltext.NewParser(text, d); p.Kind != sqltext.End; p.Next() {
 		switch gap := text[min(end, p.Start):p.Start]; {
 		case p.Accept("AUTO_INCREMENT", "="), p.Accept("CHARACTER", "SET"), !p.Peek().Is("=") && p.AcceptAny("COLLATE", "CHARSET"),
-			p.Accept("DISABLE", "ON"), p.Is("ENABLE"), p.Kind == sqltext.Word && p.Text[0] == '_' && p.Peek().Kind != sqltext.Symbol:
+			p.Accept("DISABLE", "ON"), p.Is("ENABLE"), p.Kind == sqltext.Word && p.Text[0] == '_' && (p.Peek().Kind == sqltext.String || p.Peek().Kind == sqltext.Bytes):
 		case strings.Contains(gap, "\n"):
 			out.WriteString("\n" + p.Text)
 		default:

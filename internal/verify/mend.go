@@ -13,12 +13,15 @@ import (
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
-// mendTable replaces the rows that differ in one transaction, or else the whole table.
+// mendTable replaces rows in one transaction, or else the whole table.
 func (p *pair) mendTable(ctx context.Context, table int, found finding) error {
 	t := &p.source.Catalog().Tables[table]
-	whole := found.beyondRows || len(t.Key) == 0 || t.History || t.Unversioned || p.hasTriggers(t.Name)
+	if _, exists := p.twins[t.Name]; exists && t.NoRows {
+		return nil // It would lose rows that cannot be fetched.
+	}
+	whole := found.redefined || t.History || t.Unversioned
 	what := extract.Selection{Tables: []int{table}}
-	if !whole {
+	if found.beyondKeys = found.beyondKeys || len(t.Key) == 0; !whole && !found.beyondKeys {
 		what.Only = found.lacking
 	}
 	// The rows are fetched first, so that neither the link nor DDL can leave the table half done.
@@ -41,7 +44,7 @@ func (p *pair) mendTable(ctx context.Context, table int, found finding) error {
 	if err == nil && whole {
 		err = p.replaceTable(ctx, target, t, insert)
 	} else if err == nil {
-		err = replaceRows(ctx, target, t, found.surplus, insert)
+		err = p.withoutTriggers(ctx, target, t.Name, func() error { return replaceRows(ctx, target, t, found, insert) })
 	}
 	if err != nil {
 		return fmt.Errorf("repair %s: %w", t.Name, err)
@@ -53,16 +56,32 @@ func triggersOn(c *extract.Catalog, name change.TableName) []extract.Object {
 	return slices.DeleteFunc(slices.Clone(c.Objects), func(o extract.Object) bool { return o.On != name.Table || o.Name.Database != name.Database })
 }
 
-// hasTriggers reports whether writing rows would fire any.
-func (p *pair) hasTriggers(name change.TableName) bool {
-	return len(triggersOn(p.standby.Catalog(), name)) > 0
+func (p *pair) withoutTriggers(ctx context.Context, target *rebuild.Target, name change.TableName, write func() error) (err error) {
+	triggers := triggersOn(p.standby.Catalog(), name)
+	for _, trigger := range triggers {
+		err = errors.Join(err, target.DropObject(ctx, trigger))
+	}
+	if err == nil {
+		err = write()
+	}
+	err = errors.Join(err, target.Exec(ctx, "ROLLBACK")) // Or DDL would commit what a failure has left.
+	for _, trigger := range triggers {
+		err = errors.Join(err, target.CreateObject(ctx, trigger))
+	}
+	return err
 }
 
-func replaceRows(ctx context.Context, target *rebuild.Target, t *extract.Table, surplus []extract.Keyed, insert func() error) error {
+func replaceRows(ctx context.Context, target *rebuild.Target, t *extract.Table, found finding, insert func() error) error {
 	if err := target.Exec(ctx, "START TRANSACTION"); err != nil {
 		return err
 	}
-	for _, row := range surplus {
+	if found.beyondKeys {
+		if err := target.Exec(ctx, "DELETE FROM "+rebuild.Quoted(t.Name)); err != nil {
+			return err
+		}
+		found.surplus = nil
+	}
+	for _, row := range found.surplus {
 		conditions := make([]string, len(t.Key))
 		for i, column := range t.Key {
 			c, value := t.Columns[column], row.Key[i]

@@ -27,8 +27,8 @@ type finding struct {
 	// surplus are the standby's rows that must go, and lacking the hashes of the source's that must come.
 	surplus []extract.Keyed
 	lacking map[extract.Hash]bool
-	// beyondRows says that mending those is not enough.
-	beyondRows bool
+	// beyondKeys says that more rows differ than those, and redefined that the definition does.
+	beyondKeys, redefined bool
 }
 
 // fromBoth asks the source and the standby at the same time.
@@ -52,11 +52,11 @@ func (p *pair) compareTable(ctx context.Context, table int) (found finding, err 
 	t := &p.source.Catalog().Tables[table]
 	twin, exists := p.twins[t.Name]
 	if !exists {
-		return finding{differences: []Difference{{Kind: "table", TableName: t.Name, Problem: Missing}}, beyondRows: true}, nil
+		return finding{differences: []Difference{{Kind: "table", TableName: t.Name, Problem: Missing}}, redefined: true}, nil
 	}
 	other := &p.standby.Catalog().Tables[twin]
 	if detail := p.compareDefinitions(t, other); detail != "" {
-		found.differences, found.beyondRows = []Difference{{Kind: "table", TableName: t.Name, Problem: Changed, Detail: detail}}, true
+		found.differences, found.redefined = []Difference{{Kind: "table", TableName: t.Name, Problem: Changed, Detail: detail}}, true
 	}
 	if t.NoRows || !slices.Equal(columnNames(t), columnNames(other)) || !slices.Equal(t.Key, other.Key) {
 		return found, nil
@@ -83,7 +83,7 @@ func (p *pair) narrow(ctx context.Context, table int, found *finding) error {
 		if keys += max(ours[i].Rows, theirs[i].Rows); keys <= mostKeys {
 			buckets = append(buckets, i)
 		} else {
-			unlisted, found.beyondRows = unlisted+1, true
+			unlisted, found.beyondKeys = unlisted+1, true
 		}
 	}
 	source, standby, err := fromBoth(ctx, p, table, func(ctx context.Context, r extract.Reader, table int) ([]extract.Keyed, error) {

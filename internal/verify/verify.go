@@ -55,6 +55,8 @@ type Report struct {
 	Tables      int
 	Rows        int64
 	Differences []Difference
+	// Shallow says that the servers are of different releases, whose definitions compare only in outline.
+	Shallow bool
 	// Unread are the tables whose rows the agent's filter withholds.
 	Unread []change.TableName
 }
@@ -202,7 +204,7 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 }
 
 func (r *run) begin(p *pair) {
-	r.report.Position = p.source.Catalog().Position
+	r.report.Position, r.report.Shallow = p.source.Catalog().Position, !p.alike()
 	r.report.Differences = p.compareObjects()
 	var rows int64
 	for _, table := range p.pending() {

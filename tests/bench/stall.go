@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,13 +12,15 @@ import (
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
 
-// hindrances each keep some lock of a snapshot's waiting for three seconds.
+// hindrances each keep some lock of a snapshot's waiting for seconds.
 var hindrances = []struct {
 	name       string
 	statements []string
 }{
 	{"nothing else", nil},
 	{"a long query", []string{"SELECT SLEEP(3) FROM sbtest.sbtest1 LIMIT 1"}},
+	{"queries in a row", slices.Repeat([]string{"SELECT SLEEP(1.5) FROM sbtest.sbtest1 LIMIT 1"}, 3)},
+	{"a temporary copy", []string{"CREATE TEMPORARY TABLE sbtest.t SELECT SLEEP(3) FROM sbtest.sbtest1 WHERE id = 1"}},
 	{"a long update", []string{"UPDATE sbtest.sbtest2 SET k = k + 1 + SLEEP(3) WHERE id = 1"}},
 	{"an open transaction", []string{"BEGIN", "UPDATE sbtest.sbtest2 SET k = k + 1 WHERE id = 1", "DO SLEEP(3)", "COMMIT"}},
 	{"DDL", []string{"DO SLEEP(0.3)", "ALTER TABLE sbtest.sbtest2 COMMENT 'altered'"}},
