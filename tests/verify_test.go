@@ -93,7 +93,7 @@ func TestAnInterruptedRepairLosesNothingAndIsReported(t *testing.T) {
 		p.Wait()
 		p.Standby.Exec("UPDATE shop.stock SET n = 1 WHERE id = 1", "INSERT INTO shop.cards VALUES (1)", "ALTER TABLE shop.cards ADD KEY (id)")
 		holder := openSession(t, p.Standby, "BEGIN", "SELECT * FROM shop.stock FOR UPDATE")
-		repair := rig.Start(t, rig.Command{Args: []string{"verify", p.Name, "--repair"}, Env: p.Mirror.Client.Env()})
+		repair := rig.Start(t, rig.Command{Args: []string{"verify", p.Name, "--repair"}, Env: p.Mirror.Env()})
 		awaitBlocked(t, p.Standby, "DROP TRIGGER%")
 		p.Mirror.Kill()
 		repair.Exit()
