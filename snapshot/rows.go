@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -63,20 +64,13 @@ func (l *loader) checkRows(ctx context.Context) error {
 		for _, j := range jobs {
 			for _, p := range j.pieces {
 				if err := l.read(file, p, &w); err != nil || ctx.Err() != nil {
-					return firstOf(err, context.Cause(ctx))
+					return cmp.Or(err, context.Cause(ctx))
 				}
 				l.Progress.Add(int64(p.Rows))
 			}
 		}
 		return nil
 	})
-}
-
-func firstOf(err, later error) error {
-	if err != nil {
-		return err
-	}
-	return later
 }
 
 func (l *loader) withRows(use func(io.ReaderAt) error) error {

@@ -1,6 +1,7 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -48,7 +49,7 @@ func (t *Target) CreateTable(ctx context.Context, table *extract.Table, create s
 		err = t.create(ctx, create)
 	}
 	if table.TimeZone != "" {
-		err = firstOf(t.Exec(ctx, "SET "+plainSession), err)
+		err = cmp.Or(t.Exec(ctx, "SET "+plainSession), err)
 	}
 	if err != nil {
 		return fmt.Errorf("table %s: %w", table.Name, err)
@@ -99,7 +100,7 @@ func (t *Target) CreateObject(ctx context.Context, o extract.Object) error {
 	if err == nil {
 		err = t.createIn(ctx, o)
 		_, restoreErr := t.collate(ctx, o.Name.Database, collation)
-		err = firstOf(restoreErr, err)
+		err = cmp.Or(restoreErr, err)
 	}
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", strings.ToLower(o.Kind), o.Name, err)
@@ -129,7 +130,7 @@ func (t *Target) createIn(ctx context.Context, o extract.Object) error {
 		dialect.SQLMode = sqltext.ModeANSIQuotes
 	}
 	err = t.create(ctx, sqltext.DisableEvent(string(o.Create), dialect, t.Dialect))
-	return firstOf(t.Exec(ctx, "SET NAMES utf8mb4, "+plainSession), err)
+	return cmp.Or(t.Exec(ctx, "SET NAMES utf8mb4, "+plainSession), err)
 }
 
 // DropObject drops one if it is there.

@@ -4,6 +4,7 @@ package rebuild
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -75,14 +76,7 @@ func (t *Target) ExecExact(ctx context.Context, statement string) (changed int64
 	if changed, err = t.Update(ctx, statement); err != nil && (dbconn.Code(err) == 0 || dbconn.Code(err) == dbconn.ErrPacketTooLarge) {
 		return 0, err
 	}
-	return changed, firstOf(err, t.Exec(ctx, "SET NAMES utf8mb4"))
-}
-
-func firstOf(err, later error) error {
-	if err != nil {
-		return err
-	}
-	return later
+	return changed, cmp.Or(err, t.Exec(ctx, "SET NAMES utf8mb4"))
 }
 
 // Insert adds the rows of a piece, as extract.Lines gives them. Call Prepare first.
