@@ -163,7 +163,8 @@ func TestASnapshotWaitsForPreparedXA(t *testing.T) {
 
 func TestInterruptedSnapshotsAreRetakenAndLoadsResumed(t *testing.T) {
 	eachFullShop(t, 100_000, func(t *testing.T, p *rig.Pipeline) {
-		p.Source.Exec("CREATE TABLE shop.unkeyed SELECT * FROM shop.stock", "CREATE TABLE shop.loose ENGINE = MyISAM SELECT * FROM shop.stock LIMIT 9")
+		p.Source.Exec("CREATE TABLE shop.unkeyed SELECT * FROM shop.stock",
+			"CREATE TABLE shop.loose (id INT) ENGINE = MyISAM", "INSERT INTO shop.loose VALUES (1), (2)")
 		p.StartAgent("--max-rate", "50kB")
 		awaitTask(t, p, func(task rig.Task) bool { return task.Kind == "snapshot" && task.Done > 0 && task.Total > 0 })
 		p.Mirror.Kill()

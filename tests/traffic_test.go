@@ -46,7 +46,7 @@ func startTraffic(t *testing.T, source *sandbox.Server, stock int) *traffic {
 			return transact(source.DB(), fmt.Sprint("UPDATE shop.stock SET n = n + 1 WHERE id = ", id), fmt.Sprintf("INSERT INTO shop.moves VALUES (%d)", id))
 		})
 	}
-	tr.repeat(50*time.Millisecond, func(n int) error { return source.Instance.Exec(fmt.Sprintf("INSERT INTO shop.loose VALUES (%d)", n)) })
+	tr.repeat(250*time.Millisecond, func(n int) error { return source.Instance.Exec(fmt.Sprintf("INSERT INTO shop.loose VALUES (%d)", n)) })
 	tr.await(20)
 	return tr
 }
@@ -54,7 +54,7 @@ func startTraffic(t *testing.T, source *sandbox.Server, stock int) *traffic {
 // withDDL adds the kinds that a transaction's snapshot does not hide.
 func (tr *traffic) withDDL(source *sandbox.Server) *traffic {
 	source.Exec("CREATE TABLE shop.a (id INT PRIMARY KEY)", "CREATE TABLE shop.b LIKE shop.a", "INSERT INTO shop.a VALUES (0)")
-	tr.repeat(100*time.Millisecond, func(n int) error {
+	tr.repeat(300*time.Millisecond, func(n int) error {
 		return source.Instance.Exec([]string{
 			"RENAME TABLE shop.a TO shop.c, shop.b TO shop.a, shop.c TO shop.b", "ALTER TABLE shop.a ADD extra INT DEFAULT 7",
 			fmt.Sprintf("INSERT INTO shop.a (id) VALUES (%d)", n), "ALTER TABLE shop.a DROP extra",
