@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -30,6 +31,8 @@ type memory struct {
 	// Needed is the first file that the mirror did not hold whole.
 	Needed binlog.Position `json:"needed"`
 	Fence  *fence          `json:"fence,omitempty"`
+	// Withheld are the positions of --withhold, each in the epoch in which it was first used.
+	Withheld []binlog.Position `json:"withheld,omitempty"`
 }
 
 func (a *agent) memoryPath() string { return filepath.Join(a.Data, "state") }
@@ -75,6 +78,28 @@ func (a *agent) setNeeded(at binlog.Position) error {
 	defer a.remembering.Unlock()
 	a.memory.Needed = at.At(0)
 	a.publishNeed(true)
+	return a.remember()
+}
+
+// settleWithheld ties each short --withhold to one epoch, so that a flag that is left on takes
+// nothing out of a later log with the same file names.
+func (a *agent) settleWithheld(epoch uint32) error {
+	if len(a.rules.Withhold)+len(a.memory.Withheld) == 0 {
+		return nil
+	}
+	a.remembering.Lock()
+	defer a.remembering.Unlock()
+	withheld := slices.Clone(a.rules.Withhold)
+	for i, typed := range withheld {
+		if typed.Epoch != 0 {
+			continue
+		}
+		withheld[i].Epoch = epoch
+		if j := slices.IndexFunc(a.memory.Withheld, func(at binlog.Position) bool { return at.Short() == typed.Short() }); j >= 0 {
+			withheld[i] = a.memory.Withheld[j]
+		}
+	}
+	a.memory.Withheld = withheld
 	return a.remember()
 }
 

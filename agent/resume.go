@@ -44,6 +44,9 @@ func (s *shipment) enter(ctx context.Context, at binlog.Position) error {
 	if err := s.setNeeded(at); err != nil {
 		return err
 	}
+	if err := s.settleWithheld(at.Epoch); err != nil {
+		return err
+	}
 	if folder, ok := s.log.(*capture.Folder); ok {
 		folder.Base = at.Base
 	}

@@ -38,7 +38,7 @@ func (s *sender) beginFile(file *os.File, from resumption) {
 	s.file, s.at, s.stream = file, from.next, nil
 	if s.filter().String() != "" {
 		rules := s.rules
-		rules.Start = s.start
+		rules.Start, rules.Withhold = s.start, s.memory.Withheld
 		s.stream, s.repeated = filter.NewStream(rules, file, from.boundary, s), from.next.Offset-from.boundary.Offset
 	}
 }

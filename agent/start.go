@@ -26,10 +26,11 @@ func parseStart(text string) (start, error) {
 	if text == "" || text == "oldest" || text == "now" {
 		return start{oldest: text == "oldest", unloaded: text == ""}, nil
 	}
-	position, err := binlog.ParsePosition(text)
+	position, err := binlog.ParseTyped(text)
 	if err != nil {
 		return start{}, fmt.Errorf("it takes oldest, now or a position: %w", err)
 	}
+	position.Epoch = 0 // That was another archive's. A new source begins in the log that its server has now.
 	return start{position: position}, nil
 }
 

@@ -112,7 +112,7 @@ func (s *session) createCheckpoint(ctx context.Context) (checkpoint, error) {
 		return c, err
 	}
 	insert := fmt.Sprintf("INSERT INTO afterimage.checkpoint VALUES (1, %d, %s, %s, 0, %d, %s, '{}')", checkpointFormat.Version,
-		dbconn.Literal(s.Source), dbconn.Literal(s.SourceID), c.position.Epoch, dbconn.Literal(c.position.String()))
+		dbconn.Literal(s.Source), dbconn.Literal(s.SourceID), c.position.Epoch, dbconn.Literal(c.position.Short()))
 	for _, statement := range []string{"CREATE DATABASE IF NOT EXISTS afterimage", createCheckpointTable, insert, "DROP TABLE IF EXISTS " + change.LoadingTable} {
 		if err := s.conn.Exec(ctx, statement); err != nil {
 			return c, err
@@ -143,7 +143,7 @@ func (s *session) write(ctx context.Context, position binlog.Position, p pending
 	}
 	changed, err := s.conn.Update(ctx, fmt.Sprintf(
 		"UPDATE afterimage.checkpoint SET revision = %d, epoch = %d, position = %s, pending = %s WHERE id = 1 AND revision = %d",
-		next.revision, position.Epoch, dbconn.Literal(position.String()), dbconn.Literal(string(state)), s.checkpoint.revision))
+		next.revision, position.Epoch, dbconn.Literal(position.Short()), dbconn.Literal(string(state)), s.checkpoint.revision))
 	if err == nil && changed != 1 {
 		err = errFenced
 	}

@@ -46,7 +46,7 @@ func (s *session) withinEpoch(ctx context.Context, waiting []binlog.Transaction)
 // checkFork stops a standby that may not be what the source was when the next epoch began.
 func (s *session) checkFork(next archive.Begin) error {
 	stop := func(format string, args ...any) error {
-		return &StopError{Transaction: next.Ends, message: fmt.Sprintf("the standby stopped at %s: %s. %s", s.checkpoint.position,
+		return &StopError{Transaction: next.Ends, message: fmt.Sprintf("the standby stopped at %s: %s. %s", s.checkpoint.position.Long(),
 			next.Describe(), fmt.Sprintf(format, args...))}
 	}
 	// Without the transactions after the fork, there is no telling whether the standby has any.
@@ -73,7 +73,7 @@ func (s *session) checkFork(next archive.Begin) error {
 	switch {
 	case count == 0 && next.Presumed:
 		return stop("It holds nothing from after %s, but the two logs could not be compared byte for byte. If that is the state that "+
-			"the source went back to, go on with `afterimage source retry %s`", next.Fork, s.Source)
+			"the source went back to, go on with `afterimage source retry %s`", next.Fork.Long(), s.Source)
 	case count == 0 && (s.checkpoint.Intent == nil || s.checkpoint.position.Before(next.Fork)):
 		return nil
 	case count == 0:
@@ -82,8 +82,8 @@ func (s *session) checkFork(next archive.Begin) error {
 	}
 	return stop("The standby is ahead of its source: it holds %d transactions that the source has lost, from %s (%s) to %s (%s), "+
 		"which the trail shows. Make the standby the new source, or repeat them on the source with sql_log_bin = 0 or undo them on "+
-		"the standby, and then go on with `afterimage source retry %s`", count, first.Begin, first.Time.Format(timeLayout),
-		last.End(), last.Time.Format(timeLayout), s.Source)
+		"the standby, and then go on with `afterimage source retry %s`", count, first.Begin.Long(), first.Time.Format(timeLayout),
+		last.End().Long(), last.Time.Format(timeLayout), s.Source)
 }
 
 const timeLayout = "2006-01-02 15:04:05 UTC"

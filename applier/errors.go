@@ -101,10 +101,10 @@ func (s *session) explain(txn binlog.Transaction, err error) error {
 	}
 	remedy := fmt.Sprintf("Mend the standby and run `afterimage source retry %s`, or leave this transaction out with "+
 		"`afterimage source skip %[1]s`", s.Source)
-	cause := err.Error()
+	cause, at := err.Error(), s.Archive.State().Spell(txn.Begin)
 	if s.Restoring {
 		return fmt.Errorf("the restore stopped before the transaction at %s: %s. Restore up to there, or other tables, "+
-			"or mend the server and run the restore again", txn.Begin, strings.TrimSuffix(cause, "."))
+			"or mend the server and run the restore again", at, strings.TrimSuffix(cause, "."))
 	}
 	if _, doubt := err.(*doubtError); doubt { //nolint:errorlint // A wrapped one is about a statement that has not run.
 		cause = "an earlier attempt was interrupted, and " + cause
@@ -113,7 +113,7 @@ func (s *session) explain(txn binlog.Transaction, err error) error {
 	} else if errors.Is(err, errOtherFlavor) || errors.Is(err, errReplayRefused) {
 		remedy = fmt.Sprintf("Have rows applied as SQL, with `afterimage source set %s --apply sql`", s.Source)
 	}
-	return &StopError{Transaction: txn.Begin, message: fmt.Sprintf("the standby stopped before the transaction at %s: %s. %s", txn.Begin, strings.TrimSuffix(cause, "."), remedy)}
+	return &StopError{Transaction: txn.Begin, message: fmt.Sprintf("the standby stopped before the transaction at %s: %s. %s", at, strings.TrimSuffix(cause, "."), remedy)}
 }
 
 func listTables(tables []change.TableName) string {

@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,8 +12,10 @@ import (
 	"github.com/afterimage-db/afterimage/internal/access"
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/recorder"
 	"github.com/afterimage-db/afterimage/internal/rules"
 )
 
@@ -78,7 +81,25 @@ func (m *mirror) pose(ctx context.Context, query audit.Query, now time.Time) (q 
 			q.ctx, q.sources, q.releases = narrowed, append(q.sources, s), append(q.releases, release)
 		}
 	}
+	if err := q.findTransaction(); err != nil {
+		q.release()
+		return nil, api.Refuse(http.StatusBadRequest, fmt.Errorf("--transaction: %w", err))
+	}
 	return q, nil
+}
+
+// findTransaction narrows the filter to the transaction at a position, if one has been asked for.
+func (q *question) findTransaction() error {
+	if !q.ByPosition() || len(q.sources) == 0 {
+		return nil
+	}
+	typed, err := binlog.ParseTyped(q.Transaction)
+	if err != nil {
+		return err
+	}
+	at, err := q.sources[0].timeline().place(typed)
+	q.filter = q.filter.At(recorder.PlaceOf(at))
+	return err
 }
 
 func (q *question) release() {

@@ -106,16 +106,14 @@ func (s *source) logBegan() time.Time {
 // logCoverage is for the log between two positions. Only those breaks and filters count that matter.
 func (s *source) logCoverage(from, to binlog.Position, matters func(at binlog.Position, noticed time.Time) bool) audit.SourceCoverage {
 	state := s.archive.State()
-	coverage := audit.SourceCoverage{Name: s.name, From: describe(from), To: s.describeReach(to), Continuous: true, Caveats: []string{}}
+	to = s.reach(to)
+	coverage := audit.SourceCoverage{Name: s.name, From: describe(from), To: describe(to), Continuous: true, Caveats: []string{},
+		FromEpoch: state.NamedEpoch(from), ToEpoch: state.NamedEpoch(to)}
 	if v := s.lastVerification(); v != nil {
 		coverage.Verified, coverage.Differences = v.Time, v.Differences
 	}
 	for _, begin := range state.Epochs[min(1, len(state.Epochs)):] {
-		noticed := time.Now()
-		if i := slices.IndexFunc(state.Notes, func(n archive.Note) bool { return n.At == begin.Ends && n.Text == begin.Describe() }); i >= 0 {
-			noticed = state.Notes[i].Time
-		}
-		if !begin.Continues() && matters(begin.Ends, noticed) {
+		if !begin.Continues() && matters(begin.Ends, state.Noticed(begin)) {
 			coverage.Continuous, coverage.Caveats = false, append(coverage.Caveats, begin.Describe())
 		}
 	}
@@ -126,7 +124,7 @@ func (s *source) logCoverage(from, to binlog.Position, matters func(at binlog.Po
 			lifted = filters[i+1].Time
 		}
 		if note.Filter.String() != "" && matters(note.At, lifted) {
-			coverage.Caveats = append(coverage.Caveats, fmt.Sprintf("from %s on, the agent left changes out: %s", note.At, note.Filter))
+			coverage.Caveats = append(coverage.Caveats, fmt.Sprintf("from %s on, the agent left changes out: %s", state.Spell(note.At), note.Filter))
 		}
 	}
 	return coverage

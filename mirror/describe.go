@@ -31,9 +31,19 @@ func (m *mirror) Describe(ctx context.Context, name, table, at string) (api.Defi
 	if s.archive.State().Start().IsZero() {
 		return api.Definition{}, api.Refuse(http.StatusConflict, fmt.Errorf("nothing is known of %s yet; start its agent", name))
 	}
-	position, err := s.locate(at)
+	line := s.timeline()
+	position, err := line.locate(at)
 	if err != nil {
 		return api.Definition{}, api.Refuse(http.StatusBadRequest, err)
+	}
+	if position.Epoch < line.end.Epoch { // The recorder shows only the newest epoch's dictionary.
+		reader, err := s.read(ctx)
+		if err != nil {
+			return api.Definition{}, err
+		}
+		defer reader.Close()
+		tableName, found := lookUp(reader.Dictionary(position), table, position)
+		return s.definitionOf(tableName, position, found), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, readingPatience)
 	defer cancel()
@@ -47,7 +57,7 @@ func (m *mirror) Describe(ctx context.Context, name, table, at string) (api.Defi
 		status, _ = s.recorded.Wait(ctx, func(status recorder.Status) bool { return status.Readings >= readings })
 		found = status.Dictionary.Describe(tableName, position)
 	}
-	return definitionOf(tableName, position, found), nil
+	return s.definitionOf(tableName, position, found), nil
 }
 
 // lookUp tries each dot as the separator, since names may hold dots of their own.
@@ -62,40 +72,46 @@ func lookUp(d *dictionary.Dictionary, table string, at binlog.Position) (name ch
 }
 
 // locate turns a position or a time into a position. With neither, it is the end of the archive.
-func (s *source) locate(at string) (binlog.Position, error) {
-	end := s.progress().Committed
-	if at == "" {
-		return end, nil
+func (l timeline) locate(at string) (binlog.Position, error) {
+	if at = strings.TrimSpace(at); at == "" {
+		return l.end, nil
 	}
 	if moment, err := when.Parse(at, time.Now()); err == nil {
-		return s.lastDefinitionBefore(moment)
+		return l.lastDefinitionBefore(moment)
 	}
-	position, err := binlog.ParsePosition(at)
+	typed, err := binlog.ParseTyped(at)
 	if err != nil {
-		return position, fmt.Errorf("--at %q is neither a position, such as binlog.000007:4711, nor a time, such as 2026-03-01 14:00 or 2h", at)
+		return typed, fmt.Errorf("--at %q is neither a position, such as binlog.000007:4711 or epoch-3/binlog.000007:4711, "+
+			"nor a time, such as 2026-03-01 14:00 or 2h", at)
 	}
-	position.Epoch = end.Epoch
-	if first := s.archive.State().Epoch(end).Start.At(0); position.Base != end.Base || position.Before(first) || end.Before(position) {
-		return position, fmt.Errorf("--at %s lies outside the archive, which runs from %s to %s", at, first, end)
+	position, err := l.place(typed)
+	if err != nil {
+		return position, fmt.Errorf("--at: %w", err)
 	}
 	return position, nil
 }
 
 // lastDefinitionBefore returns a position at which tables were as they were at the moment.
-func (s *source) lastDefinitionBefore(moment time.Time) (binlog.Position, error) {
-	state, at := s.archive.State(), s.progress().Committed
-	err := eachOf(s.queue.Definitions, state.Epoch(state.Received).Start.At(binlog.FirstEvent), func(txn binlog.Transaction) (bool, error) {
-		if txn.Time.After(moment) {
+func (l timeline) lastDefinitionBefore(moment time.Time) (binlog.Position, error) {
+	start, at := l.epochAt(moment).Start, l.end
+	if start.Epoch < at.Epoch {
+		at = l.Epochs[start.Epoch].Ends
+	}
+	err := eachOf(l.queue.Definitions, start.At(binlog.FirstEvent), func(txn binlog.Transaction) (bool, error) {
+		later, err := l.mayBeLater(txn, moment)
+		if later && txn.Begin.Before(at) {
 			at = txn.Begin
 		}
-		return at != txn.Begin, nil
+		return txn.Begin.Before(at), err
 	})
 	return at, err
 }
 
-func definitionOf(name change.TableName, at binlog.Position, found dictionary.Description) api.Definition {
+func (s *source) definitionOf(name change.TableName, at binlog.Position, found dictionary.Description) api.Definition {
+	state := s.archive.State()
 	definition := api.Definition{
-		Database: name.Database, Table: name.Table, At: at.String(), Since: describe(found.Since),
+		Database: name.Database, Table: name.Table, At: at.Short(), Since: describe(found.Since),
+		AtEpoch: state.NamedEpoch(at), SinceEpoch: state.NamedEpoch(found.Since),
 		Resolved: found.Table != nil, Reason: found.Reason, Columns: []api.Column{},
 	}
 	if found.Table != nil {

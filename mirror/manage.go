@@ -174,16 +174,16 @@ func (m *mirror) Decide(ctx context.Context, name string, decision api.Decision)
 		if !stopped {
 			return api.Refuse(http.StatusConflict, fmt.Errorf("the standby of %s has not stopped at a transaction; see `afterimage status`", name))
 		}
-		if decision.Position != "" && decision.Position != stop.Transaction.String() {
-			return api.Refuse(http.StatusConflict, fmt.Errorf("the standby of %s has stopped at %s, and not at %s; see `afterimage status`",
-				name, stop.Transaction, decision.Position))
+		at := s.spell(stop.Transaction)
+		if err := s.timeline().confirm(decision.Position, stop.Transaction); err != nil {
+			return api.Refuse(http.StatusConflict, fmt.Errorf("the standby of %s has stopped at %s, and %w; see `afterimage status`", name, at, err))
 		}
 		note := archive.Note{
 			Decision: &archive.Decision{Transaction: stop.Transaction, Skip: decision.Skip},
-			Text:     fmt.Sprintf("an operator had the standby retry the transaction at %s", stop.Transaction),
+			Text:     fmt.Sprintf("an operator had the standby retry the transaction at %s", at),
 		}
 		if decision.Skip {
-			note.Text, note.Warning = fmt.Sprintf("an operator had the standby skip the transaction at %s", stop.Transaction), true
+			note.Text, note.Warning = fmt.Sprintf("an operator had the standby skip the transaction at %s", at), true
 		}
 		if decision.Reason != "" {
 			note.Text += ": " + decision.Reason

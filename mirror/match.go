@@ -49,7 +49,7 @@ func (q *question) eachMatchIn(s *source, total *int, visit func(match) error) e
 	var at audit.Place
 	var position string
 	policy, now, stored := s.policy(q.state.Book), time.Now(), 0
-	masker := policy.NewMasker()
+	masker, otherEpochs := policy.NewMasker(), len(s.archive.State().Epochs) > 1
 	flush := func() error {
 		if stored == 0 {
 			return nil
@@ -61,7 +61,7 @@ func (q *question) eachMatchIn(s *source, total *int, visit func(match) error) e
 			return fmt.Errorf("the archive of %s no longer holds the transaction at %s; narrow the search with --since", s.name, position)
 		}
 		err = visit(match{s, txns[0], reader, func(record change.Record) (change.Record, bool) {
-			record.Source = s.name
+			record.Source, record.OtherEpochs = s.name, otherEpochs
 			kept := policy.Keeps(&record, at, now)
 			if masker.Mask(&record); !kept || stored == 0 || !filter.MatchesAt(record, at) {
 				return record, false
@@ -83,7 +83,7 @@ func (q *question) eachMatchIn(s *source, total *int, visit func(match) error) e
 		case hit.Group.Place() != at:
 			err = flush()
 		}
-		at, position, stored, *total = hit.Group.Place(), hit.Position, stored+1, *total+1
+		at, position, stored, *total = hit.Group.Place(), hit.LongPosition(), stored+1, *total+1
 		return err
 	})
 	if err != nil && !errors.Is(err, audit.ErrEnough) {

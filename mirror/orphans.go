@@ -89,7 +89,7 @@ func (s *source) noteOrphans(f control.Failover, count int) error {
 }
 
 func describeOrphans(f control.Failover, count int) string {
-	return fmt.Sprintf("the old source has %d orphaned transactions after %s, which the new primary lacks; see `afterimage orphans %s`", count, f.Epoch.Fork, f.Source)
+	return fmt.Sprintf("the old source has %d orphaned transactions after %s, which the new primary lacks; see `afterimage orphans %s`", count, f.Epoch.Fork.Long(), f.Source)
 }
 
 func (s *source) orphanCount(f control.Failover) (count int) {
@@ -168,10 +168,10 @@ func (m *mirror) eachOrphan(ctx context.Context, name string, visit func(orphans
 	stored := s.orphanLog(f)
 	if count := s.orphanCount(f); !stored.Exists() && f.Homecoming == "" && !f.Planned {
 		return api.Refuse(http.StatusConflict, fmt.Errorf("the old source's log has not been read since the promotion; start its agent, with the same join token, "+
-			"or read its files after %s with `afterimage inspect`", f.Epoch.Fork))
+			"or read its files after %s with `afterimage inspect`", f.Epoch.Fork.Short()))
 	} else if count > 0 && stored.Empty() {
 		return api.Refuse(http.StatusConflict, fmt.Errorf("the old source has %d orphaned transactions, which its agent's filter keeps on its host; "+
-			"read its files after %s there, with `afterimage inspect`", count, f.Epoch.Fork))
+			"read its files after %s there, with `afterimage inspect`", count, f.Epoch.Fork.Short()))
 	}
 	reader := s.history().NewReader()
 	defer reader.Close()
@@ -181,7 +181,7 @@ func (m *mirror) eachOrphan(ctx context.Context, name string, visit func(orphans
 	masker, definitions := s.policy(s.control.State().Book).NewMasker(), reader.Dictionary(f.Epoch.Fork)
 	return stored.Each(definitions, func(decoder *decode.Decoder, txn binlog.Transaction) error {
 		return errors.Join(context.Cause(ctx), visit(orphans{decoder, definitions, func(record change.Record) (change.Record, bool) {
-			record.Source = name
+			record.Source, record.OtherEpochs = name, true
 			masker.Mask(&record)
 			return record, true
 		}, !f.Until.IsZero() && f.Receipt.LeftOut > 0}, txn))

@@ -20,7 +20,8 @@ func (m *mirror) Verifications(ctx context.Context, name string) ([]api.PastVeri
 	for _, note := range s.archive.State().Notes {
 		if v := note.Verification; v != nil {
 			past = append(past, api.PastVerification{Summary: note.Text, By: note.By.Account,
-				LastVerification: api.LastVerification{Time: note.Time, Position: describe(v.Position), Differences: v.Differences}})
+				LastVerification: api.LastVerification{Time: note.Time, Position: describe(v.Position),
+					Epoch: s.archive.State().NamedEpoch(v.Position), Differences: v.Differences}})
 		}
 	}
 	return past, nil

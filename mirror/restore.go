@@ -81,7 +81,7 @@ func (r *restoration) plan(ctx context.Context) (err error) {
 	if t, err := when.Parse(r.Until, time.Now()); err == nil {
 		// A later one could hold what was written without the log.
 		if list = slices.DeleteFunc(slices.Clone(list), func(info snapshot.Info) bool { return info.Time.After(t) }); len(list) == 0 {
-			return tooEarly(r.Until, r.snapshots.List()[0])
+			return r.tooEarly(r.snapshots.List()[0])
 		}
 	}
 	if r.until, err = r.moment(r.Until, list); err != nil {
@@ -94,11 +94,11 @@ func (r *restoration) plan(ctx context.Context) (err error) {
 			return nil
 		}
 	}
-	return tooEarly(r.Until, list[0])
+	return r.tooEarly(list[0])
 }
 
-func tooEarly(until string, oldest snapshot.Info) error {
-	return fmt.Errorf("no snapshot leads to %q; the oldest is at %s, of %s", until, oldest.Position, oldest.Time.Format(timeLayout))
+func (r *restoration) tooEarly(oldest snapshot.Info) error {
+	return fmt.Errorf("no snapshot leads to %q; the oldest is at %s, of %s", r.Until, r.spell(oldest.Position), oldest.Time.Format(timeLayout))
 }
 
 func (r *restoration) checkTarget(ctx context.Context) error {
@@ -164,7 +164,7 @@ func (r *restoration) follow(ctx context.Context, status *watch.Value[applier.St
 				return err
 			}
 			if within, err := r.sameState(r.until, now.Applied); err != nil || !within {
-				return errors.Join(err, fmt.Errorf("an interrupted restore has brought %s to %s already; drop its databases, afterimage too", r.target, now.Applied))
+				return errors.Join(err, fmt.Errorf("an interrupted restore has brought %s to %s already; drop its databases, afterimage too", r.target, r.spell(now.Applied)))
 			}
 			if reached, err := r.sameState(now.Applied, r.until); err != nil || reached {
 				return err
@@ -201,17 +201,19 @@ func (r *restoration) count(counted *binlog.Position, applied binlog.Position) e
 
 // finish leaves a server with no trace of the applier.
 func (r *restoration) finish(ctx context.Context) error {
-	last, err := r.queue.LastBy(r.until)
+	line := r.timeline()
+	last, err := line.lastKept(r.until)
 	if err != nil {
 		return err
 	}
-	r.result.Snapshot, r.result.Position, r.result.Time, r.result.GTID = r.from.ID, r.until.String(), last.Time, last.GTID
+	r.result.Snapshot, r.result.Position, r.result.Time, r.result.GTID = r.from.ID, r.until.Short(), last.Time, last.GTID
+	r.result.Epoch = line.NamedEpoch(r.until)
 	if !r.from.Position.Before(last.End()) {
 		r.result.Time = r.from.Time
 	}
 	for _, note := range r.archive.State().Notes {
 		if note.Filter != nil && note.Filter.String() != "" && !r.until.Before(note.At) {
-			r.result.Omissions = append(r.result.Omissions, fmt.Sprintf("what the agent did not ship under %s, which was on from %s", note.Filter, note.At))
+			r.result.Omissions = append(r.result.Omissions, fmt.Sprintf("what the agent did not ship under %s, which was on from %s", note.Filter, r.spell(note.At)))
 		}
 	}
 	conn, err := r.target.Connect(ctx)
@@ -228,11 +230,11 @@ func (r *restoration) finish(ctx context.Context) error {
 	if err := conn.Scan(ctx, "SELECT COUNT(*) FROM information_schema.events WHERE status LIKE '%SIDE_DISABLED'", &r.result.DisabledEvents); err != nil {
 		return err
 	}
-	if err := r.note(ctx, archive.Note{Text: fmt.Sprintf("restored %s into %s, as of %s", english.Plural(r.result.Tables, "table", ""), r.target, r.until)}); err != nil {
+	if err := r.note(ctx, archive.Note{Text: fmt.Sprintf("restored %s into %s, as of %s", english.Plural(r.result.Tables, "table", ""), r.target, r.spell(r.until))}); err != nil {
 		return err
 	}
 	if r.result.Tables == 0 && len(r.Tables) > 0 {
-		return fmt.Errorf("no table matches %s as of %s; check --table and --until", strings.Join(r.Tables, " or "), r.until)
+		return fmt.Errorf("no table matches %s as of %s; check --table and --until", strings.Join(r.Tables, " or "), r.spell(r.until))
 	}
 	return nil
 }

@@ -117,7 +117,8 @@ func (s *source) keepDrilling(ctx context.Context) {
 func (s *source) lastVerification() *api.LastVerification {
 	note := s.verificationNote()
 	if v := note.Verification; v != nil {
-		return &api.LastVerification{Time: note.Time, Position: describe(v.Position), Differences: v.Differences}
+		return &api.LastVerification{Time: note.Time, Position: describe(v.Position),
+			Epoch: s.archive.State().NamedEpoch(v.Position), Differences: v.Differences}
 	}
 	return nil
 }

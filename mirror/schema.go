@@ -50,7 +50,7 @@ func (m *mirror) Versions(ctx context.Context, name, table string) ([]api.Versio
 		var versions []api.Version
 		for at := s.progress().Committed; len(versions) < mostVersions; {
 			found := d.Describe(known, at)
-			version := api.Version{Definition: definitionOf(known, at, found), Dropped: !found.Exists}
+			version := api.Version{Definition: s.definitionOf(known, at, found), Dropped: !found.Exists}
 			if txn, err := s.queue.LastBy(found.Since); err == nil && txn.End() == found.Since {
 				version.Time = txn.Time
 			}

@@ -45,7 +45,7 @@ func (m *mirror) CreateSnapshot(ctx context.Context, name string) (api.Snapshot,
 	if err == nil {
 		s.keeper.start(s.life)
 	}
-	return describeSnapshot(info), api.Refuse(http.StatusConflict, err)
+	return s.describeSnapshot(info), api.Refuse(http.StatusConflict, err)
 }
 
 // Snapshots implements api.Mirror.
@@ -57,7 +57,7 @@ func (m *mirror) Snapshots(ctx context.Context, name string) ([]api.Snapshot, er
 	defer release()
 	listed := []api.Snapshot{}
 	for _, info := range s.snapshots.List() {
-		listed = append(listed, describeSnapshot(info))
+		listed = append(listed, s.describeSnapshot(info))
 	}
 	return listed, nil
 }
@@ -93,9 +93,10 @@ func (s *source) runs(kind string) bool {
 	return slices.ContainsFunc(s.tasks.Reports(), func(r progress.Report) bool { return r.Kind == kind })
 }
 
-func describeSnapshot(info snapshot.Info) api.Snapshot {
+func (s *source) describeSnapshot(info snapshot.Info) api.Snapshot {
 	return api.Snapshot{
-		ID: info.ID, Position: describe(info.Position), Time: info.Time, Tables: info.Tables, Rows: info.Rows, Bytes: info.Bytes, Damage: info.Damage,
+		ID: info.ID, Position: describe(info.Position), Epoch: s.archive.State().NamedEpoch(info.Position),
+		Time: info.Time, Tables: info.Tables, Rows: info.Rows, Bytes: info.Bytes, Damage: info.Damage,
 	}
 }
 
@@ -134,7 +135,7 @@ func (s *source) takeSnapshot(ctx context.Context) (snapshot.Info, error) {
 		case err == nil:
 			s.log.Info("took a snapshot", "id", info.ID, "position", info.Position, "rows", info.Rows)
 			return info, s.note(ctx, archive.Note{Snapshot: info.ID, Text: fmt.Sprintf("the snapshot %s was taken at %s: %s in %s",
-				info.ID, info.Position, english.Plural(int(info.Rows), "row", ""), english.Plural(info.Tables, "table", ""))})
+				info.ID, s.spell(info.Position), english.Plural(int(info.Rows), "row", ""), english.Plural(info.Tables, "table", ""))})
 		case ctx.Err() != nil:
 			return info, context.Cause(ctx)
 		case !isBusy || options.Attempt >= mostAttempts && !s.needsSnapshot():

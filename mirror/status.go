@@ -38,7 +38,8 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	defer release()
 	// The stores may be waiting for room, so none is asked.
 	if err := s.volume.Room(); err != nil {
-		status.State, status.Error, status.Archived = api.Stopped, err.Error(), describe(s.progress().Committed)
+		status.State, status.Error = api.Stopped, err.Error()
+		status.Archived, status.ArchivedEpoch = s.describeReach(s.progress().Committed)
 		if ended, err := s.archive.ReadAt(s.progress().Committed); err == nil {
 			status.LagSeconds = time.Since(ended).Round(time.Millisecond).Seconds()
 			status.Lag = api.Lag{Archive: status.LagSeconds, Trail: status.LagSeconds, Standby: status.LagSeconds}
@@ -47,12 +48,14 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	}
 	link, applied, audited := s.link.state.Get(), s.applied.Get(), s.recorded.Get().Audited
 	status.State, status.Error = s.state()
-	status.Archived, status.Audited = describe(s.progress().Committed), s.describeReach(audited)
+	status.Archived, status.ArchivedEpoch = s.describeReach(s.progress().Committed)
+	status.Audited, status.AuditedEpoch = s.describeReach(audited)
 	if link.visit != nil {
 		status.Agent = link.visit.conn.Peer()
 	}
 	if status.Standby != "" {
-		status.Applied, status.StandbyReadOnly = s.describeReach(applied.Applied), applied.Connected && applied.Writable == ""
+		status.Applied, status.AppliedEpoch = s.describeReach(applied.Applied)
+		status.StandbyReadOnly = applied.Connected && applied.Writable == ""
 		settings := s.settings.Get()
 		status.Apply, status.Include, status.Exclude = cmp.Or(settings.Apply, string(applied.Mode)), settings.Include, settings.Exclude
 		status.DelaySeconds, status.HeldUntil = settings.Delay.Seconds(), applied.HeldUntil.UTC()
@@ -91,7 +94,8 @@ func (s *source) describeUpkeep(status *api.SourceStatus) {
 		if info.Damage != "" {
 			status.Warnings = append(status.Warnings, info.Damage)
 		} else if end := s.progress().Committed; status.Restorable == nil && state.Leads(info.Position, end) {
-			status.Restorable = &api.Span{From: info.Time, To: info.Time, FromPosition: info.Position.String(), ToPosition: end.String()}
+			status.Restorable = &api.Span{From: info.Time, To: info.Time, FromPosition: info.Position.Short(), ToPosition: end.Short(),
+				FromEpoch: state.NamedEpoch(info.Position), ToEpoch: state.NamedEpoch(end)}
 			if last, err := s.queue.LastBy(end); err == nil && last.Time.After(info.Time) {
 				status.Restorable.To = last.Time
 			}
@@ -171,17 +175,22 @@ func (s *source) setback() string {
 
 func (s *source) hasStandby() bool { return s.settings.Get().Standby != "" }
 
-// describeReach counts a consumer that has the last transaction as having what follows it too, such as a rotation.
-func (s *source) describeReach(at binlog.Position) string {
+// reach counts a consumer that has the last transaction as having what follows it too, such as a rotation.
+func (s *source) reach(at binlog.Position) binlog.Position {
 	if progress := s.progress(); !at.IsZero() && !at.Before(progress.Last) && at.Before(progress.Committed) {
 		at = progress.Committed
 	}
-	return describe(at)
+	return at
+}
+
+func (s *source) describeReach(at binlog.Position) (position string, epoch uint32) {
+	at = s.reach(at)
+	return describe(at), s.archive.State().NamedEpoch(at)
 }
 
 func describe(at binlog.Position) string {
 	if at.IsZero() {
 		return ""
 	}
-	return at.String()
+	return at.Short()
 }

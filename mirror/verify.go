@@ -97,10 +97,11 @@ func (s *source) compare(ctx context.Context, config verify.Config) (api.Verific
 		return api.Verification{}, err
 	}
 	result := api.Verification{
-		Position: report.Position.String(), Tables: report.Tables, Rows: report.Rows, Unread: report.Unread, Shallow: report.Shallow,
+		Position: report.Position.Short(), Epoch: s.archive.State().NamedEpoch(report.Position),
+		Tables: report.Tables, Rows: report.Rows, Unread: report.Unread, Shallow: report.Shallow,
 		Differences: append([]verify.Difference{}, report.Differences...),
 	}
-	text := fmt.Sprintf("verified %s in %s from %s on: ", english.Plural(int(report.Rows), "row", ""), english.Plural(report.Tables, "table", ""), report.Position)
+	text := fmt.Sprintf("verified %s in %s from %s on: ", english.Plural(int(report.Rows), "row", ""), english.Plural(report.Tables, "table", ""), s.spell(report.Position))
 	if len(report.Differences) == 0 {
 		text += "the standby equals the source"
 	} else {

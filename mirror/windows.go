@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/access"
 	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
@@ -51,7 +53,7 @@ func (m *mirror) OpenWindow(ctx context.Context, request api.NewWindow) (api.Win
 		return api.Window{}, api.Refuse(http.StatusConflict, fmt.Errorf("the window %s has been open since %s; close it first, or choose another name",
 			request.Name, audit.Minute(earlier.Opened)))
 	}
-	opened := describeWindow(window)
+	opened := describeWindow(window, s.archive.State())
 	if d := s.recorded.Get().Dictionary; d != nil {
 		opened.Warnings = rules.Rule{Tables: request.Tables}.Misses(d.Known())
 	}
@@ -103,7 +105,7 @@ func (m *mirror) CloseWindow(ctx context.Context, name string) (closed api.Close
 		}
 	}
 	s.awaitNames(ctx, end)
-	closed.Window = describeWindow(window)
+	closed.Window = describeWindow(window, s.archive.State())
 	closed.Coverage.Rules = []string{"none needed, as a window reads the archive"}
 	closed.Coverage.Sources = []audit.SourceCoverage{s.logCoverage(window.From, end, func(at binlog.Position, noticed time.Time) bool {
 		return !end.Before(at) && noticed.After(window.Opened)
@@ -131,8 +133,8 @@ func (s *source) filtersFrom(window control.Window) bool {
 			names = append(names, change.TableName{Database: database, Table: table})
 		}
 		withheld := slices.ContainsFunc(note.Filter.Withhold, func(text string) bool {
-			at, _ := binlog.ParsePosition(text)
-			at.Epoch = window.From.Epoch
+			at, _ := binlog.ParseTyped(text)
+			at.Epoch = cmp.Or(at.Epoch, window.From.Epoch)
 			return !at.Before(window.From)
 		})
 		if withheld || slices.ContainsFunc(names, func(name change.TableName) bool { return watched.Keeps(name) && !shipped.Keeps(name) }) {
@@ -215,14 +217,20 @@ func (m *mirror) WindowChanges(ctx context.Context, name string, part api.Window
 func (m *mirror) Windows(ctx context.Context) api.Windows {
 	windows, list := m.control.State().Windows, api.Windows{Windows: []api.Window{}}
 	for _, name := range slices.Sorted(maps.Keys(windows)) {
-		if access.Of(ctx).Sees(windows[name].Source) {
-			list.Windows = append(list.Windows, describeWindow(windows[name]))
+		window, state := windows[name], archive.State{}
+		if s, _, release, err := m.use(ctx, window.Source); err == nil {
+			state = s.archive.State()
+			release()
+		}
+		if access.Of(ctx).Sees(window.Source) {
+			list.Windows = append(list.Windows, describeWindow(window, state))
 		}
 	}
 	return list
 }
 
-func describeWindow(w control.Window) api.Window {
+func describeWindow(w control.Window, state archive.State) api.Window {
 	return api.Window{NewWindow: api.NewWindow{Name: w.Name, Source: w.Source, Tables: w.Tables},
-		From: describe(w.From), To: describe(w.To), Opened: w.Opened, Closed: w.Closed}
+		From: describe(w.From), To: describe(w.To), FromEpoch: state.NamedEpoch(w.From), ToEpoch: state.NamedEpoch(w.To),
+		Opened: w.Opened, Closed: w.Closed}
 }

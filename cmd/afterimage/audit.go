@@ -33,6 +33,7 @@ func newAskingCommand(asking api.Asking, short string) (*cobra.Command, *listing
 		} else if l.endless {
 			asking = api.Following
 		}
+		l.hasEpochs = coverage.HasEpochs
 		err = l.receive(func(out io.Writer) error { return client.Ask(ctx, asking, *l.query, l.format, out) })
 		if l.endless && ctx.Err() != nil {
 			err = nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 func newDictionaryCommand() *cobra.Command {
@@ -24,13 +25,13 @@ func newDictionaryCommand() *cobra.Command {
 }
 
 func showDefinition(d api.Definition) error {
-	heading := fmt.Sprintf("%s.%s at %s", d.Database, d.Table, d.At)
+	heading := fmt.Sprintf("%s.%s at %s", d.Database, d.Table, change.InEpoch(d.AtEpoch, d.At))
 	if !d.Resolved {
 		_, err := fmt.Println(audit.Harmless(heading + " is unresolved: " + d.Reason))
 		return err
 	}
 	if d.Since != "" {
-		heading += ", as it has been since " + d.Since
+		heading += ", as it has been since " + change.InEpoch(d.SinceEpoch, d.Since)
 	}
 	fmt.Print(audit.Harmless(heading), "\n\n")
 	rows := [][]string{{"COLUMN", "TYPE", "CHARSET", "NOTES"}}

@@ -68,7 +68,7 @@ func newOrphansCommand() *cobra.Command {
 		} else if err := l.prepare("Orphaned changes of " + args[0]); err != nil {
 			return err
 		}
-		l.defaultLimit = false
+		l.defaultLimit, l.hasEpochs = false, func(string) bool { return true }
 		return l.finish(l.receive(func(out io.Writer) error { return client.Orphans(ctx, args[0], out) }), nil)
 	})
 	l = listingFlags(command, &audit.Query{})

@@ -39,6 +39,7 @@ func queryFlags(command *cobra.Command) *audit.Query {
 	query, flags := filterFlags(command), command.Flags()
 	flags.StringSliceVar(&query.Sources, "source", nil, "only this `source`")
 	flags.StringSliceVar(&query.Profiles, "profile", nil, "only what this `profile` keeps")
+	flags.StringVar(&query.Transaction, "transaction", "", "only the transaction at this `position`, in the one --source")
 	flags.BoolVar(&query.ByReadTime, "by-read-time", false, "hold --since and --until against when the agent read a change, which no session can fake")
 	return query
 }
@@ -53,6 +54,9 @@ type listing struct {
 	// quiet says that the caller words an empty answer.
 	quiet bool
 
+	// hasEpochs reports whether a source has more than one, so that its positions need the long form.
+	hasEpochs func(source string) bool
+
 	filter audit.Filter
 	writer export.Writer
 	// defaultLimit says that records after the first tableLimit are only counted.
@@ -62,7 +66,7 @@ type listing struct {
 }
 
 func listingFlags(command *cobra.Command, query *audit.Query) *listing {
-	l := &listing{command: command, query: query}
+	l := &listing{command: command, query: query, hasEpochs: audit.Coverage{}.HasEpochs}
 	command.Flags().StringVar(&l.format, "format", "table", "table, jsonl, csv, xlsx or html")
 	return l
 }
@@ -94,6 +98,7 @@ func (l *listing) print(record change.Record) error {
 		return nil
 	}
 	l.share.Count(record)
+	record.OtherEpochs = l.hasEpochs(record.Source)
 	return l.writer.Write(record)
 }
 

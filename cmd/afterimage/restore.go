@@ -10,6 +10,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 func newRestoreCommand() *cobra.Command {
@@ -24,7 +25,8 @@ func newRestoreCommand() *cobra.Command {
 			if r.DisabledEvents > 0 {
 				fmt.Fprintf(os.Stderr, "%d scheduled events are disabled; start them with ALTER EVENT .. ENABLE\n", r.DisabledEvents)
 			}
-			_, err := fmt.Printf("restored %s as of %s (%s), from the snapshot %s\n", english.Plural(r.Tables, "table", ""), r.Position, r.Time.Format(timeLayout), r.Snapshot)
+			_, err := fmt.Printf("restored %s as of %s (%s), from the snapshot %s\n", english.Plural(r.Tables, "table", ""),
+				change.InEpoch(r.Epoch, r.Position), r.Time.Format(timeLayout), r.Snapshot)
 			return err
 		})
 	command.PreRunE = func(*cobra.Command, []string) error { return required(command, "to") }

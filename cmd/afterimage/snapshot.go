@@ -11,6 +11,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 const timeLayout = "2006-01-02 15:04:05 UTC"
@@ -54,7 +55,8 @@ func showSnapshots(snapshots []api.Snapshot) error {
 			rows = append(rows, []string{s.ID, "(damaged)"})
 			continue
 		}
-		rows = append(rows, []string{s.ID, s.Time.Format(timeLayout), s.Position, strconv.Itoa(s.Tables), humanize.Comma(s.Rows), describeSize(s.Bytes)})
+		rows = append(rows, []string{s.ID, s.Time.Format(timeLayout), change.InEpoch(s.Epoch, s.Position),
+			strconv.Itoa(s.Tables), humanize.Comma(s.Rows), describeSize(s.Bytes)})
 	}
 	return printTable(os.Stdout, rows)
 }

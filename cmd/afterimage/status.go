@@ -12,6 +12,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -33,7 +34,8 @@ func showStatus(status api.Status) error {
 		if s.Standby == "" {
 			s.Applied = "(no standby)"
 		}
-		rows = append(rows, []string{s.Name, string(s.State), fmt.Sprintf("%.1fs", s.LagSeconds), s.Archived, s.Audited, s.Applied, describeApply(s)})
+		rows = append(rows, []string{s.Name, string(s.State), fmt.Sprintf("%.1fs", s.LagSeconds), change.InEpoch(s.ArchivedEpoch, s.Archived),
+			change.InEpoch(s.AuditedEpoch, s.Audited), change.InEpoch(s.AppliedEpoch, s.Applied), describeApply(s)})
 		fmt.Fprintf(&remarks, "\n%s: %s\n", s.Name, describeUpkeep(s))
 		for _, task := range s.Tasks {
 			fmt.Fprintf(&remarks, "%s: %s\n", s.Name, describeTask(task))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 func newVerifyCommand() *cobra.Command {
@@ -67,6 +68,7 @@ func showVerification(v api.Verification) error {
 	if len(v.Differences) > 0 {
 		verdict = fmt.Sprintf("differences: %d", len(v.Differences))
 	}
-	_, err := fmt.Printf("%scompared %s in %s at %s: %s\n", &out, english.Plural(int(v.Rows), "row", ""), english.Plural(v.Tables, "table", ""), v.Position, verdict)
+	_, err := fmt.Printf("%scompared %s in %s at %s: %s\n", &out, english.Plural(int(v.Rows), "row", ""), english.Plural(v.Tables, "table", ""),
+		change.InEpoch(v.Epoch, v.Position), verdict)
 	return err
 }

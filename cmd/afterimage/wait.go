@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/when"
 )
 
@@ -20,7 +21,7 @@ func newWaitCommand() *cobra.Command {
 			}
 			return showingProgress(ctx, client, args[0], []string{"snapshot", "load", "backfill"}, func() (api.SourceStatus, error) { return client.Wait(ctx, args[0], limit) })
 		}, func(status api.SourceStatus) error {
-			_, err := fmt.Printf("%s: caught up at %s\n", status.Name, status.Archived)
+			_, err := fmt.Printf("%s: caught up at %s\n", status.Name, change.InEpoch(status.ArchivedEpoch, status.Archived))
 			return err
 		})
 	command.Flags().StringVar(&timeout, "timeout", "60s", "give up after this `duration`")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 func newWindowCommand() *cobra.Command {
@@ -25,7 +26,7 @@ func newWindowCommand() *cobra.Command {
 			for _, warning := range w.Warnings {
 				printWarning(warning)
 			}
-			_, err := fmt.Printf("%s: open on %s from %s\n", w.Name, w.Source, w.From)
+			_, err := fmt.Printf("%s: open on %s from %s\n", w.Name, w.Source, change.InEpoch(w.FromEpoch, w.From))
 			return err
 		})
 	open.Flags().StringVar(&request.Source, "source", "", "the `source`, if the mirror has several")
@@ -37,7 +38,8 @@ func newWindowCommand() *cobra.Command {
 		func(list api.Windows) error {
 			rows := [][]string{{"WINDOW", "SOURCE", "TABLES", "OPENED", "FROM", "TO"}}
 			for _, w := range list.Windows {
-				rows = append(rows, []string{w.Name, w.Source, strings.Join(w.Tables, " "), audit.Minute(w.Opened), w.From, w.To})
+				rows = append(rows, []string{w.Name, w.Source, strings.Join(w.Tables, " "), audit.Minute(w.Opened),
+					change.InEpoch(w.FromEpoch, w.From), change.InEpoch(w.ToEpoch, w.To)})
 			}
 			return printTable(os.Stdout, rows)
 		})
@@ -56,6 +58,7 @@ func newWindowCloseCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			l.hasEpochs = window.Coverage.HasEpochs
 			list := func(part api.WindowPart) error {
 				return l.receive(func(out io.Writer) error { return client.WindowChanges(ctx, args[0], part, out) })
 			}
@@ -74,7 +77,8 @@ func newWindowCloseCommand() *cobra.Command {
 }
 
 func judgeWindow(w api.ClosedWindow, during, after int) error {
-	verdict := fmt.Sprintf("%s: %s during the window (%s to %s)", w.Name, english.Plural(during, "change", ""), w.From, w.To)
+	verdict := fmt.Sprintf("%s: %s during the window (%s to %s)", w.Name, english.Plural(during, "change", ""),
+		change.InEpoch(w.FromEpoch, w.From), change.InEpoch(w.ToEpoch, w.To))
 	if w.Again {
 		verdict += fmt.Sprintf(", and %d after it", after)
 	}

@@ -27,7 +27,7 @@ var parameterDocs = map[string]string{
 	"account": "USER or USER@HOST, in which * is any text. Repeatable.", "key": "COLUMN=VALUE, before or after the change. If repeated, all must hold.",
 	"text": "Text in the SQL or the values, in any case.", "since": "RFC 3339, a date with or without a time in UTC, or an age such as 2h.", "until": "As since.",
 	"by-read-time": "true holds since and until against when the agent read a change.", "profile": "Only what this profile keeps. Repeatable.",
-	"transaction": "The id of one transaction. It needs one source.", "cursor": "The next of the page before, with the same filters.",
+	"transaction": "The id or the position of one transaction. It needs one source.", "cursor": "The next of the page before, with the same filters.",
 	"limit": fmt.Sprintf("The most records. With a cursor route it is the size of a page: %d by default, and at most %d.", DefaultPageSize, MaxPageSize),
 	"by":    "account, table, day or source. Repeatable.", "format": "jsonl (the default), csv, xlsx or html.",
 	"for": "The format that the caller makes of the answer, so that the record calls it an export.", "at": "A time or a position. It is now by default.",

@@ -26,6 +26,7 @@ type Recovery interface {
 type Snapshot struct {
 	ID       string    `json:"id"`
 	Position string    `json:"position"`
+	Epoch    uint32    `json:"epoch,omitempty"`
 	Time     time.Time `json:"time"`
 	Tables   int       `json:"tables"`
 	Rows     int64     `json:"rows"`
@@ -40,6 +41,8 @@ type Span struct {
 	To           time.Time `json:"to"`
 	FromPosition string    `json:"from_position"`
 	ToPosition   string    `json:"to_position"`
+	FromEpoch    uint32    `json:"from_epoch,omitempty"`
+	ToEpoch      uint32    `json:"to_epoch,omitempty"`
 }
 
 // DiskUse is what a source takes on the mirror, in bytes.
@@ -63,6 +66,7 @@ type RestoreRequest struct {
 type Restored struct {
 	Snapshot string `json:"snapshot"`
 	Position string `json:"position"`
+	Epoch    uint32 `json:"epoch,omitempty"`
 	// Time and GTID are those of its last transaction.
 	Time   time.Time `json:"time"`
 	GTID   string    `json:"gtid,omitempty"`
@@ -82,6 +86,7 @@ type VerifyRequest struct {
 // Verification is the result of one. After a repair, Differences are those that remain.
 type Verification struct {
 	Position    string              `json:"position"`
+	Epoch       uint32              `json:"epoch,omitempty"`
 	Tables      int                 `json:"tables"`
 	Rows        int64               `json:"rows"`
 	Differences []verify.Difference `json:"differences"`
@@ -96,6 +101,7 @@ type Verification struct {
 type LastVerification struct {
 	Time        time.Time `json:"time"`
 	Position    string    `json:"position"`
+	Epoch       uint32    `json:"epoch,omitempty"`
 	Differences int       `json:"differences"`
 }
 

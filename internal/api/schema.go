@@ -36,11 +36,13 @@ type Definition struct {
 	Database string `json:"database"`
 	Table    string `json:"table"`
 	At       string `json:"at"`
+	AtEpoch  uint32 `json:"at_epoch,omitempty"`
 	Resolved bool   `json:"resolved"`
 	// Reason says why it is not resolved.
 	Reason string `json:"reason,omitempty"`
 	// Since is where this version began, unless that precedes the archive.
 	Since      string   `json:"since,omitempty"`
+	SinceEpoch uint32   `json:"since_epoch,omitempty"`
 	Columns    []Column `json:"columns"`
 	PrimaryKey []string `json:"primary_key,omitempty"`
 }

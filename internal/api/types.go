@@ -63,6 +63,10 @@ type SourceStatus struct {
 	Archived        string `json:"archived"`
 	Applied         string `json:"applied"`
 	Audited         string `json:"audited"`
+	// These are their epochs. Like each epoch beside a position outside a record, they are left out while the source has only one.
+	ArchivedEpoch uint32 `json:"archived_epoch,omitempty"`
+	AppliedEpoch  uint32 `json:"applied_epoch,omitempty"`
+	AuditedEpoch  uint32 `json:"audited_epoch,omitempty"`
 	// Apply is the mode in use, "replay" or "sql". It is empty while that is not known.
 	Apply        string  `json:"apply"`
 	DelaySeconds float64 `json:"delay_seconds"`

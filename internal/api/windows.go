@@ -30,10 +30,12 @@ type NewWindow struct {
 // Window is a span of a source's log. To is empty while it is open.
 type Window struct {
 	NewWindow
-	From   string    `json:"from"`
-	To     string    `json:"to"`
-	Opened time.Time `json:"opened"`
-	Closed time.Time `json:"closed,omitzero"`
+	From      string    `json:"from"`
+	To        string    `json:"to"`
+	FromEpoch uint32    `json:"from_epoch,omitempty"`
+	ToEpoch   uint32    `json:"to_epoch,omitempty"`
+	Opened    time.Time `json:"opened"`
+	Closed    time.Time `json:"closed,omitzero"`
 	// Warnings come only with a window that has just been opened.
 	Warnings []string `json:"warnings,omitempty"`
 }

@@ -104,16 +104,23 @@ func (a *Archive) holds(state State, file SurveyedFile) (proven, likely bool, er
 
 // Describe says, of an epoch after the first, what happened to the source.
 func (b Begin) Describe() string {
-	what := fmt.Sprintf("the source's log was reset or replaced after %s, and changes may be missing in between", b.Ends)
+	spell := func(at binlog.Position) string { return fmt.Sprintf("%s of epoch %d", at.Short(), at.Epoch) }
+	ends, fork := spell(b.Ends), spell(b.Fork)
+	what := fmt.Sprintf("the source's log was reset or replaced after %s, and changes may be missing in between", ends)
 	switch {
 	case b.Whole:
-		what = fmt.Sprintf("the standby became the source at %s, with nothing lost", b.Fork)
+		what = fmt.Sprintf("the standby became the source at %s, with nothing lost", fork)
 	case b.Promoted:
-		what = fmt.Sprintf("the standby became the source at %s, without what the old source may have had after that", b.Fork)
+		what = fmt.Sprintf("the standby became the source at %s, without what the old source may have had after that", fork)
 	case b.Reset:
-		what = fmt.Sprintf("the source's log was reset after %s, with nothing lost", b.Ends)
+		what = fmt.Sprintf("the source's log was reset after %s, with nothing lost", ends)
 	case !b.Fork.IsZero():
-		what = fmt.Sprintf("the source went back from %s to %s, in a restore or a crash, and no longer has what lay between", b.Ends, b.Fork)
+		what = fmt.Sprintf("the source went back from %s to %s, in a restore or a crash, and no longer has what lay between", ends, fork)
 	}
-	return fmt.Sprintf("%s; epoch %d begins at %s", what, b.Start.Epoch, b.Start)
+	return what + b.opening()
+}
+
+// opening ends an epoch's note in every release, and Noticed finds the note by it.
+func (b Begin) opening() string {
+	return fmt.Sprintf("; epoch %d begins at %s", b.Start.Epoch, b.Start.Short())
 }

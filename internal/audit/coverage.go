@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,6 +45,9 @@ type SourceCoverage struct {
 	// From and To are the positions between which the source's log has been read. They are empty if none of it has.
 	From string `json:"from"`
 	To   string `json:"to"`
+	// FromEpoch and ToEpoch are theirs, once the source has more than one.
+	FromEpoch uint32 `json:"from_epoch,omitempty"`
+	ToEpoch   uint32 `json:"to_epoch,omitempty"`
 	// Continuous says that the log has no break within the span.
 	Continuous bool `json:"continuous"`
 	// Caveats are the breaks, and all else that may keep a change out of the answer.
@@ -51,6 +55,11 @@ type SourceCoverage struct {
 	// Verified is when source and standby were last compared, and Differences is what that found.
 	Verified    time.Time `json:"verified,omitzero"`
 	Differences int       `json:"differences"`
+}
+
+// HasEpochs reports whether a source has more than one.
+func (c Coverage) HasEpochs(source string) bool {
+	return slices.ContainsFunc(c.Sources, func(s SourceCoverage) bool { return s.Name == source && s.FromEpoch != 0 })
 }
 
 // Lines words the coverage for a person.
@@ -74,13 +83,14 @@ func (c Coverage) Lines() []string {
 }
 
 func (s SourceCoverage) describeLog() string {
+	from, to := change.InEpoch(s.FromEpoch, s.From), change.InEpoch(s.ToEpoch, s.To)
 	switch {
 	case s.To == "":
 		return "none of the log has been read"
 	case s.Continuous:
-		return fmt.Sprintf("the log is continuous over this span (read from %s to %s)", s.From, s.To)
+		return fmt.Sprintf("the log is continuous over this span (read from %s to %s)", from, to)
 	}
-	return fmt.Sprintf("the log is NOT continuous over this span (read from %s to %s)", s.From, s.To)
+	return fmt.Sprintf("the log is NOT continuous over this span (read from %s to %s)", from, to)
 }
 
 func (s SourceCoverage) describeVerification() string {

@@ -70,10 +70,15 @@ func (q Query) Compile(now time.Time) (f Filter, err error) {
 		return f, nil
 	} else if len(q.Sources) != 1 {
 		return f, errors.New("a transaction belongs to one source; name that too")
+	} else if q.ByPosition() {
+		return f, nil
 	}
 	at, err := parseID(q.Transaction)
-	return f.Within(at, at.withOffset(at.offset()+1)), err
+	return f.At(at), err
 }
+
+// At narrows the filter to the groups at one place.
+func (f Filter) At(at Place) Filter { return f.Within(at, at.withOffset(at.offset()+1)) }
 
 // Reached reports whether count records are all that was asked for.
 func (f Filter) Reached(count int) bool { return f.query.Limit > 0 && count >= f.query.Limit }

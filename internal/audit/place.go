@@ -40,6 +40,8 @@ func (p Place) stretch() Place { return p.withOffset(p.offset() &^ (stretchBytes
 // nextStretch returns where the stretch that p lies in ends.
 func (p Place) nextStretch() Place { return p.withOffset(p.stretch().offset() + stretchBytes) }
 
+func (p Place) epoch() uint32 { return binary.BigEndian.Uint32(p[:]) }
+
 func (p Place) offset() uint64 { return binary.BigEndian.Uint64(p[8:]) }
 
 func (p Place) withOffset(offset uint64) Place {

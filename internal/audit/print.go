@@ -64,7 +64,7 @@ func (p *tablePrinter) Print(r change.Record) error {
 		if r.Op == change.Admin && r.Actor == change.Nobody {
 			who = ""
 		}
-		p.line(strings.Join(nonEmpty([]string{Instant(r.Time), r.Source, r.Position, r.GTID, who}), "  "))
+		p.line(strings.Join(nonEmpty([]string{Instant(r.Time), r.Source, r.ShownPosition(), r.GTID, who}), "  "))
 		if r.Skewed {
 			p.line("  ! " + SkewWarning(r))
 		}

@@ -18,10 +18,14 @@ type Query struct {
 	ByReadTime bool
 	// Profiles are for whoever holds the rules to apply, with Filter.Where.
 	Profiles []string
-	// Transaction is the ID of one, in the only source.
+	// Transaction is the ID of one in the only source, or its position. A position is for whoever
+	// holds the log to find, and to apply with Filter.At.
 	Transaction string
 	Limit       int
 }
+
+// ByPosition reports whether Transaction is a position, and no ID.
+func (q Query) ByPosition() bool { return strings.Contains(q.Transaction, ".") }
 
 // String words a query for a person.
 func (q Query) String() string {

@@ -103,6 +103,7 @@ func (v *View) scanFrom(ctx context.Context, spans []span, from chunkKey, visit 
 func readChunk(key chunkKey, data []byte, source string, visit func(Hit) error) error {
 	for chunk, index := newChunkReader(data, source), 0; chunk.in.More(); index++ {
 		record, err := chunk.next()
+		record.Epoch = key.group().Place().epoch() // The key has it, so no chunk needs to.
 		if err == nil {
 			err = visit(Hit{Record: record, Group: key.group(), chunk: key, index: index})
 		}

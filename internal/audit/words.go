@@ -13,7 +13,7 @@ import (
 
 // SameTransaction reports whether two records belong under one heading.
 func SameTransaction(a, b change.Record) bool {
-	return a.Source == b.Source && a.Position == b.Position && a.Time.Equal(b.Time) && a.Actor == b.Actor &&
+	return a.Source == b.Source && a.Position == b.Position && a.Epoch == b.Epoch && a.Time.Equal(b.Time) && a.Actor == b.Actor &&
 		(a.Op == change.Admin) == (b.Op == change.Admin)
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 // Position is a byte in a source's log. The zero Position precedes all others.
@@ -46,7 +48,13 @@ func ParsePosition(text string) (Position, error) {
 // FileName returns the name that the server gave the file.
 func (p Position) FileName() string { return fmt.Sprintf("%s.%06d", p.Base, p.File) }
 
-func (p Position) String() string { return p.FileName() + ":" + strconv.FormatInt(p.Offset, 10) }
+// Short returns the server's own words for the position, which leave out the epoch.
+func (p Position) Short() string { return p.FileName() + ":" + strconv.FormatInt(p.Offset, 10) }
+
+// Long returns "epoch-3/binlog.000007:4711", or Short if the epoch is not known.
+func (p Position) Long() string { return change.InEpoch(p.Epoch, p.Short()) }
+
+func (p Position) String() string { return p.Short() }
 
 // At returns another offset in the same file.
 func (p Position) At(offset int64) Position {

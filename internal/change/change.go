@@ -5,6 +5,7 @@
 package change
 
 import (
+	"fmt"
 	"strings"
 	"time"
 )
@@ -31,9 +32,13 @@ var Ops = []Op{Insert, Update, Delete, Statement, DDL, Account, Admin, Unknown}
 type Record struct {
 	Source string `json:"source,omitempty"`
 	// Position is where the change's transaction begins in the log.
-	Position string    `json:"position"`
-	GTID     string    `json:"gtid,omitempty"`
-	Time     time.Time `json:"time"`
+	Position string `json:"position"`
+	// Epoch tells that from the same position of another log. It is zero outside an archive.
+	Epoch uint32 `json:"epoch,omitempty"`
+	// OtherEpochs says that the source has more than one. It is not stored.
+	OtherEpochs bool      `json:"-"`
+	GTID        string    `json:"gtid,omitempty"`
+	Time        time.Time `json:"time"`
 	// ReadAt is when the agent read the transaction. Unlike Time, no session can set it.
 	ReadAt time.Time `json:"read_at,omitzero"`
 	// Skewed says that Time is far from ReadAt.
@@ -73,6 +78,25 @@ const longestSkew = 5 * time.Minute
 // SetReadAt sets ReadAt and Skewed.
 func (r *Record) SetReadAt(at time.Time) {
 	r.ReadAt, r.Skewed = at, at.Sub(r.Time).Abs() > longestSkew
+}
+
+// InEpoch returns the long form of a position. An epoch of zero, or no position, leaves it as it is.
+func InEpoch(epoch uint32, position string) string {
+	if epoch == 0 || position == "" {
+		return position
+	}
+	return fmt.Sprintf("epoch-%d/%s", epoch, position)
+}
+
+// LongPosition names the record's place for good, whatever epochs follow.
+func (r Record) LongPosition() string { return InEpoch(r.Epoch, r.Position) }
+
+// ShownPosition is LongPosition, or Position alone where that is enough.
+func (r Record) ShownPosition() string {
+	if r.Epoch > 1 || r.OtherEpochs {
+		return r.LongPosition()
+	}
+	return r.Position
 }
 
 // IsRow reports whether the record is of one row.

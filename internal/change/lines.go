@@ -3,6 +3,7 @@ package change
 import (
 	"bytes"
 	"encoding/json"
+	"strconv"
 	"time"
 )
 
@@ -26,6 +27,9 @@ func (e *LineEncoder) Encode(r *Record) ([]byte, error) {
 	e.line = append(e.line[:0], '{')
 	e.optional(`"source":`, r.Source)
 	e.text(`"position":`, r.Position)
+	if r.Epoch != 0 {
+		e.line = append(strconv.AppendUint(append(e.line, `"epoch":`...), uint64(r.Epoch), 10), ',')
+	}
 	e.optional(`"gtid":`, r.GTID)
 	e.time(`"time":"`, r.Time)
 	if !r.ReadAt.IsZero() {

@@ -32,6 +32,8 @@ func fill(t *rapid.T, value reflect.Value) {
 		value.SetString(rapid.StringOf(rapid.SampledFrom([]rune("ab<\"\\\n\t\x00\x7fé\u2028"))).Draw(t, "text"))
 	case value.Kind() == reflect.Bool:
 		value.SetBool(rapid.Bool().Draw(t, "flag"))
+	case value.Kind() == reflect.Uint32:
+		value.SetUint(uint64(rapid.Uint32().Draw(t, "number")))
 	case value.Kind() == reflect.Slice:
 		length := rapid.IntRange(0, 2).Draw(t, "length")
 		value.Set(reflect.MakeSlice(value.Type(), length, length))

@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/export"
 	"github.com/afterimage-db/afterimage/internal/failover"
 )
@@ -99,7 +100,8 @@ func (v *visit) drillReport() error {
 func (v *visit) snapshot() error {
 	return v.begin("snapshot", func(ctx context.Context, source string) (string, bool, error) {
 		taken, err := v.mirror.CreateSnapshot(ctx, source)
-		return fmt.Sprintf("%s rows in %s, at %s", humanize.Comma(taken.Rows), english.Plural(taken.Tables, "table", ""), taken.Position), false, err
+		return fmt.Sprintf("%s rows in %s, at %s", humanize.Comma(taken.Rows), english.Plural(taken.Tables, "table", ""),
+			change.InEpoch(taken.Epoch, taken.Position)), false, err
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/access"
 	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/export"
 )
 
@@ -48,7 +49,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"span": span, "ago": ago, "time": func(t time.Time) string { return t.UTC().Format(time.DateTime) },
 		"exact": func(t time.Time) string { return t.Format(time.RFC3339Nano) }, "plus": func(a, b int) int { return a + b },
 		"words": func(state api.State) string { return strings.ReplaceAll(string(state), "_", " ") }, "tone": tone,
-		"historyOf": historyOf, "subject": subjectOf,
+		"historyOf": historyOf, "subject": subjectOf, "inEpoch": change.InEpoch,
 	}).ParseFS(files, "templates/*.html"))
 })
 

@@ -101,7 +101,7 @@ func (d *Decoder) Trace(txn binlog.Transaction, emit func(change.Record, Origin)
 
 func (t *transaction) decode(txn binlog.Transaction) ([]Gap, error) {
 	t.at = txn.Changes().Begin
-	t.common = change.Record{Position: txn.Begin.String(), GTID: txn.GTID, Time: txn.Time, Actor: change.Nobody}
+	t.common = change.Record{Position: txn.Begin.Short(), Epoch: txn.Begin.Epoch, GTID: txn.GTID, Time: txn.Time, Actor: change.Nobody}
 	if txn.Ending == binlog.XACommitted && txn.Prepared == nil {
 		return nil, t.unknown(change.TableName{}, "an XA transaction was committed here that was prepared before the log begins, so its changes are unknown")
 	}

@@ -2,6 +2,7 @@ package export
 
 import (
 	"encoding/json"
+	"strconv"
 	"strings"
 	"time"
 
@@ -53,6 +54,7 @@ var recordColumns = []struct {
 	{heading{"renames", 16}, func(r *change.Record) string { return joinRenames(r.Renames) }},
 	{heading{"edits", 16}, editsText},
 	{heading{"context", 30}, func(r *change.Record) string { return rowText(r.Context) }},
+	{heading{"epoch", 8}, epochText},
 }
 
 func recordHeadings() []heading {
@@ -83,6 +85,13 @@ func timeText(t time.Time) string {
 		return ""
 	}
 	return t.UTC().Format(time.RFC3339Nano)
+}
+
+func epochText(r *change.Record) string {
+	if r.Epoch == 0 {
+		return ""
+	}
+	return strconv.FormatUint(uint64(r.Epoch), 10)
 }
 
 func flagText(set bool) string {

@@ -19,7 +19,7 @@ import (
 // Rules say what is left out.
 type Rules struct {
 	Tables change.Selection
-	// Withhold holds transactions that are left out whole. Epochs are ignored.
+	// Withhold holds transactions that are left out whole.
 	Withhold []binlog.Position
 	// Start is where consumers begin. Nobody needs the transactions before it.
 	Start binlog.Position
@@ -124,10 +124,7 @@ func (s *Stream) copyTo(end int64) error {
 
 func (s *Stream) beginGroup() {
 	s.group, s.database = s.done, ""
-	s.withholding = s.group.Before(s.rules.Start) || slices.ContainsFunc(s.rules.Withhold, func(at binlog.Position) bool {
-		at.Epoch = s.group.Epoch
-		return at == s.group
-	})
+	s.withholding = s.group.Before(s.rules.Start) || slices.Contains(s.rules.Withhold, s.group)
 }
 
 // copyNext writes e, and the events after it that stand or fall with it.

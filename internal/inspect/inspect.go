@@ -81,7 +81,7 @@ func (in *Inspector) readFile(path string) error {
 		}
 		position := in.place(txn.Begin)
 		if _, err := in.decoder.Decode(txn, func(record change.Record) error {
-			record.Position = position
+			record.Position, record.Epoch = position, 0
 			return in.emit(record)
 		}); err != nil {
 			return err

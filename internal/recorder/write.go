@@ -153,7 +153,8 @@ func (r *recorder) post(record change.Record, at audit.Place, number int) error 
 
 // NoteRecord returns a note as the trail has it.
 func NoteRecord(note archive.Note) change.Record {
-	return change.Record{Position: note.At.String(), Time: note.Time.Truncate(time.Microsecond), Op: change.Admin, Note: note.Text, Actor: note.By.OrNobody()}
+	return change.Record{Position: note.At.Short(), Epoch: note.At.Epoch, Time: note.Time.Truncate(time.Microsecond),
+		Op: change.Admin, Note: note.Text, Actor: note.By.OrNobody()}
 }
 
 func transactionKey(txn binlog.Transaction) audit.Key {

@@ -111,7 +111,7 @@ func (p *Plan) noteRow(r change.Record, origin decode.Origin, wanted bool) error
 	if s.all = s.all && wanted; !wanted || s.some {
 		return nil
 	}
-	s.some, s.position = true, r.Position
+	s.some, s.position = true, r.ShownPosition()
 	return p.steps.push(step{Kind: endOfCascade})
 }
 

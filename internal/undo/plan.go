@@ -53,7 +53,7 @@ func describe(r change.Record) string {
 	if r.Position == "" {
 		return text + " of " + audit.Instant(r.Time)
 	}
-	return text + " at " + r.Position
+	return text + " at " + r.ShownPosition()
 }
 
 func tableOf(r change.Record) change.TableName {
@@ -181,7 +181,7 @@ func (p *Plan) PassOver(r change.Record) {
 
 // LeaveOut notes that a whole transaction is not in the script, and why.
 func (p *Plan) LeaveOut(txn binlog.Transaction, why string) {
-	p.warnings.add(unreversed, fmt.Sprintf("the transaction at %s is left out: %s", txn.Begin, why))
+	p.warnings.add(unreversed, fmt.Sprintf("the transaction at %s is left out: %s", txn.Begin.Long(), why))
 }
 
 // spell reads an event once, for the first of its rows that is wanted.

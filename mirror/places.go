@@ -1,0 +1,218 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/recorder"
+	"github.com/afterimage-db/afterimage/queue"
+)
+
+// timeline finds the one place in a source's epochs that a position, a GTID or a time names.
+type timeline struct {
+	archive.State
+	archive *archive.Archive
+	queue   *queue.Queue
+	trail   *audit.Trail
+	// end is the last position that can be named. An epoch has its start before it has any bytes.
+	end binlog.Position
+	// shipping says that an agent is there, so that the source's log does not go far beyond end.
+	shipping bool
+}
+
+func (s *source) timeline() timeline {
+	committed := s.progress().Committed
+	state := s.archive.State()
+	return timeline{State: state, archive: s.archive, queue: s.queue, trail: s.trail,
+		end: latest(committed, state.Epoch(state.Received).Start), shipping: s.link.state.Get().visit != nil}
+}
+
+// spell words a position for a person, who may paste it back.
+func (s *source) spell(at binlog.Position) string { return s.archive.State().Spell(at) }
+
+// place returns the one position that a typed one names. Retention may have dropped it.
+func (l timeline) place(typed binlog.Position) (binlog.Position, error) {
+	places := l.Places(typed, l.end)
+	if len(places) == 1 && typed.Epoch == 0 && l.mayBeUnshipped(places[0]) {
+		places = append(places, typed)
+		places[1].Epoch = l.end.Epoch
+	}
+	switch {
+	case int(typed.Epoch) > len(l.Epochs):
+		return typed, fmt.Errorf("%s lies outside the archive, which has only %s and ends at %s",
+			typed.Long(), english.Plural(len(l.Epochs), "epoch", ""), l.Spell(l.end))
+	case len(places) == 0:
+		return typed, fmt.Errorf("%s lies outside the archive, which runs from %s to %s", typed.Long(), l.Spell(l.Start()), l.Spell(l.end))
+	case len(places) > 1:
+		return typed, l.ambiguity(typed.Short(), "give the one that you mean", places)
+	}
+	return places[0], nil
+}
+
+// confirm checks that a position, if one has been typed, names one place and no other.
+func (l timeline) confirm(text string, at binlog.Position) error {
+	if text == "" {
+		return nil
+	}
+	typed, err := binlog.ParseTyped(text)
+	if err != nil {
+		return err
+	}
+	if typed.Short() != at.Short() || typed.Epoch != 0 && typed.Epoch != at.Epoch {
+		return fmt.Errorf("not at %s", typed.Long())
+	}
+	if places := l.Places(typed, l.end); len(places) > 1 {
+		return l.ambiguity(typed.Short(), "give the one that you mean", places)
+	}
+	return nil
+}
+
+// mayBeUnshipped reports whether a place in an earlier epoch, at which no transaction begins or
+// ends, is more likely the source's own word for a part of its log that has yet to arrive.
+func (l timeline) mayBeUnshipped(at binlog.Position) bool {
+	ahead := at
+	ahead.Epoch = l.end.Epoch
+	if l.shipping || at.Epoch == l.end.Epoch || at.Base != l.end.Base || !l.end.Before(ahead) {
+		return false
+	}
+	around, err := l.queue.Transactions(at.At(at.Offset-1), 1)
+	return err != nil || len(around) > 0 && around[0].Begin.Before(at) && at != around[0].End()
+}
+
+func (l timeline) ambiguity(text, remedy string, places []binlog.Position) error {
+	names := make([]string, len(places))
+	for i, at := range places {
+		names[i] = at.Long()
+		last, _ := l.queue.LastBy(at) // Its time is only a hint.
+		switch {
+		case l.Dropped(at):
+			names[i] += " (which retention has dropped)"
+		case l.end.Before(at):
+			names[i] += " (which the archive has yet to reach)"
+		case last.End().Epoch == at.Epoch:
+			names[i] += " (" + last.Time.UTC().Format(timeLayout) + ")"
+		}
+	}
+	return fmt.Errorf("%s is ambiguous, as it names %d places in the source's log; %s: %s",
+		text, len(places), remedy, strings.Join(names, " or "))
+}
+
+// afterGTID returns the end of the one transaction with a GTID, in an epoch or, with zero, in any.
+func (l timeline) afterGTID(gtid string, epoch uint32) (binlog.Position, error) {
+	ends, err := l.droppedWithGTID(gtid, epoch)
+	if err != nil {
+		return binlog.Position{}, err
+	}
+	err = eachOf(l.queue.Transactions, binlog.Position{Epoch: epoch}, func(txn binlog.Transaction) (bool, error) {
+		within := epoch == 0 || txn.Begin.Epoch == epoch
+		if within && txn.GTID == gtid && !l.Dropped(txn.Begin) {
+			ends = append(ends, txn.End())
+		}
+		return within, nil
+	})
+	switch {
+	case err != nil:
+		return binlog.Position{}, err
+	case len(ends) == 0:
+		return binlog.Position{}, fmt.Errorf("no transaction in the archive has the GTID %s; `afterimage audit search` shows them", gtid)
+	case len(ends) > 1:
+		return binlog.Position{}, l.ambiguity("the GTID "+gtid, "give the position after the transaction that you mean", ends)
+	}
+	return ends[0], nil
+}
+
+// droppedWithGTID returns where the transactions with a GTID began that only the trail still shows, in
+// earlier epochs. A reset gives the same GTIDs out again.
+func (l timeline) droppedWithGTID(gtid string, epoch uint32) (begins []binlog.Position, err error) {
+	if epoch != 0 || l.Trimmed.Before.IsZero() {
+		return nil, nil
+	}
+	end := binlog.Position{Epoch: l.end.Epoch}
+	if l.Trimmed.Before.Before(end) {
+		end = l.Trimmed.Before
+	}
+	view := l.trail.View()
+	defer view.Close()
+	err = view.Visit(context.Background(), audit.All().Within(audit.Place{}, recorder.PlaceOf(end)), func(hit audit.Hit) error {
+		if hit.GTID != gtid {
+			return nil
+		}
+		at, err := binlog.ParseTyped(hit.LongPosition())
+		if len(begins) == 0 || begins[len(begins)-1] != at {
+			begins = append(begins, at)
+		}
+		return err
+	})
+	return begins, err
+}
+
+// atTime returns the place before the first transaction that may be later than t. None up to from is.
+func (l timeline) atTime(t time.Time, from binlog.Position) (binlog.Position, error) {
+	at := from
+	err := eachOf(l.queue.Transactions, at, func(txn binlog.Transaction) (bool, error) {
+		later, err := l.mayBeLater(txn, t)
+		if err == nil && !later {
+			at = txn.End()
+		}
+		return !later, err
+	})
+	// From a fork on, the source is without what lay after it, even before it has logged anything new.
+	return latest(at, l.epochAt(t).Start), err
+}
+
+// mayBeLater goes by the agent's reading where that bounds a commit better: where only whole
+// seconds are logged, or the clock was set ahead.
+func (l timeline) mayBeLater(txn binlog.Transaction, t time.Time) (bool, error) {
+	if txn.Time.Nanosecond() != 0 || !txn.Time.Add(time.Second).After(t) || l.Dropped(txn.Begin) {
+		return txn.Time.After(t), nil
+	}
+	read, err := l.archive.ReadAt(txn.End())
+	return read.After(t), err
+}
+
+// epochAt returns the epoch that the source was in at a time, or else the first.
+func (l timeline) epochAt(t time.Time) archive.Begin {
+	for i := len(l.Epochs) - 1; i > 0; i-- {
+		if l.hadBegun(l.Epochs[i], t) {
+			return l.Epochs[i]
+		}
+	}
+	return l.Epoch(binlog.Position{Epoch: 1})
+}
+
+// hadBegun goes by the epoch's first file too, as the agent may have been away when that was opened.
+func (l timeline) hadBegun(epoch archive.Begin, t time.Time) bool {
+	if noticed := !l.Noticed(epoch).After(t); noticed || epoch.Promoted {
+		return noticed
+	}
+	last, err := l.queue.LastBy(epoch.Ends)
+	if err != nil || last.Time.After(t) {
+		return false
+	}
+	file, err := l.archive.Open(epoch.Start)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	format, err := binlog.NewReader(file, l.FileFrom(epoch.Start).End.Offset).Format()
+	return err == nil && !format.Opened.Add(time.Second).After(t)
+}
+
+// lastKept returns the last transaction that the source had at a position. It passes over what a fork has left out.
+func (l timeline) lastKept(at binlog.Position) (binlog.Transaction, error) {
+	for {
+		last, err := l.queue.LastBy(at)
+		fork := l.Epoch(at).Fork
+		if err != nil || last.End().Epoch == at.Epoch || fork.IsZero() {
+			return last, err
+		}
+		at = fork
+	}
+}
