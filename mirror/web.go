@@ -18,6 +18,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/lobby"
+	"github.com/afterimage-db/afterimage/internal/userfile"
 )
 
 const maxHeaderBytes = 64 << 10
@@ -79,7 +80,7 @@ func (c *Config) listenHTTP() (net.Listener, error) {
 func (c *Config) httpTLS() (*tls.Config, error) {
 	var current atomic.Pointer[tls.Certificate]
 	load := func() error {
-		certificate, err := tls.LoadX509KeyPair(c.HTTPCert, c.HTTPKey)
+		certificate, err := readKeyPair(c.HTTPCert, c.HTTPKey)
 		if err == nil {
 			current.Store(&certificate)
 		}
@@ -92,6 +93,18 @@ func (c *Config) httpTLS() (*tls.Config, error) {
 		_ = load() // While the two files are being replaced, the last pair serves.
 		return current.Load(), nil
 	}}, nil
+}
+
+func readKeyPair(certificatePath, keyPath string) (tls.Certificate, error) {
+	certificate, err := userfile.Read(certificatePath, userfile.Document)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := userfile.Read(keyPath, userfile.Document) // It may be the same file.
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certificate, key)
 }
 
 func (c *Config) serveHTTP(ctx context.Context, listener net.Listener, health func() error, handler http.Handler) error {

@@ -12,8 +12,8 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/export"
 	"github.com/afterimage-db/afterimage/internal/failover"
+	"github.com/afterimage-db/afterimage/internal/userfile"
 	"github.com/afterimage-db/afterimage/internal/when"
-	"github.com/afterimage-db/afterimage/internal/yamlfile"
 )
 
 type drillFlags struct {
@@ -69,7 +69,7 @@ func (f *drillFlags) fetch(ctx context.Context, client api.Client, name string) 
 		return failover.Drill{}, usageError(fmt.Errorf("--max-lag: %w", err))
 	}
 	if f.check != "" {
-		script, err := yamlfile.ReadText(f.check)
+		script, err := userfile.ReadText(f.check, userfile.Document)
 		if f.request.CheckSQL = string(script) + "\n"; err != nil {
 			return failover.Drill{}, usageError(fmt.Errorf("--check: %w", err))
 		}

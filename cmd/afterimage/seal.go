@@ -13,7 +13,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/proof"
 	"github.com/afterimage-db/afterimage/internal/seal"
-	"github.com/afterimage-db/afterimage/internal/yamlfile"
+	"github.com/afterimage-db/afterimage/internal/userfile"
 )
 
 func newSealCommand() *cobra.Command {
@@ -60,7 +60,7 @@ func readSeal(path string) (string, *seal.Kept, error) {
 	if path == "" {
 		return "", nil, nil
 	}
-	content, err := yamlfile.ReadText(path)
+	content, err := userfile.ReadText(path, userfile.Secret)
 	if err != nil {
 		return "", nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/afterimage-db/afterimage/internal/userfile"
 	"github.com/afterimage-db/afterimage/internal/yamlfile"
 )
 
@@ -82,7 +83,7 @@ func readSecretFiles(flags *pflag.FlagSet) (err error) {
 			return
 		}
 		var content []byte
-		if content, err = yamlfile.ReadText(flag.Value.String()); err != nil {
+		if content, err = userfile.ReadText(flag.Value.String(), userfile.Secret); err != nil {
 			err = fmt.Errorf("--%s: %w", flag.Name, err)
 		} else if content = bytes.TrimSpace(content); len(content) == 0 {
 			err = fmt.Errorf("--%s: %s is empty", flag.Name, flag.Value)

@@ -9,10 +9,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"github.com/afterimage-db/afterimage/internal/userfile"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 )
@@ -39,7 +39,7 @@ func NewClient(address, token, authority string) (c Client, err error) {
 }
 
 func trusting(path string) (*http.Client, error) {
-	certificates, err := os.ReadFile(path)
+	certificates, err := userfile.Read(path, userfile.Document)
 	if err != nil {
 		return nil, err
 	}

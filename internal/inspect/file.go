@@ -16,6 +16,9 @@ import (
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
+// largestWindow bounds the memory that a zstd file can ask for. It is what `zstd -d` allows.
+const largestWindow = 128 << 20
+
 // logFile is a file's plain bytes. A transaction is read twice, to its end and then
 // for its changes, so a compressed file or a pipe is first copied to a temporary one.
 type logFile struct {
@@ -60,7 +63,7 @@ func (f *logFile) makePlain() error {
 		plain, err = gzip.NewReader(buffered)
 	case bytes.Equal(magic, []byte("\x28\xb5\x2f\xfd")), bytes.HasSuffix(magic, []byte("\x2a\x4d\x18")):
 		var decoder *zstd.Decoder
-		if decoder, err = zstd.NewReader(buffered); err == nil {
+		if decoder, err = zstd.NewReader(buffered, zstd.WithDecoderMaxWindow(largestWindow)); err == nil {
 			defer decoder.Close()
 			plain = decoder
 		}
@@ -81,6 +84,12 @@ func (f *logFile) copyOut(plain io.Reader) error {
 	}
 	defer f.content.Close()
 	f.content = scratch
+	// What is no log may have no end, and its first bytes are enough to say so.
+	start := bufio.NewReader(plain)
+	magic, _ := start.Peek(len(binlog.Magic)) // The copy meets the same error.
+	if plain = start; len(magic) == len(binlog.Magic) && string(magic) != binlog.Magic {
+		plain = bytes.NewReader(magic)
+	}
 	f.size, f.cutShort = io.Copy(scratch, plain)
 	if pathErr, ok := errors.AsType[*fs.PathError](f.cutShort); ok && pathErr.Path == scratch.Name() {
 		return fmt.Errorf("expand it: %w; set TMPDIR to a folder with room", pathErr.Err)

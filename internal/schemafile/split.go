@@ -35,6 +35,8 @@ func (s *splitter) next() (text string, line int, err error) {
 			return "", line, io.EOF
 		case len(ahead) == 0:
 			return string(s.text), line, nil
+		case ahead[0] == 0:
+			return "", s.line, errors.New("this is not SQL text; make the file with mysqldump --no-data --databases, and do not compress it")
 		case bytes.HasPrefix(ahead, []byte(s.delimiter)):
 			_, err = s.in.Discard(len(s.delimiter))
 			return string(s.text), line, err
@@ -95,8 +97,13 @@ func (s *splitter) take() {
 	}
 }
 
+// restOfLine passes over it, and returns as much as the buffer holds.
 func (s *splitter) restOfLine() string {
-	rest, _ := s.in.ReadString('\n') // The last line needs no ending.
+	start, err := s.in.ReadSlice('\n')
+	rest := string(start)
+	for errors.Is(err, bufio.ErrBufferFull) {
+		_, err = s.in.ReadSlice('\n')
+	}
 	s.line++
 	return rest
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 
 	"github.com/afterimage-db/afterimage/internal/disk"
+	"github.com/afterimage-db/afterimage/internal/userfile"
 )
 
 // key signs seals. Its file has the private key and the public one, a line each.
@@ -21,7 +22,7 @@ type key struct {
 
 // openKey reads the key that made the earlier seals. With none of those, it makes a key if there is none.
 func openKey(files vfs.FS, path, public, remedy string) (key, error) {
-	content, err := disk.ReadFile(files, path)
+	content, err := readKey(files, path)
 	if errors.Is(err, fs.ErrNotExist) && public == "" {
 		content, err = makeKey(files, path)
 	} else if errors.Is(err, fs.ErrNotExist) {
@@ -42,6 +43,15 @@ func openKey(files vfs.FS, path, public, remedy string) (key, error) {
 		}
 	}
 	return key{}, fmt.Errorf("%s is not a seal key; restore it from a backup or, for a new mirror, name a file that does not exist yet", path)
+}
+
+func readKey(files vfs.FS, path string) ([]byte, error) {
+	file, err := files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return userfile.ReadFrom(file, path, userfile.Secret)
 }
 
 func makeKey(files vfs.FS, path string) ([]byte, error) {

@@ -7,26 +7,17 @@ package yamlfile
 import (
 	"bytes"
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-)
 
-// ReadText reads a file as editors save it: with a byte-order mark or without, in any line ending.
-func ReadText(path string) ([]byte, error) {
-	content, err := os.ReadFile(path)
-	if err == nil {
-		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	}
-	return bytes.ReplaceAll(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), err
-}
+	"github.com/afterimage-db/afterimage/internal/userfile"
+)
 
 // Node is a part of a file.
 type Node struct {
@@ -42,7 +33,7 @@ var (
 
 // Read returns the documents of a file that are not empty.
 func Read(path string) ([]Node, error) {
-	content, err := ReadText(path)
+	content, err := userfile.ReadText(path, maxSize)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +44,11 @@ func Read(path string) ([]Node, error) {
 			return nil, fmt.Errorf("%s, line %d: it has a no-break space, as text from a web page often does; type a plain space in its place", path, i+1)
 		}
 	}
-	file, err := parser.ParseBytes(content, 0)
+	tokens := lexer.Tokenize(string(content))
+	if err := checkLimits(path, tokens); err != nil {
+		return nil, err
+	}
+	file, err := parser.Parse(tokens, 0)
 	if err != nil {
 		headline, _, _ := strings.Cut(err.Error(), "\n")
 		return nil, fmt.Errorf("%s, %s; this is not valid YAML, so check the indentation (spaces, and no tabs), "+
