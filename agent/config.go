@@ -38,6 +38,8 @@ type Config struct {
 
 	// DSN reaches the source.
 	DSN string
+	// RereadDSN, if it is set, is asked for a newer DSN whenever the source refuses a login.
+	RereadDSN func() (string, error)
 	// Capture is "file" or "protocol". If it is empty, files are read where they can be.
 	Capture string
 	// Dir is a folder of archived logs. With a DSN, it is where this host sees the source's log folder.
@@ -57,8 +59,8 @@ type Config struct {
 	Channels int
 	// MaxRate is in bytes per second, over all channels. Zero is no limit.
 	MaxRate int64
-	// Gather is how long the bytes of a busy log may wait for more, which saves most of the agent's
-	// work. It defaults to 40 ms, and a negative one ships each commit at once.
+	// Gather is how long the bytes of a busy log may wait for more, which saves some of the agent's
+	// work. It defaults to 5 ms, and a negative one ships each commit at once.
 	Gather time.Duration
 	// SpoolLimit bounds the unshipped files that are kept in Data, in bytes. It
 	// defaults to 10 GiB, and a negative one keeps none.
@@ -112,7 +114,7 @@ func (c Config) checkCombination() error {
 }
 
 func newAgent(config Config) (*agent, error) {
-	config.Gather = cmp.Or(config.Gather, defaultGather)
+	config.Gather = cmp.Or(config.Gather, DefaultGather)
 	if err := config.checkCombination(); err != nil {
 		return nil, err
 	}
@@ -133,8 +135,11 @@ func newAgent(config Config) (*agent, error) {
 	note("--join", err)
 	if config.DSN != "" {
 		a.source = &capture.Source{}
-		a.source.DSN, err = dbconn.ParseDSN(config.DSN)
+		a.source.DSN, err = dbconn.CheckDSN(config.DSN)
 		note("--dsn", err)
+		if config.RereadDSN != nil {
+			a.source.DSN = a.source.DSN.Rereading(config.RereadDSN)
+		}
 	} else {
 		config.From = cmp.Or(config.From, "oldest")
 	}

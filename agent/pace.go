@@ -5,7 +5,8 @@ import "time"
 // Each block costs the source's host a few wake-ups, whatever its size. So while a log grows
 // fast and in many steps, the agent lets bytes gather. A quiet one is shipped commit by commit.
 const (
-	defaultGather = 40 * time.Millisecond
+	// DefaultGather is short, since a lost host takes with it what has gathered.
+	DefaultGather = 5 * time.Millisecond
 	paceWindow    = 250 * time.Millisecond
 	// A window is busy with so many steps, or with a sixth of them and so many bytes.
 	busySteps = 150

@@ -17,7 +17,7 @@ func TestOnlyABusyLogGathers(t *testing.T) {
 		{"a few commits", 100, 2000, false},
 		{"a few large ones", 10, 1 << 20, false},
 		{"many small ones", 2000, 200, true},
-		{"the same, as it is gathered", 25, 16_000, true},
+		{"the same, as it is gathered", 200, 2000, true},
 		{"a few again", 25, 2000, false},
 		{"a fast log", 400, 5000, true},
 		{"an idle one", 4, 0, false},

@@ -27,7 +27,7 @@ data: /var/lib/afterimage-agent
 #max-rate: 5MB
 
 # How long the bytes of a busy log may wait for more. 0s ships each commit at once, for more processor time.
-#gather: 40ms
+#gather: 5ms
 
 #log-format: text
 #log-level: info

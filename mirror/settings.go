@@ -23,7 +23,7 @@ const probePatience = 3 * time.Second
 func adjust(settings *control.Source, given api.SourceSettings) error {
 	if given.Standby != nil {
 		if settings.Standby = *given.Standby; settings.Standby != "" {
-			if _, err := dbconn.ParseDSN(settings.Standby); err != nil {
+			if _, err := dbconn.CheckDSN(settings.Standby); err != nil {
 				return fmt.Errorf("--standby: %w", err)
 			}
 		}

@@ -187,7 +187,8 @@ func laySiege(t *testing.T, flavor sandbox.Flavor, nodes int, random *rand.Rand)
 	source, standby := sandbox.Start(t, flavor), sandbox.Start(t, flavor)
 	s.standbyLink = rig.StartProxy(t, standby.Addr(), proxy.Faults{})
 	p := s.mirrors[0].Register("main", source, standby)
-	p.Mirror.Must("source", "set", p.Name, "--standby", "root@tcp("+s.standbyLink.Addr()+")/")
+	// In clear, since the proxy must see a COMMIT to lose its reply.
+	p.Mirror.Must("source", "set", p.Name, "--standby", "root@tcp("+s.standbyLink.Addr()+")/?ssl-mode=DISABLED")
 	agent := []string{"agent", "--join", p.JoinToken, "--dsn", source.DSN(), "--data", rig.TempDir(t), "--from", source.Position()}
 	for _, m := range s.mirrors {
 		link := rig.StartProxy(t, m.Listen, proxy.Faults{})

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/afterimage-db/afterimage/agent"
+	"github.com/afterimage-db/afterimage/internal/userfile"
 	"github.com/afterimage-db/afterimage/internal/when"
 )
 
@@ -38,7 +40,10 @@ func newAgentCommand() *cobra.Command {
 		return agent.Run(ctx, config)
 	})
 	logger = logFlags(command)
-	command.PreRunE = func(*cobra.Command, []string) error { return required(command, "mirror", "join", "data") }
+	command.PreRunE = func(*cobra.Command, []string) error {
+		config.RereadDSN = rereader(command.Flag("dsn" + fileSuffix).Value.String())
+		return required(command, "mirror", "join", "data")
+	}
 	flags := command.Flags()
 	flags.StringSliceVar(&config.Mirrors, "mirror", nil, "the mirror's `address` for agents, as host:port; for a cluster, those of its nodes, with commas")
 	secretFlag(command, &config.Join, "join", "join `token`, from 'afterimage source add'")
@@ -54,8 +59,19 @@ func newAgentCommand() *cobra.Command {
 	flags.StringArrayVar(&config.Withhold, "withhold", nil, "leave out the whole transaction at this `position`")
 	flags.IntVar(&config.Channels, "channels", 1, "`number` of connections to the mirror, for a link with a long round trip")
 	flags.StringVar(&maxRate, "max-rate", "0", "most `bytes` to send per second, such as 5MB; 0 for no limit")
-	flags.DurationVar(&config.Gather, "gather", 40*time.Millisecond, "how long the bytes of a busy log may wait for more; 0 ships each commit at once")
+	flags.DurationVar(&config.Gather, "gather", agent.DefaultGather, "how long the bytes of a busy log may wait for more; 0 ships each commit at once")
 	flags.StringVar(&spoolLimit, "spool-limit", "10GiB", "most `bytes` of unshipped log files to keep in --data")
 	flags.StringVar(&purgeShipped, "purge-shipped", "", "delete log files of this `age` from the source, once the mirror holds them (default: never)")
 	return command
+}
+
+// rereader returns nil unless a secret has come from a file that can be read twice, as a pipe cannot.
+func rereader(path string) func() (string, error) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	return func() (string, error) {
+		content, err := userfile.ReadText(path, userfile.Secret)
+		return strings.TrimSpace(string(content)), err
+	}
 }

@@ -72,7 +72,7 @@ func (f *doctorFlags) examine(ctx context.Context, client api.Client) (report ch
 	var source *doctor.Server
 	if f.dsn != "" {
 		f.agent.Source = &capture.Source{}
-		if f.agent.Source.DSN, err = dbconn.ParseDSN(f.dsn); err != nil {
+		if f.agent.Source.DSN, err = dbconn.CheckDSN(f.dsn); err != nil {
 			return report, usageError(fmt.Errorf("--dsn: %w", err))
 		}
 		defer f.agent.Source.Close()
@@ -80,7 +80,7 @@ func (f *doctorFlags) examine(ctx context.Context, client api.Client) (report ch
 		report.Parts = append(report.Parts, source.Part)
 	}
 	if f.standby != "" {
-		standby, err := dbconn.ParseDSN(f.standby)
+		standby, err := dbconn.CheckDSN(f.standby)
 		if err != nil {
 			return report, usageError(fmt.Errorf("--standby: %w", err))
 		}

@@ -47,24 +47,23 @@ func (r *Relay) stream(ctx context.Context, id string, from binlog.Position, han
 }
 
 func (r *Relay) replicaConfig(ctx context.Context, id string) (replication.BinlogSyncerConfig, error) {
-	login, flavor := r.Source.DSN.Login(), mysql.MySQLFlavor
+	// The library can neither fall back to clear nor reread a password, so a login of our own shows it the way.
+	trial, err := r.Source.Connect(ctx)
+	if err != nil {
+		return replication.BinlogSyncerConfig{}, err
+	}
+	trial.Close()
+	login, flavor := trial.Login, mysql.MySQLFlavor
 	var flags uint16
-	err := r.Source.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
-		if conn.Dialect.MariaDB {
-			flavor, flags = mysql.MariaDBFlavor, replication.BINLOG_SEND_ANNOTATE_ROWS_EVENT
-		}
-		cipher, err := conn.Rows(ctx, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")
-		if login.TLSOptional && (len(cipher) == 0 || cipher[0][1] == "") {
-			login.TLS = nil
-		}
-		return err
-	})
+	if trial.Dialect.MariaDB {
+		flavor, flags = mysql.MariaDBFlavor, replication.BINLOG_SEND_ANNOTATE_ROWS_EVENT
+	}
 	var dialed atomic.Bool
 	return replication.BinlogSyncerConfig{
 		// A server drops a replica when another comes with its id, so ours is unlikely to be anyone's.
 		ServerID: crc32.ChecksumIEEE([]byte(id)) | 1<<31,
 		Flavor:   flavor, DumpCommandFlag: flags,
-		Host: login.Addr, User: login.User, Password: login.Password, TLSConfig: login.TLS, Localhost: "afterimage",
+		Host: login.Addr, User: login.User, Password: login.Password, TLSConfig: trial.TLS, Localhost: "afterimage",
 		RawModeEnabled: true, DisableRetrySync: true, DiscardGTIDSet: true, EventCacheCount: 1,
 		HeartbeatPeriod: dumpHeartbeat, ReadTimeout: dumpSilence,
 		Logger: slog.New(slog.DiscardHandler),
@@ -80,7 +79,7 @@ func (r *Relay) replicaConfig(ctx context.Context, id string) (replication.Binlo
 			}
 			return conn, err
 		},
-	}, err
+	}, nil
 }
 
 var errEnough = errors.New("the format description has arrived")

@@ -3,6 +3,7 @@ package dbconn
 import (
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"database/sql"
 	"encoding/hex"
 	"errors"
@@ -23,6 +24,11 @@ type Conn struct {
 	Identity string
 	// ID is the server's number for the connection.
 	ID uint64
+	// Login and TLS are how it was opened. TLS is nil for one in clear.
+	Login Login
+	TLS   *tls.Config
+	// Verified says that the server's certificate has been checked.
+	Verified bool
 
 	pool *sql.DB
 	conn *sql.Conn
@@ -67,16 +73,14 @@ func classify(err error) error {
 
 // Connect opens a connection that speaks UTF-8, with an empty sql_mode.
 func (d DSN) Connect(ctx context.Context) (*Conn, error) {
-	connector, err := mysql.NewConnector(d.config)
-	if err != nil {
-		return nil, classify(err)
+	if d.file != nil {
+		return d.file.connect(ctx)
 	}
 	// The dial timeout alone would wait for ever on a server that accepts and then hangs.
 	ctx, cancel := context.WithTimeout(ctx, 3*d.config.Timeout)
 	defer cancel()
-	c := &Conn{pool: sql.OpenDB(connector)}
-	if c.conn, err = c.pool.Conn(ctx); err != nil {
-		_ = c.pool.Close()
+	c, err := d.secure(ctx)
+	if err != nil {
 		return nil, classify(err)
 	}
 	if err := c.introduce(ctx); err != nil {

@@ -5,7 +5,6 @@ package dbconn
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"net"
 	"net/url"
@@ -22,7 +21,12 @@ var errDSN = errors.New("the DSN is malformed; write user:password@tcp(host:3306
 	"mysql://user:password@host:3306, where special characters must be percent-encoded")
 
 // DSN says how to reach a server. Printing it shows no password.
-type DSN struct{ config *mysql.Config }
+type DSN struct {
+	config   *mysql.Config
+	security security
+	// file, if it is set, has the DSN that counts.
+	file *dsnFile
+}
 
 // ParseDSN reads go-sql-driver's form, or a mysql:// URL.
 func ParseDSN(text string) (DSN, error) {
@@ -30,9 +34,16 @@ func ParseDSN(text string) (DSN, error) {
 	if strings.HasPrefix(text, "mysql://") || strings.HasPrefix(text, "mariadb://") {
 		parse = parseURL
 	}
+	text, security, err := cutSecurity(text)
+	if err != nil {
+		return DSN{}, err
+	}
 	config, err := parse(text)
 	if err != nil || text == "" || !strings.HasPrefix(config.Net, "tcp") && config.Net != "unix" {
 		return DSN{}, errDSN
+	}
+	if err := security.settle(config); err != nil {
+		return DSN{}, err
 	}
 	config.Timeout = cmp.Or(config.Timeout, dialTimeout)
 	config.MaxAllowedPacket = 0 // Ask the server.
@@ -40,7 +51,16 @@ func ParseDSN(text string) (DSN, error) {
 	// Statements from a log must reach the server as they are, one at a time.
 	config.MultiStatements, config.AllowAllFiles, config.ParseTime, config.ClientFoundRows = false, false, false, false
 	config.DBName = ""
-	return DSN{config}, nil
+	return DSN{config: config, security: security}, nil
+}
+
+// CheckDSN is ParseDSN for a DSN that a user has just given. It also reads the file that ssl-ca names.
+func CheckDSN(text string) (DSN, error) {
+	dsn, err := ParseDSN(text)
+	if err == nil {
+		_, err = dsn.security.tlsConfig(dsn.config.Addr)
+	}
+	return dsn, err
 }
 
 func parseURL(text string) (*mysql.Config, error) {
@@ -58,18 +78,18 @@ func parseURL(text string) (*mysql.Config, error) {
 	return config, nil
 }
 
-func (d DSN) String() string { return d.config.User + "@" + d.config.Addr }
+func (d DSN) String() string {
+	login := d.Login()
+	return login.User + "@" + login.Addr
+}
 
 // Login is a DSN's parts, for a client that is not go-sql-driver.
-type Login struct {
-	Net, Addr, User, Password string
-	// TLS is nil for a connection in the clear, which TLSOptional allows too.
-	TLS         *tls.Config
-	TLSOptional bool
-}
+type Login struct{ Net, Addr, User, Password string }
 
 // Login returns the parts.
 func (d DSN) Login() Login {
-	c := d.config
-	return Login{Net: c.Net, Addr: c.Addr, User: c.User, Password: c.Passwd, TLS: c.TLS, TLSOptional: c.AllowFallbackToPlaintext}
+	if d.file != nil {
+		return d.file.latest.Load().Login()
+	}
+	return Login{Net: d.config.Net, Addr: d.config.Addr, User: d.config.User, Password: d.config.Passwd}
 }

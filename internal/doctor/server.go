@@ -41,6 +41,7 @@ func examine(ctx context.Context, role string, dsn dbconn.DSN, connect func(cont
 	defer conn.Close()
 	if err = s.read(ctx, conn); err == nil {
 		s.Pass("login", fmt.Sprintf("%s, on version %s", s.account, s.settings["version"]))
+		s.checkEncryption()
 		err = checks(ctx, s)
 	}
 	if err != nil {
