@@ -10,7 +10,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
-// learnReach tells the filter of the source's views and triggers, which may be older than its log.
+// learnReach tells the filter of the source's views, triggers and routines, which may be older than its log.
 func (a *agent) learnReach(ctx context.Context) error {
 	if a.source == nil || a.rules.Tables.KeepsAll() {
 		return nil
@@ -41,13 +41,26 @@ func (a *agent) learnReach(ctx context.Context) error {
 		if row[2] == "" {
 			return wire.Finalf("the filter must know which tables the view %s shows; grant the agent's account SHOW VIEW and TRIGGER", view)
 		}
-		a.rules.Reach.AddView(view, sqltext.Summarize(row[2], conn.Dialect, view.Database).Tables)
+		tables := sqltext.Summarize(row[2], conn.Dialect, view.Database).Tables
+		a.rules.Reach.AddView(view, tables, sqltext.ReadProgram(row[2], conn.Dialect, view.Database))
+	}
+	if err := a.learnRoutines(ctx, conn); err != nil {
+		return err
 	}
 	triggers, err := conn.Rows(ctx, "SELECT event_object_schema, event_object_table, action_statement FROM information_schema.triggers")
 	for _, row := range triggers {
-		a.rules.Reach.AddTrigger(change.TableName{Database: row[0], Table: row[1]}, row[2])
+		a.rules.Reach.AddTrigger(change.TableName{Database: row[0], Table: row[1]}, row[2], conn.Dialect)
 	}
 	a.reachKnown = err == nil
+	return err
+}
+
+func (a *agent) learnRoutines(ctx context.Context, conn *dbconn.Conn) error {
+	routines, err := conn.Rows(ctx, "SELECT routine_schema, routine_name, routine_definition "+
+		"FROM information_schema.routines WHERE routine_schema NOT IN ('sys', 'mysql')")
+	for _, row := range routines {
+		a.rules.Reach.AddRoutine(change.TableName{Database: row[0], Table: row[1]}, row[2], conn.Dialect)
+	}
 	return err
 }
 

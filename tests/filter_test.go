@@ -103,6 +103,15 @@ func TestWhatCannotBeFilteredStops(t *testing.T) {
 		addItems(p.Source, "1")
 		unsafe := map[string][]string{`both shop\.items.*shop\.cards`: {
 			"SET binlog_format = STATEMENT", "UPDATE shop.items, shop.cards SET number = '" + private + "'"}}
+		// The agent learns of this one from the source, as of any that is older than its log.
+		for _, server := range []*sandbox.Server{p.Source, p.Standby} {
+			server.Exec("SET sql_log_bin = 0",
+				"CREATE FUNCTION shop.cards_held() RETURNS INT DETERMINISTIC RETURN (SELECT COUNT(*) FROM cards)")
+		}
+		p.Wait()
+		p.Agent.Restart()
+		unsafe[`routine shop\.cards_held.*shop\.cards`] = []string{
+			"SET binlog_format = STATEMENT", "DELETE FROM shop.items WHERE id = shop.cards_held() - 9"}
 		if flavor := p.Source.Flavor; flavor != sandbox.MariaDB && flavor != sandbox.MySQL57 {
 			const compress = "SET binlog_transaction_compression = ON"
 			p.Source.Exec(compress, "UPDATE shop.items SET name = 'compressed'")

@@ -56,14 +56,55 @@ func TestStatements(t *testing.T) {
 			GTID().Query("CREATE VIEW joined AS SELECT * FROM kept JOIN secret").
 			GTID().Query("CREATE TRIGGER g AFTER DELETE ON t FOR EACH ROW INSERT INTO kept VALUES (1)").
 			GTID().Query("CREATE TRIGGER h BEFORE INSERT ON secret FOR EACH ROW SET NEW.n = 1")
-		out, err := run(t, log.GTID().Query("BEGIN").Query(text).Xid().Bytes)
-		got := map[bool]string{true: "kept", false: "blank"}[bytes.Contains(out, []byte("mark"))]
-		if err != nil && got == "blank" {
-			got = err.Error()
+		wantVerdict(t, log, text, want)
+	}
+}
+
+// wantVerdict checks that a statement with the word mark is kept, is blank, or gives an error with some text.
+func wantVerdict(t *testing.T, log *binlogtest.Log, text, want string) {
+	t.Helper()
+	out, err := run(t, log.GTID().Query("BEGIN").Query(text).Xid().Bytes)
+	got := map[bool]string{true: "kept", false: "blank"}[bytes.Contains(out, []byte("mark"))]
+	if err != nil && got == "blank" {
+		got = err.Error()
+	}
+	if !strings.Contains(got, want) || err != nil && (want == "kept" || want == "blank") {
+		t.Errorf("%s: got %q, want %q", text, got, want)
+	}
+}
+
+func TestCodeThatAStatementRuns(t *testing.T) {
+	definitions := []string{
+		"CREATE FUNCTION peeks(a TEXT) RETURNS INT RETURN (SELECT COUNT(*) FROM secret WHERE n = a)",
+		"CREATE FUNCTION pure(a TEXT) RETURNS TEXT RETURN REPLACE(INSERT(a, 1, 1, 'x'), 'y', 'z')",
+		"CREATE PROCEDURE bump() BEGIN DECLARE n INT; SELECT 1 INTO n FOR UPDATE; UPDATE counts SET n = n + 1; END",
+		"CREATE FUNCTION bumps(a TEXT) RETURNS INT BEGIN IF a > '' THEN CALL bump; END IF; RETURN 1; END",
+		"CREATE FUNCTION hides(a TEXT) RETURNS INT BEGIN INSERT INTO secret VALUES (a); RETURN hides(a); END",
+		"CREATE VIEW peeking AS SELECT peeks(n) FROM kept",
+		"CREATE TRIGGER a AFTER INSERT ON logged FOR EACH ROW INSERT INTO secret SELECT MAX(n) FROM secret",
+		"CREATE TRIGGER b BEFORE INSERT ON draft FOR EACH ROW SET NEW.n = (SELECT n FROM secret)",
+		"RENAME TABLE draft TO priced",
+		"CREATE TRIGGER c BEFORE INSERT ON t FOR EACH ROW SET NEW.n = bumps('')",
+	}
+	for text, want := range map[string]string{
+		"INSERT INTO kept VALUES (pure('mark'), bumps(''))": "kept",
+		"INSERT INTO peeks (n) VALUES ('mark')":             "kept",
+		"INSERT INTO logged VALUES ('mark')":                "kept",
+		"INSERT INTO kept SELECT 'mark' FROM priced":        "kept",
+		"INSERT INTO secret VALUES (peeks('mark'))":         "blank",
+		"INSERT INTO kept VALUES (shop.PEEKS('mark'))":      "uses shop.secret",
+		"UPDATE kept SET n = `hides` ('mark')":              "uses shop.secret",
+		"CREATE TABLE copy SELECT peeks('mark')":            "uses shop.secret",
+		"INSERT INTO kept SELECT 'mark' FROM peeking":       "uses shop.secret",
+		"INSERT INTO priced VALUES ('mark')":                "a trigger of shop.priced",
+		"INSERT INTO secret VALUES (bumps('mark'))":         "writes shop.counts",
+		"INSERT INTO t VALUES ('mark')":                     "writes shop.counts",
+	} {
+		log := binlogtest.New(true)
+		for _, definition := range definitions {
+			log = log.GTID().Query(definition)
 		}
-		if !strings.Contains(got, want) {
-			t.Errorf("%s: got %q, want %q", text, got, want)
-		}
+		wantVerdict(t, log, text, want)
 	}
 }
 

@@ -117,6 +117,11 @@ func (s *Stream) touchesLeftOut(statement *rowStatement) bool {
 			return true
 		}
 	}
+	for _, step := range s.rules.Reach.hiddenSteps(statement.text, statement.dialect, s.database) {
+		if step.called {
+			tables = append(tables, step.Tables...)
+		}
+	}
 	_, left := s.sides(tables)
 	return len(left) > 0
 }

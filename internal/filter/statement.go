@@ -55,21 +55,25 @@ func (s *Stream) judge(e binlog.Event) (edit, error) {
 	summary := q.Summary()
 	kept, left := s.sides(summary.Tables)
 	if class == sqltext.Definition {
-		s.rules.Reach.follow(summary, q.Text)
+		s.rules.Reach.follow(summary, q.Text, q.Dialect, q.Database)
 	}
 	triggered := slices.IndexFunc(left, func(table change.TableName) bool { return s.rules.Reach.triggered[table] })
 	bringsRows := slices.ContainsFunc(summary.Renames, func(r sqltext.Rename) bool {
 		return !s.rules.Tables.Keeps(r.From) && s.rules.Tables.Keeps(r.To)
 	}) || summary.Permutes && len(summary.Renames) == 0 && len(kept) > 0 && len(left) > 0
+	var hidden []hiddenStep
+	if class == sqltext.Data || summary.Selects {
+		hidden = s.rules.Reach.hiddenSteps(q.Text, q.Dialect, q.Database)
+	}
 	switch {
 	case class == sqltext.Data && len(summary.Tables) == 0 && !s.rules.Tables.KeepsAll():
 		return nil, s.unsafe("it calls a function, in statement format, and the log does not say which tables that writes")
 	case len(left) == 0:
-		return keep, nil
+		return keep, s.checkHidden(hidden, true)
 	case class == sqltext.Data && len(kept) == 0 && triggered >= 0:
 		return nil, s.unsafe("it writes %s in statement format, whose trigger may write a table that is kept", left[triggered])
 	case class == sqltext.Data && len(kept) == 0:
-		return blank, nil
+		return blank, s.checkHidden(hidden, false)
 	case len(kept) > 0 && (class == sqltext.Data || bringsRows):
 		return nil, s.unsafe("one statement touches both %s, which is kept, and %s, which is left out", kept[0], left[0])
 	case summary.Selects:
