@@ -31,8 +31,10 @@ type agent struct {
 	dialer wire.Dialer
 	// members are the addresses of a cluster's nodes, as one of them has told.
 	members watch.Value[[]string]
-	from    start
-	rules   filter.Rules
+	// leader is the address at which a mirror was last found.
+	leader watch.Value[string]
+	from   start
+	rules  filter.Rules
 	// reachKnown says that rules has the source's views and triggers.
 	reachKnown bool
 	memory     memory
@@ -40,9 +42,10 @@ type agent struct {
 	remembering sync.Mutex
 	schema      dictionary.Reading
 
-	// source is nil for a folder of archived logs.
-	source *capture.Source
-	log    capture.Log
+	// source and monitor are nil for a folder of archived logs.
+	source  *capture.Source
+	monitor *capture.Monitor
+	log     capture.Log
 	// stopKeeping ends what log does in the background.
 	stopKeeping func()
 	// unreadable says why the agent chose the replication protocol by itself.
@@ -79,6 +82,8 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer stopWitness()
+	stopMonitor := a.startMonitor(ctx)
+	defer stopMonitor()
 	guarding, stopGuard := context.WithCancel(ctx)
 	var guard sync.WaitGroup
 	guard.Go(func() { a.guard(guarding) })
@@ -117,12 +122,13 @@ func (a *agent) connect(ctx context.Context) (shipped bool, err error) {
 		guess, _ = a.resolveStart(ctx) // An error matters only if the source turns out to be new.
 	}
 	// Even a fault that ends the agent is worth a call, so that the mirror's status shows it.
-	a.dialer.Server, a.dialer.ServerID = a.memory.Site.Server, a.folderServerID()
+	dialer := a.dialer
+	dialer.Server, dialer.ServerID = a.memory.Site.Server, a.folderServerID()
 	if a.source != nil {
 		_, port, _ := net.SplitHostPort(a.source.DSN.Login().Addr) // A socket has none.
-		a.dialer.Port = cmp.Or(port, "3306")
+		dialer.Port = cmp.Or(port, "3306")
 	}
-	link, welcome, err := a.dial(ctx)
+	link, welcome, err := a.dial(ctx, dialer)
 	if err != nil {
 		if !guess.IsZero() {
 			a.need.Set(capture.Need{From: guess.At(0)})

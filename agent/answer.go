@@ -16,6 +16,7 @@ func (s *shipment) answer(ctx context.Context, request wire.Request) *wire.Answe
 		answer.Checkup = &doctor.Source(ctx, doctor.Agent{Source: s.source, Capture: s.Capture, Dir: s.Dir, ConnectionLog: s.ConnectionLog, From: s.From}).Part
 		return answer
 	}
+	answer.SourceDown = s.monitor != nil && s.monitor.Recheck(ctx).Down()
 	err := s.checkSite(ctx)
 	if err == nil && request.Definitions != nil {
 		err = s.sendDefinitions(ctx, request.Definitions.Tables)

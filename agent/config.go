@@ -135,6 +135,7 @@ func newAgent(config Config) (*agent, error) {
 	note("--join", err)
 	if config.DSN != "" {
 		a.source = &capture.Source{}
+		a.monitor = &capture.Monitor{Source: a.source, Log: config.Log}
 		a.source.DSN, err = dbconn.CheckDSN(config.DSN)
 		note("--dsn", err)
 		if config.RereadDSN != nil {

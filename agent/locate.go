@@ -27,15 +27,24 @@ func (a *agent) mirrors() []string {
 	return addresses
 }
 
-// dial opens a link to the one mirror, or to the node that leads.
-func (a *agent) dial(ctx context.Context) (link wire.Link, welcome wire.Welcome, err error) {
-	address := a.Mirrors[0]
+// findMirror returns the address of the one mirror, or of the node that leads.
+func (a *agent) findMirror(ctx context.Context) (address string, err error) {
+	address = a.Mirrors[0]
 	if len(a.mirrors()) > 1 {
-		if address, err = a.locate(ctx, 0); err != nil {
-			return nil, wire.Welcome{}, err
-		}
+		address, err = a.locate(ctx, 0)
 	}
-	link, welcome, err = a.dialer.Dial(ctx, address)
+	if err == nil {
+		a.leader.Set(address)
+	}
+	return address, err
+}
+
+func (a *agent) dial(ctx context.Context, dialer wire.Dialer) (link wire.Link, welcome wire.Welcome, err error) {
+	address, err := a.findMirror(ctx)
+	if err != nil {
+		return nil, wire.Welcome{}, err
+	}
+	link, welcome, err = dialer.Dial(ctx, address)
 	if refusal, refused := errors.AsType[*wire.Failure](err); refused && refusal.Members != nil {
 		a.members.Set(refusal.Members)
 	}

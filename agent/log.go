@@ -18,6 +18,9 @@ func (a *agent) openLog(ctx context.Context) error {
 		return a.openFolder()
 	}
 	site, err := a.site(ctx)
+	if errors.Is(err, capture.ErrLoginDenied) && a.memory.Site.Server == "" {
+		return wire.Finalf("%v", err) // This login has never worked, so there is nothing to wait for.
+	}
 	if err != nil && !wire.IsFinal(err) && a.memory.Site.Server == "" && a.Dir != "" {
 		return a.openFolder() // It has never seen the server, but it has been told where the last bytes lie.
 	} else if err != nil && (wire.IsFinal(err) || a.memory.Site.Server == "") {

@@ -7,6 +7,7 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,8 @@ type Config struct {
 	Paused *watch.Value[bool]
 	// Limit, unless it is zero, holds back the transactions that end after it.
 	Limit *watch.Value[binlog.Position]
+	// Asked is when someone last wanted a fresh word from the standby; see Status.Confirmed. It may be nil.
+	Asked *watch.Value[time.Time]
 	// Baseline is called for a standby without a checkpoint. It returns the position that
 	// it has loaded the standby as of, or zero if that stands at the archive's start.
 	Baseline func(context.Context) (binlog.Position, error)
@@ -62,13 +65,15 @@ type Status struct {
 	Applied binlog.Position
 	// Connected is true while the applier holds the standby's lock.
 	Connected bool
+	// Confirmed is the start of the last check that the standby answers, and holds the checkpoint.
+	Confirmed time.Time
 	// Holding is true once a pause has taken effect.
 	Holding bool
 	// Limit is the one that has taken effect.
 	Limit binlog.Position
 	// Server tells the standby from others, once it has been reached.
 	Server string
-	// Problem says why it is not connected.
+	// Problem says why it is not connected, or that it does not answer.
 	Problem string
 	// Writable says why the standby could not be made read-only.
 	Writable string
@@ -87,6 +92,7 @@ func Run(ctx context.Context, config Config) error {
 	defer abandon()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })()
 
+	config.Asked = cmp.Or(config.Asked, new(watch.Value[time.Time]))
 	delay := retry.NewDelay()
 	for {
 		s, err := openSession(ctx, config)
@@ -100,7 +106,8 @@ func Run(ctx context.Context, config Config) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if !dbconn.Transient(err) && !errors.Is(err, errFenced) && !errors.Is(err, errUnreachable) {
+		if !dbconn.Transient(err) && !errors.Is(err, errFenced) && !errors.Is(err, errRestored) &&
+			!errors.Is(err, errUnreachable) {
 			return err
 		}
 		config.Status.Update(func(status *Status) { status.Setbacks++ })
@@ -120,11 +127,18 @@ func (s *session) follow(stop, work context.Context) error {
 	for stop.Err() == nil {
 		_, queued := s.Queue.Watch()
 		paused, toggled := s.Paused.Watch()
+		limit, moved := s.Limit.Watch()
+		asked, askedAgain := s.Asked.Watch()
+		// Whoever pauses the standby or holds it at a limit goes on to trust its position.
+		if status := s.Status.Get(); asked.After(status.Confirmed) || paused != status.Holding || limit != status.Limit {
+			if err := s.confirm(stop); err != nil {
+				return err
+			}
+		}
 		if paused != s.Status.Get().Holding {
 			s.forgetStandby() // A pause is when its tables are changed by hand.
 			s.Status.Update(func(status *Status) { status.Holding = paused })
 		}
-		limit, moved := s.Limit.Watch()
 		if limit != s.Status.Get().Limit {
 			s.forgetStandby() // It may have been repaired meanwhile.
 			s.Status.Update(func(status *Status) { status.Limit = limit })
@@ -134,9 +148,13 @@ func (s *session) follow(stop, work context.Context) error {
 			s.keys.forget()
 		}
 		if !paused {
-			if applied, err := s.applyNext(work); err != nil {
+			applied, err := s.applyNext(work)
+			switch {
+			case errors.Is(err, errFenced):
+				return s.explainFence(stop)
+			case err != nil:
 				return err
-			} else if applied {
+			case applied:
 				continue
 			}
 		}
@@ -148,7 +166,11 @@ func (s *session) follow(stop, work context.Context) error {
 		case <-queued:
 		case <-toggled:
 		case <-moved:
+		case <-askedAgain:
 		case <-idle.C:
+			if err := s.confirm(stop); err != nil {
+				return err
+			}
 			if err := s.keepReadOnly(work); err != nil {
 				return err
 			}

@@ -51,7 +51,9 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	answered := showSilence(config)
 	conn, err := config.Standby.Connect(ctx)
+	answered()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}

@@ -8,6 +8,16 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "No mirror answers, so nothing is archived or applied"}
+      - alert: AfterimageSourceDown
+        expr: max by (source) (afterimage_source_down) == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.source }} is source_down: its agent cannot reach it or log in; `afterimage status` says what to do"}
+      - alert: AfterimageStandbyDownUnseen
+        expr: max by (source) (afterimage_standby_down) == 1 unless max by (source) (afterimage_source_state{state="standby_down"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "The standby of {{ $labels.source }} cannot be reached, though another state is shown"}
       - alert: AfterimageSourceStopped
         expr: max by (source, state) (afterimage_source_state{state=~"stopped|failing_over|standby_down|waiting_for_agent|waiting_for_log"}) == 1
         for: 2m

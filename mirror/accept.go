@@ -77,6 +77,9 @@ func (m *mirror) serveAgent(ctx context.Context, conn *wire.Conn, hello *wire.He
 	} else {
 		conn.KeepAlive()
 		switch {
+		case hello.Stream == wire.OutageStream:
+			s.serveOutage(ctx, conn, hello)
+			return
 		case hello.Stream != "":
 			s.link.deliver(conn, hello.Stream)
 			return

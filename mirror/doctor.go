@@ -41,7 +41,7 @@ func (s *source) examinePipeline(ctx context.Context) checkup.Part {
 	switch state := "it is " + string(status.State); status.State {
 	case api.WaitingForAgent:
 		part.Add(checkup.Fault, "state", cmp.Or(status.Error, state), "start `afterimage agent` beside the source, or look at its log")
-	case api.Stopped, api.StandbyDown, api.WaitingForLog:
+	case api.Stopped, api.SourceDown, api.StandbyDown, api.WaitingForLog:
 		part.Add(checkup.Fault, "state", state, status.Error)
 	case api.Paused:
 		part.Add(checkup.Advice, "state", state, "afterimage source resume "+s.name)

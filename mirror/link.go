@@ -21,6 +21,7 @@ type link struct {
 	// seat is held while an agent is served, so that the archive has one writer.
 	seat       chan struct{}
 	departures atomic.Int64
+	outages    outages
 
 	mu       sync.Mutex
 	occupant *visit

@@ -36,6 +36,8 @@ func measureStatus(sheet *metrics.Sheet, s api.SourceStatus) {
 	for _, state := range api.States {
 		sheet.Flag("source_state", "Whether a source is in a state.", s.State == state, "source", s.Name, "state", string(state))
 	}
+	sheet.Flag("source_down", "Whether the agent cannot reach or log in to the source.", s.SourceDown, "source", s.Name)
+	sheet.Flag("standby_down", "Whether the standby cannot be reached.", s.StandbyDown, "source", s.Name)
 	lags := map[string]float64{"archive": s.Lag.Archive, "trail": s.Lag.Trail}
 	if s.Standby != "" {
 		lags["standby"] = s.Lag.Standby
@@ -69,7 +71,9 @@ func (s *source) measureWork(sheet *metrics.Sheet) {
 	for stage, count := range map[string]int64{"archive": s.progress().Entered, "trail": s.recorded.Get().Recorded, "standby": applied.Transactions} {
 		sheet.Add("transactions_total", "Transactions that a stage has taken.", float64(count), "source", s.name, "stage", stage)
 	}
-	failures := map[string]int64{"agent": s.link.departures.Load(), "standby": applied.Setbacks}
+	failures := map[string]int64{
+		"source": s.link.outages.count.Load(), "agent": s.link.departures.Load(), "standby": applied.Setbacks,
+	}
 	for _, stage := range s.stages() {
 		failures[stage.name] += stage.failures.Load()
 	}

@@ -55,6 +55,8 @@ type source struct {
 	indexer, recorder, applier stage
 	recorded                   watch.Value[recorder.Status]
 	applied                    watch.Value[applier.Status]
+	// standbyAsked is when a fresh word from the standby was last wanted.
+	standbyAsked watch.Value[time.Time]
 	// limit holds the standby at a position, for a verification.
 	limit watch.Value[binlog.Position]
 
@@ -220,6 +222,7 @@ func (s *source) apply(ctx context.Context) error {
 		Mode: applier.Mode(settings.Apply), Delay: settings.Delay, Include: settings.Include, Exclude: settings.Exclude,
 		Baseline: func(ctx context.Context) (binlog.Position, error) { return s.loadStandby(ctx, standby) },
 		Archive:  s.archive, Queue: s.queue, Paused: &s.paused, Limit: &s.limit, Status: &s.applied, Log: s.log,
+		Asked: &s.standbyAsked,
 	}
 	switch f := s.failover(); {
 	case f.At(control.StepPrepare, control.StepBegin, control.StepOpen, control.StepHook):

@@ -48,6 +48,7 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	}
 	link, applied, audited := s.link.state.Get(), s.applied.Get(), s.recorded.Get().Audited
 	status.State, status.Error = s.state()
+	status.SourceDown, status.StandbyDown = s.outage().Down(), s.hasStandby() && applied.Problem != ""
 	status.Archived, status.ArchivedEpoch = s.describeReach(s.progress().Committed)
 	status.Audited, status.AuditedEpoch = s.describeReach(audited)
 	if link.visit != nil {
@@ -120,7 +121,7 @@ func (s *source) describeUpkeep(status *api.SourceStatus) {
 
 // state returns what the source is doing, and why if all is not well.
 func (s *source) state() (api.State, string) {
-	link, applied := s.link.state.Get(), s.applied.Get()
+	link, applied, outage := s.link.state.Get(), s.applied.Get(), s.outage()
 	failure := errors.Join(s.stageFailure(), s.interruptedRepair())
 	if link.why != nil && link.why.Final {
 		failure = errors.Join(failure, link.why)
@@ -130,6 +131,10 @@ func (s *source) state() (api.State, string) {
 		return api.FailingOver, describeFailover(f, s.stuck.Get())
 	case failure != nil:
 		return api.Stopped, failure.Error()
+	case outage.Down() && s.hasStandby() && applied.Problem != "":
+		return api.SourceDown, describeOutage(s.name, outage) + "\n" + applied.Problem
+	case outage.Down():
+		return api.SourceDown, describeOutage(s.name, outage)
 	case s.paused.Get():
 		return api.Paused, ""
 	case s.hasStandby() && applied.Problem != "":

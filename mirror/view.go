@@ -33,6 +33,9 @@ func (s *source) openView(ctx context.Context, options extract.Options) (extract
 	if err != nil {
 		return nil, err
 	}
+	if outage := s.outage(); outage.Down() {
+		return nil, busy(errors.New(describeOutage(s.name, outage)))
+	}
 	stream, err := s.link.openStream(ctx)
 	if err != nil {
 		return nil, err
@@ -57,6 +60,9 @@ func (s *source) openView(ctx context.Context, options extract.Options) (extract
 // catchUp returns where the source's log ends, once the queue has reached there.
 func (s *source) catchUp(ctx context.Context) (binlog.Position, error) {
 	answer, err := s.link.request(ctx, wire.Request{})
+	if err == nil || answer.Error != "" {
+		s.awaitOutage(ctx, answer.SourceDown)
+	}
 	for err == nil {
 		link, linked := s.link.state.Watch()
 		progress, queued := s.queue.Watch()

@@ -71,6 +71,7 @@ func (w *waiter) wait(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
+	confirmed := w.askStandby()
 	if _, err := w.archived(ctx); err != nil {
 		return err
 	}
@@ -87,8 +88,10 @@ func (w *waiter) wait(ctx context.Context) error {
 		if !reached && w.paused.Get() {
 			return false, fmt.Errorf("the source is paused; run `afterimage source resume %s`", w.name)
 		}
-		// Until the applier has tried the standby, the position is only remembered, and the standby may have been emptied.
-		return reached && (!w.hasStandby() || applied.Connected || applied.Problem != ""), nil
+		if reached {
+			w.awaiting = "the standby to confirm that it has reached " + goal.String()
+		}
+		return reached && (!w.hasStandby() || confirmed(applied)), nil
 	})
 	if err != nil {
 		return err
@@ -121,6 +124,7 @@ func (w *waiter) sourceEnd(ctx context.Context) (binlog.Position, error) {
 		w.awaiting = "the agent to say where the log ends"
 		answer, err := w.link.request(ctx, wire.Request{})
 		if err == nil || ctx.Err() != nil {
+			w.awaitOutage(ctx, answer.SourceDown)
 			return answer.End, err
 		}
 		w.awaiting = fmt.Sprintf("the agent to say where the log ends (%v)", err)

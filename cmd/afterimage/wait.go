@@ -22,6 +22,9 @@ func newWaitCommand() *cobra.Command {
 			return showingProgress(ctx, client, args[0], []string{"snapshot", "load", "backfill"}, func() (api.SourceStatus, error) { return client.Wait(ctx, args[0], limit) })
 		}, func(status api.SourceStatus) error {
 			_, err := fmt.Printf("%s: caught up at %s\n", status.Name, change.InEpoch(status.ArchivedEpoch, status.Archived))
+			if err == nil && status.SourceDown {
+				_, err = fmt.Printf("%s: that is the end of its log's files, but the source is down; see `afterimage status`\n", status.Name)
+			}
 			return err
 		})
 	command.Flags().StringVar(&timeout, "timeout", "60s", "give up after this `duration`")

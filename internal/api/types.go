@@ -19,6 +19,7 @@ type State string
 const (
 	FailingOver     State = "failing_over"
 	Stopped         State = "stopped"
+	SourceDown      State = "source_down"
 	Paused          State = "paused"
 	StandbyDown     State = "standby_down"
 	WaitingForAgent State = "waiting_for_agent"
@@ -29,7 +30,9 @@ const (
 )
 
 // States lists every State.
-var States = []State{FailingOver, Stopped, Paused, StandbyDown, WaitingForAgent, WaitingForLog, Snapshotting, Loading, Streaming}
+var States = []State{
+	FailingOver, Stopped, SourceDown, Paused, StandbyDown, WaitingForAgent, WaitingForLog, Snapshotting, Loading, Streaming,
+}
 
 // Lag is the age in seconds of the oldest change that each stage lacks.
 type Lag struct {
@@ -57,6 +60,9 @@ type SourceStatus struct {
 	LagSeconds float64 `json:"lag_seconds"`
 	Lag        Lag     `json:"lag"`
 	Agent      string  `json:"agent"`
+	// SourceDown and StandbyDown hold whichever state is shown.
+	SourceDown  bool `json:"source_down,omitempty"`
+	StandbyDown bool `json:"standby_down,omitempty"`
 	// Standby is user@address, or empty.
 	Standby         string `json:"standby"`
 	StandbyReadOnly bool   `json:"standby_read_only"`

@@ -140,7 +140,22 @@ func (f *Files) End(context.Context) (binlog.Position, error) {
 	if err != nil {
 		return binlog.Position{}, err
 	}
-	return files[len(files)-1].End()
+	newest := files[len(files)-1]
+	// A server that is up has its newest file open, unless it was restarted to log elsewhere, or not at all.
+	if f.Source.Outage.Get().Kind == wire.Refused && !newest.inUse() {
+		return binlog.Position{}, fmt.Errorf("the source is up and has closed %s, so its changes may go unseen", newest.Path)
+	}
+	return newest.End()
+}
+
+func (f File) inUse() bool {
+	file, err := os.Open(f.Path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	inUse, err := binlog.InUse(file)
+	return err == nil && inUse
 }
 
 // Survey implements Log.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
-	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
 const (
@@ -25,9 +24,9 @@ const (
 
 // stream hands the log from a position on to handler, until that or the connection fails.
 func (r *Relay) stream(ctx context.Context, id string, from binlog.Position, handler replication.EventHandler) error {
-	ctx, hangUp := context.WithCancel(ctx)
+	streaming, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	config, err := r.replicaConfig(ctx, id)
+	config, err := r.replicaConfig(streaming, id)
 	if err != nil {
 		return err
 	}
@@ -36,11 +35,17 @@ func (r *Relay) stream(ctx context.Context, id string, from binlog.Position, han
 	defer syncer.Close()
 	events, err := syncer.StartSync(mysql.Position{Name: from.FileName(), Pos: uint32(from.Offset)})
 	if err == nil {
-		_, err = events.GetEvent(ctx) // Events go to the handler, so this returns only an error.
+		_, err = events.GetEvent(streaming) // Events go to the handler, so this returns only an error.
 	}
 	hangUp()
 	if refusal, ok := errors.AsType[*mysql.MyError](err); ok && dbconn.Denied(&dbconn.ServerError{Code: refusal.Code}) {
-		return wire.Finalf("the source %s refuses to send its log (%s); grant that account REPLICATION SLAVE and REPLICATION CLIENT",
+		// A missing privilege has the same code as a password that has just been changed.
+		trial, err := r.Source.Connect(ctx)
+		if err != nil {
+			return err
+		}
+		trial.Close()
+		return r.Source.denial("the source %s refuses to send its log (%s); grant that account REPLICATION SLAVE and REPLICATION CLIENT",
 			r.Source.DSN, refusal.Message)
 	}
 	return err

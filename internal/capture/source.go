@@ -8,18 +8,27 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/watch"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
 // ErrLogOff means that the server writes no binary log.
 var ErrLogOff = errors.New("the binary log (binlog) is switched off")
 
-const queryTimeout = 30 * time.Second
+// ErrLoginDenied means that the server does not know the account, or its password.
+var ErrLoginDenied = errors.New("refuses the login")
+
+const (
+	queryTimeout = 30 * time.Second
+	// regrantGrace is how long after a refused login an account may lack its privileges, as one that is made anew does.
+	regrantGrace = time.Minute
+)
 
 // Source asks a server short questions, over one connection that it reopens as needed.
 type Source struct {
@@ -29,6 +38,12 @@ type Source struct {
 	conn *dbconn.Conn
 	// Opened, if set, is told of each connection that is opened.
 	Opened func(*dbconn.Conn)
+
+	// Outage stays zero unless a Monitor runs.
+	Outage watch.Value[wire.Outage]
+	// refused is when a login last was. doubted says that the Monitor has not tried one since.
+	refused watch.Value[time.Time]
+	doubted atomic.Bool
 }
 
 // Site is which server a source is, and where it keeps its log.
@@ -49,16 +64,40 @@ func (s Site) SeenAt(folder string) Site {
 
 // Connect opens a connection of the caller's own.
 func (s *Source) Connect(ctx context.Context) (*dbconn.Conn, error) {
-	conn, err := s.DSN.Connect(ctx)
-	if dbconn.Denied(err) {
-		return nil, wire.Finalf("the source %s refuses the login (%v); check the user and password in --dsn", s.DSN, err)
-	} else if err != nil {
-		return nil, fmt.Errorf("source %s: %w", s.DSN, err)
+	ctx, cancel := s.untilSilent(ctx)
+	defer cancel()
+	conn, err := s.logIn(ctx)
+	switch {
+	case err == nil:
+		return conn, nil
+	case dbconn.Denied(err):
+		return nil, fmt.Errorf("the source %s %w (%s); check the user and password in --dsn", s.DSN, ErrLoginDenied, err.Error())
 	}
+	return nil, s.explainFailure(err)
+}
+
+func (s *Source) logIn(ctx context.Context) (*dbconn.Conn, error) {
+	conn, err := s.DSN.Connect(ctx)
+	if err == nil {
+		s.noteOpened(conn)
+	} else if dbconn.LoginRefused(err) {
+		s.refused.Set(time.Now())
+		s.doubted.Store(true)
+	}
+	return conn, err
+}
+
+func (s *Source) noteOpened(conn *dbconn.Conn) {
 	if s.Opened != nil {
 		s.Opened(conn)
 	}
-	return conn, nil
+}
+
+func (s *Source) explainFailure(err error) error {
+	if errors.Is(err, context.Canceled) && s.Outage.Get().Kind == wire.Silent {
+		err = errSilent
+	}
+	return fmt.Errorf("source %s: %w", s.DSN, err)
 }
 
 // ask runs a question, and once more on a new connection if the old one had died.
@@ -67,19 +106,25 @@ func (s *Source) ask(ctx context.Context, question func(context.Context, *dbconn
 	defer s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
+	ctx, stop := s.untilSilent(ctx)
+	defer stop()
 	for range 2 {
 		if s.conn == nil {
 			if s.conn, err = s.Connect(ctx); err != nil {
 				return err
 			}
 		}
-		if err = question(ctx, s.conn); !dbconn.Transient(err) {
+		err = question(ctx, s.conn)
+		// A session keeps the privileges that it began with.
+		if dbconn.Transient(err) || dbconn.Denied(err) {
+			s.conn.Close()
+			s.conn = nil
+		}
+		if !dbconn.Transient(err) {
 			return err
 		}
-		s.conn.Close()
-		s.conn = nil
 	}
-	return fmt.Errorf("source %s: %w", s.DSN, err)
+	return s.explainFailure(err)
 }
 
 // Close closes the connection.
@@ -168,9 +213,14 @@ func (s *Source) files(ctx context.Context) (files []archive.SurveyedFile, err e
 
 func (s *Source) explainDenial(err error) error {
 	if dbconn.Denied(err) {
-		return wire.Finalf("the account %s may not see the log's position (%v); grant it REPLICATION CLIENT", s.DSN, err)
+		return s.denial("the account %s may not see the log's position (%v); grant it REPLICATION CLIENT", s.DSN, err)
 	}
 	return err
+}
+
+// denial words a missing privilege, which ends the agent unless the account may be in the making.
+func (s *Source) denial(format string, args ...any) error {
+	return &wire.Failure{Message: fmt.Sprintf(format, args...), Final: time.Since(s.refused.Get()) > regrantGrace}
 }
 
 // purge has the server delete its oldest files, for as long as they are held and old enough.

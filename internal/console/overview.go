@@ -24,13 +24,18 @@ func (p pipeline) StandbyTone() string {
 	switch {
 	case p.Standby == "":
 		return "idle"
-	case p.State == api.WaitingForAgent || p.State == api.WaitingForLog:
+	case p.StandbyDown:
+		return "bad"
+	case p.State == api.WaitingForAgent || p.State == api.WaitingForLog || p.State == api.SourceDown:
 		return map[bool]string{true: "idle", false: "good"}[p.Applied == ""]
 	}
 	return tone(p.State)
 }
 
 func (p pipeline) AgentTone() string {
+	if p.SourceDown {
+		return "bad"
+	}
 	if p.Agent == "" || p.State == api.WaitingForLog {
 		return "warn"
 	}

@@ -170,7 +170,7 @@ func tone(state api.State) string {
 	switch state {
 	case api.Streaming:
 		return "good"
-	case api.Stopped, api.StandbyDown:
+	case api.Stopped, api.SourceDown, api.StandbyDown:
 		return "bad"
 	case api.Snapshotting, api.Loading, api.FailingOver:
 		return "busy"

@@ -45,6 +45,8 @@ type Message struct {
 	Gap   *string    `json:"gap,omitempty"`
 	Facts *Facts     `json:"facts,omitempty"`
 	Pulse *lag.Pulse `json:"pulse,omitempty"`
+	// Outage is all that an OutageStream carries.
+	Outage *Outage `json:"outage,omitempty"`
 	// Leftovers answers a Welcome that has an Aside.
 	Leftovers *Leftovers `json:"leftovers,omitempty"`
 
@@ -180,6 +182,8 @@ type Answer struct {
 	Error     string          `json:"error,omitempty"`
 	Condition *Condition      `json:"condition,omitempty"`
 	Checkup   *checkup.Part   `json:"checkup,omitempty"`
+	// SourceDown says that End is known from the log's files alone.
+	SourceDown bool `json:"source_down,omitempty"`
 }
 
 // Failure is why one side ends the connection.

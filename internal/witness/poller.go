@@ -57,6 +57,9 @@ func (p *poller) noteOwn(conn *dbconn.Conn) {
 	const most = 256
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if slices.Contains(p.own, conn.ID) {
+		return
+	}
 	if p.own = append(p.own, conn.ID); len(p.own) > most {
 		p.own = slices.Delete(p.own, most/4, most/2) // The oldest and the newest are the ones still open.
 	}

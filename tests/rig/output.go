@@ -18,6 +18,7 @@ const (
 	Streaming       State = "streaming"
 	WaitingForAgent State = "waiting_for_agent"
 	WaitingForLog   State = "waiting_for_log"
+	SourceDown      State = "source_down"
 	StandbyDown     State = "standby_down"
 	Paused          State = "paused"
 	Snapshotting    State = "snapshotting"
