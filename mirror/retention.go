@@ -101,6 +101,7 @@ func (s *source) trimArchive(expired func(time.Time) bool, over int64) (bool, er
 }
 
 func (s *source) trimBefore(before, last binlog.Position) error {
+	defer s.volume.Favor(s.folders.All)() // This is what makes room.
 	trim, reader := archive.Trim{Before: before, Last: last}, s.queue.NewReader()
 	defer reader.Close()
 	err := s.eachDefinition(s.archive.State().Trimmed.Before, before, func(txn binlog.Transaction) error {

@@ -63,8 +63,9 @@ func (s *source) keepSnapshots(ctx context.Context) error {
 	return s.repeat(ctx, func(agentIsThere bool) error {
 		settings := s.settings.Get()
 		s.retention.doIfDue(time.Time{}, scheduleTick, func() error { return s.retain(settings.Retain, settings.RetainSize) })
-		if !agentIsThere {
-			return nil
+		// On a full disk, a snapshot would only keep retention off.
+		if !agentIsThere || s.room() != nil {
+			return nil //nolint:nilerr // The status shows it.
 		}
 		if s.needsSnapshot() {
 			if err := take(); err != nil && !errors.Is(err, errNoAgent) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -36,16 +35,6 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 		return status
 	}
 	defer release()
-	// The stores may be waiting for room, so none is asked.
-	if err := s.volume.Room(); err != nil {
-		status.State, status.Error = api.Stopped, err.Error()
-		status.Archived, status.ArchivedEpoch = s.describeReach(s.progress().Committed)
-		if ended, err := s.archive.ReadAt(s.progress().Committed); err == nil {
-			status.LagSeconds = time.Since(ended).Round(time.Millisecond).Seconds()
-			status.Lag = api.Lag{Archive: status.LagSeconds, Trail: status.LagSeconds, Standby: status.LagSeconds}
-		}
-		return status
-	}
 	link, applied, audited := s.link.state.Get(), s.applied.Get(), s.recorded.Get().Audited
 	status.State, status.Error = s.state()
 	status.SourceDown, status.StandbyDown = s.outage().Down(), s.hasStandby() && applied.Problem != ""
@@ -74,6 +63,7 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	}
 	status.Warnings = append(status.Warnings, slices.Concat(s.auditWarnings(), s.failoverWarnings(), s.post.warnings())...)
 	status.Lag = s.lag()
+	s.describeFullDisk(&status)
 	status.LagSeconds = status.Lag.Worst()
 	s.describeUpkeep(&status)
 	caller := access.Of(ctx)
@@ -90,7 +80,7 @@ func (s *source) describeUpkeep(status *api.SourceStatus) {
 	if drill := s.lastDrill(); drill != nil {
 		status.Drilled = &api.LastDrill{Time: drill.Time, Ready: drill.Ready}
 	}
-	status.Disk = api.DiskUse{Archive: state.Stored(), Snapshots: s.snapshotBytes(), Trail: s.trail.Size()}
+	status.Disk = api.DiskUse{Archive: state.Stored(), Snapshots: s.snapshotBytes(), Trail: s.trailBytes()}
 	for _, info := range s.snapshots.List() {
 		if info.Damage != "" {
 			status.Warnings = append(status.Warnings, info.Damage)
