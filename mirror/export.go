@@ -31,9 +31,8 @@ func (m *mirror) ExportFile(ctx context.Context, name string, wanted api.Archive
 	if err != nil {
 		return err
 	}
-	files := s.committedFiles()
-	release() // Reading a file needs no store, and a slow client must not hold up a shutdown.
-	for _, file := range files {
+	defer release()
+	for _, file := range s.committedFiles() {
 		if file.End.Epoch == wanted.Epoch && file.End.FileName() == wanted.Name {
 			if err := m.gate.Log.Add(access.Of(ctx), name, "exported the archive's file "+wanted.Name); err != nil {
 				return err

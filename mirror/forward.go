@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -72,12 +71,11 @@ func (o *office) serve(w http.ResponseWriter, r *http.Request) bool {
 	if o.post.confirm() != nil {
 		return false
 	}
-	// A client that has stopped reading or writing must not keep the node from its next role.
+	// A client that holds back its request's body must not keep the node from its next role.
 	hurried := make(chan struct{})
 	stop := context.AfterFunc(o.life, func() {
 		defer close(hurried)
-		controller, deadline := http.NewResponseController(w), time.Now().Add(time.Second/2)
-		_ = errors.Join(controller.SetReadDeadline(deadline), controller.SetWriteDeadline(deadline)) // If so, the connection has ended.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second / 2)) // If so, it has gone.
 	})
 	defer func() {
 		if !stop() {

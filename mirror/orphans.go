@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/access"
@@ -163,8 +164,10 @@ func (m *mirror) eachOrphan(ctx context.Context, name string, visit func(orphans
 	if err := m.gate.Log.Add(access.Of(ctx), name, "read the orphaned changes"); err != nil {
 		return err
 	}
+	// The order to fence the old source waits for this lock, so it is given up before the client is written to.
 	s.orphaning.Lock()
-	defer s.orphaning.Unlock()
+	unlock := sync.OnceFunc(s.orphaning.Unlock)
+	defer unlock()
 	stored := s.orphanLog(f)
 	if count := s.orphanCount(f); !stored.Exists() && f.Homecoming == "" && !f.Planned {
 		return api.Refuse(http.StatusConflict, fmt.Errorf("the old source's log has not been read since the promotion; start its agent, with the same join token, "+
@@ -180,6 +183,7 @@ func (m *mirror) eachOrphan(ctx context.Context, name string, visit func(orphans
 	}
 	masker, definitions := s.policy(s.control.State().Book).NewMasker(), reader.Dictionary(f.Epoch.Fork)
 	return stored.Each(definitions, func(decoder *decode.Decoder, txn binlog.Transaction) error {
+		unlock()
 		return errors.Join(context.Cause(ctx), visit(orphans{decoder, definitions, func(record change.Record) (change.Record, bool) {
 			record.Source, record.OtherEpochs = name, true
 			masker.Mask(&record)

@@ -12,10 +12,13 @@ import (
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/cluster"
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/stall"
 )
 
 // ServeHTTP implements cluster.Mirror.
-func (b *member) ServeHTTP(w http.ResponseWriter, r *http.Request) { b.peers.ServeHTTP(w, r) }
+func (b *member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	stall.Watch(b.peers).ServeHTTP(w, r)
+}
 
 func (b *member) routePeers() {
 	b.peers = http.NewServeMux()
@@ -33,14 +36,9 @@ func (b *member) routePeers() {
 		})
 		return marks, err
 	}))
-	b.peers.HandleFunc("/trail", func(w http.ResponseWriter, r *http.Request) {
-		cluster.Pour(func(ctx context.Context, id string, out io.Writer) error {
-			return within(ctx, b.office.Get(), func(ctx context.Context, m *mirror) error {
-				// A peer that has stopped reading must not keep the source open.
-				return m.exportTrail(ctx, id, deadlined{ctx, out, http.NewResponseController(w)})
-			})
-		})(w, r)
-	})
+	b.peers.Handle("/trail", cluster.Pour(func(ctx context.Context, id string, out io.Writer) error {
+		return within(ctx, b.office.Get(), func(ctx context.Context, m *mirror) error { return m.exportTrail(ctx, id, out) })
+	}))
 }
 
 func within(ctx context.Context, o *office, work func(context.Context, *mirror) error) error {
@@ -53,19 +51,6 @@ func within(ctx context.Context, o *office, work func(context.Context, *mirror) 
 	}
 	defer release()
 	return work(ctx, o.mirror)
-}
-
-type deadlined struct {
-	ctx        context.Context
-	out        io.Writer
-	controller *http.ResponseController
-}
-
-func (d deadlined) Write(p []byte) (int, error) {
-	if err := errors.Join(d.ctx.Err(), d.controller.SetWriteDeadline(time.Now().Add(leaderPatience))); err != nil {
-		return 0, err
-	}
-	return d.out.Write(p)
 }
 
 var errSingle = api.Refuse(http.StatusConflict, errors.New("this mirror is a single one; restart it with --node and --raft to make it the first node of a cluster"))

@@ -207,7 +207,7 @@ func (m *mirror) WindowChanges(ctx context.Context, name string, part api.Window
 				return nil
 			}
 			masker.Mask(&record)
-			return printer.Print(record)
+			return s.printYielding(printer, record, txn.Begin)
 		})
 		return err
 	})

@@ -106,6 +106,7 @@ func (r readers) Walk(span binlog.Span, visit func(binlog.Event) error) error {
 }
 
 // Each visits the transactions in order. The dictionary must have followed the log up to the fork, and no further.
+// All files are open before the first visit, so from then on a draft may take their place.
 func (l Log) Each(definitions *dictionary.Dictionary, visit func(*decode.Decoder, binlog.Transaction) error) error {
 	names, err := l.Files.List(l.Folder)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -123,8 +124,7 @@ func (l Log) Each(definitions *dictionary.Dictionary, visit func(*decode.Decoder
 	files := readers{}
 	decoder := decode.New(files, definitions)
 	for _, at := range starts {
-		path := filepath.Join(l.Folder, at.FileName())
-		file, err := l.Files.Open(path)
+		file, err := l.Files.Open(filepath.Join(l.Folder, at.FileName()))
 		if err != nil {
 			return err
 		}
@@ -134,6 +134,9 @@ func (l Log) Each(definitions *dictionary.Dictionary, visit func(*decode.Decoder
 			return err
 		}
 		files[at.File] = binlog.NewReader(file, info.Size())
+	}
+	for _, at := range starts {
+		path := filepath.Join(l.Folder, at.FileName())
 		scanner.Seek(files[at.File], at)
 		for txn, err := scanner.Next(); !errors.Is(err, binlog.ErrIncomplete); txn, err = scanner.Next() {
 			if err != nil {

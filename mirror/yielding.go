@@ -1,0 +1,36 @@
+package mirror
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+)
+
+// yieldAfter is how long a client that is not reading keeps retention off.
+const yieldAfter = 3 * time.Second
+
+// printYielding prints a record of the transaction at a position, for a caller that shares s.keeping.
+// Retention may run while the client is not reading, and the answer ends only if that takes what was still to come.
+func (s *source) printYielding(printer audit.Printer, record change.Record, at binlog.Position) error {
+	yielded := make(chan struct{})
+	stalled := time.AfterFunc(yieldAfter, func() {
+		defer close(yielded)
+		s.keeping.RUnlock()
+	})
+	err := printer.Print(record)
+	if stalled.Stop() {
+		return err
+	}
+	<-yielded
+	s.keeping.RLock()
+	if err == nil && at.Before(s.archive.State().Trimmed.Before) {
+		err = api.Refuse(http.StatusConflict, fmt.Errorf("retention has dropped the log at %s while this answer "+
+			"was not being read, so the rest is missing; search the trail for it", at))
+	}
+	return err
+}
