@@ -135,6 +135,16 @@ func (s *source) refresh() error {
 	return nil
 }
 
+// ownFailure says why a store that each node has for itself is not being kept up.
+func (s *source) ownFailure() error {
+	for _, stage := range []*stage{&s.indexer, &s.recorder} {
+		if err := stage.failure.Get(); err != nil {
+			return fmt.Errorf("its %s of %s has stopped: %s", stage.name, s.name, change.Redact(err.Error()))
+		}
+	}
+	return nil
+}
+
 // keepIndexing does for a follower's queue what ingest does for the leader's.
 func (s *source) keepIndexing(ctx context.Context) error {
 	if err := s.queue.Trim(s.archive.State().Trimmed.Before); err != nil {
@@ -205,6 +215,8 @@ func (f *follower) isLevel(ctx context.Context) bool {
 // reportReadiness says why the follower could not take over, until it can.
 func (f *follower) reportReadiness(ctx context.Context, lagging *watch.Value[error]) error {
 	keyErr := seal.CheckKey(f.files, f.Data, f.SealKey)
+	var failure error
+	var failed time.Time
 	for level := false; ctx.Err() == nil; retry.Pause(ctx, 5*refreshPause) {
 		if !level {
 			patient, cancel := context.WithTimeout(ctx, reviveEvery)
@@ -218,8 +230,15 @@ func (f *follower) reportReadiness(ctx context.Context, lagging *watch.Value[err
 		problem := cmp.Or(keyErr, f.unopened.Get())
 		for _, s := range f.all() {
 			problem = cmp.Or(problem, s.openErr)
+			if err := s.ownFailure(); err != nil {
+				failure, failed, level = err, time.Now(), false
+			}
 		}
-		if !level {
+		// A stage that has been revived counts as sound only once it has caught up, and has not failed again.
+		if level && time.Since(failed) > reviveEvery/2 {
+			failure = nil
+		}
+		if problem = cmp.Or(problem, failure); !level {
 			problem = cmp.Or(problem, errCatchingUp)
 		}
 		lagging.Set(problem)

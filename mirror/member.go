@@ -21,6 +21,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/cluster"
 	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/retry"
+	"github.com/afterimage-db/afterimage/internal/stall"
 	"github.com/afterimage-db/afterimage/internal/watch"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
@@ -67,7 +68,7 @@ func runMember(ctx context.Context, config Config, volume *disk.Volume) error {
 	defer agents.Close()
 	defer web.Close()
 	settings := cluster.Config{ID: b.Node, Listen: b.Raft, Advertise: b.RaftAdvertise, Agents: b.Listen, HTTP: web.Addr().String(),
-		Data: b.Data, Shared: isShared, Found: b.found, Log: b.Log}
+		Data: b.Data, Shared: isShared, Volume: volume, Files: dataFiles(volume, b.Data), Found: b.found, Log: b.Log}
 	if b.ClusterJoin != "" {
 		settings.Join = b.join
 	}
@@ -80,7 +81,9 @@ func runMember(ctx context.Context, config Config, volume *disk.Volume) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return b.node.Run(ctx, b) })
 	group.Go(func() error { return b.acceptAgents(ctx, agents, b) })
-	group.Go(func() error { return b.serveHTTP(ctx, web, b.node.Healthy, http.HandlerFunc(b.serveClient)) })
+	group.Go(func() error {
+		return b.serveHTTP(ctx, web, b.node.Healthy, stall.Watch(http.HandlerFunc(b.serveClient)))
+	})
 	return group.Wait()
 }
 
@@ -137,6 +140,17 @@ func (b *member) Lead(ctx context.Context, tenure *cluster.Tenure) error {
 
 // Unfit implements cluster.Mirror.
 func (b *member) Unfit() error { return cmp.Or(b.volume.Room(), b.lagging.Get()) }
+
+// Problem implements cluster.Mirror. A leader whose trail has stopped goes on, as the others may meet the same fault.
+func (b *member) Problem() error {
+	problem := b.Unfit()
+	if o := b.leading(); o != nil {
+		for _, s := range o.all() {
+			problem = cmp.Or(problem, s.openErr, s.ownFailure())
+		}
+	}
+	return problem
+}
 
 var errBetweenLeaders = api.Refuse(http.StatusServiceUnavailable, errors.New("the node has changed its role in the cluster; look what has become of this, and try again"))
 

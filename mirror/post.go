@@ -29,10 +29,18 @@ func (p *post) confirm() error {
 
 // guard keeps a leader that has been replaced from writing to any server.
 func (p *post) guard(ctx context.Context) context.Context {
-	if p == nil {
+	if p == nil || p.tenure == nil {
 		return ctx
 	}
-	return dbconn.WithGuard(ctx, p.confirm)
+	return dbconn.OnConnect(dbconn.WithGuard(ctx, p.confirm), p.endDeposedSessions)
+}
+
+// room returns an error if too few nodes have any.
+func (p *post) room() error {
+	if p == nil {
+		return nil
+	}
+	return p.node.Room()
 }
 
 func (p *post) follows() bool { return p != nil && p.tenure == nil }

@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
+	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/progress"
 )
 
@@ -21,6 +23,7 @@ func check(t *testing.T, err error) {
 
 func TestACopyFromAPeerThatLagsSkipsNoEntry(t *testing.T) {
 	n := &Node{Config: Config{Data: t.TempDir(), Shared: func(name string) bool { return name == "file" }, Log: slog.New(slog.DiscardHandler)}}
+	n.Volume, n.Files = disk.NewVolume(n.Data, n.Log), vfs.Default
 	check(t, os.Mkdir(FolderIn(n.Data), 0o700))
 	_, err := n.openStores()
 	check(t, err)

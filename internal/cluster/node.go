@@ -19,9 +19,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
-	raftbolt "github.com/hashicorp/raft-boltdb/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/progress"
 	"github.com/afterimage-db/afterimage/internal/replica"
 	"github.com/afterimage-db/afterimage/internal/retry"
@@ -47,6 +47,9 @@ type Config struct {
 	Data         string
 	// Shared is as in replica.Config.
 	Shared func(name string) bool
+	// Files is the data folder on Volume.
+	Volume *disk.Volume
+	Files  vfs.FS
 	// Found readies the data folder to be that of a new cluster, and Join asks a cluster to take the node in. Both return
 	// the node's credential. One of them is called, if the folder is not a member's yet.
 	Found func() ([]byte, error)
@@ -61,6 +64,8 @@ type Mirror interface {
 	Follow(context.Context) error
 	// Unfit says why the node should not get a vote, or go on leading.
 	Unfit() error
+	// Problem is Unfit, or else what is wrong with a leader that goes on all the same.
+	Problem() error
 	// ServeHTTP answers peers, at the paths that Peer.Call is given.
 	http.Handler
 }
@@ -71,7 +76,7 @@ type Node struct {
 	Folder *replica.Folder
 
 	raft    *raft.Raft
-	store   *raftbolt.BoltStore
+	store   *logStore
 	network *network
 	machine *machine
 	mirror  Mirror
@@ -151,11 +156,11 @@ func (n *Node) rejoinRemedy() string {
 func (n *Node) own(name string) string { return filepath.Join(FolderIn(n.Data), name) }
 
 func (n *Node) openFolder() (*replica.Folder, error) {
-	return replica.Open(replica.Config{Files: vfs.Default, Root: n.Data, Shared: n.Shared, ManifestPath: n.own("manifest")})
+	return replica.Open(replica.Config{Files: n.Files, Root: n.Data, Shared: n.Shared, ManifestPath: n.own("manifest")})
 }
 
 func (n *Node) openStores() (snapshots raft.SnapshotStore, err error) {
-	if n.store, err = raftbolt.NewBoltStore(n.own("log")); err == nil {
+	if n.store, err = openLogStore(n.Volume, n.own("log")); err == nil {
 		snapshots, err = raft.NewFileSnapshotStoreWithLogger(FolderIn(n.Data), 1, raftLogger(n.Log))
 	}
 	if err != nil {
@@ -235,12 +240,14 @@ func (n *Node) votes() bool {
 	return isMember && self.Suffrage == raft.Voter
 }
 
-// Healthy returns an error unless the node has all the files, and a vote.
+// Healthy returns an error unless the node has all the files, a vote and a leader.
 func (n *Node) Healthy() error {
 	if !n.role.Get().whole {
 		return errors.New(n.machine.lack())
 	} else if !n.votes() {
 		return errors.New("it has no vote yet")
+	} else if _, leader := n.raft.LeaderWithID(); leader == "" {
+		return ErrNoLeader
 	}
 	return nil
 }

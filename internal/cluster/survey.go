@@ -42,7 +42,9 @@ type Report struct {
 	Whole   bool   `json:"whole"`
 	Applied uint64 `json:"applied"`
 	// Problem says why it is not fit to lead.
-	Problem  string   `json:"problem"`
+	Problem string `json:"problem"`
+	// Full says that its disk has no room for more log.
+	Full     bool     `json:"full,omitempty"`
 	LogBytes int64    `json:"log_bytes"`
 	Scrub    Scrubbed `json:"scrub"`
 }
@@ -63,9 +65,9 @@ func (n *Node) report() Report {
 	if info, err := os.Stat(n.own("log")); err == nil {
 		r.LogBytes = info.Size()
 	}
-	if !r.Whole {
+	if r.Full = n.Volume.Room() != nil; !r.Whole {
 		r.Problem = n.machine.lack()
-	} else if err := cmp.Or(n.trouble.Get(), n.mirror.Unfit()); err != nil {
+	} else if err := cmp.Or(n.trouble.Get(), n.mirror.Problem()); err != nil {
 		r.Problem = err.Error()
 	}
 	return r

@@ -50,6 +50,8 @@ type Window struct {
 // State is the result of the commands so far. A copy stays valid while the store moves on.
 type State struct {
 	Sources map[string]Source
+	// Removed has the name and the id of each source that was.
+	Removed []Source
 	Book    rules.Book
 	Windows map[string]Window
 	Users   map[string]access.User
@@ -107,11 +109,31 @@ func (s *State) changeSource(c Command) (name string, err error) {
 		s.Sources[name] = *settings
 		return name, nil
 	}
+	s.Removed = append(slices.Clip(s.Removed), Source{Name: name, ID: s.Sources[name].ID})
 	delete(s.Sources, name)
 	s.Failovers = slices.DeleteFunc(slices.Clone(s.Failovers), func(f Failover) bool { return f.Source == name })
 	s.Windows = maps.Clone(s.Windows)
 	maps.DeleteFunc(s.Windows, func(_ string, w Window) bool { return w.Source == name })
 	return name, nil
+}
+
+// checkSource refuses a command that was under way when its source was removed, as the name may be used again.
+func (s State) checkSource(c Command) error {
+	var name string
+	switch {
+	case c.Set != nil:
+		name = c.Set.Name
+	case c.Failover != nil:
+		name = c.Failover.Source
+	case c.Window != nil:
+		name = c.Window.Source
+	default:
+		return nil
+	}
+	if source, exists := s.Sources[name]; !exists || c.Set != nil && c.Set.ID != source.ID {
+		return NoSource(name)
+	}
+	return nil
 }
 
 func (s *State) replay(c Command) (err error) {

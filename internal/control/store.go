@@ -55,6 +55,9 @@ func (s *Store) Refresh() error {
 func (s *Store) Apply(c Command) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	if err := s.State().checkSource(c); err != nil {
+		return err
+	}
 	next, err := s.State().after(c)
 	if err == nil {
 		err = s.journal.Append(c)

@@ -83,7 +83,11 @@ func (d DSN) Connect(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	if err := c.introduce(ctx); err != nil {
+	err = c.introduce(ctx)
+	if err == nil {
+		err = c.onConnect(ctx)
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}

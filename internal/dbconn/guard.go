@@ -15,6 +15,20 @@ func WithGuard(ctx context.Context, guard func() error) context.Context {
 	return context.WithValue(ctx, guardKey{}, guard)
 }
 
+type onConnectKey struct{}
+
+// OnConnect returns a context under which Connect runs prepare on each connection, before it is used.
+func OnConnect(ctx context.Context, prepare func(context.Context, *Conn) error) context.Context {
+	return context.WithValue(ctx, onConnectKey{}, prepare)
+}
+
+func (c *Conn) onConnect(ctx context.Context) error {
+	if prepare, given := ctx.Value(onConnectKey{}).(func(context.Context, *Conn) error); given {
+		return prepare(ctx, c)
+	}
+	return nil
+}
+
 // Allowed asks a context's guard, if it has one.
 func Allowed(ctx context.Context) error {
 	if guard, guarded := ctx.Value(guardKey{}).(func() error); guarded {
