@@ -73,8 +73,10 @@ type Status struct {
 	Limit binlog.Position
 	// Server tells the standby from others, once it has been reached.
 	Server string
-	// Problem says why it is not connected, or that it does not answer.
+	// Problem says why it is not connected, or that it hangs.
 	Problem string
+	// Silence says that it is slow to answer, which need not end what waits for it.
+	Silence string
 	// Writable says why the standby could not be made read-only.
 	Writable string
 	// Mode is the one in use. It is Automatic until the standby has been reached.

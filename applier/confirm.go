@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/retry"
@@ -14,6 +15,8 @@ import (
 const (
 	// answerPatience is how long a standby may leave a login or a trivial question unanswered, and still count as up.
 	answerPatience = 3 * time.Second
+	// hangPatience is when that becomes a Problem, at which a failover, a restore or a verification gives up.
+	hangPatience = 15 * time.Second
 	// restoreQuiet is how long nobody may have written to a standby for a restore to count as over.
 	restoreQuiet = 3 * time.Second
 )
@@ -23,21 +26,31 @@ var errRestored = errors.New("it has been restored, and is being taken up again"
 // showSilence has the status name a standby that hangs, until answered is called. The connection
 // is left alone, since the standby may only be slow, and temporary tables would go with it.
 func showSilence(config Config) (answered func()) {
-	problem := fmt.Sprintf("standby %s: no answer within %s", config.Standby, answerPatience)
-	shown := make(chan struct{})
-	timer := time.AfterFunc(answerPatience, func() {
-		defer close(shown)
-		if problem != config.Status.Get().Problem {
-			config.Log.Warn("waiting for the standby", "cause", problem)
-			config.Status.Update(func(status *Status) { status.Problem = problem })
+	ctx, cancel := context.WithCancel(context.Background())
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		if !retry.Pause(ctx, answerPatience) {
+			return
 		}
+		silence := fmt.Sprintf("standby %s: no answer within %s", config.Standby, answerPatience)
+		if config.Status.Get().Problem == "" {
+			config.Log.Warn("waiting for the standby", "cause", silence)
+		}
+		config.Status.Update(func(status *Status) { status.Silence = silence })
+		if retry.Pause(ctx, hangPatience-answerPatience) {
+			config.Status.Update(func(status *Status) { status.Problem = cmp.Or(status.Problem, silence) })
+		}
+		<-ctx.Done()
+		config.Status.Update(func(status *Status) { status.Silence = "" })
 	})
 	return func() {
-		if !timer.Stop() {
-			<-shown
-		}
+		cancel()
+		showing.Wait()
 	}
 }
+
+// Trouble says why the standby counts as down, or is empty.
+func (s Status) Trouble() string { return cmp.Or(s.Problem, s.Silence) }
 
 // confirm checks that the standby is there, and holds the checkpoint that this session has left.
 // If it does not, a new session can go on from what it does hold.
