@@ -145,7 +145,7 @@ func (t *tailer) nextFile() (binlog.Position, error) {
 	case view.Unindexed && followed:
 		return t.nextInFolder(next)
 	case view.Unindexed:
-		return binlog.Position{}, nil
+		return binlog.Position{}, t.reportGap(t.compressedGap())
 	case followed && !detached && listed && !ours.Spooled:
 		return next.Name, nil
 	case listed && statErr == nil && !detached && !followed && !view.Final:
@@ -185,16 +185,29 @@ func (t *tailer) nextInFolder(next capture.File) (binlog.Position, error) {
 		gap = fmt.Sprintf("gap in the log: %s in %s ends at offset %d, before its closing event; put the whole file there, and shipping goes on",
 			t.at.FileName(), t.Dir, t.at.Offset)
 	}
-	if gap != t.gap {
-		if t.gap = gap; gap != "" {
-			t.Log.Warn(gap)
-		}
-		err = t.link.Send(wire.Message{Gap: &gap})
-	}
-	if gap != "" {
+	if err := t.reportGap(gap); err != nil || gap != "" {
 		return binlog.Position{}, err
 	}
-	return next.Name, err
+	return next.Name, nil
+}
+
+// compressedGap is for the last file that can be read, which would otherwise pass for the end of the log.
+func (t *tailer) compressedGap() string {
+	folder := capture.Folder{Path: t.Dir}
+	if packed := folder.CompressedAfter(t.at); packed != "" {
+		return fmt.Sprintf("gap in the log: %s in %s is compressed; uncompress it there, and shipping goes on", packed, t.Dir)
+	}
+	return ""
+}
+
+func (t *tailer) reportGap(gap string) error {
+	if gap == t.gap {
+		return nil
+	}
+	if t.gap = gap; gap != "" {
+		t.Log.Warn(gap)
+	}
+	return t.link.Send(wire.Message{Gap: &gap})
 }
 
 // cutByCrash reads the whole file, so it is not asked again while neither file has changed.

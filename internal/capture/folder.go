@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
@@ -51,7 +53,27 @@ func (f *Folder) End(context.Context) (binlog.Position, error) {
 	if err != nil {
 		return binlog.Position{}, err
 	}
-	return view.Files[len(view.Files)-1].End()
+	newest := view.Files[len(view.Files)-1]
+	if packed := f.CompressedAfter(newest.Name); packed != "" {
+		return binlog.Position{}, fmt.Errorf("the log goes on in %s, which is compressed", packed)
+	}
+	return newest.End()
+}
+
+// CompressedAfter returns the name of a later file of the log that cannot be read as it is, if there is one.
+func (f *Folder) CompressedAfter(at binlog.Position) string {
+	entries, _ := os.ReadDir(f.Path) // View reports a folder that cannot be read.
+	for _, entry := range entries {
+		extension := filepath.Ext(entry.Name())
+		if !slices.Contains([]string{".gz", ".zst", ".xz", ".bz2", ".lz4", ".zip"}, extension) {
+			continue
+		}
+		name, err := binlog.ParseFileName(strings.TrimSuffix(entry.Name(), extension))
+		if err == nil && name.Base == at.Base && name.File > at.File {
+			return entry.Name()
+		}
+	}
+	return ""
 }
 
 // Survey implements Log.
