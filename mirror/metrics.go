@@ -73,12 +73,15 @@ func (s *source) measureWork(sheet *metrics.Sheet) {
 	}
 	failures := map[string]int64{
 		"source": s.link.outages.count.Load(), "agent": s.link.departures.Load(), "standby": applied.Setbacks,
+		"snapshots": s.snapshotting.failures.Load(), "verification": s.verifying.failures.Load(),
+		"drill": s.drilling.failures.Load(), "retention": s.retention.failures.Load(),
+		"compression": s.compression.failures.Load(),
 	}
 	for _, stage := range s.stages() {
 		failures[stage.name] += stage.failures.Load()
 	}
 	for stage, count := range failures {
-		sheet.Add("errors_total", "Times that a stage has stopped, or lost its connection.", float64(count), "source", s.name, "stage", stage)
+		sheet.Add("errors_total", "Times that a stage has stopped, failed or lost its connection.", float64(count), "source", s.name, "stage", stage)
 	}
 	sheet.Add("agent_clock_skew_seconds", "How far the agent's clock is ahead of the mirror's.", s.gauge.Get().Skew.Seconds(), "source", s.name)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/api"
@@ -21,6 +22,7 @@ const (
 // chore is work that is done on a schedule. Its last failure is a warning in the status.
 type chore struct {
 	failure   watch.Value[error]
+	failures  atomic.Int64
 	notBefore time.Time
 }
 
@@ -31,6 +33,7 @@ func (c *chore) doIfDue(last time.Time, every time.Duration, work func() error) 
 	} else if time.Since(last) >= every && time.Now().After(c.notBefore) {
 		err := work()
 		if c.failure.Set(err); err != nil {
+			c.failures.Add(1)
 			c.notBefore = time.Now().Add(min(every, retryChore))
 		}
 	}

@@ -37,7 +37,7 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	defer release()
 	link, applied, audited := s.link.state.Get(), s.applied.Get(), s.recorded.Get().Audited
 	status.State, status.Error = s.state()
-	status.SourceDown, status.StandbyDown = s.outage().Down(), s.hasStandby() && applied.Problem != ""
+	status.SourceDown, status.StandbyDown = s.outage().Down(), s.hasStandby() && applied.Trouble() != ""
 	status.Archived, status.ArchivedEpoch = s.describeReach(s.progress().Committed)
 	status.Audited, status.AuditedEpoch = s.describeReach(audited)
 	if link.visit != nil {
@@ -55,6 +55,9 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	}
 	if filter, _ := s.archive.State().Filter(); filter.String() != "" {
 		status.Warnings = append(status.Warnings, "the agent's filter is on: "+filter.String())
+	}
+	if lifted := s.checkLiftedFilter(); lifted.Failed() {
+		status.Warnings = append(status.Warnings, lifted.Finding+"; "+lifted.Remedy)
 	}
 	for _, note := range s.archive.State().Notes {
 		if note.Warning {
@@ -121,14 +124,14 @@ func (s *source) state() (api.State, string) {
 		return api.FailingOver, describeFailover(f, s.stuck.Get())
 	case failure != nil:
 		return api.Stopped, failure.Error()
-	case outage.Down() && s.hasStandby() && applied.Problem != "":
-		return api.SourceDown, describeOutage(s.name, outage) + "\n" + applied.Problem
+	case outage.Down() && s.hasStandby() && applied.Trouble() != "":
+		return api.SourceDown, describeOutage(s.name, outage) + "\n" + applied.Trouble()
 	case outage.Down():
 		return api.SourceDown, describeOutage(s.name, outage)
 	case s.paused.Get():
 		return api.Paused, ""
-	case s.hasStandby() && applied.Problem != "":
-		return api.StandbyDown, applied.Problem
+	case s.hasStandby() && applied.Trouble() != "":
+		return api.StandbyDown, applied.Trouble()
 	case link.visit == nil && link.why != nil:
 		return api.WaitingForAgent, "the agent has left: " + link.why.Message
 	case link.visit == nil:
