@@ -16,7 +16,9 @@ import (
 type accounts struct {
 	// hosts holds each user's, and earlier is the reading before. Both are empty if the agent may not read them.
 	hosts, earlier map[string][]string
-	read           time.Time
+	// supers holds the users with SUPER, on a server where it takes that to set a thread id.
+	supers map[string]bool
+	read   time.Time
 	// stale says that a statement may have changed them since.
 	stale bool
 	known map[client]change.Actor
@@ -29,16 +31,26 @@ func (a *accounts) refresh(ctx context.Context, conn *dbconn.Conn) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	rows, err := conn.Rows(ctx, "SELECT user, host FROM mysql.user WHERE host <> ''")
+	rows, err := conn.Rows(ctx, "SELECT user, host, super_priv FROM mysql.user WHERE host <> ''")
 	if err != nil && !dbconn.Denied(err) {
 		return // What was read before will do, and the next poll finds a dead connection.
 	}
-	hosts := map[string][]string{}
+	hosts, supers := map[string][]string{}, map[string]bool{}
 	for _, row := range rows {
 		hosts[row[0]] = append(hosts[row[0]], row[1])
+		supers[row[0]] = supers[row[0]] || a.supers[row[0]] || row[2] == "Y" // A session outlasts a REVOKE.
+	}
+	if conn.Dialect.MariaDB || conn.Dialect.MySQLSince(80000) {
+		supers = nil
 	}
 	// A user that has just been dropped may have changes that are yet to be named.
-	*a = accounts{hosts: hosts, earlier: a.hosts, read: time.Now()}
+	*a = accounts{hosts: hosts, earlier: a.hosts, supers: supers, read: time.Now()}
+}
+
+// mayBorrow reports whether a user may have the right to set its thread id.
+func (a *accounts) mayBorrow(user string) bool {
+	super, known := a.supers[user]
+	return super || !known
 }
 
 func (a *accounts) actor(v verdict) change.Actor {

@@ -12,8 +12,9 @@ const lateLine = 50 * time.Millisecond
 // judge names the transactions of one round.
 type judge struct {
 	// polls is nil if they are of another log, and book if there is none to believe.
-	polls *history
-	book  *logbook
+	polls    *history
+	book     *logbook
+	accounts *accounts
 	// owners asks which connections ran recent statements. It is for MySQL from 8.0 on.
 	owners func() map[uint64]uint64
 	// setTime says that the polls know of every use of pseudo_thread_id, and of nothing else.
@@ -97,7 +98,7 @@ func (j *judge) byThread(o origin, around *window) (logged, observed *client) {
 	if j.book == nil || j.book.dark || !proven && !j.book.believes(thread, o.last, o.run) {
 		return nil, observed
 	}
-	if in := j.book.behindConnection(thread, o.run); in != nil {
+	if in := j.book.behindConnection(thread, o.run); in != nil && (proven || !j.mayBeDisguised(o, in, around)) {
 		logged = confirm(in, around)
 	}
 	return logged, observed

@@ -26,10 +26,12 @@ type login struct {
 	User string `json:"user,omitempty"`
 	Host string `json:"host,omitempty"`
 	// Presumed says that the login was not seen, so the account is only what the statements' lines say.
-	Presumed bool   `json:"presumed,omitempty"`
-	Ended    bool   `json:"-"`
-	Earlier  *login `json:"earlier,omitempty"`
-	depth    int
+	Presumed bool `json:"presumed,omitempty"`
+	// Unwatched says that the log has missed some of the connection's statements.
+	Unwatched bool   `json:"unwatched,omitempty"`
+	Ended     bool   `json:"-"`
+	Earlier   *login `json:"earlier,omitempty"`
+	depth     int
 	// openings are queries that may have begun a transaction which is still open.
 	openings []uint64
 }
@@ -61,12 +63,15 @@ type doubts struct {
 	Hiding map[uint64]bool `json:"hiding,omitempty"`
 	// Blind is how far the log had come when the last of those had gone.
 	Blind binlog.Position `json:"blind,omitzero"`
+	// Unwatched holds the connections of that kind that have run statements since.
+	Unwatched map[uint64]unwatched `json:"unwatched,omitempty"`
 }
 
 func (l *ledger) enter(in login) *login {
 	const deepest = 64
 	in.Earlier = l.logins.get(in.ID)
 	if earlier := in.Earlier; earlier != nil {
+		in.Unwatched = in.Unwatched || earlier.Unwatched && !earlier.Ended && in.User == ""
 		if in.depth = earlier.depth + 1; in.depth > deepest {
 			in.Earlier, in.depth = &login{ID: in.ID, stamp: earlier.withEarlier()}, 1
 		}
@@ -112,7 +117,7 @@ func (l *ledger) keep(in *login) {
 func (l *ledger) active(id uint64, time int64) *login {
 	current := l.logins.get(id)
 	if current == nil || current.Ended {
-		return l.enter(login{ID: id, stamp: stamp{Time: time}})
+		return l.enter(login{ID: id, stamp: stamp{Time: time}, Unwatched: true})
 	}
 	l.keep(current)
 	return current
@@ -164,6 +169,7 @@ func (l *ledger) hide(by *login) {
 // gap puts every open connection in doubt, as it may have changed its user unseen.
 func (l *ledger) gap() {
 	for _, open := range l.open() {
+		open.Unwatched = true
 		if open.User != "" {
 			l.enter(login{ID: open.ID, stamp: open.stamp})
 		}

@@ -56,6 +56,7 @@ type suspicion struct {
 
 func (s *suspicion) statement(by *login, time int64, text []byte) {
 	s.by, s.time, s.borrowed, s.edge = by, time, false, s.edge[:0]
+	s.noteUnwatched(by, time, text)
 	found := mentions(text)
 	if found == mentionsThread {
 		if match := plainBorrowing.FindSubmatch(text); match != nil {

@@ -28,7 +28,7 @@ func (w *Witness) round(ctx context.Context) (busy bool) {
 	if !readable || ctx.Err() != nil || !w.aim(view, end) {
 		return false
 	}
-	j := &judge{polls: &w.poller.history, setTime: w.poller.can.setTime}
+	j := &judge{polls: &w.poller.history, accounts: &w.accounts, setTime: w.poller.can.setTime}
 	j.owners = sync.OnceValue(func() map[uint64]uint64 { return w.poller.statementOwners(ctx) })
 	if view.Final {
 		j.polls = nil
@@ -39,6 +39,9 @@ func (w *Witness) round(ctx context.Context) (busy bool) {
 		}
 		j.book = w.book
 		w.listen(polled, end)
+		if len(w.book.Unwatched) > 0 {
+			w.accounts.refresh(ctx, w.poller.conn)
+		}
 	}
 	from := w.cursor.At
 	w.judgeUpTo(ctx, j, view, end)

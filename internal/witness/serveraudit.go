@@ -110,7 +110,7 @@ func (a *auditLog) presume(id uint64, when int64) *login {
 	if current := a.logins.get(id); current != nil && !current.Ended {
 		return current
 	}
-	return a.enter(login{ID: id, stamp: stamp{Time: when}, Presumed: true})
+	return a.enter(login{ID: id, stamp: stamp{Time: when}, Presumed: true, Unwatched: true})
 }
 
 func (l *login) setAccount(user, host []byte) { l.User, l.Host = string(user), string(host) }
@@ -120,6 +120,7 @@ func (a *auditLog) takeStatement(by *login, when int64, rest []byte) {
 	if end := bytes.LastIndex(text, []byte("',")); end >= 0 {
 		text = text[:end]
 	}
+	a.noteUnwatched(by, when, text)
 	starts := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return hasPrefixFold(text, word) })
 	}

@@ -13,6 +13,8 @@ type window struct {
 	stamps map[uint64]sighting
 	// suspects are those that may have run a statement under another's thread id. On MariaDB, that is all that ran any.
 	suspects crowd
+	// suspected holds those of them that were seen.
+	suspected map[uint64]bool
 	// called says that a procedure was called.
 	called bool
 }
@@ -49,7 +51,7 @@ func (c crowd) client() *client {
 func newWindow(base *poll, polls []*poll) *window {
 	first, last := polls[0], polls[len(polls)-1]
 	w := &window{last: last, steady: base.changes == last.changes, called: base.calls != last.calls,
-		clients: map[uint64]*client{}, stamps: map[uint64]sighting{}}
+		clients: map[uint64]*client{}, stamps: map[uint64]sighting{}, suspected: map[uint64]bool{}}
 	doubted, harmless := map[uint64]bool{}, map[uint64]bool{}
 	for _, p := range polls {
 		w.steady = w.steady && p.changes == base.changes // MariaDB's sum can dip for a moment as a session ends.
@@ -81,6 +83,7 @@ func newWindow(base *poll, polls []*poll) *window {
 		}
 		if !harmless[id] && !rested(id, first, last) {
 			w.suspects.add(c)
+			w.suspected[id] = true
 		}
 	}
 	if unseen > 0 || last.sessions == nil {

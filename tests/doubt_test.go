@@ -1,0 +1,68 @@
+package tests
+
+import (
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+func TestATableWithAStaleCharacterSetIsReadInIt(t *testing.T) {
+	t.Parallel()
+	source := sandbox.Borrow(t, sandbox.MariaDB)
+	p := rig.StartMirror(t).Attach("main", source, nil)
+	admin := openSession(t, source)
+	for name, change := range map[string][]string{
+		"altered": {"ALTER DATABASE altered CHARACTER SET latin1"},
+		"remade":  {"DROP DATABASE remade", "CREATE DATABASE remade CHARACTER SET latin1"},
+	} {
+		admin.exec("CREATE DATABASE " + name + " CHARACTER SET cp1251")
+		stale := openSession(t, source, "USE "+name)
+		admin.exec(change...)
+		stale.exec("CREATE TABLE kept (word TEXT)", "INSERT INTO kept VALUES ('мир')")
+		openSession(t, source, "USE "+name, "CREATE TABLE fresh (word VARCHAR(9))", "INSERT INTO fresh VALUES ('été')")
+		p.Wait()
+		p.Agent.Stop() // This one is gone before it can be read.
+		stale.exec("CREATE TABLE gone (word TEXT)", "INSERT INTO gone VALUES ('мир'), ('plain')", "DROP TABLE gone")
+		p.Agent.Restart()
+		p.Wait()
+		wantRecords(t, name, p.Search("--op", "insert", "--table", name+".*"), "insert "+name+".kept {word=мир}",
+			"insert "+name+".fresh {word=été}", "insert "+name+".gone {word=0xECE8F0}", "insert "+name+".gone {word=plain}")
+	}
+	p.Mirror.WantSound()
+}
+
+func TestAThreadIDThatWasBorrowedBeforeTheConnectionLogNamesNobody(t *testing.T) {
+	if !sandbox.Long() {
+		t.Skip("it starts a server with a connection log")
+	}
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		o, setting := openOffice(t, flavor, true), "general_log"
+		if flavor == sandbox.MariaDB {
+			setting = "server_audit_logging"
+		}
+		o.Agent.Stop()
+		o.Source.Exec("SET GLOBAL " + setting + " = OFF")
+		bob := o.sit("bob")
+		own, err := strconv.Atoi(bob.id)
+		check(t, err)
+		victim := own + 30
+		bob.do("SET pseudo_thread_id = " + strconv.Itoa(victim))
+		o.Source.Exec("SET GLOBAL " + setting + " = ON")
+		for range victim - own {
+			o.must(o.briefly("ann", "DO 1"))
+		}
+		write := func(number string) {
+			bob.do("INSERT INTO office.plain VALUES ('"+deed("unseen", "bob")+"')", "CREATE USER "+deed("unseen", "bob")+"_"+number)
+		}
+		write("1")
+		o.StartAgent("--connection-log", filepath.Join(o.Source.DataDir(), "connections.log"))
+		o.Wait()
+		o.pause()
+		write("2")
+		o.Wait()
+		o.judge(nil)
+	})
+}
