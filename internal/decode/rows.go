@@ -103,7 +103,7 @@ func (t *transaction) emitRows(e binlog.Event, rows binlog.Rows, target *table) 
 			record.Written = append(record.Written, m.name)
 		}
 	}
-	if layout.Unresolved {
+	if layout.Unresolved || layout.Presumed {
 		t.noteGap(target)
 	}
 	secret := sqltext.HoldsCredentials(target.name)

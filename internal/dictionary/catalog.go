@@ -43,6 +43,8 @@ type databaseVersion struct {
 	emptied moment
 	// alteredBy is the connection that changed its character set, if one did.
 	alteredBy uint32
+	// remadeBy is the connection that created it anew with another character set, if one did.
+	remadeBy uint32
 }
 
 // place is a table, or with no table a database, from a moment on.
@@ -59,7 +61,9 @@ type temporaryName struct {
 // catalog is all that is derived from the entries. Each change that an entry makes
 // to it is paired with a function in undo.
 type catalog struct {
-	fold        folding
+	fold folding
+	// trusting takes every connection to know its database's character set.
+	trusting    bool
 	tables      map[change.TableName][]*version
 	databases   map[string][]databaseVersion
 	temporaries map[temporaryName]*definition
@@ -148,8 +152,8 @@ func (c *catalog) record(v *version) {
 	case p.def == nil || p.indirect && v.def != nil:
 	case v.def == nil || v.inferred:
 		v.existence, v.def, v.inferred = present, p.def, true
-	case v.def.agrees(p.def):
-		v.def = v.def.completedBy(p.def)
+	case v.def.withoutPresumption().agrees(p.def):
+		v.def = v.def.withoutPresumption().completedBy(p.def)
 	default: // Something was done that the log does not show, and there is no telling when.
 		rivals = p.candidates
 	}

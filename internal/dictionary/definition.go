@@ -19,6 +19,8 @@ type definition struct {
 	foreignKeys []ForeignKey
 	// charset is the default for new columns. It and engine are empty when unknown.
 	charset, engine string
+	// presumed is as in Table.
+	presumed string
 	// hashesLongKeys says that the server backs a long unique key with a hidden column.
 	hashesLongKeys bool
 	versioned      bool
@@ -94,7 +96,7 @@ func (def *definition) lastGeneratedKey(table change.TableName) (last int) {
 
 // table returns what decoding needs.
 func (def *definition) table() *Table {
-	t := &Table{Columns: def.columns, Versioned: def.versioned}
+	t := &Table{Columns: def.columns, Versioned: def.versioned, Presumed: def.presumed}
 	rowEnd := def.rowEnd
 	if def.versioned && rowEnd == "" {
 		rowEnd = "row_end"
@@ -191,12 +193,30 @@ func (c Column) agrees(other Column) bool {
 		(c.Charset == "" || c.Charset == other.Charset) && slices.Equal(c.Labels, other.Labels)
 }
 
+// withoutPresumption forgets the character sets that are only presumed, for a reading to fill them in.
+func (def *definition) withoutPresumption() *definition {
+	if def.presumed == "" {
+		return def
+	}
+	def = def.clone()
+	for i, c := range def.columns {
+		if c.Charset == def.presumed {
+			def.columns[i].Charset = ""
+		}
+	}
+	if def.charset == def.presumed {
+		def.charset = ""
+	}
+	def.presumed = ""
+	return def
+}
+
 // adds reports whether a definition tells anything that the known one does not.
 func (def *definition) adds(known *definition) bool {
 	sameDetails := func(a, b Column) bool {
 		return a.Name == b.Name && a.Charset == b.Charset && a.Invisible == b.Invisible
 	}
-	return !known.agrees(def) || !slices.EqualFunc(known.columns, def.columns, sameDetails) ||
+	return known.presumed != "" || !known.agrees(def) || !slices.EqualFunc(known.columns, def.columns, sameDetails) ||
 		def.charset != "" && def.charset != known.charset ||
 		!slices.Equal(def.table().PrimaryKey, known.table().PrimaryKey) ||
 		len(def.foreignKeys) != len(known.foreignKeys) ||

@@ -55,6 +55,9 @@ type Dictionary struct {
 // New returns a dictionary that knows nothing.
 func New() *Dictionary { return &Dictionary{history: history{catalog: newCatalog()}} }
 
+// Trust has a new dictionary presume nothing, and take each table to have its database's character set.
+func (d *Dictionary) Trust() { d.history.catalog.trusting = true }
+
 // Follow takes the next statement of the log. One that defines no table is ignored, and
 // so is one that was already followed. One that cannot be read leaves its tables unresolved.
 func (d *Dictionary) Follow(s Statement) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
@@ -132,6 +133,15 @@ func (s *step) databaseCharset() string {
 	return db.charset
 }
 
+// mayBeStale reports whether the statement's connection may have chosen its default database before
+// another gave that its present character set. Nothing in the log says when it did.
+func (s *step) mayBeStale() bool {
+	db := s.catalog.database(s.table.Database, now)
+	changedBy := cmp.Or(db.alteredBy, db.remadeBy)
+	return !s.catalog.trusting && changedBy != 0 && changedBy != s.statement.ThreadID && s.catalog.restarted.before(db.moment) &&
+		s.Dialect().MariaDB && s.fold.database(s.database) == s.table.Database
+}
+
 func (s *step) followDatabase() {
 	c, name := s.catalog, s.fold.database(s.DatabaseName(s.head, s.database))
 	old := c.database(name, now)
@@ -154,6 +164,8 @@ func (s *step) followDatabase() {
 		db.emptied, db.alteredBy = old.emptied, s.statement.ThreadID
 	case s.head.Verb != "CREATE", s.head.Conditional && old.existence != absent:
 		return // Servers log IF NOT EXISTS even when it does nothing.
+	case slices.ContainsFunc(c.databases[name], func(v databaseVersion) bool { return v.charset != "" && v.charset != db.charset }):
+		db.remadeBy = s.statement.ThreadID
 	}
 	push(c, c.databases, name, db)
 }

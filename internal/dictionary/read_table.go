@@ -11,7 +11,7 @@ var errSelects = errors.New("its columns come from a SELECT, which the log does 
 
 // creation reads what follows the name in CREATE TABLE or CREATE SEQUENCE. Creating
 // is treated as altering an empty table.
-func (r *reader) creation(head sqltext.Head, databaseCharset string) (*definition, error) {
+func (r *reader) creation(head sqltext.Head, databaseCharset string, presumed bool) (*definition, error) {
 	if head.Object == "SEQUENCE" {
 		return r.sequence()
 	}
@@ -26,7 +26,11 @@ func (r *reader) creation(head sqltext.Head, databaseCharset string) (*definitio
 	if r.err != nil {
 		return nil, r.err
 	}
-	return a.apply(&definition{charset: databaseCharset}, databaseCharset)
+	def := &definition{charset: databaseCharset}
+	if presumed && (a.charset == "" || a.charset == inherited) {
+		def.presumed = databaseCharset
+	}
+	return a.apply(def, databaseCharset)
 }
 
 // selects looks for the reserved words that begin a query, which no column's definition can hold.

@@ -15,6 +15,9 @@ type Table struct {
 	ForeignKeys []ForeignKey
 	// Versioned says that the server keeps the history of the rows.
 	Versioned bool
+	// Presumed is the character set that the table took from its database, if it may have taken an
+	// earlier one. It stays until a reading of the server settles that.
+	Presumed string
 }
 
 // IsSequence reports whether the table is a MariaDB sequence, whose one row is logged as an insert each time.

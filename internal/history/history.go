@@ -40,6 +40,7 @@ type Reader struct {
 	lines    map[uint32]line // by their first epoch
 	followed binlog.Position
 	learned  int
+	trusting bool
 }
 
 // line is a run of epochs over which DDL builds on DDL. A source that has gone back
@@ -50,8 +51,13 @@ type line struct {
 }
 
 // NewReader returns a Reader that knows only the DDL of the files that the archive has dropped.
-func (l Log) NewReader() *Reader {
-	r := &Reader{Log: l, events: l.Queue.NewReader(), clock: l.Archive.NewClock(), lines: map[uint32]line{}}
+func (l Log) NewReader() *Reader { return l.newReader(false) }
+
+// NewTrustingReader is NewReader with dictionaries that Trust, as those did that wrote the oldest trails.
+func (l Log) NewTrustingReader() *Reader { return l.newReader(true) }
+
+func (l Log) newReader(trusting bool) *Reader {
+	r := &Reader{Log: l, trusting: trusting, events: l.Queue.NewReader(), clock: l.Archive.NewClock(), lines: map[uint32]line{}}
 	r.namer = l.Facts.NewNamer(r.events)
 	trimmed := l.Archive.State().Trimmed
 	for _, statement := range trimmed.Definitions {
@@ -70,6 +76,9 @@ func (r *Reader) lineOf(at binlog.Position) line {
 	}
 	if _, known := r.lines[at.Epoch]; !known {
 		d := dictionary.New()
+		if r.trusting {
+			d.Trust()
+		}
 		r.lines[at.Epoch] = line{d, decode.New(r.events, d)}
 	}
 	return r.lines[at.Epoch]

@@ -17,6 +17,8 @@ type Layout struct {
 	Key []string
 	// Unresolved says that neither the log nor a candidate defines the table in full.
 	Unresolved bool
+	// Presumed says that the character set of some text is yet to be confirmed.
+	Presumed bool
 	// Table is the candidate that was taken, or nil.
 	Table *dictionary.Table
 
@@ -32,6 +34,7 @@ type column struct {
 	unsigned bool
 	digits   int    // the width that ZEROFILL pads to, or that of a YEAR
 	charset  string // "" if unknown
+	presumed bool   // the character set may be another
 	labels   []string
 	plugin   string // uuid, inet4 or inet6
 
@@ -62,6 +65,8 @@ func Bind(m *TableMap, candidates []*dictionary.Table) *Layout {
 			// Not even full metadata gives the precision of MariaDB's old temporal formats.
 			l.Unresolved = l.Unresolved || !m.hasNames || (m.mariaDB && c.typ.isOldTemporal())
 		case i < len(l.Table.Columns):
+			c.presumed = c.charset == "" && l.Table.Presumed != "" && l.Table.Columns[i].Charset == l.Table.Presumed
+			l.Presumed = l.Presumed || c.presumed
 			c.define(&l.Table.Columns[i])
 		default:
 			c.hidden = true

@@ -3,6 +3,7 @@ package rowimage
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -22,6 +23,8 @@ func (c *column) appendString(dst, raw []byte) ([]byte, error) {
 	switch {
 	case c.plugin != "":
 		return appendPlugin(dst, c.plugin, raw), nil
+	case c.presumed && !strings.HasPrefix(c.charset, "utf8") && slices.ContainsFunc(raw, func(b byte) bool { return b >= utf8.RuneSelf }):
+		return appendHex(dst, raw), nil // Only UTF-8 shows by itself that it is not some other text.
 	case c.charset != binaryCharset:
 		return appendText(dst, c.charset, raw), nil
 	}
