@@ -51,6 +51,8 @@ type agent struct {
 	// unreadable says why the agent chose the replication protocol by itself.
 	unreadable error
 	need       watch.Value[capture.Need]
+	// reached says that the source answered when the log was last opened.
+	reached bool
 	// server is memory.Site.Server, for other goroutines.
 	server watch.Value[string]
 	// warden is held while an order is carried out.
@@ -127,6 +129,9 @@ func (a *agent) connect(ctx context.Context) (shipped bool, err error) {
 	if a.source != nil {
 		_, port, _ := net.SplitHostPort(a.source.DSN.Login().Addr) // A socket has none.
 		dialer.Port = cmp.Or(port, "3306")
+	}
+	if a.reached && sourceErr == nil {
+		dialer.Look = a.look
 	}
 	link, welcome, err := a.dial(ctx, dialer)
 	if err != nil {

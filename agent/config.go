@@ -151,7 +151,7 @@ func newAgent(config Config) (*agent, error) {
 	a.rules.Tables.Exclude, err = change.ParsePatterns(config.Exclude)
 	note("--exclude", err)
 	for _, text := range config.Withhold {
-		position, err := binlog.ParsePosition(text)
+		position, err := binlog.ParseTyped(text)
 		a.rules.Withhold = append(a.rules.Withhold, position)
 		note("--withhold", err)
 	}

@@ -18,6 +18,7 @@ func (a *agent) openLog(ctx context.Context) error {
 		return a.openFolder()
 	}
 	site, err := a.site(ctx)
+	a.reached = err == nil
 	if errors.Is(err, capture.ErrLoginDenied) && a.memory.Site.Server == "" {
 		return wire.Finalf("%v", err) // This login has never worked, so there is nothing to wait for.
 	}

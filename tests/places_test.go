@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -133,4 +134,26 @@ func TestATimeAfterAForkLacksWhatTheSourceLost(t *testing.T) {
 		wantItemsAt(t, p, scratch, before, "1", "2")
 		wantItemsAt(t, p, scratch, after, "1")
 	})
+}
+
+func TestAWithheldPositionIsOfOneEpoch(t *testing.T) {
+	t.Parallel()
+	source := sandbox.Borrow(t, sandbox.MariaDB)
+	createShop(source)
+	resetLog(source)
+	p := rig.StartMirror(t).Register("main", source, nil)
+	var places []string
+	for _, id := range []string{"1", "2"} {
+		places = append(places, source.Position())
+		addItems(source, id)
+	}
+	p.StartAgent("--from", "epoch-7/"+places[0], "--withhold", places[0], "--withhold", "epoch-2/"+places[1])
+	p.Wait()
+	resetLog(source)
+	addItems(source, "3", "4")
+	p.Wait()
+	wantItemsAudited(t, p, "2", "3")
+	if at := placeOfItem(t, p, "3"); !strings.HasSuffix(at.long(), places[0]) {
+		t.Fatalf("the new log has its first change at %s, and not at %s", at.long(), places[0])
+	}
 }

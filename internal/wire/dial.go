@@ -6,10 +6,13 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 
 	"golang.org/x/time/rate"
 
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/identity"
 	"github.com/afterimage-db/afterimage/internal/retry"
 )
 
@@ -23,6 +26,8 @@ type Dialer struct {
 	// Server, ServerID and Port are as in Hello.
 	Server, Port string
 	ServerID     uint32
+	// Look answers the mirror's. It is nil while the server is down.
+	Look func(context.Context, []binlog.Position) (identity.Sighting, error)
 	// Channels is the number of connections in each link.
 	Channels int
 	// Rate limits the bytes sent over all of them. It may be nil.
@@ -32,6 +37,7 @@ type Dialer struct {
 // Dial opens a link, and returns it with the mirror's Welcome.
 func (d Dialer) Dial(ctx context.Context, address string) (Link, Welcome, error) {
 	hello := Hello{Version: Version, Source: d.Token.Source, Secret: d.Token.Secret, Agent: d.Agent, Server: d.Server, ServerID: d.ServerID, Port: d.Port}
+	hello.Looks = d.Look != nil
 	if d.Channels > 1 {
 		hello.Bundle = rand.Text()
 	}
@@ -48,6 +54,9 @@ func (d Dialer) Dial(ctx context.Context, address string) (Link, Welcome, error)
 	defer context.AfterFunc(ctx, link.Close)()
 	for {
 		m, err := link.Receive()
+		if err == nil && m.Look != nil && hello.Looks {
+			err = d.answer(ctx, link, *m.Look)
+		}
 		if err != nil {
 			link.Close()
 			return nil, Welcome{}, err
@@ -63,6 +72,14 @@ func (d Dialer) Dial(ctx context.Context, address string) (Link, Welcome, error)
 		}
 		return link, *m.Welcome, nil
 	}
+}
+
+func (d Dialer) answer(ctx context.Context, link Link, look Look) error {
+	seen, err := d.Look(ctx, look.Probes)
+	if err != nil {
+		return fmt.Errorf("show the mirror which server this is: %w", err)
+	}
+	return link.Send(Message{Sighting: &seen})
 }
 
 // Ask returns a mirror's Standing. One that will not say is taken to lead, so that it answers a Dial in its own words.

@@ -15,6 +15,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/checkup"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
+	"github.com/afterimage-db/afterimage/internal/identity"
 	"github.com/afterimage-db/afterimage/internal/lag"
 )
 
@@ -49,8 +50,12 @@ type Message struct {
 	Outage *Outage `json:"outage,omitempty"`
 	// Leftovers answers a Welcome that has an Aside.
 	Leftovers *Leftovers `json:"leftovers,omitempty"`
+	// Sighting answers a Look.
+	Sighting *identity.Sighting `json:"sighting,omitempty"`
 
 	// From the mirror.
+	// Look may come before the Welcome, if the Hello allows it.
+	Look    *Look    `json:"look,omitempty"`
 	Welcome *Welcome `json:"welcome,omitempty"`
 	Ack     *Ack     `json:"ack,omitempty"`
 	Request *Request `json:"request,omitempty"`
@@ -76,6 +81,8 @@ type Hello struct {
 	Server string `json:"server,omitempty"`
 	// ServerID stands in for Server. It is that of the newest file in the agent's folder.
 	ServerID uint32 `json:"server_id,omitempty"`
+	// Looks says that the server has just answered, and that the agent will answer a Look.
+	Looks bool `json:"looks,omitempty"`
 	// Port is the one at which the agent logs in to its server, if it does.
 	Port string `json:"port,omitempty"`
 	// Bundle names the Bundle that this connection opens or, with Joins, is added to.
@@ -85,6 +92,11 @@ type Hello struct {
 	Stream string `json:"stream,omitempty"`
 	// Asks is for a Standing and nothing else. It needs no secret.
 	Asks bool `json:"asks,omitempty"`
+}
+
+// Look asks what the agent's server has in its log, so that the mirror can tell which server it is.
+type Look struct {
+	Probes []binlog.Position `json:"probes"`
 }
 
 // StandingEvery is how often a leader sends its Standing.

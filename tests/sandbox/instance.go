@@ -25,6 +25,8 @@ type Instance struct {
 
 	dir     string
 	options []string
+	// host is its own host name, if it has been given one.
+	host    string
 	port    *child.Port
 	db      *sql.DB
 	process *child.Process
@@ -148,11 +150,25 @@ func (s *Instance) Restart(mysqldOptions ...string) error {
 		"--log-bin=binlog",
 		"--binlog-format=ROW",
 	}, s.options)...)
+	if s.host != "" {
+		cmd = onHost(s.host, append(cmd.Args, "--user=root")...)
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	if s.process, err = child.Start(cmd); err != nil {
 		return err
 	}
 	return s.awaitReady()
+}
+
+// SetHostName gives the server a host name of its own from its next start on, as a new container does.
+func (s *Instance) SetHostName(name string) { s.host = name }
+
+// CheckHostNames returns an error if this machine does not allow SetHostName.
+func CheckHostNames() error { return onHost("probe", "true").Run() }
+
+func onHost(name string, command ...string) *exec.Cmd {
+	const script = `hostname "$0" && exec "$@"`
+	return exec.Command("unshare", append([]string{"--map-root-user", "--uts", "sh", "-c", script, name}, command...)...)
 }
 
 func (s *Instance) awaitReady() error {

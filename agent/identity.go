@@ -1,0 +1,31 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/identity"
+)
+
+// look shows the server's log to a mirror that has to tell which server this is.
+func (a *agent) look(ctx context.Context, probes []binlog.Position) (seen identity.Sighting, err error) {
+	down, err := a.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
+		seen, err = identity.Look(ctx, conn, probes)
+		return err
+	})
+	if err = errors.Join(down, err); err != nil || len(seen.Files) == 0 || a.log == nil {
+		return seen, err
+	}
+	surveyed, _ := a.log.Survey(ctx) // It only adds when each file was opened.
+	for i, file := range seen.Files {
+		j := slices.IndexFunc(surveyed, func(f archive.SurveyedFile) bool { return f.End.FileName() == file.End.FileName() })
+		if j >= 0 {
+			seen.Files[i].Opened, seen.Files[i].AfterStart = surveyed[j].Opened, surveyed[j].AfterStart
+		}
+	}
+	return seen, nil
+}
