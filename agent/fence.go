@@ -103,21 +103,22 @@ func (a *agent) obey(ctx context.Context, order wire.Order) (*wire.Condition, er
 	down, err := a.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
 		switch {
 		case order.Fence:
-			_ = conn.Exec(ctx, "FLUSH LOCAL BINARY LOGS") // It only spares the mirror reading a long file.
+			rotateLog(ctx, conn)
 			err = a.fenceRun(ctx, conn)
 		case order.Lift != nil:
-			err = failover.Assume(ctx, conn, *order.Lift)
+			err = failover.Lift(ctx, conn, *order.Lift)
 		case order.Portray:
+			inquiry := failover.Inquiry{Role: failover.Fencing, Successor: order.Successor}
+			if a.relayed() {
+				inquiry.Agents = 1
+			}
 			c.Portrait = new(failover.Portrait)
-			*c.Portrait, err = failover.Portray(ctx, conn, failover.Fencing)
+			*c.Portrait, err = failover.Portray(ctx, conn, inquiry)
 		}
-		if err == nil {
-			c.Posture, err = failover.ReadPosture(ctx, conn)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			c.Prepared, _ = failover.PreparedXA(ctx, conn) // The log shows them too.
-		}
-		return err
+		return readCondition(ctx, conn, &c)
 	})
 	if down != nil {
 		c.Down, c.Dead = down.Error(), errors.Is(down, syscall.ECONNREFUSED) || errors.Is(down, fs.ErrNotExist)
@@ -128,6 +129,32 @@ func (a *agent) obey(ctx context.Context, order wire.Order) (*wire.Condition, er
 		err = a.setFence(nil)
 	}
 	return &c, err
+}
+
+func (a *agent) relayed() bool {
+	a.remembering.Lock()
+	defer a.remembering.Unlock()
+	return a.memory.Relayed
+}
+
+// rotateLog only spares the mirror reading a long file, so it may fail. Under semi-sync it could wait for ever.
+func rotateLog(ctx context.Context, conn *dbconn.Conn) {
+	if replication, err := failover.ReadReplication(ctx, conn); err == nil && replication.SemiSync == "" {
+		_ = conn.Exec(ctx, "FLUSH LOCAL BINARY LOGS")
+	}
+}
+
+func readCondition(ctx context.Context, conn *dbconn.Conn, c *wire.Condition) (err error) {
+	if c.Posture, err = failover.Observe(ctx, conn); err != nil {
+		return err
+	}
+	// If the server refuses, the log shows them too.
+	if c.Prepared, err = failover.PreparedXA(ctx, conn); dbconn.Transient(err) {
+		return err
+	} else if conn.Dialect.MariaDB {
+		return nil
+	}
+	return conn.Scan(ctx, "SELECT @@global.gtid_purged", &c.Purged)
 }
 
 func startOf(ctx context.Context, conn *dbconn.Conn) (int64, error) {
@@ -142,7 +169,7 @@ func (a *agent) fenceRun(ctx context.Context, conn *dbconn.Conn) error {
 	started, err := startOf(ctx, conn)
 	if err == nil && before == nil {
 		before = new(failover.Posture)
-		if *before, err = failover.ReadPosture(ctx, conn); err == nil {
+		if *before, err = failover.Observe(ctx, conn); err == nil {
 			err = a.setFence(&fence{Before: before})
 		}
 	}
@@ -166,7 +193,7 @@ func (a *agent) upholdFence(ctx context.Context) error {
 	}
 	_, err := a.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
 		if f.Withdrawn {
-			if err := failover.Assume(ctx, conn, *f.Before); err != nil {
+			if err := failover.Lift(ctx, conn, *f.Before); err != nil {
 				return fmt.Errorf("lift a fence that no longer holds: %w", err)
 			}
 			return a.setFence(nil)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -51,7 +52,9 @@ func (m *mirror) FailOver(ctx context.Context, name string, request api.Failover
 	f, err := s.planFailover(ctx, request)
 	if err == nil {
 		_, err = m.change(ctx, name, func(s *source) error {
-			if err := s.checkIdle(request.Planned); err != nil {
+			if err := context.Cause(ctx); err != nil {
+				return fmt.Errorf("%w. Nothing has been changed", err)
+			} else if err := s.checkIdle(request.Planned); err != nil {
 				return err
 			} else if s.settings.Get().Standby != f.Primary {
 				return errors.New("the standby has just been changed; run the command again")
@@ -61,7 +64,11 @@ func (m *mirror) FailOver(ctx context.Context, name string, request api.Failover
 		})
 	}
 	if err == nil {
-		f, err = s.awaitFailover(ctx, f.Began)
+		began := f.Began
+		f, err = s.awaitFailover(ctx, began)
+		if ctx.Err() != nil && m.running.Err() == nil { // A mirror that is stopping takes it up at its next start.
+			err = errors.Join(err, s.callOff(began, "its command was cancelled"))
+		}
 	}
 	if _, classified := errors.AsType[*api.Error](err); !classified {
 		err = api.Refuse(http.StatusConflict, err)
@@ -103,23 +110,19 @@ func (s *source) planFailover(ctx context.Context, request api.FailoverRequest) 
 		return f, errors.New("--standby names the server that is being promoted; give the old source's DSN")
 	}
 	f.Receipt = failover.Receipt{Source: s.name, Primary: primary.String(), Lacks: []string{}, InDoubt: []string{}, Notes: []string{}, Failures: []string{}}
-	standby, err := portray(ctx, primary)
-	if err != nil {
-		return f, fmt.Errorf("the standby %s cannot be promoted: %w", primary, err)
-	} else if len(standby.Lacks) > 0 && !f.Force {
-		return f, refusal(failover.CheckPromotion(standby))
-	}
 	if f.Planned {
-		return f, s.planSwitchover(ctx, &f, standby)
+		err = s.planSwitchover(ctx, &f, primary)
+	} else {
+		err = s.planPromotion(ctx, &f, primary, request.Until)
 	}
-	return f, s.planPromotion(ctx, &f, request.Until)
+	return f, err
 }
 
 // waitsForSnapshot reports whether a standby without a checkpoint could get one only from a source that is up.
 func (s *source) waitsForSnapshot() bool {
 	_, has := s.newestSnapshot()
 	f, retired := s.control.State().Retirement(s.name, s.applied.Get().Server)
-	return s.needsSnapshot() || !has && !s.vouched() && (!retired || f.Homecoming == control.Rejoined)
+	return s.needsSnapshot() || !has && !s.vouched() && (!retired || f.Homecoming == control.Emptied || f.Homecoming == control.Rejoined)
 }
 
 // shortfalls are the known reasons why the standby does not hold all that it has been through.
@@ -159,17 +162,40 @@ func (s *source) untilFailover(ctx context.Context) (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-func refusal(check failover.Check) error {
-	return fmt.Errorf("%s; %s. Nothing has been changed", check.Finding, check.Remedy)
+// overrule refuses for the checks that have failed, unless the failover is forced.
+func overrule(f *control.Failover, checks ...failover.Check) error {
+	var reasons []string
+	for _, check := range checks {
+		if check.Failed() {
+			reasons = append(reasons, check.Finding+"; "+check.Remedy)
+		}
+	}
+	if len(reasons) == 0 || f.Force {
+		return nil
+	}
+	return fmt.Errorf("%s.\nNothing has been changed. To go on all the same, pass --force", strings.Join(reasons, ".\n"))
+}
+
+// mention has the receipt say what the failed checks have found.
+func mention(f *control.Failover, checks ...failover.Check) {
+	for _, check := range checks {
+		if check.Failed() {
+			f.Receipt.Notes = append(f.Receipt.Notes, "before the failover, "+check.Finding)
+		}
+	}
 }
 
 // portray tries again if its session is ended, as all are on an old source that is rejoining.
 func portray(ctx context.Context, dsn dbconn.DSN) (failover.Portrait, error) {
+	return portrayFor(ctx, dsn, "")
+}
+
+func portrayFor(ctx context.Context, dsn dbconn.DSN, agentUser string) (failover.Portrait, error) {
 	for attempt := 1; ; attempt++ {
 		var portrait failover.Portrait
 		conn, err := dsn.Connect(ctx)
 		if err == nil {
-			portrait, err = failover.Portray(ctx, conn, failover.Promoting)
+			portrait, err = failover.Portray(ctx, conn, failover.Inquiry{Role: failover.Promoting, Successor: agentUser})
 			conn.Close()
 		}
 		if attempt == 2 || !dbconn.Transient(err) {
@@ -187,26 +213,30 @@ func (s *source) order(ctx context.Context, order wire.Order) (wire.Answer, erro
 	return answer, err
 }
 
-func (s *source) planSwitchover(ctx context.Context, f *control.Failover, standby failover.Portrait) error {
+func (s *source) planSwitchover(ctx context.Context, f *control.Failover, primary dbconn.DSN) error {
+	standby, err := portrayFor(ctx, primary, "")
+	if err != nil {
+		return fmt.Errorf("the standby %s cannot be promoted: %w", primary, err)
+	}
 	if err := s.awaitAgent(ctx); err != nil {
 		return fmt.Errorf("a switchover needs the source and its agent: %w; if they are lost, use `afterimage promote %s`", err, s.name)
 	}
-	answer, err := s.order(ctx, wire.Order{Portray: true})
+	order := wire.Order{Portray: true}
+	if successor, err := dbconn.ParseDSN(f.Standby); err == nil {
+		order.Successor = successor.Login().User
+	}
+	answer, err := s.order(ctx, order)
 	if err != nil {
 		return err
 	} else if down := answer.Condition.Down; down != "" {
 		return fmt.Errorf("the source cannot be fenced: %s; if it is lost, use `afterimage promote %s`", down, s.name)
 	}
 	f.Posture = &answer.Condition.Posture
-	checks := []failover.Check{failover.CheckFence(*answer.Condition.Portrait), failover.CheckLog(standby)}
-	if successor, err := dbconn.ParseDSN(f.Standby); err == nil {
-		checks = append(checks, failover.CheckSuccessor(*answer.Condition.Portrait, successor.Login().User))
+	source := *answer.Condition.Portrait
+	if err := overrule(f, append(failover.Obstacles(source, standby, order.Successor), s.shortfalls()...)...); err != nil {
+		return err
 	}
-	for _, check := range append(checks, s.shortfalls()...) {
-		if check.Failed() && !f.Force {
-			return refusal(check)
-		}
-	}
+	mention(f, append(failover.CheckReplication(source, standby), failover.CompareAudit(source, standby)...)...)
 	switch err := errors.Join(s.applier.failure.Get(), s.interruptedRepair()); {
 	case err != nil:
 		return fmt.Errorf("only a standby that is following can take over with nothing lost, and %w", err)
@@ -216,19 +246,40 @@ func (s *source) planSwitchover(ctx context.Context, f *control.Failover, standb
 	return nil
 }
 
-func (s *source) planPromotion(ctx context.Context, f *control.Failover, until string) (err error) {
+func (s *source) planPromotion(ctx context.Context, f *control.Failover, primary dbconn.DSN, until string) error {
+	standby, err := portrayFor(ctx, primary, "")
+	if err != nil {
+		return fmt.Errorf("the standby %s cannot be promoted: %w", primary, err)
+	}
+	checks := []failover.Check{failover.CheckPrivileges(standby)}
+	// If the archive does not tell, the step that gives it the history finds out.
+	if previous, err := s.previousGTIDs(s.progress().Committed); err == nil && (previous.MariaDB || previous.Set != "") {
+		checks = append(checks, failover.CheckHistory(previous.MariaDB, standby))
+	}
+	if err := overrule(f, checks...); err != nil {
+		return err
+	}
+	mention(f, failover.CheckReplication(failover.Portrait{}, standby)...)
+	if s.link.state.Get().visit == nil {
+		s.log.Info("a promotion waits for the agent, which alone can fence the source", "patience", rescuePatience)
+	}
 	patient, cancel := context.WithTimeout(ctx, rescuePatience)
 	defer cancel()
-	if link, _ := s.link.state.Wait(patient, func(link linkState) bool { return link.visit != nil }); link.visit != nil {
+	if _, away := s.link.state.Wait(patient, func(link linkState) bool { return link.visit != nil }); away == nil {
 		if err := s.checkSourceIsQuiet(ctx, f); err != nil && !f.Force {
 			return fmt.Errorf("%w; use `afterimage switchover %s`, which loses nothing, or pass --force", err, s.name)
 		}
 	}
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
 	if until == "" {
 		return nil
 	}
-	// What --until names may be among the last bytes.
-	_ = s.rescue(ctx)
+	// What --until names may be among the last bytes. If they cannot be had, the receipt will say so.
+	if err := s.rescue(ctx); err != nil && ctx.Err() != nil {
+		return err
+	}
 	start := s.archive.State().Start()
 	if f.Until, err = s.moment(until, []snapshot.Info{{Position: start}}); err != nil {
 		return err
@@ -244,7 +295,7 @@ func (s *source) checkSourceIsQuiet(ctx context.Context, f *control.Failover) er
 		return fmt.Errorf("the source may still be taking writes: %w", err)
 	}
 	if first.Condition.Down == "" {
-		if f.Posture = &first.Condition.Posture; !f.Posture.ReadOnly {
+		if f.Posture = &first.Condition.Posture; !f.Posture.ReadOnly || f.Posture.Replication.Writes() {
 			return errors.New("the source is alive and still taking writes")
 		}
 		return nil
@@ -252,6 +303,7 @@ func (s *source) checkSourceIsQuiet(ctx context.Context, f *control.Failover) er
 	select {
 	case <-time.After(growthWatch):
 	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 	if end, err := s.look(ctx); err == nil && first.End.Before(end) {
 		return errors.New("the source does not answer its agent, but it is still taking writes, as its log is growing")

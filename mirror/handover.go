@@ -38,6 +38,11 @@ func (p *procedure) patiently(ctx context.Context) (context.Context, context.Can
 
 func (p *procedure) fence(ctx context.Context) error {
 	p.restartApplier() // Without its delay and its pause, and with a limit of the failover's.
+	if p.Planned {
+		if err := p.learnUnlogged(ctx); err != nil {
+			return fmt.Errorf("read the source's GTIDs: %w", err)
+		}
+	}
 	for round := 0; p.Planned && round < catchUpRounds; round++ {
 		began := time.Now()
 		end, err := p.catchUp(ctx)
@@ -50,24 +55,30 @@ func (p *procedure) fence(ctx context.Context) error {
 			break
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, fencedPatience, errSilentAgent)
-	defer cancel()
 	if p.fenced = time.Now(); !p.Planned && p.Began.Before(p.opened) {
 		_ = p.awaitAgent(ctx) // It is on its way back to a mirror that has just started.
 	}
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	// The order is seen through even if the failover is called off, or it could overtake the one that lifts it.
+	ctx, cancel := context.WithTimeoutCause(p.life, fencedPatience, errSilentAgent)
+	defer cancel()
 	answer, err := p.order(ctx, wire.Order{Fence: true})
 	switch {
 	case p.Planned && err == nil && answer.Condition.Down != "":
 		return fmt.Errorf("the source has gone down: %s", answer.Condition.Down)
 	case p.Planned:
 		return err
+	case err != nil && !errors.Is(err, errNoAgent) && p.Posture != nil && !p.Force:
+		return fmt.Errorf("the source is alive, and cannot be fenced: %w; mend that, or pass --force", err)
 	case err == nil && answer.Condition.Dead:
 		p.remark("the old source is down; its agent fences it when it comes back")
 	case err == nil && answer.Condition.Down != "":
 		err = errors.New(answer.Condition.Down)
 	}
 	if err != nil {
-		p.remark("the old source has NOT been fenced (%v); keep clients away from it until an agent can log in to it, which then fences it", err)
+		p.Unfenced = err.Error()
 		p.Receipt.MayBeLost = "whatever the old source still commits, as it is neither fenced nor known to be dead"
 	}
 	return nil
@@ -109,6 +120,11 @@ func (p *procedure) drain(ctx context.Context) error {
 		return fmt.Errorf("get the last of the log: %w", err)
 	} else if err != nil {
 		p.Receipt.MayBeLost = fmt.Sprintf("whatever the old source committed after %s, as the end of its log could not be read: %v", p.progress().Committed, err)
+	}
+	if !p.Planned && p.Posture != nil && p.Unfenced == "" {
+		if err := p.learnUnlogged(ctx); err != nil {
+			p.log.Warn("going by the GTIDs that the source was last seen to have", "cause", err)
+		}
 	}
 	state := p.archive.State()
 	fork := latest(p.progress().Committed, state.Epoch(state.Received).Start)
@@ -175,7 +191,13 @@ func (p *procedure) prepare(ctx context.Context) error {
 	defer cancel()
 	p.applier.stop()
 	fork := p.Epoch.Fork
-	if err := errors.Join(p.link.vacate(ctx), p.archive.Sync(), p.queue.CatchUp(ctx), p.checkNotPast(fork), p.takeStock(ctx, fork)); err != nil {
+	if err := p.settleArchive(ctx); err != nil {
+		return err
+	}
+	if err := p.checkNotPast(fork); err != nil {
+		return err
+	}
+	if err := p.takeStock(ctx, fork); err != nil {
 		return err
 	}
 	state := p.archive.State()
@@ -187,12 +209,14 @@ func (p *procedure) prepare(ctx context.Context) error {
 	case p.Planned && len(p.Receipt.InDoubt) > 0:
 		return fmt.Errorf("the XA transactions %s are prepared; commit them or roll them back", strings.Join(p.Receipt.InDoubt, ", "))
 	}
-	var err error
-	if p.History, err = p.historyAt(fork); err != nil {
-		p.remark("it has not been given the old source's GTID history: %v", err)
+	if err := p.readHistory(fork); err != nil && !p.Force {
+		return fmt.Errorf("%w; mend that, or pass --force to go on without the source's GTID history", err)
+	} else if err != nil {
+		p.remark("it may lack some of the old source's GTID history: %v", err)
 	}
 	return p.onPrimary(ctx, func(conn *dbconn.Conn) error {
-		prepared, err := failover.Prepare(ctx, conn, p.History)
+		prepared, err := failover.Prepare2(ctx, conn, failover.Inheritance{History: p.History, Spent: p.spentGTIDs(), Force: p.Force})
+		p.Inherited = prepared.Executed
 		for _, note := range prepared.Notes {
 			p.remark("%s", note)
 		}
@@ -207,6 +231,17 @@ func (p *procedure) prepare(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+// settleArchive returns once no agent adds to it, and the queue has all of it.
+func (p *procedure) settleArchive(ctx context.Context) error {
+	if err := p.link.vacate(ctx); err != nil {
+		return err
+	}
+	if err := p.archive.Sync(); err != nil {
+		return err
+	}
+	return p.queue.CatchUp(ctx)
 }
 
 func (s *source) serverIDAt(at binlog.Position) uint32 {
@@ -242,6 +277,9 @@ func (p *procedure) onPrimary(ctx context.Context, work func(*dbconn.Conn) error
 func (p *procedure) takeStock(ctx context.Context, fork binlog.Position) error {
 	r := &p.Receipt
 	last, err := p.queue.LastBy(fork)
+	if err != nil {
+		return err
+	}
 	r.Position, r.GTID, r.Time, r.LeftOut, r.InDoubt = fork.String(), last.GTID, last.Time, 0, []string{}
 	r.Lacks = []string{}
 	for _, check := range p.shortfalls() {
@@ -251,27 +289,12 @@ func (p *procedure) takeStock(ctx context.Context, fork binlog.Position) error {
 		r.InDoubt = append(r.InDoubt, fmt.Sprintf("%s (prepared at %s)", id, txn.Begin))
 	}
 	slices.Sort(r.InDoubt)
-	return errors.Join(err, p.history().Each(ctx, fork, p.archive.State().Received, func(txn binlog.Transaction) error {
+	return p.history().Each(ctx, fork, p.archive.State().Received, func(txn binlog.Transaction) error {
 		if txn.Ending != binlog.Restarted {
 			r.LeftOut++
 		}
 		return nil
-	}))
-}
-
-func (s *source) historyAt(at binlog.Position) (failover.GTIDs, error) {
-	if f := s.lastPromotion(); f.Epoch.Start.Epoch == at.Epoch && s.archive.State().Received.Before(f.Epoch.Start) {
-		return f.History, nil // No agent has shipped any of this epoch.
-	}
-	if closed := s.archive.State().Closed; at.Offset <= binlog.FirstEvent && len(closed) > 0 && closed[len(closed)-1].End.Epoch == at.Epoch {
-		at = closed[len(closed)-1].End // The open file does not say yet what came before it.
-	}
-	file, err := s.archive.Open(at)
-	if err != nil {
-		return failover.GTIDs{}, err
-	}
-	defer file.Close()
-	return failover.ReadGTIDs(file, at.Offset)
+	})
 }
 
 // rollBack gives the source its writes back. A promotion that could not ask it has only an order to withdraw.

@@ -63,6 +63,9 @@ const authorityFile = "authority.pem"
 // mirror is an open data folder, with a pipeline for each source.
 type mirror struct {
 	Config
+	// running ends when the mirror begins to stop, and its requests with it.
+	running context.Context
+
 	files  vfs.FS
 	volume *disk.Volume
 	post   *post
@@ -165,6 +168,7 @@ func newMirror(config Config, volume *disk.Volume, post *post) *mirror {
 
 // start sets an open mirror to work until ctx ends. It returns the console and the API, and a function that waits for that end.
 func (m *mirror) start(ctx context.Context) (_ http.Handler, wait func()) {
+	m.running = ctx
 	for _, s := range m.sources {
 		s.startStages()
 	}

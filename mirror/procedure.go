@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/change"
@@ -41,31 +42,51 @@ func (s *source) store(f control.Failover, note string) error {
 	return s.control.Apply(control.Command{Time: time.Now().UTC(), By: f.By, Failover: &f, Note: change.Redact(note)})
 }
 
-// runFailovers takes up one that a crash has interrupted, and then each new one.
-func (s *source) runFailovers(ctx context.Context) error {
-	// Nobody is waiting for this one any more, and its source can simply go on.
-	if f := s.failover(); f.Planned && f.At(control.StepFence, control.StepDrain, control.StepPrepare) && f.Began.Before(s.opened) {
-		f.Step, f.Receipt.Failures = control.StepRollBack, []string{"the mirror was restarted"}
-		if err := s.store(f, ""); err != nil {
-			return err
-		}
+// callOff has a failover rolled back, unless it is past that.
+func (s *source) callOff(began time.Time, reason string) error {
+	s.rejoining.Lock()
+	defer s.rejoining.Unlock()
+	f := s.failover()
+	if !f.Began.Equal(began) || !f.Revocable() {
+		return nil
 	}
-	for ctx.Err() == nil {
+	f.Step, f.Receipt.Failures = control.StepRollBack, []string{reason}
+	return s.store(f, "")
+}
+
+// runFailovers takes up one that a crash has interrupted, and then each new one.
+// It never gives up, as nothing else would finish a failover. What holds it up is in stuck.
+func (s *source) runFailovers(ctx context.Context) error {
+	var learning sync.WaitGroup
+	defer learning.Wait()
+	learning.Go(func() { _ = guarded(s.log, func() error { return s.keepLearningGTIDs(ctx) }) }) // It ends with ctx.
+	for delay := retry.NewDelay(); ctx.Err() == nil; {
 		state, changed := s.control.Watch()
-		if f := state.Failover(s.name); f.Running() {
-			(&procedure{source: s, Failover: f, fenced: time.Now()}).run(ctx)
+		f := state.Failover(s.name)
+		if !f.Running() {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
 			continue
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		err := guarded(s.log, func() error {
+			// Nobody is waiting for this one any more, and its source can simply go on.
+			if f.Planned && f.Revocable() && f.Began.Before(s.opened) {
+				return s.callOff(f.Began, "the mirror was restarted")
+			}
+			(&procedure{source: s, Failover: f, fenced: time.Now()}).run(ctx)
+			return nil
+		})
+		s.stuck.Set(err)
+		if err != nil {
+			delay.Wait(ctx)
 		}
 	}
 	return nil
 }
 
 func (p *procedure) run(ctx context.Context) {
-	defer p.stuck.Set(nil)
 	defer p.givingUp.Store(false)
 	steps := map[control.Step]struct {
 		take func(context.Context) error
@@ -76,10 +97,14 @@ func (p *procedure) run(ctx context.Context) {
 		control.StepRejoin: {p.attachSuccessor, control.StepDone}, control.StepRollBack: {p.rollBack, control.StepRolledBack},
 	}
 	for delay := retry.NewDelay(); p.Running() && ctx.Err() == nil && p.failover().Began.Equal(p.Began); {
+		if stored := p.failover(); stored.Began.Equal(p.Began) && stored.Step != p.Step { // It has been called off.
+			p.Failover = stored
+			p.restartApplier()
+		}
 		step := steps[p.Step]
-		err := step.take(ctx)
+		err := p.take(ctx, step.take)
 		next := p.Failover
-		if next.Step = step.next; err != nil && p.At(control.StepFence, control.StepDrain, control.StepPrepare) {
+		if next.Step = step.next; err != nil && p.Revocable() {
 			next.Step, next.Receipt.Failures, err = control.StepRollBack, []string{fmt.Sprintf("the step %q failed: %v", p.Step, err)}, nil
 		}
 		if ctx.Err() != nil {
@@ -93,13 +118,37 @@ func (p *procedure) run(ctx context.Context) {
 	}
 }
 
+// take ends a step early if the failover is called off. A panic in it is a failure like any other.
+func (p *procedure) take(ctx context.Context, step func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if p.Revocable() {
+		go func() {
+			defer cancel()
+			for state, changed := p.control.Watch(); state.Failover(p.name).Revocable(); state, changed = p.control.Watch() {
+				select {
+				case <-changed:
+				case <-ctx.Done():
+					return
+				}
+			}
+		}()
+	}
+	return guarded(p.log, func() error { return step(ctx) })
+}
+
 func (p *procedure) advance(next control.Failover) error {
 	p.rejoining.Lock()
 	defer p.rejoining.Unlock()
 	stored := p.failover()
-	if next.Homecoming = stored.Homecoming; !stored.Began.Equal(p.Began) {
+	if !stored.Began.Equal(p.Began) {
 		return errors.New("another failover has taken its place")
-	} else if err := p.store(next, ""); err != nil {
+	} else if stored.Step != p.Step {
+		return nil // It has been called off, so what the step has come to does not count.
+	} else if stored.Promoted() { // A rejoin writes these.
+		next.Homecoming, next.Orphaned = stored.Homecoming, stored.Orphaned
+	}
+	if err := p.store(next, ""); err != nil {
 		return err
 	}
 	if p.Failover = next; p.At(control.StepRollBack, control.StepRolledBack) {

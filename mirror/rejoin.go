@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/afterimage-db/afterimage/applier"
@@ -28,28 +29,10 @@ func (s *source) rejoin(ctx context.Context, standby dbconn.DSN) (at binlog.Posi
 		return at, err
 	}
 	defer conn.Close()
-	var tables int
-	if err := conn.Scan(ctx, "SELECT COUNT(*) FROM information_schema.schemata WHERE "+extract.UsersSchema("schema_name"), &tables); err != nil {
-		return at, err
-	}
-	if at = f.Epoch.Start; f.Homecoming == "" {
-		err = failover.CheckRejoin(ctx, conn, f.Epoch.Fork, f.History)
-		if err == nil && !s.archive.State().Leads(at, s.archive.State().Received) {
-			err = fmt.Errorf("%w: the archive no longer leads from there to the present", failover.ErrDiverged)
+	if f.Homecoming == "" {
+		if f, err = s.admit(ctx, conn, standby, f); err != nil {
+			return at, err
 		}
-	}
-	state, note := control.Rejoining, fmt.Sprintf("the old source %s rejoins as the standby, at %s", standby, at)
-	switch diverged := errors.Is(err, failover.ErrDiverged); {
-	case diverged && tables == 0:
-		at, state, note = binlog.Position{}, control.Rejoined, fmt.Sprintf("the old source %s has been emptied, and rejoins as the standby", standby)
-	case diverged:
-		return at, fmt.Errorf("the old source %s cannot rejoin: %w. See `afterimage orphans %s`. Then lift its fence, drop its databases, and run "+
-			"`afterimage source resume %[3]s`, so that a snapshot is loaded", standby, err, s.name)
-	case err != nil:
-		return at, err
-	}
-	if err := s.setHomecoming(f.OldServer, state, note); err != nil {
-		return at, err
 	}
 	s.awaitRelease(ctx, f.OldServer)
 	posture, err := failover.ReadPosture(ctx, conn)
@@ -58,28 +41,71 @@ func (s *source) rejoin(ctx context.Context, standby dbconn.DSN) (at binlog.Posi
 	} else if f.Posture != nil {
 		posture.Scheduler = f.Posture.Scheduler
 	}
-	if err := failover.Demote(ctx, conn, posture.Scheduler); err != nil || at.IsZero() {
+	if err := failover.Demote(ctx, conn, posture.Scheduler); err != nil {
 		return at, err
+	} else if f.Homecoming == control.Emptied {
+		return at, s.endRejoin(f.OldServer)
 	}
-	// Once it has a checkpoint, it must never again be taken to stand at the fork.
 	s.rejoiners.Go(func() {
 		if _, err := s.applied.Wait(ctx, func(status applier.Status) bool { return status.Connected }); err == nil {
-			if err := s.setHomecoming(f.OldServer, control.Rejoined, "the old source follows as the standby"); err != nil {
+			if err := s.endRejoin(f.OldServer); err != nil {
 				s.log.Error("cannot record the rejoin", "cause", err)
 			}
 		}
 	})
-	return at, nil
+	return f.Epoch.Start, nil
 }
 
-func (s *source) setHomecoming(server string, state control.Homecoming, note string) error {
+// admit puts on record how an old source is to rejoin, if it can.
+func (s *source) admit(ctx context.Context, conn *dbconn.Conn, standby dbconn.DSN, f control.Failover) (control.Failover, error) {
+	var databases int
+	err := conn.Scan(ctx, "SELECT COUNT(*) FROM information_schema.schemata WHERE "+extract.UsersSchema("schema_name"), &databases)
+	if err == nil {
+		err = failover.CheckRejoin(ctx, conn, f.Epoch.Fork, f.History)
+	}
+	if err == nil && !s.archive.State().Leads(f.Epoch.Start, s.archive.State().Received) {
+		err = fmt.Errorf("%w: the archive no longer leads from there to the present", failover.ErrDiverged)
+	}
+	if err == nil {
+		f.Homecoming = control.Rejoining
+		return f, s.amend(f.OldServer, fmt.Sprintf("the old source %s rejoins as the standby, at %s", standby, f.Epoch.Start),
+			func(stored *control.Failover) { stored.Homecoming = control.Rejoining })
+	} else if !errors.Is(err, failover.ErrDiverged) {
+		return f, err
+	} else if databases > 0 {
+		return f, fmt.Errorf("the old source %s cannot rejoin: %w. See `afterimage orphans %s`. Then lift its fence, drop its databases, and run "+
+			"`afterimage source resume %[3]s`, so that a snapshot is loaded", standby, err, s.name)
+	}
+	orphaned, err := failover.Executed(ctx, conn)
+	if err != nil {
+		return f, err
+	}
+	f.Homecoming = control.Emptied
+	return f, s.amend(f.OldServer, fmt.Sprintf("the old source %s has been emptied, and rejoins as the standby", standby),
+		func(stored *control.Failover) {
+			stored.Homecoming, stored.Orphaned = control.Emptied, append(slices.Clip(stored.Orphaned), orphaned)
+		})
+}
+
+// endRejoin is called before anything is applied to a standby. From then on, an old source
+// must never again be taken to stand at the fork.
+func (s *source) endRejoin(server string) error {
+	f, retired := s.control.State().Retirement(s.name, server)
+	if !retired || f.Homecoming == "" || f.Homecoming == control.Rejoined {
+		return nil
+	}
+	return s.amend(server, "the old source follows as the standby", func(stored *control.Failover) { stored.Homecoming = control.Rejoined })
+}
+
+// amend changes the record of the failover that has retired a server.
+func (s *source) amend(server, note string, change func(*control.Failover)) error {
 	s.rejoining.Lock()
 	defer s.rejoining.Unlock()
 	f, retired := s.control.State().Retirement(s.name, server)
-	if !retired || f.Homecoming == state {
+	if !retired {
 		return nil
 	}
-	f.Homecoming = state
+	change(&f)
 	return s.store(f, note)
 }
 

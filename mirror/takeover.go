@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,20 +22,62 @@ import (
 const (
 	hookPatience   = time.Minute
 	rejoinPatience = 15 * time.Second
+	// loginPatience is all that an old source which may be gone adds to the pause.
+	loginPatience = 2 * time.Second
 )
 
 // begin makes the new primary the source.
 func (p *procedure) begin(ctx context.Context) error {
 	if int(p.Epoch.Start.Epoch) > len(p.archive.State().Epochs) {
 		note := archive.Note{At: p.Epoch.Ends, Time: time.Now().UTC(), Text: p.Epoch.Describe()}
-		if err := errors.Join(p.archive.Apply(archive.Command{Note: &note}), p.archive.Apply(archive.Command{Begin: &p.Epoch})); err != nil {
+		if err := p.archive.Apply(archive.Command{Note: &note}); err != nil {
+			return err
+		}
+		if err := p.archive.Apply(archive.Command{Begin: &p.Epoch}); err != nil {
 			return err
 		}
 	}
 	p.link.state.Update(func(link *linkState) { link.why = nil }) // That was the old source's agent.
 	p.setRetiree(p.OldServer, retiree{heard: p.link.state.Get().left})
+	if err := p.queue.CatchUp(ctx); err != nil {
+		return err
+	}
 	// No agent will say any more of the old log.
-	return errors.Join(p.queue.CatchUp(ctx), p.facts.Accept(nil, p.Epoch.Start), p.setStandby(""))
+	if err := p.facts.Accept(nil, p.Epoch.Start); err != nil {
+		return err
+	}
+	if err := p.setStandby(""); err != nil || p.Unfenced == "" {
+		return err
+	}
+	if err := p.fenceDirectly(ctx); err != nil {
+		p.remark("the old source has NOT been fenced (%s, and %v), so it may be taking writes too; keep clients away "+
+			"from it until an agent can log in to it, which then fences it", p.Unfenced, err)
+	} else {
+		p.remark("the old source was alive, and has been fenced through --standby")
+		p.Receipt.MayBeLost = fmt.Sprintf("whatever the old source committed between %s and its fence", p.Epoch.Fork)
+	}
+	return nil
+}
+
+// fenceDirectly stands in for the old source's agent, now that the server is no source any more.
+func (p *procedure) fenceDirectly(ctx context.Context) error {
+	dsn, err := dbconn.ParseDSN(p.Standby)
+	if err != nil {
+		return errors.New("no --standby leads to it")
+	}
+	ctx, cancel := context.WithTimeout(ctx, fencedPatience)
+	defer cancel()
+	brief, stop := context.WithTimeout(ctx, loginPatience)
+	defer stop()
+	conn, err := dsn.Connect(brief)
+	if err != nil {
+		return fmt.Errorf("%s: %w", dsn, err)
+	}
+	defer conn.Close()
+	if conn.Identity != p.OldServer {
+		return fmt.Errorf("%s is another server", dsn)
+	}
+	return failover.Fence(ctx, conn)
 }
 
 func (s *source) setStandby(dsn string) error {
@@ -116,15 +159,24 @@ func (p *procedure) attachSuccessor(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, rejoinPatience, errors.New("see `afterimage status`"))
 	defer cancel()
 	w := &waiter{source: p.source, began: time.Now(), stagesMayStop: true}
-	if err := w.until(ctx, func() (bool, error) {
-		if applied := p.applied.Get(); applied.Problem != "" {
+	err := w.until(ctx, func() (bool, error) {
+		applied := p.applied.Get()
+		if applied.Problem != "" && !p.Planned { // It is most likely down.
 			return false, errors.New(applied.Problem)
 		}
-		return p.applied.Get().Connected, p.applier.failure.Get()
-	}); err != nil {
-		p.remark("the next standby is not following yet: %v", err)
-	} else {
+		return applied.Connected, p.applier.failure.Get()
+	})
+	fault := p.applier.failure.Get()
+	if problem := p.applied.Get().Problem; fault == nil && problem != "" {
+		fault = errors.New(problem)
+	}
+	switch {
+	case err == nil:
 		p.remark("%s is its standby", describeDSN(p.Standby))
+	case fault != nil && p.Planned && !p.Force:
+		p.Receipt.Failures = append(p.Receipt.Failures, fmt.Sprintf("the next standby is not following: %v", fault))
+	default:
+		p.remark("the next standby is not following yet: %v", cmp.Or(fault, err))
 	}
 	return nil
 }

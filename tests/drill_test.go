@@ -49,6 +49,12 @@ func TestADrillSaysNotReadyForEachFault(t *testing.T) {
 			t.Errorf("the drill moved the source's log from %s to %s", before, after)
 		}
 
+		text := "binlog_annotate_row_events"
+		if flavor != sandbox.MariaDB {
+			text = "binlog_rows_query_log_events"
+			p.Source.Exec("SET GLOBAL " + text + " = ON")
+		}
+		p.Standby.Exec("SET GLOBAL " + text + " = ON")
 		for _, c := range []struct{ fault, mend, check string }{
 			{"REVOKE DELETE ON bank.* FROM teller@'%'", "GRANT ALL ON bank.* TO teller@'%'", "accounts"},
 			{"RENAME USER teller@'%' TO other@'%'", "RENAME USER other@'%' TO teller@'%'", "accounts"},
@@ -57,6 +63,7 @@ func TestADrillSaysNotReadyForEachFault(t *testing.T) {
 			{"ALTER EVENT shop.nightly ENABLE", "ALTER EVENT shop.nightly DISABLE ON SLAVE", "events"},
 			{"ALTER EVENT shop.nightly DISABLE", "ALTER EVENT shop.nightly DISABLE ON SLAVE", "events"},
 			{"SET GLOBAL binlog_row_image = MINIMAL", "SET GLOBAL binlog_row_image = FULL", "settings"},
+			{"SET GLOBAL " + text + " = OFF", "SET GLOBAL " + text + " = ON", "audit"},
 			{"SET GLOBAL innodb_flush_log_at_trx_commit = 0", "SET GLOBAL innodb_flush_log_at_trx_commit = 1", "settings"},
 		} {
 			p.Standby.Exec("SET sql_log_bin = 0", c.fault)

@@ -38,9 +38,10 @@ func TestTheRunbookWorksWithTheDocumentedAccounts(t *testing.T) {
 		p.Mirror.StartAgent(p.JoinToken, loginTo(first, "agent"))
 		p.Wait()
 		p.Mirror.Must("verify", p.Name)
-		wantDrill(t, p, "the documented accounts")
+		wantDrill(t, p, "no applier on the source", "rejoin")
 		wantRefusal(t, p.Mirror.Run("switchover", p.Name, "--yes", "--standby", loginTo(first, "applier")), exitFailed, "no account", "sql_log_bin")
 		addLogin(first, "applier", "ALL PRIVILEGES")
+		wantDrill(t, p, "the documented accounts")
 
 		for round := range 2 {
 			bank.Start()

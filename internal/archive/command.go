@@ -96,6 +96,8 @@ type Note struct {
 	Verification *Verification   `json:"verification,omitempty"`
 	Drill        *failover.Drill `json:"drill,omitempty"`
 	Orphans      *Orphans        `json:"orphans,omitempty"`
+	// Unlogged is GTIDs that the server of At's epoch has, and that its log never had.
+	Unlogged string `json:"unlogged_gtids,omitempty"`
 }
 
 // Orphans counts the transactions that an old source has after the fork.

@@ -34,7 +34,9 @@ type Homecoming string
 // Until it has begun, the old source is kept fenced.
 const (
 	Rejoining Homecoming = "rejoining"
-	Rejoined  Homecoming = "rejoined"
+	// Emptied is Rejoining for a server that is to be loaded from a snapshot.
+	Emptied  Homecoming = "emptied"
+	Rejoined Homecoming = "rejoined"
 )
 
 // Failover is one switchover or promotion. It is stored before each step, with all that the step needs.
@@ -54,12 +56,18 @@ type Failover struct {
 	// From StepHook on, only its scheduler counts.
 	OldServer string            `json:"old_server"`
 	Posture   *failover.Posture `json:"posture,omitempty"`
+	// Unfenced says why its agent has not fenced it, unless it was dead.
+	Unfenced string `json:"unfenced,omitempty"`
 
 	// Epoch is the new primary's. Its Fork is known from StepPrepare on, and the rest from StepBegin on.
 	Epoch      archive.Begin    `json:"epoch,omitzero"`
 	History    failover.GTIDs   `json:"history,omitzero"`
 	Receipt    failover.Receipt `json:"receipt"`
 	Homecoming Homecoming       `json:"homecoming,omitempty"`
+	// Inherited is the GTIDs that the new primary began with. Orphaned is those that the old source was found with,
+	// if it had more than History.
+	Inherited failover.GTIDs   `json:"inherited,omitzero"`
+	Orphaned  []failover.GTIDs `json:"orphaned,omitempty"`
 	// GivenUp says that the new primary was lost at StepOpen.
 	GivenUp bool `json:"given_up,omitempty"`
 }
@@ -69,6 +77,9 @@ func (f Failover) At(steps ...Step) bool { return slices.Contains(steps, f.Step)
 
 // Running reports whether there is a failover that has steps left.
 func (f Failover) Running() bool { return !f.At("", StepDone, StepRolledBack) }
+
+// Revocable reports whether it can still be rolled back.
+func (f Failover) Revocable() bool { return f.At(StepFence, StepDrain, StepPrepare) }
 
 // Promoted reports whether the standby has become the source, or is sure to.
 func (f Failover) Promoted() bool { return f.At(StepBegin, StepOpen, StepHook, StepRejoin, StepDone) }

@@ -42,8 +42,13 @@ func (g Grants) On(privilege string, name change.TableName) bool {
 }
 
 // Grants reads SHOW GRANTS, which alone includes what comes through roles.
-func (c *Conn) Grants(ctx context.Context) (grants Grants, err error) {
+func (c *Conn) Grants(ctx context.Context) (Grants, error) {
 	lines, err := c.Rows(ctx, "SHOW GRANTS")
+	return c.ParseGrants(lines), err
+}
+
+// ParseGrants reads the rows that this server has given for a SHOW GRANTS.
+func (c *Conn) ParseGrants(lines [][]string) (grants Grants) {
 	for _, line := range lines {
 		p := sqltext.NewParser(line[0], c.Dialect)
 		list := &grants.granted
@@ -60,7 +65,7 @@ func (c *Conn) Grants(ctx context.Context) (grants Grants, err error) {
 			*list = append(*list, readGrant(privileges, &p))
 		}
 	}
-	return grants, err
+	return grants
 }
 
 var likeToRegexp = strings.NewReplacer(`\\_`, "_", `\\%`, "%", "_", ".", "%", ".*")

@@ -78,11 +78,43 @@ func (d Drill) Summary() string {
 	return text
 }
 
-// Compare returns the checks of a standby against its source.
+// Obstacles returns the checks on which a switchover refuses. Successor is the user in its --standby, if it has one.
+func Obstacles(source, standby Portrait, successor string) []Check {
+	checks := []Check{CheckFence(source), CheckPrivileges(standby), checkLog(standby)}
+	if successor != "" {
+		checks = append(checks, checkRejoin(source, standby, successor))
+	}
+	replication := CheckReplication(source, standby)
+	if len(replication) == 0 && source.Complete {
+		replication = []Check{{Name: "replication", Finding: "neither server has replication of its own"}}
+	}
+	checks = append(checks, replication...)
+	if source.MariaDB || source.setting("gtid_mode") != "OFF" {
+		checks = append(checks, CheckHistory(source.MariaDB, standby))
+	}
+	return checks
+}
+
+// Compare returns the checks of a drill: all that a switchover refuses on, with the standby's account in its
+// --standby, and then all that would not go on as before. The checks of one name follow each other.
 func Compare(source, standby Portrait) []Check {
-	return slices.Concat([]Check{
-		CheckFence(source), CheckPromotion(standby), compareAccounts(source, standby), compareTriggers(source, standby), compareEvents(source, standby),
-	}, compareSettings(source, standby))
+	all := slices.Concat(Obstacles(source, standby, standby.User()), []Check{checkReadOnly(standby), checkNextApplier(source, standby),
+		checkNextAgent(source, standby), compareAccounts(source, standby), compareTriggers(source, standby), compareEvents(source, standby)},
+		compareSettings(source, standby), CompareAudit(source, standby))
+	if !source.Complete {
+		all = append(all, Check{"replication", "the agent is of an older release, which does not look at the source's replication", "upgrade it"})
+	}
+	var checks []Check
+	for _, name := range []string{"fence", "promotion", "rejoin", "agent", "replication", "history", "accounts", "triggers", "events", "settings", "audit"} {
+		named := slices.DeleteFunc(slices.Clone(all), func(c Check) bool { return c.Name != name })
+		if slices.ContainsFunc(named, Check.Failed) {
+			named = slices.DeleteFunc(named, func(c Check) bool { return !c.Failed() })
+		} else if len(named) > 1 {
+			named = named[len(named)-1:] // The last says the most.
+		}
+		checks = append(checks, named...)
+	}
+	return checks
 }
 
 // CheckFence says whether the agent could fence its source.
@@ -93,20 +125,16 @@ func CheckFence(source Portrait) Check {
 	return Check{Name: "fence", Finding: "the agent could fence the source"}
 }
 
-// CheckSuccessor says whether the mirror could log in to the source, once that is fenced and no account can be added.
-func CheckSuccessor(source Portrait, user string) Check {
-	if slices.Contains(source.Hidden, "SELECT") || slices.ContainsFunc(source.Accounts, func(a Item) bool { return strings.HasPrefix(a.Name, user+"@") }) {
-		return Check{}
+// CheckPrivileges says whether the mirror's account could promote the standby.
+func CheckPrivileges(standby Portrait) Check {
+	if len(standby.Lacks) > 0 {
+		return Check{"promotion", "the mirror's account, " + standby.Login + ", could not promote the standby", grant("standby", standby.Login, standby.Lacks)}
 	}
-	return Check{"rejoin", fmt.Sprintf("the source has no account %q, so it could not become the standby", user),
-		"create it there, after SET sql_log_bin = 0, with the privileges that the standby's has"}
+	return Check{Name: "promotion", Finding: "the mirror could promote the standby"}
 }
 
-// CheckPromotion says whether the mirror could promote the standby.
-func CheckPromotion(standby Portrait) Check {
+func checkReadOnly(standby Portrait) Check {
 	switch {
-	case len(standby.Lacks) > 0:
-		return Check{"promotion", "the mirror's account, " + standby.Login + ", could not promote the standby", grant("standby", standby.Login, standby.Lacks)}
 	case standby.Posture.Strict && !standby.MariaDB:
 		return Check{"promotion", "the standby is super_read_only, so the last transactions could not be applied", "run SET GLOBAL super_read_only = OFF there"}
 	case !standby.Posture.ReadOnly:
@@ -186,9 +214,9 @@ var (
 	safeguards = []string{"sync_binlog", "innodb_flush_log_at_trx_commit"}
 )
 
-// CheckLog says whether a standby could be the source of a mirror.
-func CheckLog(standby Portrait) Check {
-	if value, _ := find(standby.Settings, "log_bin"); value != "ON" {
+// checkLog says whether a standby could be the source of a mirror.
+func checkLog(standby Portrait) Check {
+	if standby.setting("log_bin") != "ON" {
 		return Check{"settings", "the standby writes no binary log, so it could not be mirrored in its turn", "set log_bin and a server_id in its settings, and restart it"}
 	}
 	return Check{Name: "settings", Finding: "the standby is set up as the source is, and writes a binary log"}
@@ -205,9 +233,6 @@ func compareSettings(source, standby Portrait) (checks []Check) {
 			checks = append(checks, Check{"settings", fmt.Sprintf("%s is %q on the source, and %q on the standby", setting.Name, setting.State, value),
 				fmt.Sprintf("set %s = %q on the standby, in its settings file too", setting.Name, setting.State)})
 		}
-	}
-	if log := CheckLog(standby); log.Failed() || len(checks) == 0 {
-		checks = append(checks, log)
 	}
 	return checks
 }

@@ -20,10 +20,12 @@ type Posture struct {
 	// Strict is read-only that binds admins too: super_read_only, or on MariaDB tx_read_only.
 	Strict    bool `json:"strict"`
 	Scheduler bool `json:"scheduler"`
+	// Replication is set by Observe alone.
+	Replication Replication `json:"replication,omitzero"`
 }
 
 // Fenced reports whether nobody writes.
-func (p Posture) Fenced() bool { return p.ReadOnly && p.Strict }
+func (p Posture) Fenced() bool { return p.ReadOnly && p.Strict && !p.Replication.Writes() }
 
 func strictVariable(conn *dbconn.Conn) string {
 	if conn.Dialect.MariaDB {
@@ -36,6 +38,15 @@ func strictVariable(conn *dbconn.Conn) string {
 func ReadPosture(ctx context.Context, conn *dbconn.Conn) (p Posture, err error) {
 	on := func(name string) string { return "CONCAT(@@global." + name + ") NOT IN ('0', 'OFF', 'DISABLED')" }
 	err = conn.Scan(ctx, "SELECT "+on("read_only")+", "+on(strictVariable(conn))+", "+on("event_scheduler"), &p.ReadOnly, &p.Strict, &p.Scheduler)
+	return p, err
+}
+
+// Observe returns all that a fence changes.
+func Observe(ctx context.Context, conn *dbconn.Conn) (Posture, error) {
+	p, err := ReadPosture(ctx, conn)
+	if err == nil {
+		p.Replication, err = ReadReplication(ctx, conn)
+	}
 	return p, err
 }
 
@@ -79,12 +90,51 @@ func Assume(ctx context.Context, conn *dbconn.Conn, p Posture) error {
 	return err
 }
 
+// Lift gives a server back what Observe found before a fence.
+func Lift(ctx context.Context, conn *dbconn.Conn, before Posture) error {
+	was := before.Replication
+	now, err := ReadReplication(ctx, conn)
+	if err == nil && was.SemiSync != "" && now.SemiSync == "" {
+		err = conn.Exec(ctx, "SET GLOBAL "+dbconn.Qualified(was.SemiSync)+" = ON")
+	}
+	if err == nil {
+		err = rejoinCluster(ctx, conn, was, now) // First, as its cluster would never get what it committed outside.
+	}
+	if err == nil && was.Group != nil && !was.Group.Alone {
+		// The group may have another primary by now, and sets read_only as it sees fit.
+		err = setScheduler(ctx, conn, before.Scheduler)
+	} else if err == nil {
+		err = Assume(ctx, conn, before)
+	}
+	if err != nil {
+		return err
+	}
+	return switchChannels(ctx, conn, "START", was.Channels)
+}
+
 // fenceAttempts bounds the tries of a second each, between which writers are ended.
 const fenceAttempts = 10
 
-// Fence makes a server refuse all writes, and ends the sessions that could still make one.
+// Fence makes a server refuse all writes, and ends the sessions and the replication that could still make one.
 func Fence(ctx context.Context, conn *dbconn.Conn) error {
-	err := errors.Join(conn.Exec(ctx, "SET lock_wait_timeout = 1"), setScheduler(ctx, conn, false))
+	if err := conn.Exec(ctx, "SET lock_wait_timeout = 1"); err != nil {
+		return err
+	}
+	replication, err := ReadReplication(ctx, conn)
+	if err != nil {
+		return err
+	}
+	if err := refuseClients(ctx, conn, replication.SemiSync); err != nil {
+		return err
+	}
+	if err := switchChannels(ctx, conn, "STOP", replication.Channels); err != nil {
+		return err
+	}
+	return leaveCluster(ctx, conn, replication)
+}
+
+func refuseClients(ctx context.Context, conn *dbconn.Conn, semiSync string) error {
+	err := setScheduler(ctx, conn, false)
 	if err == nil && conn.Dialect.MariaDB {
 		err = set(ctx, conn, "tx_read_only", true)
 	}
@@ -97,6 +147,10 @@ func Fence(ctx context.Context, conn *dbconn.Conn) error {
 			break
 		}
 		err = endSessions(ctx, conn, allSessions)
+		if err == nil && semiSync != "" {
+			// A commit that waits for a replica outlasts its session. It is in the log already.
+			err = conn.Exec(ctx, "SET GLOBAL "+semiSync+" = OFF")
+		}
 	}
 	if err != nil {
 		return err
@@ -111,7 +165,7 @@ const allSessions = "TRUE"
 // endSessions kills the clients that meet a condition, and returns once none of them can commit any more.
 func endSessions(ctx context.Context, conn *dbconn.Conn, condition string) error {
 	sessions, err := conn.Rows(ctx, "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID() AND command NOT LIKE 'Binlog Dump%' "+
-		"AND command <> 'Daemon' AND user NOT IN ('system user', 'event_scheduler') AND "+condition)
+		"AND command NOT IN ('Daemon', 'Slave_IO', 'Slave_SQL', 'Slave_worker') AND user NOT IN ('system user', 'event_scheduler') AND "+condition)
 	ids := "0"
 	for _, session := range sessions {
 		if failure := conn.Exec(ctx, "KILL "+session[0]); dbconn.Code(failure) != dbconn.ErrUnknownThread {

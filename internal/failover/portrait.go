@@ -26,7 +26,26 @@ type Portrait struct {
 	Events   []Item `json:"events"`
 	// Hidden says which of the lists the account may not see in full.
 	Hidden []string `json:"hidden"`
+
+	// An agent of the first release sends none of the rest.
+
+	// Complete says that the rest is there, and the replication in Posture.
+	Complete bool `json:"complete,omitempty"`
+	// Replicas are those that are fetching its log, but for agents.
+	Replicas []string `json:"replicas,omitempty"`
+	// Forgoes is what Login does without, of all that its role has a use for.
+	Forgoes []string `json:"forgoes,omitempty"`
+	// Successor is the account of Inquiry.Successor, if the server has one.
+	Successor *Successor `json:"successor,omitempty"`
 }
+
+func (p Portrait) setting(name string) string {
+	value, _ := find(p.Settings, name)
+	return value
+}
+
+// User is the name in Login, without its host.
+func (p Portrait) User() string { return p.Login[:max(strings.LastIndexByte(p.Login, '@'), 0)] }
 
 // Item is one named thing.
 type Item struct {
@@ -42,51 +61,33 @@ func find(items []Item, name string) (string, bool) {
 	return items[i].State, true
 }
 
-// Role is what an account is there to do in a failover.
-type Role uint8
-
-// The roles.
-const (
-	Fencing Role = iota
-	Promoting
-)
-
-// Lacking returns the privileges that an account needs for a role, and has not.
-func Lacking(conn *dbconn.Conn, grants dbconn.Grants, role Role) (lacks []string) {
-	needs := [][]string{{"PROCESS"}, {"RELOAD"}, {"SUPER"}} // Any one of each will do.
-	if conn.Dialect.MariaDBSince(101100) {
-		needs = append(needs, []string{"READ_ONLY ADMIN"})
-	} else if conn.Dialect.MySQLSince(80000) {
-		needs = [][]string{{"PROCESS"}, {"RELOAD"}, {"SYSTEM_VARIABLES_ADMIN", "SUPER"}, {"CONNECTION_ADMIN", "SUPER"}, {"XA_RECOVER_ADMIN"}, {"SYSTEM_USER"}}
-	}
-	if role == Promoting {
-		needs = append(needs, []string{"EVENT"})
-		if !conn.Dialect.MariaDB { // To find where its log ends, and on an old source to look at that end.
-			needs = append(needs, []string{"REPLICATION CLIENT", "SUPER"}, []string{"REPLICATION SLAVE"})
-		}
-		if conn.Dialect.MySQLSince(80200) { // To enable the events of other accounts.
-			needs = append(needs, []string{"SET_ANY_DEFINER"})
-		} else if conn.Dialect.MySQLSince(80000) {
-			needs = append(needs, []string{"SET_USER_ID", "SUPER"})
-		}
-	}
-	for _, need := range needs {
-		if !slices.ContainsFunc(need, grants.Everywhere) {
-			lacks = append(lacks, need[0])
-		}
-	}
-	return lacks
+// Inquiry says who is asking for a portrait.
+type Inquiry struct {
+	Role Role
+	// Successor is the user who would log in after a switchover, in the other role.
+	Successor string
+	// Agents counts the connections over which the asker is fetching the server's log.
+	Agents int
 }
 
 // Portray reads a server, and changes nothing.
-func Portray(ctx context.Context, conn *dbconn.Conn, role Role) (p Portrait, err error) {
-	p.MariaDB, p.Version = conn.Dialect.MariaDB, conn.Dialect.Version
+func Portray(ctx context.Context, conn *dbconn.Conn, inquiry Inquiry) (p Portrait, err error) {
+	p.MariaDB, p.Version, p.Complete = conn.Dialect.MariaDB, conn.Dialect.Version, true
 	grants, err := conn.Grants(ctx)
-	if err == nil {
-		p.Posture, err = ReadPosture(ctx, conn)
+	if err != nil {
+		return p, err
 	}
-	if p.Lacks = Lacking(conn, grants, role); err == nil {
+	p.Posture, err = Observe(ctx, conn)
+	p.Lacks = slices.Concat(Lacking(conn, grants, inquiry.Role), lacking(grants, stoppingNeeds(conn, inquiry.Role, p.Posture.Replication)))
+	p.Forgoes = lacking(grants, dailyNeeds(conn, inquiry.Role))
+	if dbconn.Denied(err) && len(p.Lacks) > 0 {
+		err = nil // The privilege is asked for.
+	}
+	if err == nil {
 		err = conn.Scan(ctx, "SELECT CURRENT_USER()", &p.Login)
+	}
+	if err == nil {
+		p.Replicas, err = readReplicas(ctx, conn, inquiry.Agents)
 	}
 	list := func(into *[]Item, query string) {
 		var rows [][]string
@@ -97,7 +98,13 @@ func Portray(ctx context.Context, conn *dbconn.Conn, role Role) (p Portrait, err
 			*into = append(*into, Item{row[0], row[1]})
 		}
 	}
-	list(&p.Settings, "SHOW GLOBAL VARIABLES WHERE variable_name IN ('"+strings.Join(slices.Concat(alike, safeguards, []string{"log_bin", "server_id"}), "', '")+"')")
+	settings := slices.Concat(alike, safeguards, auditSettings, []string{"log_bin", "server_id"})
+	list(&p.Settings, "SHOW GLOBAL VARIABLES WHERE variable_name IN ('"+strings.Join(settings, "', '")+"')")
+	if err == nil {
+		var more []Item
+		more, err = readAuditScope(ctx, conn, p.setting("performance_schema") == "ON")
+		p.Settings = append(p.Settings, more...)
+	}
 	list(&p.Triggers, "SELECT CONCAT(trigger_schema, '.', trigger_name), CONCAT_WS(' ', action_timing, event_manipulation, event_object_table, action_order, definer) "+
 		"FROM information_schema.triggers WHERE "+extract.UsersSchema("trigger_schema")+" ORDER BY 1")
 	list(&p.Events, "SELECT CONCAT(event_schema, '.', event_name), status FROM information_schema.events WHERE "+extract.UsersSchema("event_schema")+" ORDER BY 1")
@@ -109,6 +116,8 @@ func Portray(ctx context.Context, conn *dbconn.Conn, role Role) (p Portrait, err
 	if err == nil {
 		if p.Accounts, err = readAccounts(ctx, conn); dbconn.Denied(err) {
 			p.Hidden, err = append(p.Hidden, "SELECT"), nil
+		} else if err == nil && inquiry.Successor != "" {
+			p.Successor, err = readSuccessor(ctx, conn, inquiry.Successor, inquiry.Role.other())
 		}
 	}
 	return p, err
@@ -116,11 +125,7 @@ func Portray(ctx context.Context, conn *dbconn.Conn, role Role) (p Portrait, err
 
 // readAccounts gives each a short digest of its grants and its lock, and of its password where equal ones have equal hashes.
 func readAccounts(ctx context.Context, conn *dbconn.Conn) (accounts []Item, err error) {
-	locked := "account_locked"
-	if conn.Dialect.MariaDB {
-		locked = "(SELECT JSON_EXTRACT(priv, '$.account_locked') <=> 'true' FROM mysql.global_priv g WHERE g.user = u.user AND g.host = u.host)"
-	}
-	rows, err := conn.Rows(ctx, "SELECT user, host, plugin, IF(plugin = 'mysql_native_password', authentication_string, authentication_string <> ''), "+locked+
+	rows, err := conn.Rows(ctx, "SELECT user, host, plugin, IF(plugin = 'mysql_native_password', authentication_string, authentication_string <> ''), "+lockedColumn(conn)+
 		" FROM mysql.user u WHERE user NOT LIKE 'mysql.%' AND user <> 'mariadb.sys' ORDER BY 1, 2")
 	for _, row := range rows {
 		name := dbconn.Quote(row[0])
@@ -135,4 +140,12 @@ func readAccounts(ctx context.Context, conn *dbconn.Conn) (accounts []Item, err 
 		accounts = append(accounts, Item{row[0] + "@" + row[1], hex.EncodeToString(sum[:3])}) // Too short to try passwords against.
 	}
 	return accounts, err
+}
+
+// lockedColumn says whether the account in mysql.user u is locked: Y or 1 if it is.
+func lockedColumn(conn *dbconn.Conn) string {
+	if conn.Dialect.MariaDB {
+		return "(SELECT JSON_EXTRACT(priv, '$.account_locked') <=> 'true' FROM mysql.global_priv g WHERE g.user = u.user AND g.host = u.host)"
+	}
+	return "account_locked"
 }

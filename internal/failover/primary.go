@@ -2,7 +2,6 @@ package failover
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"unicode"
@@ -18,12 +17,18 @@ type Prepared struct {
 	Start binlog.Position
 	// ServerID is the one that its log bears.
 	ServerID uint32
+	// Executed is the GTIDs that it begins with.
+	Executed GTIDs
 	// Notes say what could not be done.
 	Notes []string
 }
 
 // Prepare readies a standby that is still read-only. It gives it the GTID history of the old source, if there is one.
-func Prepare(ctx context.Context, conn *dbconn.Conn, history GTIDs) (p Prepared, err error) {
+func Prepare(ctx context.Context, conn *dbconn.Conn, h GTIDs) (Prepared, error) {
+	return Prepare2(ctx, conn, Inheritance{History: h, Force: true})
+}
+
+func Prepare2(ctx context.Context, conn *dbconn.Conn, in Inheritance) (p Prepared, err error) {
 	var logging bool
 	if err := conn.Scan(ctx, "SELECT @@log_bin, @@global.server_id", &logging, &p.ServerID); err != nil {
 		return p, err
@@ -31,59 +36,37 @@ func Prepare(ctx context.Context, conn *dbconn.Conn, history GTIDs) (p Prepared,
 		p.Notes = append(p.Notes, "it writes no binary log, so nothing that is done to it from now on can be mirrored or audited")
 		return p, nil
 	}
-	if why, err := recordHistory(ctx, conn, history); dbconn.Transient(err) {
+	if note, err := inherit(ctx, conn, in); err != nil {
 		return p, err
-	} else if err != nil || why != "" {
-		p.Notes = append(p.Notes, "it has not been given the old source's GTID history, so other replicas cannot follow it by GTID: "+
-			strings.TrimSpace(why+" "+errorText(err)))
+	} else if note != "" {
+		p.Notes = append(p.Notes, note)
 	}
 	if err := conn.Exec(ctx, "FLUSH LOCAL BINARY LOGS"); err != nil {
 		return p, fmt.Errorf("begin a new log file: %w; grant its account RELOAD", err)
+	}
+	if p.Executed, err = Executed(ctx, conn); err != nil {
+		return p, err
 	}
 	p.Start, err = conn.LogPosition(ctx)
 	return p, err
 }
 
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
-}
-
-// recordHistory empties the server's own log, as a replica would take the applier's transactions in it for new ones.
-func recordHistory(ctx context.Context, conn *dbconn.Conn, history GTIDs) (whyNot string, err error) {
-	if history.Set == "" {
-		return "", nil
-	} else if history.MariaDB != conn.Dialect.MariaDB {
-		return "it is of the other flavor", nil
-	}
-	var replicas int
-	if err := conn.Scan(ctx, "SELECT COUNT(*) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'", &replicas); err != nil {
-		return "", err
-	} else if replicas > 0 {
-		return "it has replicas of its own, which a reset of its log would break", nil
-	}
-	reset, variable := "RESET MASTER", "gtid_binlog_state"
-	if !conn.Dialect.MariaDB {
-		var mode string
-		if err := conn.Scan(ctx, "SELECT @@gtid_mode", &mode); err != nil || mode == "OFF" {
-			return "its gtid_mode is OFF", err
-		}
-		if variable = "gtid_purged"; conn.Dialect.MySQLSince(80200) {
-			reset = "RESET BINARY LOGS AND GTIDS"
+// run stops at the first statement that fails.
+func run(ctx context.Context, conn *dbconn.Conn, statements ...string) error {
+	for _, statement := range statements {
+		if err := conn.Exec(ctx, statement); err != nil {
+			return err
 		}
 	}
-	// MariaDB's reset waits for InnoDB to flush, which it would do only within a second.
-	if err := errors.Join(conn.Exec(ctx, "FLUSH LOCAL ENGINE LOGS"), conn.Exec(ctx, reset)); err != nil {
-		return "", err
-	}
-	return "", conn.Exec(ctx, "SET GLOBAL "+variable+" = "+dbconn.Quote(history.Set))
+	return nil
 }
 
 // Open makes a prepared standby a primary. It returns how many scheduled events it has enabled, and why not the others.
 func Open(ctx context.Context, conn *dbconn.Conn, scheduler bool) (events int, failures []error, err error) {
-	if err := errors.Join(conn.Exec(ctx, "SET sql_log_bin = OFF"), setStrict(ctx, conn, false)); err != nil {
+	if err := conn.Exec(ctx, "SET sql_log_bin = OFF"); err != nil {
+		return 0, nil, err
+	}
+	if err := setStrict(ctx, conn, false); err != nil {
 		return 0, nil, err
 	}
 	// With its checkpoint gone, no applier can write to it.
@@ -96,7 +79,7 @@ func Open(ctx context.Context, conn *dbconn.Conn, scheduler bool) (events int, f
 		return 0, nil, err
 	}
 	// A backup that is running there can hold the table for hours. Empty, it does no harm.
-	err = errors.Join(conn.Exec(ctx, "SET lock_wait_timeout = 1"), conn.Exec(ctx, "DROP DATABASE IF EXISTS "+change.OwnDatabase))
+	err = run(ctx, conn, "SET lock_wait_timeout = 1", "DROP DATABASE IF EXISTS "+change.OwnDatabase)
 	if err != nil && dbconn.Code(err) != dbconn.ErrLockWaitTimeout {
 		return 0, nil, err
 	}
@@ -122,7 +105,11 @@ func switchEvents(ctx context.Context, conn *dbconn.Conn, from, to string) (swit
 		if !strings.ContainsFunc(statement, func(r rune) bool { return r > unicode.MaxASCII }) {
 			session += ", character_set_client = " + dbconn.Quote(event[3])
 		}
-		switch err := errors.Join(conn.Exec(ctx, session), conn.Exec(ctx, statement), conn.Exec(ctx, "SET NAMES utf8mb4, sql_mode = ''")); {
+		err := run(ctx, conn, session, statement)
+		if err := conn.Exec(ctx, "SET NAMES utf8mb4, sql_mode = ''"); err != nil {
+			return switched, nil, err
+		}
+		switch {
 		case dbconn.Transient(err):
 			return switched, nil, err
 		case err != nil:

@@ -67,9 +67,13 @@ func checkLogEnds(ctx context.Context, conn *dbconn.Conn, fork binlog.Position) 
 
 // Demote turns a fenced old source into a standby: the applier may write, others may not, and its events rest.
 func Demote(ctx context.Context, conn *dbconn.Conn, scheduler bool) error {
-	if err := errors.Join(conn.Exec(ctx, "SET sql_log_bin = OFF"), set(ctx, conn, "read_only", true)); err != nil {
+	if err := conn.Exec(ctx, "SET sql_log_bin = OFF"); err != nil {
 		return err
-	} else if err := setStrict(ctx, conn, false); err != nil {
+	}
+	if err := set(ctx, conn, "read_only", true); err != nil {
+		return err
+	}
+	if err := setStrict(ctx, conn, false); err != nil {
 		return err
 	}
 	resting := "DISABLE ON SLAVE"

@@ -10,6 +10,8 @@ type Order struct {
 	// Look asks only where the log ends, and nothing of a server that may hang or refuse.
 	Look    bool `json:"look,omitempty"`
 	Portray bool `json:"portray,omitempty"`
+	// Successor is the user whose account the portrait is to show, as the applier's after a switchover.
+	Successor string `json:"successor,omitempty"`
 	// Fence holds from now on, also for a server that is down, and after its restarts.
 	Fence bool `json:"fence,omitempty"`
 	// Lift ends the fence, and gives the server this posture as soon as it is up.
@@ -25,6 +27,8 @@ type Condition struct {
 	Posture  failover.Posture   `json:"posture"`
 	Prepared []string           `json:"prepared,omitempty"`
 	Portrait *failover.Portrait `json:"portrait,omitempty"`
+	// Purged is MySQL's gtid_purged, as it was before the answer's End.
+	Purged string `json:"purged,omitempty"`
 }
 
 // Aside tells an agent that its server is no longer the source. The agent answers with Leftovers, and hangs up.
