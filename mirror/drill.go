@@ -102,6 +102,8 @@ func (s *source) checkPipeline() failover.Check {
 		check.Remedy = fmt.Sprintf("run `afterimage source resume %s`", s.name)
 	case state == api.WaitingForAgent:
 		check.Remedy = "start the agent beside the source, and see its log"
+	case state == api.SourceDown:
+		check.Remedy = "bring the source back, or let its agent log in"
 	case state == api.StandbyDown:
 		check.Remedy = "start the standby, or mend the way to it"
 	case state != api.Streaming:
@@ -138,7 +140,9 @@ func (s *source) checkLag(ctx context.Context, maxLag time.Duration) (lost *int,
 		return lost, []failover.Check{lag}
 	}
 	unapplied, delay := failover.Check{Name: "unapplied", Finding: "the standby has all that the source had when the drill began"}, s.settings.Get().Delay
-	if delay > 0 || s.paused.Get() || s.awaitDrained(patient, end) != nil {
+	drained := delay == 0 && !s.paused.Get() && s.awaitDrained(patient, end) == nil
+	unconfirmed := s.confirmStandby(ctx)
+	if !drained || unconfirmed != nil {
 		applied := s.applied.Get().Applied
 		if count := s.countBetween(ctx, applied, end); count > 0 {
 			unapplied.Finding = fmt.Sprintf("the standby has yet to apply %s, the oldest %s old", english.Plural(count, "transaction", ""), s.ageAfter(applied).Round(time.Second))
@@ -148,6 +152,10 @@ func (s *source) checkLag(ctx context.Context, maxLag time.Duration) (lost *int,
 				unapplied.Remedy = "see `afterimage status` for what holds it up, and let it catch up"
 			}
 		}
+	}
+	if unconfirmed != nil && !unapplied.Failed() {
+		unapplied.Finding = "the standby has not confirmed its position: " + unconfirmed.Error()
+		unapplied.Remedy = "see `afterimage status` for what holds it up"
 	}
 	return lost, []failover.Check{lag, unapplied}
 }
@@ -160,6 +168,8 @@ func (s *source) checkWhole() failover.Check {
 		check.Finding, check.Remedy = "the standby lacks what the agent leaves out: "+filter.String(), "run the agent without a filter, and load the standby anew"
 	} else if len(settings.Include)+len(settings.Exclude) > 0 {
 		check.Finding, check.Remedy = "the standby keeps only some tables", "clear --include and --exclude with `afterimage source set`, and load it anew"
+	} else if lifted := s.checkLiftedFilter(); lifted.Failed() {
+		check.Finding, check.Remedy = lifted.Finding, lifted.Remedy
 	}
 	return check
 }

@@ -219,6 +219,7 @@ func TestWaitAsksAnIdleSourcesStandby(t *testing.T) {
 
 		p.Standby.Kill()
 		wantRefusal(t, p.Mirror.Run("wait", p.Name, "--timeout", "300ms"), exitFailed, "standby")
+		wantMention(t, "the drill", p.Mirror.Run("drill", p.Name).Stdout, `FAIL +unapplied`)
 		awaitMetrics(t, p.Mirror.Client, "the standby down", func(m map[string]float64) bool { return m["standby_down"] == 1 })
 		p.Standby.Restart()
 		p.Converge()
