@@ -27,8 +27,6 @@ func (m *mirror) AddSource(ctx context.Context, request api.NewSource) (api.Adde
 	}
 	added := api.Added{Name: request.Name, JoinToken: token.Reveal(), Listen: m.Listen}
 	added.Apply, added.ApplyReason = probeStandby(ctx, settings)
-	m.changing.Lock()
-	defer m.changing.Unlock()
 	if err := m.control.Apply(control.Command{Time: time.Now().UTC(), By: access.Of(ctx).Actor(), Add: &settings,
 		Note: "the source was added" + describeChanges(control.Source{}, settings)}); errors.Is(err, control.ErrExists) {
 		return api.Added{}, api.Refuse(http.StatusConflict, err)
@@ -41,18 +39,17 @@ func (m *mirror) AddSource(ctx context.Context, request api.NewSource) (api.Adde
 	return added, nil
 }
 
-// change runs an operator's command on a source, one at a time.
+// change runs an operator's command on a source, after any other on that source.
 func (m *mirror) change(ctx context.Context, name string, command func(*source) error) (api.SourceStatus, error) {
-	m.changing.Lock()
-	defer m.changing.Unlock()
-	s, _, release, err := m.use(ctx, name)
+	if err := context.Cause(ctx); err != nil { // The caller's source may be gone, and its name another's.
+		return api.SourceStatus{}, err
+	}
+	s, ctx, release, err := m.use(ctx, name)
 	if err != nil {
 		return api.SourceStatus{}, err
 	}
 	defer release()
-	if err = s.checkSettled(); err == nil {
-		err = command(s)
-	}
+	err = s.inTurn(ctx, func() error { return command(s) })
 	return s.status(ctx), err
 }
 
@@ -64,17 +61,12 @@ func (s *source) checkSettled() error {
 	return nil
 }
 
+// storeSettings leaves the join token as it is, since that may have been replaced meanwhile.
 func (s *source) storeSettings(ctx context.Context, settings control.Source) error {
-	if addressOf(settings.Standby) != addressOf(s.settings.Get().Standby) {
-		settings.StandbyNamed = time.Now().UTC()
-	}
-	if err := s.control.Apply(control.Command{Time: time.Now().UTC(), By: access.Of(ctx).Actor(), Set: &settings,
-		Note: "the source was changed" + describeChanges(s.settings.Get(), settings)}); err != nil {
-		return err
-	}
-	s.settings.Set(settings)
-	s.paused.Set(settings.Paused)
-	return nil
+	return s.updateSettings(ctx, func(stored *control.Source) {
+		settings.SecretHash = stored.SecretHash
+		*stored = settings
+	})
 }
 
 // SetSource implements api.Mirror.
@@ -88,6 +80,7 @@ func (m *mirror) SetSource(ctx context.Context, name string, change api.SourceSe
 			return err
 		}
 		if change == (api.SourceSettings{Upkeep: change.Upkeep}) {
+			defer s.keeper.start(s.life) // It runs retention, and a snapshot that found no room has stopped it.
 			return s.storeSettings(ctx, settings)
 		}
 		s.applier.stop()
@@ -101,40 +94,18 @@ func (m *mirror) SetSource(ctx context.Context, name string, change api.SourceSe
 	})
 }
 
-// RotateToken implements api.Mirror.
+// RotateToken implements api.Mirror. It is a revocation, so it needs no store and waits for no command or failover.
 func (m *mirror) RotateToken(ctx context.Context, name string) (api.Added, error) {
+	s, err := m.source(name)
+	if err != nil {
+		return api.Added{}, err
+	}
 	token := wire.NewToken(m.authority, name)
-	if _, err := m.change(ctx, name, func(s *source) error {
-		settings := s.settings.Get()
-		settings.SecretHash = control.HashSecret(token.Secret)
-		return s.storeSettings(ctx, settings)
-	}); err != nil {
+	err = s.updateSettings(ctx, func(settings *control.Source) { settings.SecretHash = control.HashSecret(token.Secret) })
+	if err != nil {
 		return api.Added{}, err
 	}
 	return api.Added{Name: name, JoinToken: token.Reveal(), Listen: m.Listen}, nil
-}
-
-// RemoveSource implements api.Mirror.
-func (m *mirror) RemoveSource(ctx context.Context, name string) error {
-	m.changing.Lock()
-	defer m.changing.Unlock()
-	s, err := m.source(name)
-	if err != nil {
-		return err
-	}
-	if err := s.checkSettled(); err != nil {
-		return err
-	} else if err := m.notary.seal(s.folders.All); err != nil {
-		return err
-	}
-	if err := m.control.Apply(control.Command{Time: time.Now().UTC(), By: access.Of(ctx).Actor(), Remove: name, Note: "the source was removed, with its archive and its trail"}); err != nil {
-		return err
-	}
-	m.mu.Lock()
-	delete(m.sources, name)
-	m.mu.Unlock()
-	s.close()
-	return m.files.RemoveAll(s.folders.All)
 }
 
 func (m *mirror) setPaused(ctx context.Context, s *source, paused bool) error {

@@ -47,3 +47,12 @@ func (m *mirror) addSource(s *source) {
 	defer m.mu.Unlock()
 	m.sources[s.name] = s
 }
+
+// dropSource leaves alone a new source that has taken the name.
+func (m *mirror) dropSource(s *source) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.sources[s.name] == s {
+		delete(m.sources, s.name)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/api"
@@ -40,6 +41,7 @@ type source struct {
 	log      *slog.Logger
 	settings watch.Value[control.Source]
 	paused   watch.Value[bool]
+	commands commands
 
 	// openErr says why the stores could not be opened. If it is set, nothing else runs.
 	openErr error
@@ -68,6 +70,8 @@ type source struct {
 	stuck watch.Value[error]
 	// givingUp has the step that opens a new primary end at its next failure.
 	givingUp atomic.Bool
+	// failingOver counts the failovers that are being planned or run.
+	failingOver atomic.Int64
 	// drainLimit takes the place of limit during a failover.
 	drainLimit watch.Value[binlog.Position]
 	// rejoining makes the reading of a failover's record and its change one step.
@@ -115,6 +119,7 @@ func (m *mirror) openSource(settings control.Source) *source {
 	s.settings.Set(settings)
 	s.paused.Set(settings.Paused)
 	s.link.init()
+	s.commands.turn = semaphore.NewWeighted(1)
 	s.indexer = stage{name: "queue", log: s.log, work: func(ctx context.Context) error { return s.queue.CatchUp(ctx) }}
 	s.recorder = stage{name: "trail", log: s.log, work: s.record}
 	s.applier = stage{name: "standby", log: s.log, work: s.apply}
@@ -129,6 +134,7 @@ func (m *mirror) openSource(settings control.Source) *source {
 	}
 	s.opened, s.hook = time.Now(), m.FailoverHook
 	s.reading = make(chan struct{}, 1)
+	defer s.volume.Favor(s.folders.All)()
 	if err := s.openStores(); err != nil {
 		s.openErr = fmt.Errorf("source %s: %w, and then restart the mirror", s.name, err)
 		s.log.Error("cannot open the source's data", "cause", err)
