@@ -68,7 +68,8 @@ func runMember(ctx context.Context, config Config, volume *disk.Volume) error {
 	defer agents.Close()
 	defer web.Close()
 	settings := cluster.Config{ID: b.Node, Listen: b.Raft, Advertise: b.RaftAdvertise, Agents: b.Listen, HTTP: web.Addr().String(),
-		Data: b.Data, Shared: isShared, Volume: volume, Files: dataFiles(volume, b.Data), Found: b.found, Log: b.Log}
+		Data: b.Data, Shared: isShared, Volume: volume, Files: dataFiles(volume, b.Data),
+		FailoverHook: b.FailoverHook != "", Found: b.found, Log: b.Log}
 	if b.ClusterJoin != "" {
 		settings.Join = b.join
 	}

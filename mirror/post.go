@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/cluster"
@@ -68,12 +69,24 @@ func (p *post) refuse(err error) error {
 	return api.Refuse(http.StatusConflict, err)
 }
 
+// hasHook reports whether any node has a failover hook.
+func (p *post) hasHook() bool {
+	return p != nil && slices.ContainsFunc(p.node.Status().Members, func(member cluster.Member) bool {
+		return member.FailoverHook != nil && *member.FailoverHook
+	})
+}
+
 // warnings are for each source's status.
 func (p *post) warnings() (warnings []string) {
 	if p == nil {
 		return nil
 	}
+	hooked := p.hasHook()
 	for _, member := range p.node.Status().Members {
+		if hooked && member.FailoverHook != nil && !*member.FailoverHook {
+			warnings = append(warnings, fmt.Sprintf("the node %s has no --failover-hook, so a failover that it leads "+
+				"would move no traffic; restart it with the one that the others have", member.ID))
+		}
 		if !member.Reachable {
 			warnings = append(warnings, fmt.Sprintf("the node %s cannot be reached; start it, or run `afterimage cluster remove %[1]s`", member.ID))
 		} else if member.Problem != "" || len(member.Scrub.Damaged) > 0 {

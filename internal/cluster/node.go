@@ -45,6 +45,8 @@ type Config struct {
 	// Agents and HTTP are the node's other addresses, to be shown and passed on.
 	Agents, HTTP string
 	Data         string
+	// FailoverHook says that the node has one, which its peers should know.
+	FailoverHook bool
 	// Shared is as in replica.Config.
 	Shared func(name string) bool
 	// Files is the data folder on Volume.

@@ -43,6 +43,8 @@ type Report struct {
 	Applied uint64 `json:"applied"`
 	// Problem says why it is not fit to lead.
 	Problem string `json:"problem"`
+	// FailoverHook says whether it has one. A node of an earlier release does not say.
+	FailoverHook *bool `json:"failover_hook,omitempty"`
 	// Full says that its disk has no room for more log.
 	Full     bool     `json:"full,omitempty"`
 	LogBytes int64    `json:"log_bytes"`
@@ -65,7 +67,8 @@ func (n *Node) report() Report {
 	if info, err := os.Stat(n.own("log")); err == nil {
 		r.LogBytes = info.Size()
 	}
-	if r.Full = n.Volume.Room() != nil; !r.Whole {
+	r.Full, r.FailoverHook = n.Volume.Room() != nil, &n.FailoverHook
+	if !r.Whole {
 		r.Problem = n.machine.lack()
 	} else if err := cmp.Or(n.trouble.Get(), n.mirror.Problem()); err != nil {
 		r.Problem = err.Error()
