@@ -47,5 +47,8 @@ func (s *shipment) answerOrder(ctx context.Context, request wire.Request) *wire.
 	if end, err := s.end(ctx); err == nil {
 		answer.End = end
 	}
+	if view, err := s.log.View(); err == nil && condition.Down != "" {
+		condition.CutShort = view.CutShort()
+	}
 	return answer
 }

@@ -49,12 +49,17 @@ func (a *agent) openLog(ctx context.Context) error {
 			relayed, a.unreadable = true, unreadable
 		}
 	}
-	clearSpool := relayed && !a.memory.Relayed // A link must never be written through.
+	// A link must never be written through, so the links go before the spool is remembered to hold none.
+	if relayed && !a.memory.Relayed {
+		if err := a.clearSpool(); err != nil {
+			return err
+		}
+	}
 	a.remembering.Lock()
 	a.memory.Site, a.memory.Relayed = site, relayed
 	a.remembering.Unlock()
 	a.server.Set(site.Server)
-	return a.startKeeping(clearSpool)
+	return a.startKeeping(false)
 }
 
 func (a *agent) site(ctx context.Context) (capture.Site, error) {
@@ -92,17 +97,19 @@ func (a *agent) startKeeping(clearSpool bool) error {
 	if a.source == nil {
 		return nil
 	}
-	if a.stopKeeping != nil {
-		a.stopKeeping()
-	}
-	a.log, a.stopKeeping = nil, nil
-	var err error
+	a.endKeeping()
 	if clearSpool {
-		err = os.RemoveAll(a.spoolPath())
+		if err := a.clearSpool(); err != nil {
+			return err
+		}
 	}
 	a.remembering.Lock()
 	defer a.remembering.Unlock()
-	if err := errors.Join(err, os.MkdirAll(a.spoolPath(), 0o700), a.remember()); err != nil {
+	err := os.MkdirAll(a.spoolPath(), 0o700)
+	if err == nil {
+		err = a.remember()
+	}
+	if err != nil {
 		return fmt.Errorf("prepare the spool: %w", err)
 	}
 	spool := &capture.Spool{Path: a.spoolPath(), Limit: a.SpoolLimit, Need: &a.need, Log: a.Log}
@@ -117,6 +124,21 @@ func (a *agent) startKeeping(clearSpool bool) error {
 	a.log, a.stopKeeping = log, func() {
 		cancel()
 		keeping.Wait()
+	}
+	return nil
+}
+
+func (a *agent) endKeeping() {
+	if a.stopKeeping != nil {
+		a.stopKeeping()
+	}
+	a.log, a.stopKeeping = nil, nil
+}
+
+func (a *agent) clearSpool() error {
+	a.endKeeping()
+	if err := os.RemoveAll(a.spoolPath()); err != nil {
+		return fmt.Errorf("empty the spool: %w", err)
 	}
 	return nil
 }

@@ -52,6 +52,8 @@ type Config struct {
 	// Baseline is called for a standby without a checkpoint. It returns the position that
 	// it has loaded the standby as of, or zero if that stands at the archive's start.
 	Baseline func(context.Context) (binlog.Position, error)
+	// Attached, if set, is called once the standby has a checkpoint. Nothing is applied until it has succeeded.
+	Attached func(context.Context) error
 	// Restoring says that the server is not the source's standby, but a copy that is being
 	// built. It is left writable, and gets the transactions that an operator had the standby skip.
 	Restoring bool

@@ -89,13 +89,20 @@ func (s *session) prepare(ctx context.Context) error {
 	s.account = sqltext.AccountName{User: account[:max(at, 0)], Host: account[at+1:]}
 	for _, step := range []func(context.Context) error{
 		s.context.prepare, s.context.keepKeysAsLogged, s.context.findRefused,
-		s.lock, s.attach, s.replaceTriggers, s.chooseMode, s.keepReadOnly,
+		s.lock, s.attach, s.announce, s.replaceTriggers, s.chooseMode, s.keepReadOnly,
 	} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *session) announce(ctx context.Context) error {
+	if s.Attached == nil {
+		return nil
+	}
+	return s.Attached(ctx)
 }
 
 func (s *session) close() {

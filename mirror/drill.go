@@ -17,7 +17,6 @@ import (
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/failover"
-	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
 const (
@@ -199,33 +198,6 @@ func (s *source) checkVerification() failover.Check {
 	return check
 }
 
-func (s *source) compareServers(ctx context.Context) []failover.Check {
-	answer, err := s.order(ctx, wire.Order{Portray: true})
-	if err == nil && answer.Condition.Down != "" {
-		err = errors.New(answer.Condition.Down)
-	}
-	if err != nil {
-		return []failover.Check{{Name: "fence", Finding: "the source cannot be asked, so it could not be fenced either: " + err.Error(),
-			Remedy: "run the agent beside it, with --dsn"}}
-	}
-	dsn, err := dbconn.ParseDSN(s.settings.Get().Standby)
-	if err != nil {
-		return []failover.Check{failover.CheckFence(*answer.Condition.Portrait)}
-	}
-	// What the source has just been given may still be on its way.
-	patient, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	if end, err := s.catchUp(patient); err == nil && s.settings.Get().Delay == 0 && !s.paused.Get() {
-		_ = s.awaitDrained(patient, end) // Another check says why not.
-	}
-	standby, err := portray(ctx, dsn)
-	if err != nil {
-		return []failover.Check{failover.CheckFence(*answer.Condition.Portrait),
-			{Name: "promotion", Finding: fmt.Sprintf("the standby %s cannot be asked: %v", dsn, err), Remedy: "start it, or mend its DSN"}}
-	}
-	return failover.Compare(*answer.Condition.Portrait, standby)
-}
-
 // rehearse recovers onto the scratch server, as if source and standby were both gone.
 func (s *source) rehearse(ctx context.Context, request api.DrillRequest, lost *int, d *failover.Drill) {
 	scratch, _ := dbconn.ParseDSN(request.Scratch) // It has been checked.
@@ -262,7 +234,7 @@ func (s *source) promoteCopy(ctx context.Context, conn *dbconn.Conn) error {
 		err = failover.Assume(ctx, conn, failover.Posture{ReadOnly: true})
 	}
 	if err == nil {
-		_, err = failover.Prepare(ctx, conn, history)
+		_, err = failover.Prepare(ctx, conn, failover.Inheritance{History: history, Force: true})
 	}
 	if err != nil {
 		return err

@@ -186,11 +186,7 @@ func mention(f *control.Failover, checks ...failover.Check) {
 }
 
 // portray tries again if its session is ended, as all are on an old source that is rejoining.
-func portray(ctx context.Context, dsn dbconn.DSN) (failover.Portrait, error) {
-	return portrayFor(ctx, dsn, "")
-}
-
-func portrayFor(ctx context.Context, dsn dbconn.DSN, agentUser string) (failover.Portrait, error) {
+func portray(ctx context.Context, dsn dbconn.DSN, agentUser string) (failover.Portrait, error) {
 	for attempt := 1; ; attempt++ {
 		var portrait failover.Portrait
 		conn, err := dsn.Connect(ctx)
@@ -214,7 +210,7 @@ func (s *source) order(ctx context.Context, order wire.Order) (wire.Answer, erro
 }
 
 func (s *source) planSwitchover(ctx context.Context, f *control.Failover, primary dbconn.DSN) error {
-	standby, err := portrayFor(ctx, primary, "")
+	standby, err := portray(ctx, primary, "")
 	if err != nil {
 		return fmt.Errorf("the standby %s cannot be promoted: %w", primary, err)
 	}
@@ -247,7 +243,7 @@ func (s *source) planSwitchover(ctx context.Context, f *control.Failover, primar
 }
 
 func (s *source) planPromotion(ctx context.Context, f *control.Failover, primary dbconn.DSN, until string) error {
-	standby, err := portrayFor(ctx, primary, "")
+	standby, err := portray(ctx, primary, "")
 	if err != nil {
 		return fmt.Errorf("the standby %s cannot be promoted: %w", primary, err)
 	}

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"sync"
@@ -24,7 +25,8 @@ func (l *lifetime) begin(parent context.Context) { l.life, l.end = context.WithC
 func (l *lifetime) hold(ctx context.Context) (_ context.Context, release func(), err error) {
 	l.using.Lock()
 	defer l.using.Unlock()
-	if err := context.Cause(l.life); err != nil {
+	// A command that was cancelled while it waited for its turn must not go ahead.
+	if err := cmp.Or(context.Cause(l.life), context.Cause(ctx)); err != nil {
 		return nil, nil, err
 	}
 	l.users.Add(1)

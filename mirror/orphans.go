@@ -71,7 +71,10 @@ func (s *source) serveRetiree(conn wire.Link, f control.Failover) error {
 		case m.Leftovers != nil:
 			left := *m.Leftovers
 			if !left.End.IsZero() {
-				if err := errors.Join(draft.Keep(), s.noteOrphans(f, left.Transactions)); err != nil {
+				if err := draft.Keep(); err != nil {
+					return err
+				}
+				if err := s.noteOrphans(f, left.Transactions); err != nil {
 					return err
 				}
 				aside.Known = left.End
@@ -184,11 +187,14 @@ func (m *mirror) eachOrphan(ctx context.Context, name string, visit func(orphans
 	masker, definitions := s.policy(s.control.State().Book).NewMasker(), reader.Dictionary(f.Epoch.Fork)
 	return stored.Each(definitions, func(decoder *decode.Decoder, txn binlog.Transaction) error {
 		unlock()
-		return errors.Join(context.Cause(ctx), visit(orphans{decoder, definitions, func(record change.Record) (change.Record, bool) {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		return visit(orphans{decoder, definitions, func(record change.Record) (change.Record, bool) {
 			record.Source, record.OtherEpochs = name, true
 			masker.Mask(&record)
 			return record, true
-		}, !f.Until.IsZero() && f.Receipt.LeftOut > 0}, txn))
+		}, !f.Until.IsZero() && f.Receipt.LeftOut > 0}, txn)
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // compareServers returns a drill's checks of the two servers, which include all that a switchover makes of them.
-func (s *source) compareServers2(ctx context.Context) []failover.Check {
+func (s *source) compareServers(ctx context.Context) []failover.Check {
 	order := wire.Order{Portray: true}
 	dsn, noStandby := dbconn.ParseDSN(s.settings.Get().Standby)
 	if noStandby == nil {
@@ -39,7 +39,7 @@ func (s *source) compareServers2(ctx context.Context) []failover.Check {
 	if end, err := s.catchUp(patient); err == nil && s.settings.Get().Delay == 0 && !s.paused.Get() {
 		_ = s.awaitDrained(patient, end) // Another check says why not.
 	}
-	standby, err := portrayFor(ctx, dsn, source.User())
+	standby, err := portray(ctx, dsn, source.User())
 	if err != nil {
 		return []failover.Check{failover.CheckFence(source),
 			{Name: "promotion", Finding: fmt.Sprintf("the standby %s cannot be asked: %v", dsn, err), Remedy: "start it, or mend its DSN"}}

@@ -149,6 +149,9 @@ func (s *source) filtersFrom(window control.Window) bool {
 func (m *mirror) storeClosed(ctx context.Context, window control.Window) error {
 	m.windowing.Lock()
 	defer m.windowing.Unlock()
+	if err := context.Cause(ctx); err != nil {
+		return err // What it has waited for may be missing.
+	}
 	if now := m.control.State().Windows[window.Name]; now.From != window.From || !now.To.IsZero() {
 		return api.Refuse(http.StatusConflict, fmt.Errorf("someone else has just closed the window %s; ask again", window.Name))
 	}

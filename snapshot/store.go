@@ -128,7 +128,10 @@ func (s *Store) Delete(id string) error {
 	s.list.Update(func(list *[]Info) {
 		*list = slices.DeleteFunc(slices.Clone(*list), func(info Info) bool { return info.ID == id })
 	})
-	return errors.Join(disk.SyncFolder(s.files, s.folder), s.files.RemoveAll(s.path(id+draftSuffix)))
+	if err := disk.SyncFolder(s.files, s.folder); err != nil {
+		return err
+	}
+	return s.files.RemoveAll(s.path(id + draftSuffix))
 }
 
 func writeSummed[T any](files vfs.FS, path string, value T) (size int64, err error) {

@@ -71,6 +71,10 @@ func TestADrillSaysNotReadyForEachFault(t *testing.T) {
 			p.Standby.Exec("SET sql_log_bin = 0", c.mend)
 		}
 
+		xa := openSession(t, p.Source, "XA START 'x'", "INSERT INTO bank.ledger VALUES (0, 0, 0)", "XA END 'x'", "XA PREPARE 'x'")
+		wantDrill(t, p, "a prepared XA transaction", "xa")
+		xa.exec("XA ROLLBACK 'x'")
+
 		rig.Eventually(t, func() error { // The applier mends this once a second, and may be first.
 			p.Standby.Exec("SET GLOBAL read_only = OFF")
 			if result := p.Mirror.Run("drill", p.Name); result.Status != exitFound || !strings.Contains(result.Stdout, "is not read_only") {

@@ -40,7 +40,19 @@ func TestTheRunbookWorksWithTheDocumentedAccounts(t *testing.T) {
 		p.Mirror.Must("verify", p.Name)
 		wantDrill(t, p, "no applier on the source", "rejoin")
 		wantRefusal(t, p.Mirror.Run("switchover", p.Name, "--yes", "--standby", loginTo(first, "applier")), exitFailed, "no account", "sql_log_bin")
-		addLogin(first, "applier", "ALL PRIVILEGES")
+		addLogin(first, "applier", "SELECT")
+		wantDrill(t, p, "a weak applier on the source", "rejoin")
+		wantRefusal(t, p.Mirror.Run("switchover", p.Name, "--yes", "--standby", loginTo(first, "applier")), exitFailed, "GRANT .*INSERT")
+		first.Exec("SET sql_log_bin = 0", "GRANT ALL ON *.* TO applier@'%' WITH GRANT OPTION")
+		for _, c := range [][2]string{
+			{"RENAME USER agent@'%' TO other@'%'", "RENAME USER other@'%' TO agent@'%'"},
+			{"REVOKE PROCESS ON *.* FROM agent@'%'", "GRANT PROCESS ON *.* TO agent@'%'"},
+			{"ALTER USER agent@'%' ACCOUNT LOCK", "ALTER USER agent@'%' ACCOUNT UNLOCK"},
+		} {
+			second.Exec("SET sql_log_bin = 0", c[0])
+			wantDrill(t, p, c[0], "agent")
+			second.Exec("SET sql_log_bin = 0", c[1])
+		}
 		wantDrill(t, p, "the documented accounts")
 
 		for round := range 2 {

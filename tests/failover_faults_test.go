@@ -311,3 +311,16 @@ func TestAPromotionOutlastsTheEndOfItsFirstSession(t *testing.T) {
 		}
 	})
 }
+
+func TestAPromotionAfterAPowerCutPromisesNothing(t *testing.T) {
+	longFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p, _ := startPair(t, flavor)
+		newest := filepath.Join(p.Source.DataDir(), logFile(p.Source.Position()))
+		p.Agent.Kill()
+		p.Source.Kill()
+		beforeTheBoot := time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)
+		check(t, os.Chtimes(newest, beforeTheBoot, beforeTheBoot))
+		p.Agent.Restart()
+		wantMention(t, "what may be lost", failOver(t, p, "promote").MayBeLost, "sync_binlog")
+	})
+}

@@ -19,7 +19,7 @@ import (
 func newSwitchoverCommand() *cobra.Command {
 	command := failoverCommand("switchover NAME", "Fence the source and make its standby the primary, losing nothing",
 		"This stops all writes to the source of %s, and makes its standby the primary.", &api.FailoverRequest{Planned: true})
-	command.Flag("force").Usage = "go on although the standby is partial, differed at its last verification, or writes no log"
+	command.Flag("force").Usage = "go on although a server has replication of its own or lacks an account, or the standby is partial or differs"
 	return command
 }
 
@@ -39,6 +39,10 @@ func failoverCommand(use, short, question string, request *api.FailoverRequest) 
 			return receipt, err
 		}
 		receipt, err = client.FailOver(ctx, args[0], *request)
+		if err != nil && ctx.Err() != nil {
+			err = errors.New("cancelled; the mirror takes back what it has done, unless the standby had taken over already. " +
+				"`afterimage status` shows which server is the standby")
+		}
 		return receipt, err
 	}, func(receipt failover.Receipt) error {
 		for _, line := range receipt.Lines() {
@@ -54,7 +58,7 @@ func failoverCommand(use, short, question string, request *api.FailoverRequest) 
 		return nil
 	}
 	secretFlag(command, &request.Standby, "standby", "the old source's `DSN`, for it to rejoin as the new standby")
-	command.Flags().BoolVar(&request.Force, "force", false, "go on although the source is alive, or the standby is partial or has stopped")
+	command.Flags().BoolVar(&request.Force, "force", false, "go on although the source is alive, or the standby is partial, has stopped, or cannot be given the GTID history")
 	sure.addFlag(command)
 	return command
 }

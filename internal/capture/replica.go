@@ -14,6 +14,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/failover"
 )
 
 const (
@@ -68,7 +69,7 @@ func (r *Relay) replicaConfig(ctx context.Context, id string) (replication.Binlo
 		// A server drops a replica when another comes with its id, so ours is unlikely to be anyone's.
 		ServerID: crc32.ChecksumIEEE([]byte(id)) | 1<<31,
 		Flavor:   flavor, DumpCommandFlag: flags,
-		Host: login.Addr, User: login.User, Password: login.Password, TLSConfig: trial.TLS, Localhost: "afterimage",
+		Host: login.Addr, User: login.User, Password: login.Password, TLSConfig: trial.TLS, Localhost: failover.AgentHost,
 		RawModeEnabled: true, DisableRetrySync: true, DiscardGTIDSet: true, EventCacheCount: 1,
 		HeartbeatPeriod: dumpHeartbeat, ReadTimeout: dumpSilence,
 		Logger: slog.New(slog.DiscardHandler),

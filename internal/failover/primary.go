@@ -24,11 +24,7 @@ type Prepared struct {
 }
 
 // Prepare readies a standby that is still read-only. It gives it the GTID history of the old source, if there is one.
-func Prepare(ctx context.Context, conn *dbconn.Conn, h GTIDs) (Prepared, error) {
-	return Prepare2(ctx, conn, Inheritance{History: h, Force: true})
-}
-
-func Prepare2(ctx context.Context, conn *dbconn.Conn, in Inheritance) (p Prepared, err error) {
+func Prepare(ctx context.Context, conn *dbconn.Conn, in Inheritance) (p Prepared, err error) {
 	var logging bool
 	if err := conn.Scan(ctx, "SELECT @@log_bin, @@global.server_id", &logging, &p.ServerID); err != nil {
 		return p, err
@@ -120,3 +116,6 @@ func switchEvents(ctx context.Context, conn *dbconn.Conn, from, to string) (swit
 	}
 	return switched, failures, err
 }
+
+// Prepare2 is Prepare.
+var Prepare2 = Prepare

@@ -141,7 +141,11 @@ func (l Log) Each(definitions *dictionary.Dictionary, visit func(*decode.Decoder
 		for txn, err := scanner.Next(); !errors.Is(err, binlog.ErrIncomplete); txn, err = scanner.Next() {
 			if err != nil {
 				return fmt.Errorf("%s: %w; delete its folder and restart the mirror, and the old source's agent sends it again", path, err)
-			} else if err := errors.Join(decoder.Follow(txn), visit(decoder, txn)); err != nil {
+			}
+			if err := decoder.Follow(txn); err != nil {
+				return err
+			}
+			if err := visit(decoder, txn); err != nil {
 				return err
 			}
 		}

@@ -50,9 +50,13 @@ func (r *recorder) recordNew(ctx context.Context, txns []binlog.Transaction, not
 	for ; r.bookmark.Notes < len(notes); r.bookmark.Notes++ {
 		note := notes[r.bookmark.Notes]
 		r.Trail.Begin(audit.NoteKey(PlaceOf(note.At), r.bookmark.Notes))
-		if did, err = true, errors.Join(r.Trail.Add(NoteRecord(note)), r.Trail.End(nil)); err != nil {
+		if err := r.Trail.Add(NoteRecord(note)); err != nil {
 			return false, err
 		}
+		if err := r.Trail.End(nil); err != nil {
+			return false, err
+		}
+		did = true
 	}
 	settled, _ := r.History.Facts.Watch()
 	progress, _ := r.History.Queue.Watch()

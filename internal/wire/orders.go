@@ -27,6 +27,8 @@ type Condition struct {
 	Posture  failover.Posture   `json:"posture"`
 	Prepared []string           `json:"prepared,omitempty"`
 	Portrait *failover.Portrait `json:"portrait,omitempty"`
+	// CutShort says that the host of a server that is down has been restarted, with the log left open.
+	CutShort bool `json:"cut_short,omitempty"`
 	// Purged is MySQL's gtid_purged, as it was before the answer's End.
 	Purged string `json:"purged,omitempty"`
 }
