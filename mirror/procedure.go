@@ -88,6 +88,7 @@ func (s *source) runFailovers(ctx context.Context) error {
 
 func (p *procedure) run(ctx context.Context) {
 	defer p.givingUp.Store(false)
+	defer p.favorFailover()()
 	steps := map[control.Step]struct {
 		take func(context.Context) error
 		next control.Step
