@@ -38,6 +38,7 @@ func (m *mirror) FailOver(ctx context.Context, name string, request api.Failover
 		return failover.Receipt{}, err
 	}
 	defer release()
+	defer s.favorFailover()()
 	if _, err := dbconn.ParseDSN(request.Standby); request.Standby != "" && err != nil {
 		return failover.Receipt{}, api.Refuse(http.StatusBadRequest, fmt.Errorf("--standby: %w", err))
 	}
