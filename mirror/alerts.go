@@ -73,6 +73,7 @@ func (s *source) auditWarnings() (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("alerts are waiting for %s, which is not taking them: %v", rules.ReceiverName(receiver), err))
 	}
 	slices.Sort(warnings)
+	warnings = append(warnings, s.mender.warnings()...)
 	if err := s.alerter.failure.Get(); err != nil {
 		warnings = append(warnings, fmt.Sprintf("alerts have stopped: %v; mend that, and run `afterimage source resume %s`", err, s.name))
 	}

@@ -81,6 +81,12 @@ func (m *mirror) pose(ctx context.Context, query audit.Query, now time.Time) (q 
 			q.ctx, q.sources, q.releases = narrowed, append(q.sources, s), append(q.releases, release)
 		}
 	}
+	for _, s := range q.sources {
+		if err := s.mender.await(q.ctx); err != nil {
+			q.release()
+			return nil, err
+		}
+	}
 	if err := q.findTransaction(); err != nil {
 		q.release()
 		return nil, api.Refuse(http.StatusBadRequest, fmt.Errorf("--transaction: %w", err))
@@ -110,7 +116,7 @@ func (q *question) release() {
 
 // view returns a source's trail as it is now, and the filter for it.
 func (q *question) view(s *source) (*audit.View, audit.Filter) {
-	view, filter := s.trail.View(), q.filter
+	view, filter := s.mender.view(), q.filter
 	q.releases = append(q.releases, view.Close)
 	if len(q.Profiles) > 0 {
 		policy, now := s.policy(q.state.Book), time.Now()

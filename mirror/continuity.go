@@ -10,6 +10,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/wire"
+	"github.com/afterimage-db/afterimage/queue"
 )
 
 // welcome tells the agent where the archive ends, and how to know that its log is the same one.
@@ -17,14 +18,12 @@ func (in *ingest) welcome(ctx context.Context) error {
 	if err := in.archive.Sync(); err != nil {
 		return err
 	}
-	if err := in.queue.CatchUp(ctx); err != nil {
-		// Bytes that do not read are not committed, and the source's copy may be sound by now.
-		if in.archive.State().Received.SameFile(in.progress().Committed) {
-			err = in.queue.TakeBack()
-		}
-		if err != nil {
-			return err
-		}
+	err := in.queue.CatchUp(ctx)
+	if queue.Unreadable(err) { // Those bytes are not committed, and the source's copy may be sound by now.
+		err = in.queue.TakeBack(ctx)
+	}
+	if err != nil {
+		return err
 	}
 	state := in.archive.State()
 	welcome := &wire.Welcome{Ack: in.ack(), Epoch: state.Epoch(state.Received), Fenced: in.failover().At(control.StepFence, control.StepDrain, control.StepPrepare)}

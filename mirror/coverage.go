@@ -80,6 +80,10 @@ func (s *source) trailCoverage(since, until time.Time) audit.SourceCoverage {
 	} else if since.Before(began) && !state.Trimmed.Before.IsZero() {
 		add("retention has dropped the log before %s, so of that time the trail has only what a rule wanted before the drop", audit.Minute(began))
 	}
+	if loss := recorded.Loss; loss != nil && since.Before(loss.Resumed) {
+		coverage.Continuous = false
+		add("%s", loss)
+	}
 	if recorded.Revising() || recorded.Revision < len(s.control.State().Book) && !recorded.Audited.IsZero() {
 		add("a change of the rules has yet to reach all of the trail; `afterimage wait %s` returns once it has", s.name)
 	}

@@ -18,6 +18,9 @@ func (m *mirror) ArchivedFiles(ctx context.Context, name string) ([]api.Archived
 		return nil, err
 	}
 	defer release()
+	if err := s.awaitQueue(ctx); err != nil {
+		return nil, err
+	}
 	listed := []api.ArchivedFile{}
 	for _, file := range s.committedFiles() {
 		listed = append(listed, api.ArchivedFile{Epoch: file.End.Epoch, Name: file.End.FileName(), Size: file.End.Offset, Closed: file.Closed})

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
-	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/lag"
 	"github.com/afterimage-db/afterimage/internal/wire"
+	"github.com/afterimage-db/afterimage/queue"
 )
 
 // messagesInFlight bounds what is held in memory, and what one fsync covers.
@@ -170,9 +170,12 @@ func (in *ingest) take(ctx context.Context, m wire.Message) error {
 		in.unacked = true
 		return in.archive.Apply(archive.Command{Rotate: m.Rotate})
 	case m.TakeBack:
-		err := errors.Join(in.acknowledge(ctx), in.queue.TakeBack())
+		// The torn bytes need not read.
+		if err := in.archive.Sync(); err != nil {
+			return err
+		}
 		in.unacked = true
-		return err
+		return in.queue.TakeBack(ctx)
 	case m.Reading != nil:
 		return in.archive.Apply(archive.Command{Reading: m.Reading})
 	case m.Answer != nil:
@@ -193,7 +196,7 @@ func (in *ingest) acknowledge(ctx context.Context) error {
 		return err
 	}
 	err := in.queue.CatchUp(ctx)
-	if _, damaged := errors.AsType[*binlog.DamageError](err); damaged || errors.Is(err, binlog.ErrEncrypted) {
+	if queue.Unreadable(err) {
 		return wire.Finalf("%v; all before it is kept, and nothing after it can be: restore that file on the source and restart the agent, "+
 			"or add the source anew from a fresh copy", err)
 	} else if err != nil {

@@ -51,6 +51,7 @@ type source struct {
 	queue     *queue.Queue
 	facts     *attribution.Store
 	trail     *audit.Trail
+	mender    trailMender
 	snapshots *snapshot.Store
 
 	link                       link
@@ -121,7 +122,7 @@ func (m *mirror) openSource(settings control.Source) *source {
 	s.link.init()
 	s.commands.turn = semaphore.NewWeighted(1)
 	s.indexer = stage{name: "queue", log: s.log, work: func(ctx context.Context) error { return s.queue.CatchUp(ctx) }}
-	s.recorder = stage{name: "trail", log: s.log, work: s.record}
+	s.recorder = stage{name: "trail", log: s.log, work: s.mender.run}
 	s.applier = stage{name: "standby", log: s.log, work: s.apply}
 	s.keeper = stage{name: "snapshots", log: s.log, work: s.keepSnapshots}
 	s.verifier = stage{name: "verification", log: s.log, work: s.keepVerifying}
@@ -157,11 +158,12 @@ func (s *source) openStores() (err error) {
 		s.ownErr = err
 	}
 	if err == nil {
+		context.AfterFunc(s.life, s.queue.Interrupt)
 		s.facts, err = attribution.Open(attribution.Config{Files: s.files, Facts: s.folders.Facts, IndexFiles: s.volume.Stores, Index: s.folders.FactsIndex,
 			ReadOnly: s.post.follows(), Archive: s.archive, Queue: s.queue, Log: s.log})
 	}
 	if err == nil {
-		s.trail, err = audit.Open(s.volume.Stores, s.folders.Trail, s.name, s.log)
+		s.trail, err = s.mender.open(s)
 		s.ownErr = err
 	}
 	if err != nil || s.post.follows() {
@@ -208,12 +210,16 @@ func (s *source) record(ctx context.Context) error {
 	} else if err := s.adoptTrail(ctx); err != nil {
 		return err
 	}
+	reach, err := s.mender.findGoal(ctx)
+	if err != nil {
+		return err
+	}
 	var agent recorder.Agent = &s.link
 	if s.post.follows() {
 		agent = leadersAgent{}
 	}
 	return recorder.Run(ctx, recorder.Config{Source: s.settings.Get(), History: s.history(), Control: s.control, Trail: s.trail,
-		Agent: agent, Status: &s.recorded, Tasks: &s.tasks, Log: s.log})
+		Reach: reach, Agent: agent, Status: &s.recorded, Tasks: &s.tasks, Log: s.log})
 }
 
 func (s *source) apply(ctx context.Context) error {

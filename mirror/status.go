@@ -35,6 +35,10 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 		return status
 	}
 	defer release()
+	if err := s.queue.Rebuilding(); err != nil { // The rest would wait for it, and keep the other sources waiting.
+		status.State, status.Error = api.Stopped, err.Error()
+		return status
+	}
 	link, applied, audited := s.link.state.Get(), s.applied.Get(), s.recorded.Get().Audited
 	status.State, status.Error = s.state()
 	status.SourceDown, status.StandbyDown = s.outage().Down(), s.hasStandby() && applied.Trouble() != ""

@@ -142,6 +142,8 @@ func (s *source) adoptTrail(ctx context.Context) error {
 			s.log.Info("copying the trail, since it reaches further back than the archive", "from", holders[0].ID)
 			if err := s.importTrail(ctx, holders[0]); err != nil {
 				s.log.Warn("cannot copy the trail; will keep trying", "cause", err)
+			} else {
+				s.dropKeptTrails()
 			}
 		// Only a trail that has lost nothing goes on without the word of all.
 		case answers == len(s.post.node.Peers()) || answers+1 >= s.post.node.Majority() && !own.Needs().Before(trimmed):
@@ -183,6 +185,16 @@ func (s *source) importTrail(ctx context.Context, peer cluster.Peer) error {
 	}
 	defer body.Close()
 	return s.trail.Import(resetting{body, silence})
+}
+
+// dropKeptTrails deletes the damaged trails that a peer's has made up for.
+func (s *source) dropKeptTrails() {
+	if b, err := s.storedBookmark(); err != nil || b.Loss != nil {
+		return
+	}
+	for _, folder := range s.trail.Kept() {
+		_ = s.volume.Stores.RemoveAll(folder) // The status names one that is left.
+	}
 }
 
 type resetting struct {

@@ -3,8 +3,6 @@ package queue
 import (
 	"encoding/json"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
@@ -13,20 +11,31 @@ var appliedKey = []byte("a")
 
 // Applied returns the standby's position as it was last seen, or zero. The standby's
 // own checkpoint is the truth; this copy serves while the standby is out of reach.
-func (q *Queue) Applied() (binlog.Position, error) {
-	var at binlog.Position
-	stored, err := disk.Get(q.db, appliedKey)
-	if err == nil && stored != nil {
-		err = json.Unmarshal(stored, &at)
-	}
-	return at, err
-}
+func (q *Queue) Applied() (binlog.Position, error) { return q.applied.Get(), nil }
 
 // SetApplied stores what Applied returns.
 func (q *Queue) SetApplied(at binlog.Position) error {
-	stored, err := json.Marshal(at)
+	q.applied.Set(at)
+	return q.store.Use(q.storeApplied)
+}
+
+func (q *Queue) loadApplied(store *disk.Store) error {
+	stored, err := store.Get(appliedKey)
+	if err != nil || stored == nil {
+		return err
+	}
+	var at binlog.Position
+	if err := json.Unmarshal(stored, &at); err != nil {
+		return store.Damaged(err)
+	}
+	q.applied.Set(at)
+	return nil
+}
+
+func (q *Queue) storeApplied(store *disk.Store) error {
+	stored, err := json.Marshal(q.applied.Get())
 	if err != nil {
 		return err
 	}
-	return q.db.Set(appliedKey, stored, pebble.NoSync)
+	return store.Set(appliedKey, stored)
 }

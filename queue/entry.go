@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/pack"
 )
 
@@ -27,7 +28,7 @@ func appendSpan(out []byte, span binlog.Span) []byte {
 	return out
 }
 
-func parseEntry(value []byte) (binlog.Transaction, error) {
+func parseEntry(store *disk.Store, value []byte) (binlog.Transaction, error) {
 	in := pack.NewReader(value)
 	txn := binlog.Transaction{
 		Span:   readSpan(in),
@@ -40,7 +41,7 @@ func parseEntry(value []byte) (binlog.Transaction, error) {
 		txn.Prepared = new(readSpan(in))
 	}
 	if in.Failed() {
-		return txn, errors.New("an entry of the queue is damaged; delete the queue's folder, and it will be rebuilt")
+		return txn, store.Damaged(errors.New("an entry is malformed"))
 	}
 	return txn, nil
 }

@@ -8,13 +8,12 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
@@ -50,59 +49,104 @@ type Progress struct {
 	Entered int64
 }
 
-type storedState struct {
-	binlog.ScanState
-	Last binlog.Position `json:"last"`
-}
-
-// Queue is safe for concurrent use.
+// Queue is safe for concurrent use. If its store is damaged, it is rebuilt while its users wait.
 type Queue struct {
-	db       *pebble.DB
-	archive  *archive.Archive
+	store   *disk.Mending
+	archive *archive.Archive
+	// life ends a rebuild.
+	life context.Context
+	end  context.CancelFunc
+
 	progress watch.Value[Progress]
+	// prepared is at least as new as progress. The map is replaced, and never changed.
+	prepared watch.Value[map[string]binlog.Transaction]
+	applied  watch.Value[binlog.Position]
 
 	scanning sync.Mutex
-	scanner  binlog.Scanner
-	last     binlog.Position
-	entered  int64
-	file     openFile
+	// scan is nil after an error.
+	scan *scan
 }
 
 // Open opens or creates the queue of an archive. Call CatchUp to fill it.
 func Open(files vfs.FS, folder string, source *archive.Archive, log *slog.Logger) (*Queue, error) {
-	db, err := disk.OpenStore(files, folder, format, log)
+	store, err := disk.OpenStore(disk.StoreConfig{Files: files, Folder: folder, Format: format, Log: log})
 	if err != nil {
 		return nil, err
 	}
-	q := &Queue{db: db, archive: source}
-	if err := q.load(); err != nil {
-		return nil, errors.Join(fmt.Errorf("open the queue in %s: %w", folder, err), db.Close())
+	q := &Queue{archive: source}
+	q.store = disk.NewMending(store, q.refill)
+	q.life, q.end = context.WithCancel(context.Background())
+	err = q.store.Use(q.loadApplied)
+	if err == nil {
+		err = q.withScan(func(*scan) error { return nil })
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the queue in %s: %w", folder, err), q.Close())
 	}
 	return q, nil
 }
 
-// load goes back to the stored state, which is at the end of a transaction.
-func (q *Queue) load() error {
-	var state storedState
-	stored, err := disk.Get(q.db, stateKey)
-	if err == nil && stored != nil {
-		err = json.Unmarshal(stored, &state)
-	}
+// refill publishes nothing, so no reader sees the queue go back.
+func (q *Queue) refill(store *disk.Store) error {
+	s, err := newScan(store, q.archive)
 	if err != nil {
 		return err
 	}
-	if received := q.archive.State().Received; received.Before(state.Committed) {
-		return fmt.Errorf("it has reached %s, and the archive ends at %s; restore the archive from a backup, "+
-			"or delete the queue's folder so that the agent sends the rest again", state.Committed, received)
+	defer s.close()
+	var reached binlog.Position
+	s.report = func(binlog.Position, int64) { reached = s.scanner.Committed }
+	// What stops it further on is for CatchUp to report.
+	if err := s.catchUp(q.life); err != nil && reached.Before(q.progress.Get().Committed) {
+		return err
 	}
-	// A node that was away has missed the ends of the XA transactions that it knew of.
-	if state.Committed.Before(q.archive.State().Trimmed.Last) {
-		state = storedState{}
+	return q.storeApplied(store)
+}
+
+// Rebuilding returns why the queue's users have to wait, or nil.
+func (q *Queue) Rebuilding() error { return q.store.Short() }
+
+// Interrupt makes this rebuild and any later one fail, so that no user keeps the queue from closing.
+func (q *Queue) Interrupt() { q.end() }
+
+func (q *Queue) withScan(work func(*scan) error) error {
+	q.scanning.Lock()
+	defer q.scanning.Unlock()
+	return q.store.Use(func(store *disk.Store) error {
+		if q.scan == nil || q.scan.store != store {
+			if err := q.beginScan(store); err != nil {
+				return err
+			}
+		}
+		err := work(q.scan)
+		if err != nil {
+			q.endScan()
+		}
+		return err
+	})
+}
+
+func (q *Queue) beginScan(store *disk.Store) error {
+	q.endScan()
+	s, err := newScan(store, q.archive)
+	if err != nil {
+		return err
 	}
-	q.scanner, q.last = binlog.Scanner{ScanState: state.ScanState}, state.Last
-	q.file.close()
-	q.publish(state.Committed)
+	s.report = func(scanned binlog.Position, entered int64) {
+		q.prepared.Set(maps.Clone(s.scanner.Prepared))
+		q.progress.Update(func(p *Progress) {
+			*p = Progress{scanned, s.scanner.Committed, s.last, s.scanner.FileEnded, p.Entered + entered}
+		})
+	}
+	s.report(s.scanner.Committed, 0)
+	q.scan = s
 	return nil
+}
+
+func (q *Queue) endScan() {
+	if q.scan != nil {
+		q.scan.close()
+		q.scan = nil
+	}
 }
 
 // Watch returns the progress, and a channel that is closed at its next change.
@@ -110,114 +154,33 @@ func (q *Queue) Watch() (Progress, <-chan struct{}) { return q.progress.Watch() 
 
 // CatchUp enters every whole transaction that the archive holds.
 func (q *Queue) CatchUp(ctx context.Context) error {
-	q.scanning.Lock()
-	defer q.scanning.Unlock()
-	state := q.archive.State()
-	if state.Received.IsZero() {
-		return nil
-	}
-	for at := q.scanner.Committed; ; {
-		file := state.FileFrom(at)
-		if err := q.scanFile(ctx, file); err != nil {
-			return errors.Join(err, q.load())
-		}
-		if !file.Closed {
-			return nil
-		}
-		at.Epoch, at.File = file.End.Epoch, file.End.File+1
-	}
+	return q.withScan(func(s *scan) error { return s.catchUp(ctx) })
 }
 
-// TakeBack drops the archive's bytes after the last whole transaction.
-func (q *Queue) TakeBack() error {
-	q.scanning.Lock()
-	defer q.scanning.Unlock()
-	to := q.scanner.Committed
-	return errors.Join(q.archive.Apply(archive.Command{TakeBack: &to}), q.load())
+// Unreadable reports whether an error of CatchUp is about the log as the source has sent it.
+func Unreadable(err error) bool {
+	_, damaged := errors.AsType[*binlog.DamageError](err)
+	return damaged || errors.Is(err, binlog.ErrEncrypted)
 }
 
-func (q *Queue) scanFile(ctx context.Context, file archive.File) error {
-	opened, err := q.file.open(q.archive, file.End)
-	if err != nil {
-		return err
-	}
-	if opened {
-		from := file.End.At(0)
-		if from.SameFile(q.scanner.Committed) {
-			from = q.scanner.Committed
-		}
-		// What was prepared on another server can never be committed on this one.
-		if from.Epoch != q.scanner.Committed.Epoch && q.archive.State().Epoch(from).Promoted {
-			q.scanner.Prepared = nil
-		}
-		q.scanner.Seek(q.file.reader, from)
-	}
-	for ctx.Err() == nil {
-		batch := q.db.NewBatch()
-		scanErr := q.fill(batch)
-		if err := q.commit(batch); err != nil {
+// TakeBack drops the open file's bytes after the last whole transaction. It reads up to there first,
+// so that nothing is cut because the queue is behind, or has failed.
+func (q *Queue) TakeBack(ctx context.Context) error {
+	return q.withScan(func(s *scan) error {
+		err := s.catchUp(ctx)
+		to := s.scanner.Committed
+		if err != nil && (!Unreadable(err) || !to.SameFile(q.archive.State().Received)) {
+			return err
+		} else if err := q.archive.Apply(archive.Command{TakeBack: &to}); err != nil {
 			return err
 		}
-		if errors.Is(scanErr, binlog.ErrIncomplete) {
-			q.publish(file.End)
-			return nil
-		}
-		q.publish(q.scanner.Committed)
-		if scanErr != nil {
-			return fmt.Errorf("read %s: %w", file.End.FileName(), scanErr)
-		}
-	}
-	return ctx.Err()
-}
-
-func (q *Queue) fill(batch *pebble.Batch) error {
-	var key, value []byte
-	state := q.archive.State()
-	for range entriesPerCommit {
-		txn, err := q.scanner.Next()
-		if err != nil {
-			return err
-		}
-		// A reset looks like a restart in the log, but the source's temporary tables live on.
-		if epoch := state.Epoch(txn.Begin); txn.Ending == binlog.Restarted && epoch.Reset && epoch.Start == txn.Begin {
-			continue
-		}
-		q.last, q.entered = txn.End(), q.entered+1
-		key, value = q.last.AppendKey(append(key[:0], transactionPrefix)), appendEntry(value[:0], txn)
-		err = batch.Set(key, value, nil)
-		if err == nil && (txn.Holds.Any(binlog.HoldsDefinitions) || txn.Ending == binlog.Restarted) {
-			key[0] = definitionPrefix
-			err = batch.Set(key, value, nil)
-		}
-		if err == nil && txn.Prepared != nil {
-			key[0] = preparedPrefix
-			err = batch.Set(key, value, nil)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (q *Queue) commit(batch *pebble.Batch) error {
-	defer batch.Close()
-	state, err := json.Marshal(storedState{ScanState: q.scanner.ScanState, Last: q.last})
-	if err != nil {
-		return err
-	}
-	if err := batch.Set(stateKey, state, nil); err != nil {
-		return err
-	}
-	return batch.Commit(pebble.NoSync)
-}
-
-func (q *Queue) publish(scanned binlog.Position) {
-	q.progress.Set(Progress{Scanned: scanned, Committed: q.scanner.Committed, Last: q.last, FileEnded: q.scanner.FileEnded, Entered: q.entered})
+		return q.beginScan(s.store)
+	})
 }
 
 // Close closes the queue. Its readers must be closed first.
 func (q *Queue) Close() error {
-	q.file.close()
-	return q.db.Close()
+	q.end()
+	q.endScan()
+	return q.store.Close()
 }

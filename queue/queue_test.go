@@ -1,10 +1,12 @@
 package queue
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/binlog/binlogtest"
+	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
 func check(t *testing.T, err error) {
@@ -49,11 +52,11 @@ func shipRest(t *testing.T, a *archive.Archive, q *Queue, log []byte, acknowledg
 		check(t, errors.Join(a.Apply(archive.Command{Block: &archive.Block{At: at, Data: block}}), a.Sync()))
 		switch step % 4 {
 		case 1:
-			check(t, errors.Join(q.CatchUp(t.Context()), q.TakeBack()))
+			check(t, q.TakeBack(t.Context()))
 		case 2:
 			check(t, errors.Join(q.CatchUp(t.Context()), q.Sync()))
 		case 3:
-			check(t, q.db.Flush())
+			check(t, q.scan.store.Compact(t.Context()))
 		}
 	}
 }
@@ -103,5 +106,60 @@ func TestPowerCutAtEveryWriteLeavesEachTransactionOnceAndInOrder(t *testing.T) {
 		if check(t, errors.Join(err, q.Close())); !slices.Equal(got, want) {
 			t.Fatalf("crash %d: the transactions end at %v, want %v", i, got, want)
 		}
+	}
+}
+
+// spoilTables damages every table of the queue's store, and has the next read meet that.
+func spoilTables(t *testing.T, files vfs.FS) {
+	t.Helper()
+	names, err := files.List("/data/queue")
+	check(t, err)
+	for _, name := range names {
+		if strings.HasSuffix(name, ".sst") {
+			file, err := files.OpenReadWrite("/data/queue/"+name, vfs.WriteCategoryUnspecified)
+			check(t, err)
+			info, err := file.Stat()
+			check(t, err)
+			_, err = file.WriteAt([]byte("rot"), info.Size()/2)
+			check(t, errors.Join(err, file.Close()))
+		}
+	}
+}
+
+func TestADamagedQueueIsRebuiltUnderItsReaders(t *testing.T) {
+	const count = 5000 // They fill several blocks of a table.
+	log, files := binlogtest.New(true), vfs.NewMem()
+	for id := range uint32(count) {
+		log.Insert(id)
+	}
+	a, q := openBoth(t, files)
+	defer q.Close()
+	start := binlog.Position{Epoch: 1, Base: "binlog", File: 1, Offset: binlog.FirstEvent}
+	check(t, a.Apply(archive.Command{Begin: &archive.Begin{Start: start}}))
+	check(t, a.Apply(archive.Command{Block: &archive.Block{At: start.At(0), Data: log.Bytes}}))
+	check(t, a.Sync())
+
+	// A queue that is behind, or cannot go on, cuts nothing.
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := q.TakeBack(ended); err == nil || a.State().Received.Offset != log.Size() {
+		t.Fatalf("the archive ends at %s, and not at %d (%v)", a.State().Received, log.Size(), err)
+	}
+	if check(t, q.TakeBack(t.Context())); a.State().Received.Offset != log.Size() {
+		t.Fatalf("the archive ends at %s, and not at %d", a.State().Received, log.Size())
+	}
+
+	check(t, q.SetApplied(start))
+	damaged := q.scan.store
+	check(t, damaged.Compact(t.Context()))
+	spoilTables(t, files)
+	before, _ := q.Watch()
+	txns, err := q.Transactions(binlog.Position{}, 2*count)
+	if check(t, err); len(txns) != count || !errors.Is(damaged.Err(), disk.ErrDamaged) {
+		t.Errorf("the queue has %d transactions, and its first store says %v", len(txns), damaged.Err())
+	}
+	check(t, q.CatchUp(t.Context()))
+	if after, _ := q.Watch(); after != before || q.applied.Get() != start {
+		t.Errorf("the queue went from %+v to %+v", before, after)
 	}
 }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -22,30 +23,37 @@ func (q *Queue) Definitions(after binlog.Position, limit int) ([]binlog.Transact
 
 // LastBy returns the last transaction that ends at or before a position, or a zero one.
 func (q *Queue) LastBy(at binlog.Position) (txn binlog.Transaction, err error) {
-	entries, err := disk.Scan(q.db, []byte{transactionPrefix})
-	if err != nil {
-		return txn, err
-	}
-	if entries.SeekLT(at.At(at.Offset + 1).AppendKey([]byte{transactionPrefix})) {
-		txn, err = parseEntry(entries.Value())
-	}
-	return txn, errors.Join(err, entries.Close())
+	err = q.store.Use(func(store *disk.Store) error {
+		entries, err := store.Scan([]byte{transactionPrefix})
+		if err != nil {
+			return err
+		}
+		if entries.SeekLT(at.At(at.Offset + 1).AppendKey([]byte{transactionPrefix})) {
+			txn, err = parseEntry(store, entries.Value())
+		}
+		return cmp.Or(entries.Close(), err)
+	})
+	return txn, err
 }
 
-func (q *Queue) entries(prefix byte, after binlog.Position, limit int) ([]binlog.Transaction, error) {
-	entries, err := disk.Scan(q.db, after.At(after.Offset+1).AppendKey([]byte{prefix}))
+func (q *Queue) entries(prefix byte, after binlog.Position, limit int) (txns []binlog.Transaction, err error) {
+	err = q.store.Use(func(store *disk.Store) error {
+		entries, err := store.Scan(after.At(after.Offset + 1).AppendKey([]byte{prefix}))
+		if err != nil {
+			return err
+		}
+		txns = nil
+		for more := entries.First(); more && len(txns) < limit && err == nil; more = entries.Next() {
+			var txn binlog.Transaction
+			txn, err = parseEntry(store, entries.Value())
+			txns = append(txns, txn)
+		}
+		return cmp.Or(entries.Close(), err)
+	})
 	if err != nil {
 		return nil, err
 	}
-	var txns []binlog.Transaction
-	for more := entries.First(); more && len(txns) < limit; more = entries.Next() {
-		txn, err := parseEntry(entries.Value())
-		if err != nil {
-			return nil, errors.Join(err, entries.Close())
-		}
-		txns = append(txns, txn)
-	}
-	return txns, entries.Close()
+	return txns, nil
 }
 
 // Reader reads transactions' events from the archive, for one goroutine.

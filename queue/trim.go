@@ -1,26 +1,22 @@
 package queue
 
 import (
-	"errors"
 	"maps"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
 // Needed returns the first byte that a consumer at a position has yet to read. For an XA
 // transaction that is where it was prepared.
 func (q *Queue) Needed(after binlog.Position) (binlog.Position, error) {
-	q.scanning.Lock()
-	defer q.scanning.Unlock()
-	needed := q.scanner.Committed
+	needed := q.progress.Get().Committed
 	lower := func(to binlog.Position) {
 		if to.Before(needed) {
 			needed = to
 		}
 	}
-	for _, prepared := range q.scanner.Prepared {
+	for _, prepared := range q.prepared.Get() {
 		lower(prepared.Begin)
 	}
 	next, err := q.Transactions(after, 1)
@@ -35,18 +31,20 @@ func (q *Queue) Needed(after binlog.Position) (binlog.Position, error) {
 
 // Prepared returns the XA transactions that await their second phase, by id.
 func (q *Queue) Prepared() map[string]binlog.Transaction {
-	q.scanning.Lock()
-	defer q.scanning.Unlock()
-	return maps.Clone(q.scanner.Prepared)
+	return maps.Clone(q.prepared.Get())
 }
 
 // Sync makes the queue durable, as it must be before the archive drops what it was read from.
-func (q *Queue) Sync() error { return q.db.LogData(nil, pebble.Sync) }
+func (q *Queue) Sync() error { return q.store.Use((*disk.Store).Sync) }
 
 // Trim forgets the transactions before a position. It keeps the list of definitions, for their times.
-func (q *Queue) Trim(before binlog.Position) (err error) {
-	for _, prefix := range []byte{transactionPrefix, preparedPrefix} {
-		err = errors.Join(err, q.db.DeleteRange([]byte{prefix}, before.AppendKey([]byte{prefix}), pebble.NoSync))
-	}
-	return err
+func (q *Queue) Trim(before binlog.Position) error {
+	return q.store.Use(func(store *disk.Store) error {
+		for _, prefix := range []byte{transactionPrefix, preparedPrefix} {
+			if err := store.DeleteRange([]byte{prefix}, before.AppendKey([]byte{prefix})); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }

@@ -1,9 +1,9 @@
 package attribution
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -69,28 +69,35 @@ func readPosition(in *pack.Reader) binlog.Position {
 	return binlog.Position{Base: in.Text(), Epoch: uint32(in.Uint()), File: uint32(in.Uint()), Offset: int64(in.Uint())}
 }
 
-func (s *Store) damaged() error {
-	return fmt.Errorf("%s is damaged; delete that folder, and it will be rebuilt", s.Index)
-}
+var errMalformed = errors.New("an entry is malformed")
 
-func (s *Store) indexed() (state, error) {
-	stored, err := disk.Get(s.index, stateKey)
+func stateOf(index *disk.Store) (state, error) {
+	stored, err := index.Get(stateKey)
 	if err != nil || stored == nil {
 		return state{}, err
 	}
 	in := pack.NewReader(stored)
 	st := state{size: int64(in.Uint()), settled: readPosition(in)}
 	if in.Failed() {
-		return state{}, s.damaged()
+		return state{}, index.Damaged(errMalformed)
 	}
 	return st, nil
 }
 
 // enter indexes the record that ends at an offset of the file, and only then publishes it.
 func (s *Store) enter(r record, end int64) error {
-	batch := s.index.NewBatch()
-	defer batch.Close()
-	floor := s.state.Get().settled
+	return s.index.Use(func(index *disk.Store) error {
+		if err := write(index, s.state.Get().settled, r, end); err != nil {
+			return err
+		}
+		s.state.Set(state{size: end, settled: r.settled})
+		return nil
+	})
+}
+
+// write enters a record that came when the log was settled up to floor.
+func write(index *disk.Store, floor binlog.Position, r record, end int64) error {
+	var batch pebble.Batch
 	floor.Base = ""
 	var value []byte
 	for _, f := range r.findings {
@@ -103,16 +110,20 @@ func (s *Store) enter(r record, end int64) error {
 	if err := batch.Set(stateKey, appendPosition(pack.Uint(nil, uint64(end)), r.settled), nil); err != nil {
 		return err
 	}
-	if err := batch.Commit(pebble.NoSync); err != nil {
-		return err
-	}
-	s.state.Set(state{size: end, settled: r.settled})
-	return nil
+	return index.Commit(&batch)
 }
 
 // entries returns about limit entries from a place on, and the place before which there are no others.
 func (s *Store) entries(from place, limit int) (found []entry, upTo place, err error) {
-	keys, err := disk.Scan(s.index, from.key())
+	err = s.index.Use(func(index *disk.Store) (err error) {
+		found, upTo, err = readEntries(index, from, limit)
+		return err
+	})
+	return found, upTo, err
+}
+
+func readEntries(index *disk.Store, from place, limit int) (found []entry, upTo place, err error) {
+	keys, err := index.Scan(from.key())
 	if err != nil {
 		return nil, upTo, err
 	}
@@ -120,7 +131,7 @@ func (s *Store) entries(from place, limit int) (found []entry, upTo place, err e
 		const keySize = 1 + 4 + 8 + 8 + 4
 		key, in := keys.Key(), pack.NewReader(keys.Value())
 		if len(key) != keySize {
-			return nil, upTo, errors.Join(s.damaged(), keys.Close())
+			return nil, upTo, cmp.Or(index.Damaged(errMalformed), keys.Close())
 		}
 		var e entry
 		e.File, e.Begin, e.Mark = binary.BigEndian.Uint32(key[1:]), int64(binary.BigEndian.Uint64(key[5:])), binary.BigEndian.Uint32(key[21:])
@@ -128,7 +139,7 @@ func (s *Store) entries(from place, limit int) (found []entry, upTo place, err e
 			return found, e.place(), keys.Close()
 		}
 		if e.Last, e.floor, e.Actor = e.Begin+int64(in.Uint()), readPosition(in), fact.ReadActor(in); in.Failed() {
-			return nil, upTo, errors.Join(s.damaged(), keys.Close())
+			return nil, upTo, cmp.Or(index.Damaged(errMalformed), keys.Close())
 		}
 		found = append(found, e)
 	}

@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
@@ -44,7 +43,7 @@ type Config struct {
 // Store is safe for concurrent use.
 type Store struct {
 	Config
-	index *pebble.DB
+	index *disk.Mending
 	state watch.Value[state]
 
 	writing sync.Mutex
@@ -62,19 +61,26 @@ type state struct {
 
 // Open opens or creates a store.
 func Open(config Config) (*Store, error) {
-	index, err := disk.OpenStore(cmp.Or(config.IndexFiles, config.Files), config.Index, indexFormat, config.Log)
+	index, err := disk.OpenStore(disk.StoreConfig{
+		Files: cmp.Or(config.IndexFiles, config.Files), Folder: config.Index, Format: indexFormat, Log: config.Log,
+	})
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{Config: config, index: index}
+	s := &Store{Config: config}
+	s.index = disk.NewMending(index, s.refill)
 	if err := s.load(); err != nil {
-		return nil, errors.Join(err, index.Close())
+		return nil, errors.Join(err, s.index.Close())
 	}
 	return s, nil
 }
 
 func (s *Store) load() error {
-	indexed, err := s.indexed()
+	var indexed state
+	err := s.index.Use(func(index *disk.Store) (err error) {
+		indexed, err = stateOf(index)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -96,12 +102,41 @@ func (s *Store) load() error {
 	return nil
 }
 
-func (s *Store) replay(data []byte, end int64) error {
+func (s *Store) parse(data []byte, end int64) (record, error) {
 	r, err := parseRecord(data)
 	if err != nil {
-		return fmt.Errorf("%s, before offset %d: %w; restore the file from a backup", s.Facts, end, err)
+		return r, fmt.Errorf("%s, before offset %d: %w; restore the file from a backup", s.Facts, end, err)
+	}
+	return r, nil
+}
+
+func (s *Store) replay(data []byte, end int64) error {
+	r, err := s.parse(data, end)
+	if err != nil {
+		return err
 	}
 	return s.enter(r, end)
+}
+
+// refill brings a new index as far as the published state.
+func (s *Store) refill(index *disk.Store) error {
+	indexed, err := stateOf(index)
+	goal := s.state.Get()
+	if err != nil || goal.size == 0 {
+		return err
+	}
+	end, err := fact.ReadFile(s.Files, s.Facts, factsFormat, indexed.size, func(data []byte, end int64) error {
+		r, err := s.parse(data, end)
+		if err == nil && end <= goal.size {
+			err = write(index, indexed.settled, r, end)
+			indexed.settled = r.settled
+		}
+		return err
+	})
+	if err == nil && end < goal.size {
+		return fmt.Errorf("%s is sound up to byte %d, and had %d; restore it from a backup", s.Facts, end, goal.size)
+	}
+	return err
 }
 
 // Refresh takes in what another has added to a store that is read-only.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/change"
-	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/pack"
 )
 
@@ -129,7 +128,7 @@ func (x *indexer) keyOf(columns []string) string {
 func (v *View) Indexed(hit Hit) (bool, error) {
 	indexed := true
 	err := v.checked.entries(hit.chunk, &hit.Record, func(entry []byte) error {
-		value, err := disk.Get(v.snapshot, entry)
+		value, err := v.snapshot.Get(entry)
 		indexed = indexed && value != nil
 		return err
 	})

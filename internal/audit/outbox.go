@@ -6,10 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
-
-	"github.com/cockroachdb/pebble/v2"
-
-	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
 // A letter is a message about a record that waits for its receiver. It is stored in the
@@ -36,7 +32,7 @@ func (t *Trail) Post(receiver string, number int, body []byte) error {
 
 // DropLetters removes those for every receiver but the given ones.
 func (t *Trail) DropLetters(except []string) error {
-	letters, err := disk.Scan(t.db, []byte{letterPrefix})
+	letters, err := t.store().Scan([]byte{letterPrefix})
 	if err != nil {
 		return err
 	}
@@ -53,7 +49,7 @@ func (t *Trail) DropLetters(except []string) error {
 
 // ReviseLetters replaces each waiting letter for which revise returns another, and commits.
 func (t *Trail) ReviseLetters(revise func(body []byte) ([]byte, error)) error {
-	letters, err := disk.Scan(t.db, []byte{letterPrefix})
+	letters, err := t.store().Scan([]byte{letterPrefix})
 	if err != nil {
 		return err
 	}
@@ -72,7 +68,7 @@ func (t *Trail) ReviseLetters(revise func(body []byte) ([]byte, error)) error {
 // Letters returns a receiver's oldest letters. Any goroutine may call it.
 func (t *Trail) Letters(receiver string) (found []Letter, err error) {
 	box := mailbox(receiver)
-	letters, err := t.db.NewIter(&pebble.IterOptions{LowerBound: box, UpperBound: slices.Concat(box, End[:])})
+	letters, err := t.store().Range(box, slices.Concat(box, End[:]))
 	if err != nil {
 		return nil, err
 	}
@@ -85,17 +81,17 @@ func (t *Trail) Letters(receiver string) (found []Letter, err error) {
 
 // Delivered removes a letter. Any goroutine may call it.
 func (t *Trail) Delivered(receiver string, letter Letter) error {
-	return t.db.Delete(append(mailbox(receiver), letter.Key...), pebble.NoSync)
+	return t.store().Delete(append(mailbox(receiver), letter.Key...))
 }
 
 // DeliveredUpTo removes a receiver's letters up to a key. Any goroutine may call it.
 func (t *Trail) DeliveredUpTo(receiver string, key []byte) error {
 	first, beyond := mailbox(receiver), slices.Concat(mailbox(receiver), key, []byte{0})
-	letters, err := t.db.NewIter(&pebble.IterOptions{LowerBound: first, UpperBound: beyond})
+	letters, err := t.store().Range(first, beyond)
 	if err != nil {
 		return err
 	} else if letters.First() {
-		err = t.db.DeleteRange(first, beyond, pebble.NoSync)
+		err = t.store().DeleteRange(first, beyond)
 	}
 	return errors.Join(err, letters.Close())
 }

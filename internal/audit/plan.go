@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
 // mostStretches bounds a plan's memory. A search that matches so much gains little from one.
@@ -40,7 +39,7 @@ func (s span) cover(other span) span {
 
 // plan returns the parts of the trail that may hold a match for one of the filters, in order.
 func (v *View) plan(filters ...Filter) ([]span, error) {
-	entries, err := v.snapshot.NewIter(nil)
+	entries, err := v.snapshot.All()
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +69,7 @@ func (v *View) plan(filters ...Filter) ([]span, error) {
 	return spans, entries.Error()
 }
 
-func (f Filter) stretches(entries *pebble.Iterator) stretches {
+func (f Filter) stretches(entries *disk.Iterator) stretches {
 	if f.within.from.nextStretch().nextStretch().Compare(f.within.to) >= 0 {
 		return nil // Reading so little is cheaper than asking.
 	}
@@ -86,7 +85,7 @@ func (f Filter) stretches(entries *pebble.Iterator) stretches {
 	return byKind
 }
 
-func (f Filter) stretchesByTime(entries *pebble.Iterator) stretches {
+func (f Filter) stretchesByTime(entries *disk.Iterator) stretches {
 	if f.since.IsZero() && f.until.IsZero() {
 		return nil
 	}
@@ -115,7 +114,7 @@ func spanOfRowEntry(entry []byte) span {
 }
 
 // stretchesByKind goes through the kinds that the trail has, and takes the entries of those that may match.
-func (f Filter) stretchesByKind(entries *pebble.Iterator) stretches {
+func (f Filter) stretchesByKind(entries *disk.Iterator) stretches {
 	if len(f.tables)+len(f.query.Ops)+len(f.accounts)+len(f.keys) == 0 {
 		return nil
 	}

@@ -6,27 +6,28 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
 // View is a trail as it was at one moment.
 type View struct {
-	snapshot *pebble.Snapshot
+	snapshot disk.Snapshot
 	source   string
 	checked  indexer
 }
 
 // View returns the trail as it is now. The caller must close it.
-func (t *Trail) View() *View { return &View{snapshot: t.db.NewSnapshot(), source: t.source} }
+func (t *Trail) View() *View { return &View{snapshot: t.store().Snapshot(), source: t.source} }
 
 // Close lets the trail drop what only this view still saw.
-func (v *View) Close() { _ = v.snapshot.Close() } // It was only read.
+func (v *View) Close() { v.snapshot.Close() }
+
+// Refuse makes every read of the view fail.
+func (v *View) Refuse(err error) { v.snapshot.Refuse(err) }
 
 // Bookmark returns what the writer had last passed to Mark, or nil.
-func (v *View) Bookmark() ([]byte, error) { return disk.Get(v.snapshot, bookmarkKey) }
+func (v *View) Bookmark() ([]byte, error) { return v.snapshot.Get(bookmarkKey) }
 
 // Hit is a stored record.
 type Hit struct {
@@ -75,11 +76,11 @@ func (v *View) scan(ctx context.Context, spans []span, visit func(Hit) error) er
 
 // scanFrom leaves out the chunks before one.
 func (v *View) scanFrom(ctx context.Context, spans []span, from chunkKey, visit func(Hit) error) error {
-	partial, err := disk.Get(v.snapshot, partialKey)
+	partial, err := v.snapshot.Get(partialKey)
 	if err != nil {
 		return err
 	}
-	chunks, err := disk.Scan(v.snapshot, []byte{recordPrefix})
+	chunks, err := v.snapshot.Scan([]byte{recordPrefix})
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/change"
-	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
 // Verdict is what becomes of a stored record.
@@ -39,7 +38,7 @@ type Sifted struct {
 // Notes are not shown to it.
 func (t *Trail) Sift(from Cursor, readBy time.Time, judge func(*change.Record, Place) Verdict) (Sifted, error) {
 	sifted := Sifted{Next: from}
-	chunks, err := disk.Scan(t.db, append([]byte{recordPrefix}, from...))
+	chunks, err := t.store().Scan(append([]byte{recordPrefix}, from...))
 	if err != nil {
 		return sifted, err
 	}
@@ -101,7 +100,7 @@ func (t *Trail) Tidy() error {
 		return err
 	}
 	t.index = indexer{}
-	all, err := t.db.NewIter(nil)
+	all, err := t.store().All()
 	if err != nil {
 		return err
 	}
@@ -118,10 +117,13 @@ func (t *Trail) Tidy() error {
 			}
 		}
 	}
-	return errors.Join(err, all.Error(), t.Commit())
+	if err := errors.Join(err, all.Error()); err != nil {
+		return err
+	}
+	return t.Commit()
 }
 
 // Reclaim rewrites the trail's files without what has been removed. Any goroutine may call it.
 func (t *Trail) Reclaim(ctx context.Context) error {
-	return errors.Join(t.db.Flush(), t.db.Compact(ctx, []byte{0}, []byte{0xff}, false))
+	return t.store().Compact(ctx)
 }

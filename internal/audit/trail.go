@@ -10,6 +10,7 @@ import (
 	"errors"
 	"log/slog"
 	"math"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -43,8 +44,8 @@ const (
 
 // Trail holds the records of one source. Any goroutine may search it, and one may write.
 type Trail struct {
-	db     *pebble.DB
-	source string
+	current atomic.Pointer[disk.Store]
+	source  string
 
 	batch *pebble.Batch
 	group Key
@@ -60,33 +61,72 @@ type Trail struct {
 	index indexer
 }
 
-// Open opens or creates the trail of the named source.
-func Open(files vfs.FS, folder, source string, log *slog.Logger) (*Trail, error) {
-	db, err := disk.OpenStore(files, folder, format, log, disk.Forgetful, disk.Appending(recordPrefix))
+// Config says where the trail of a source lies.
+type Config struct {
+	Files          vfs.FS
+	Folder, Source string
+	Log            *slog.Logger
+	// ReadOnly leaves the trail as it is.
+	ReadOnly bool
+	// CheckBookmark, if set, is shown that of a stored trail. An error means that the trail is damaged.
+	CheckBookmark func(bookmark []byte) error
+	// Irreplaceable, if set, reports whether a damaged trail must be kept, as the archive cannot make up for it.
+	Irreplaceable func() bool
+}
+
+// Open opens or creates a trail. An empty one takes the place of one that is damaged.
+func Open(config Config) (*Trail, error) {
+	store, err := disk.OpenStore(disk.StoreConfig{
+		Files: config.Files, Folder: config.Folder, Format: format, Log: config.Log, ReadOnly: config.ReadOnly,
+		Forgetful: true, Appending: recordPrefix, Irreplaceable: config.Irreplaceable,
+		Check: func(stored disk.Reader) error {
+			bookmark, err := stored.Get(bookmarkKey)
+			if err != nil || config.CheckBookmark == nil {
+				return err
+			}
+			return config.CheckBookmark(bookmark)
+		},
+	})
 	if err != nil {
 		return nil, err
 	}
-	t := &Trail{db: db, source: source, batch: db.NewBatch()}
-	if err := t.Rollback(); err != nil {
-		return nil, errors.Join(err, db.Close())
+	t := &Trail{source: config.Source, batch: new(pebble.Batch)}
+	t.current.Store(store)
+	if config.ReadOnly {
+		return t, nil
+	}
+	// A store that fails over this is for the writer to open again.
+	if err := t.Rollback(); err != nil && t.Err() == nil {
+		return nil, errors.Join(err, t.Close())
 	}
 	return t, nil
 }
 
-// OpenToRead opens a trail that must be left as it is.
-func OpenToRead(files vfs.FS, folder, source string, log *slog.Logger) (*Trail, error) {
-	db, err := disk.OpenStore(files, folder, format, log, disk.ReadOnly)
-	if err != nil {
-		return nil, err
+func (t *Trail) store() *disk.Store { return t.current.Load() }
+
+// Err returns why the trail can be neither read nor written until Reopen, or nil. Any goroutine may call it.
+func (t *Trail) Err() error { return t.store().Err() }
+
+// OnFailure calls a function once Err is not nil, unless stop is called first.
+func (t *Trail) OnFailure(call func()) (stop func() bool) { return t.store().OnFailure(call) }
+
+// Reopen is for the writer of a trail that has failed. After damage the trail is empty. Earlier views stay unreadable.
+func (t *Trail) Reopen() error {
+	store, err := t.store().Reopen()
+	if err == nil {
+		t.current.Store(store)
 	}
-	return &Trail{db: db, source: source, batch: db.NewBatch()}, nil
+	return err
 }
 
+// Kept returns the folders of this trail's damaged forerunners. Any goroutine may call it.
+func (t *Trail) Kept() []string { return t.store().Kept() }
+
 // Close drops what has not been committed.
-func (t *Trail) Close() error { return errors.Join(t.batch.Close(), t.db.Close()) }
+func (t *Trail) Close() error { return t.store().Close() }
 
 // Bookmark returns what was last passed to Mark and committed, or nil.
-func (t *Trail) Bookmark() ([]byte, error) { return disk.Get(t.db, bookmarkKey) }
+func (t *Trail) Bookmark() ([]byte, error) { return t.store().Get(bookmarkKey) }
 
 // Begin starts a group. Its records must share their position, GTID and logged time, which a chunk stores once.
 func (t *Trail) Begin(key Key) {
@@ -97,7 +137,7 @@ func (t *Trail) Begin(key Key) {
 func (t *Trail) Replace(key Key) error {
 	t.Begin(key)
 	t.replaces = true
-	chunks, err := t.db.NewIter(&pebble.IterOptions{LowerBound: t.key, UpperBound: newChunkKey(key, math.MaxUint32)})
+	chunks, err := t.store().Range(t.key, newChunkKey(key, math.MaxUint32))
 	if err != nil {
 		return err
 	}
@@ -147,7 +187,7 @@ func (t *Trail) End(reminder []byte) error {
 
 // Revisits calls visit with each committed reminder, oldest first.
 func (t *Trail) Revisits(visit func(reminder []byte) error) error {
-	reminders, err := disk.Scan(t.db, []byte{revisitPrefix})
+	reminders, err := t.store().Scan([]byte{revisitPrefix})
 	if err != nil {
 		return err
 	}
@@ -168,11 +208,16 @@ func (t *Trail) Rollback() error {
 	t.batch.Reset()
 	t.chunk.reset()
 	t.index = indexer{}
-	partial, err := disk.Get(t.db, partialKey)
+	partial, err := t.store().Get(partialKey)
 	if err != nil || partial == nil {
 		return err
 	}
-	return errors.Join(t.Replace(partial), t.batch.Delete(partialKey, nil), t.Commit())
+	if err := t.Replace(partial); err != nil {
+		return err
+	} else if err := t.batch.Delete(partialKey, nil); err != nil {
+		return err
+	}
+	return t.Commit()
 }
 
 func (t *Trail) endChunk() error {
@@ -190,19 +235,18 @@ func (t *Trail) Commit() error {
 	if t.batch.Empty() {
 		return nil
 	}
-	err := errors.Join(t.batch.Commit(pebble.NoSync), t.batch.Close())
-	t.batch = t.db.NewBatch()
-	return err
+	defer t.batch.Reset()
+	return t.store().Commit(t.batch)
 }
 
 // Sync makes all that has been committed durable. Any goroutine may call it.
-func (t *Trail) Sync() error { return t.db.LogData(nil, pebble.Sync) }
+func (t *Trail) Sync() error { return t.store().Sync() }
 
 // Size returns the bytes that the trail takes on disk. Any goroutine may call it.
-func (t *Trail) Size() int64 { return int64(t.db.Metrics().DiskSpaceUsage()) }
+func (t *Trail) Size() int64 { return int64(t.store().Metrics().DiskSpaceUsage()) }
 
 // Stored is Size without the write-ahead log, for which room is set aside whatever the trail holds.
 func (t *Trail) Stored() int64 {
-	metrics := t.db.Metrics()
+	metrics := t.store().Metrics()
 	return metrics.Total().TablesSize + int64(metrics.WAL.Size)
 }

@@ -19,7 +19,7 @@ import (
 
 func openTrail(t *testing.T, files vfs.FS, source string) *Trail {
 	t.Helper()
-	trail, err := Open(files, "/"+source, source, slog.New(slog.DiscardHandler))
+	trail, err := Open(Config{Files: files, Folder: "/" + source, Source: source, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
@@ -95,11 +93,11 @@ func (v *View) Newest(ctx context.Context, filter Filter, marks Bookmarks) Strea
 // scanBack visits the groups before one, or all if that is empty, that may match a filter. Read visits the matches of a group in order.
 func (v *View) scanBack(ctx context.Context, filter Filter, before Key, visit func(group Key, read func(func(Hit) error) error) error) error {
 	spans, planErr := v.plan(filter)
-	partial, partialErr := disk.Get(v.snapshot, partialKey)
+	partial, partialErr := v.snapshot.Get(partialKey)
 	if err := errors.Join(planErr, partialErr); err != nil {
 		return err
 	}
-	chunks, err := disk.Scan(v.snapshot, []byte{recordPrefix})
+	chunks, err := v.snapshot.Scan([]byte{recordPrefix})
 	if err != nil {
 		return err
 	}
@@ -123,7 +121,7 @@ func (v *View) scanBack(ctx context.Context, filter Filter, before Key, visit fu
 	return chunks.Error()
 }
 
-func (v *View) readGroup(ctx context.Context, chunks *pebble.Iterator, group Key, filter Filter, visit func(Hit) error) (err error) {
+func (v *View) readGroup(ctx context.Context, chunks *disk.Iterator, group Key, filter Filter, visit func(Hit) error) (err error) {
 	for more := chunks.SeekGE(newChunkKey(group, 0)); err == nil && more && bytes.Equal(chunkKey(chunks.Key()).group(), group); more = chunks.Next() {
 		if err = context.Cause(ctx); err == nil {
 			err = readChunk(chunks.Key(), chunks.Value(), v.source, filter.sieve(visit))

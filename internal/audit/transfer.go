@@ -6,8 +6,6 @@ import (
 	"encoding/gob"
 	"errors"
 	"io"
-
-	"github.com/cockroachdb/pebble/v2"
 )
 
 // All keys but the store's own lie between these.
@@ -22,7 +20,7 @@ func (v *View) Export(out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	entries, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: firstKey, UpperBound: beyondKeys})
+	entries, err := v.snapshot.Range(firstKey, beyondKeys)
 	if err != nil {
 		return err
 	}
@@ -67,5 +65,5 @@ func (t *Trail) Import(in io.Reader) error {
 
 func (t *Trail) empty() error {
 	t.batch.Reset()
-	return t.db.DeleteRange(firstKey, beyondKeys, pebble.NoSync)
+	return t.store().DeleteRange(firstKey, beyondKeys)
 }

@@ -2,125 +2,223 @@ package disk
 
 import (
 	"bytes"
+	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// formatKey sorts before every key that a store's owner uses.
-var formatKey = []byte("\x00format")
+// ErrDamaged means that a store's files do not hold what was written to them.
+var ErrDamaged = errors.New("is damaged")
 
-// StoreOption changes how a store is opened.
-type StoreOption func(*pebble.Options)
+// A store's own keys sort before and after every key that its owner uses.
+var (
+	formatKey = []byte("\x00format")
+	// chainKey comes with the first commit. Each commit adds a link after it and removes the link before,
+	// so a commit that is lost from between others leaves two.
+	chainKey = []byte{0xff}
+)
 
-// ReadOnly leaves a store's data as it is.
-func ReadOnly(options *pebble.Options) { options.ReadOnly = true }
+func linkKey(number uint64) []byte {
+	return binary.BigEndian.AppendUint64(bytes.Clone(chainKey), number)
+}
 
-// Forgetful deletes old write-ahead logs, which Pebble would keep for reuse with all that they held.
-func Forgetful(options *pebble.Options) { options.Cleaner = deletingCleaner{} }
+// Store is a Pebble store of data that can be derived again. It is safe for concurrent use.
+//
+// Invariant: it holds all commits up to some point, and a read that returns no error has missed
+// nothing. At the first sign of anything else it fails for good, and its owner goes on with Reopen.
+type Store struct {
+	Reader
+	config StoreConfig
+	files  *storeFS
+	db     *pebble.DB
 
-// Appending gives the keys that begin with prefix files of their own. As they come in order, no
-// two of those overlap, and they are not written again each time that the other keys are merged.
-func Appending(prefix byte) StoreOption {
-	span := pebble.KeyRange{Start: []byte{prefix}, End: []byte{prefix + 1}}
-	return func(options *pebble.Options) {
-		// A file ends only where the policy differs.
-		options.Experimental.SpanPolicyFunc = pebble.MakeStaticSpanPolicyFunc(bytes.Compare, span, pebble.SpanPolicy{DisableValueSeparationBySuffix: true})
+	health context.Context
+	end    context.CancelCauseFunc
+
+	committing sync.Mutex
+	link       uint64
+
+	mu     sync.Mutex
+	users  int
+	closed bool
+}
+
+// Err returns why the store has failed, or nil.
+func (s *Store) Err() error { return context.Cause(s.health) }
+
+// OnFailure calls a function in a goroutine of its own once the store has failed, unless stop is called first.
+func (s *Store) OnFailure(call func()) (stop func() bool) { return context.AfterFunc(s.health, call) }
+
+func (s *Store) fail(cause error, damaged bool) {
+	what, _, _ := strings.Cut(cause.Error(), "\n")
+	if name, folder := s.config.Format.Name, s.config.Folder; damaged {
+		s.end(fmt.Errorf("the %s in %s %w (%s)", name, folder, ErrDamaged, what))
+	} else {
+		s.end(fmt.Errorf("the %s in %s has failed: %w", name, folder, cause))
 	}
 }
 
-// deletingCleaner embeds the one cleaner for which Pebble reuses no file.
-type deletingCleaner struct {
-	pebble.DeleteCleaner
-	neverReuses
+// Damaged fails the store over something that its owner has found, and returns Err.
+func (s *Store) Damaged(cause error) error {
+	s.fail(cause, true)
+	return s.Err()
 }
 
-type neverReuses struct{ pebble.ArchiveCleaner }
-
-// orderedMarkers makes a manifest's name durable before that of the marker which points to it, and that
-// before the old marker goes. Pebble syncs the folder only afterwards, and a disk may keep any of the three.
-type orderedMarkers struct{ vfs.FS }
-
-func (f orderedMarkers) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if !strings.HasPrefix(f.PathBase(path), "marker.manifest.") {
-		return f.FS.Create(path, category)
-	} else if err := SyncFolder(f.FS, f.PathDir(path)); err != nil {
-		return nil, err
+// judge returns the outcome of a read.
+func (s *Store) judge(err error) error {
+	if err != nil && !blamesHost(err) {
+		s.fail(err, true)
 	}
-	marker, err := f.FS.Create(path, category)
-	if err != nil {
-		return nil, err
-	} else if err := SyncFolder(f.FS, f.PathDir(path)); err != nil {
-		return nil, errors.Join(err, marker.Close())
+	if failure := s.Err(); failure != nil {
+		return failure
 	}
-	return marker, nil
+	return err
 }
 
-func (f orderedMarkers) Unwrap() vfs.FS { return f.FS }
+// acquire keeps Pebble open until release.
+func (s *Store) acquire() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.Err(); err != nil {
+		return err
+	} else if s.closed {
+		return fmt.Errorf("the %s in %s is closed", s.config.Format.Name, s.config.Folder)
+	}
+	s.users++
+	return nil
+}
 
-// OpenStore opens or creates a Pebble store that holds data in the given format.
-func OpenStore(files vfs.FS, path string, format Format, log *slog.Logger, adjustments ...StoreOption) (*pebble.DB, error) {
-	options := &pebble.Options{
-		FS:                 orderedMarkers{files},
-		Logger:             storeLogger{log.With("store", path)},
-		FormatMajorVersion: pebble.FormatValueSeparation, // Named, so that a newer Pebble changes nothing on disk.
-		MemTableSize:       8 << 20,
+func (s *Store) release() {
+	s.mu.Lock()
+	s.users--
+	last := s.closed && s.users == 0
+	s.mu.Unlock()
+	if last {
+		_ = s.db.Close() // Close has returned, and what this may lose is derived again.
 	}
-	options.Levels[0].BlockSize = 32 << 10
-	for _, adjust := range adjustments {
-		adjust(options)
+}
+
+// Close closes the store, or has its last reader do so.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	last := !s.closed && s.users == 0
+	s.closed = true
+	s.mu.Unlock()
+	if !last {
+		return nil
 	}
-	if !options.ReadOnly {
-		if err := MakeFolder(files, path); err != nil {
-			return nil, err
+	return s.db.Close()
+}
+
+func (s *Store) write(do func() error) error {
+	if err := s.acquire(); err != nil {
+		return err
+	}
+	defer s.release()
+	err := do()
+	if failure := s.Err(); failure != nil {
+		return failure
+	}
+	return err
+}
+
+// Commit applies a batch that belongs to no store, which must then be reset or dropped. It is durable after Sync.
+func (s *Store) Commit(batch *pebble.Batch) error {
+	return s.write(func() error {
+		s.committing.Lock()
+		defer s.committing.Unlock()
+		err := batch.Set(linkKey(s.link+1), nil, nil)
+		if err == nil && s.link == 0 {
+			err = batch.Set(chainKey, nil, nil)
+		} else if err == nil {
+			err = batch.Delete(linkKey(s.link), nil)
 		}
-	}
-	db, err := pebble.Open(path, options)
-	if err != nil {
-		return nil, fmt.Errorf("open the %s in %s: %w; if it is damaged, delete that folder "+
-			"and it will be rebuilt from the archive", format.Name, path, err)
-	}
-	header, err := Get(db, formatKey)
-	if err == nil && header != nil {
-		_, err = format.Strip(path, header)
-	}
-	if err == nil && !options.ReadOnly && !bytes.Equal(header, format.Header()) {
-		err = db.Set(formatKey, format.Header(), pebble.Sync)
-	}
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return db, nil
+		if err == nil {
+			err = s.db.Apply(batch, pebble.NoSync)
+		}
+		if err == nil {
+			s.link++
+		}
+		return err
+	})
 }
 
-// Get returns a copy of a key's value, or nil if there is none.
-func Get(db pebble.Reader, key []byte) ([]byte, error) {
-	value, closer, err := db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+func (s *Store) commitOne(fill func(*pebble.Batch) error) error {
+	var batch pebble.Batch
+	if err := fill(&batch); err != nil {
+		return err
 	}
-	defer closer.Close()
-	return append([]byte{}, value...), nil
+	return s.Commit(&batch)
 }
 
-// Scan opens an iterator over the keys that share from's first byte, beginning at from.
-func Scan(db pebble.Reader, from []byte) (*pebble.Iterator, error) {
-	return db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: []byte{from[0] + 1}})
+// Set commits one value.
+func (s *Store) Set(key, value []byte) error {
+	return s.commitOne(func(batch *pebble.Batch) error { return batch.Set(key, value, nil) })
 }
 
-type storeLogger struct{ log *slog.Logger }
+// Delete commits the removal of one key.
+func (s *Store) Delete(key []byte) error {
+	return s.commitOne(func(batch *pebble.Batch) error { return batch.Delete(key, nil) })
+}
 
-func (l storeLogger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
-func (l storeLogger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
+// DeleteRange commits the removal of the keys from one up to, and without, another.
+func (s *Store) DeleteRange(from, beyond []byte) error {
+	return s.commitOne(func(batch *pebble.Batch) error { return batch.DeleteRange(from, beyond, nil) })
+}
 
-// Fatalf must not return: Pebble calls it when it can no longer keep its data whole.
+// Sync makes all commits durable.
+func (s *Store) Sync() error {
+	return s.write(func() error { return s.db.LogData(nil, pebble.Sync) })
+}
+
+// Compact rewrites the store's files without what has been removed.
+func (s *Store) Compact(ctx context.Context) error {
+	return s.write(func() error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer s.OnFailure(cancel)()
+		flushed, err := s.db.AsyncFlush()
+		if err != nil {
+			return err
+		}
+		select {
+		case <-flushed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		return s.db.Compact(ctx, []byte{0}, []byte{0xff, 0xff}, false)
+	})
+}
+
+// Metrics returns zeros once the store has failed.
+func (s *Store) Metrics() *pebble.Metrics {
+	if s.acquire() != nil {
+		return &pebble.Metrics{}
+	}
+	defer s.release()
+	return s.db.Metrics()
+}
+
+type storeLogger struct {
+	log   *slog.Logger
+	store *Store
+}
+
+func (l storeLogger) Infof(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
+
+func (l storeLogger) Errorf(format string, args ...any) {
+	if l.store.Err() == nil { // After that, each error is the same news.
+		l.log.Error(fmt.Sprintf(format, args...))
+	}
+}
+
+// Fatalf can return, since a store that has failed neither writes nor answers.
 func (l storeLogger) Fatalf(format string, args ...any) {
-	l.Errorf(format, args...)
-	panic(fmt.Sprintf(format, args...))
+	l.store.fail(fmt.Errorf(format, args...), true)
 }

@@ -1,7 +1,6 @@
 package disk
 
 import (
-	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -24,7 +23,7 @@ func TestAStoreOpensWhicheverNamesAPowerCutKeeps(t *testing.T) {
 		return nil
 	}))
 	reopen := func(files vfs.FS) {
-		db, err := OpenStore(files, "/data/store", Format{Name: "test", Version: 1}, slog.New(slog.DiscardHandler))
+		db, err := OpenStore(testStore(files))
 		if err == nil {
 			err = db.Close()
 		}

@@ -132,7 +132,9 @@ func (c *checker) checkSource(ctx context.Context, source control.Source, state 
 	}
 	view := c.Views[source.ID]
 	if c.Views == nil {
-		trail, err := audit.OpenToRead(vfs.Default, folders.Trail, source.Name, c.log)
+		trail, err := audit.Open(audit.Config{
+			Files: vfs.Default, Folder: folders.Trail, Source: source.Name, Log: c.log, ReadOnly: true,
+		})
 		if err != nil {
 			return c.fault(ctx, source.Name+": the trail cannot be read", err)
 		}

@@ -103,6 +103,9 @@ func (t *comparison) conclude(newRules bool) {
 	if t.uncheckable > 0 {
 		t.note(t.source, "%d records are older than the archive, which begins at %s, and can no longer be checked", t.uncheckable, t.log.Archive.State().Start())
 	}
+	if t.bookmark.Loss != nil {
+		t.note(t.source, "%s", t.bookmark.Loss)
+	}
 	if t.notYetInTrail > 0 {
 		t.note(t.source, "the newest %d transactions have yet to be recorded in full", t.notYetInTrail)
 	}

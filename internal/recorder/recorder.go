@@ -40,10 +40,12 @@ type Config struct {
 	History history.Log
 	Control *control.Store
 	Trail   *audit.Trail
-	Agent   Agent
-	Status  *watch.Value[Status]
-	Tasks   *progress.Board
-	Log     *slog.Logger
+	// Reach is how far the trail may have come before. One that is empty is being rebuilt up to there.
+	Reach  binlog.Position
+	Agent  Agent
+	Status *watch.Value[Status]
+	Tasks  *progress.Board
+	Log    *slog.Logger
 }
 
 // Status is what a recorder says of itself.
@@ -77,6 +79,9 @@ type Bookmark struct {
 	Reclaim bool `json:"reclaim,omitempty"`
 	// Expired is how far the records have been looked at that have reached each age.
 	Expired map[time.Duration]audit.Cursor `json:"expired,omitempty"`
+	// Rebuild is the Reach with which the trail began.
+	Rebuild binlog.Position `json:"rebuild,omitzero"`
+	Loss    *Loss           `json:"loss,omitempty"`
 }
 
 // ParseBookmark reads the one that a trail has stored.
@@ -221,13 +226,18 @@ func (r *recorder) loadBookmark() error {
 	stored, err := r.Trail.Bookmark()
 	if err != nil {
 		return err
-	} else if stored == nil {
-		start := r.History.Archive.State().Start()
-		r.bookmark = Bookmark{Audited: start, Final: start, Revision: len(r.Control.State().Book)}
-		return nil
-	}
-	if r.bookmark, err = ParseBookmark(stored); r.bookmark.Revision == 0 {
+	} else if r.bookmark, err = ParseBookmark(stored); err != nil {
+		return err
+	} else if stored != nil && r.bookmark.Revision == 0 {
 		r.upgrade()
 	}
-	return err
+	if err := r.skipDropped(); err != nil || stored != nil {
+		return err
+	}
+	b, start := &r.bookmark, r.History.Archive.State().Start()
+	b.Audited, b.Final, b.Rebuild, b.Revision = start, start, r.Reach, len(r.Control.State().Book)
+	if err := r.commit(); err != nil {
+		return err
+	}
+	return r.Trail.Sync() // Or a crash would leave what looks like another damaged trail.
 }

@@ -121,7 +121,7 @@ func (r *recorder) backfill(ctx context.Context) error {
 		r.backfilling.Begin("reading the archive again, in kB", left)
 	}
 	txns, err := r.History.Queue.Transactions(b.At, history.TransactionsPerRead)
-	if len(txns) == 0 {
+	if len(txns) == 0 && err == nil {
 		b.At = b.To
 	}
 	for began := time.Now(); len(txns) > 0 && b.Pending() && err == nil && !r.Trail.Full() && time.Since(began) < backfillSlice; txns = txns[1:] {
