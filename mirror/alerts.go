@@ -77,7 +77,7 @@ func (s *source) auditWarnings() (warnings []string) {
 	if err := s.alerter.failure.Get(); err != nil {
 		warnings = append(warnings, fmt.Sprintf("alerts have stopped: %v; mend that, and run `afterimage source resume %s`", err, s.name))
 	}
-	if err := s.notary.failure.Get(); err != nil {
+	if err := s.notary.failureOf(s); err != nil {
 		warnings = append(warnings, "not everything is being sealed: "+err.Error())
 	}
 	return warnings

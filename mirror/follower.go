@@ -97,6 +97,10 @@ func (f *follower) refresh() error {
 	if err := errors.Join(f.readAdminToken(), f.control.Refresh()); err != nil {
 		return err
 	}
+	// Without its last lines, this node could let in someone who has been removed.
+	if err := f.post.node.Folder.CheckSize(control.Path(f.Data)); err != nil {
+		return err
+	}
 	state := f.control.State()
 	for _, s := range f.all() {
 		if state.Sources[s.name].ID != s.settings.Get().ID {

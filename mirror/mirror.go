@@ -186,14 +186,19 @@ func (m *mirror) start(ctx context.Context) (_ http.Handler, wait func()) {
 
 // open reads the data folder.
 func (m *mirror) open() (err error) {
+	sealer, err := seal.Open(seal.Config{Files: m.files, Folder: m.Data, KeyPath: m.SealKey, Alone: m.post == nil})
+	if err != nil {
+		return err
+	} else if m.post == nil { // A cluster's files refuse the same cuts, and are then mended from a peer.
+		m.files = sealer.Guard()
+	}
 	if m.control, err = control.Open(m.files, control.Path(m.Data)); err != nil {
 		return err
 	}
 	if m.authority, err = wire.OpenAuthority(m.files, filepath.Join(m.Data, authorityFile)); err != nil {
 		return err
 	}
-	sealer, err := seal.Open(m.files, m.Data, m.SealKey)
-	if err != nil {
+	if err := sealer.Resume(); err != nil {
 		return err
 	}
 	accesses, err := access.OpenLog(m.files, m.Data)
@@ -203,6 +208,7 @@ func (m *mirror) open() (err error) {
 		return err
 	}
 	m.notary = notary{sealer: sealer, control: m.control, access: m.gate.Log, data: m.Data, sealed: map[*source]binlog.Position{}}
+	m.control.BeforeAck(m.notary.sealControl)
 	if err := m.beginBook(); err != nil {
 		return err
 	}

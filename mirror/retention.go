@@ -34,8 +34,15 @@ func (s *source) retain(age time.Duration, size int64) error {
 		}
 		// By age, one goes only when the next covers all of that time.
 		list := s.snapshots.List()
-		if newest, _ := s.newestSnapshot(); len(list) < 2 || list[0].ID == newest.ID || over <= 0 && !expired(list[1].Stored) {
+		newest, has := s.newestSnapshot()
+		if len(list) < 2 || list[0].ID == newest.ID || over <= 0 && !expired(list[1].Stored) {
 			return nil
+		}
+		// The last sound one must not go in favour of one that has rotted.
+		if has {
+			if err := s.snapshots.Check(s.life, newest); err != nil {
+				return fmt.Errorf("retention keeps the older snapshots, since %w", err)
+			}
 		}
 		if err := s.deleteSnapshot(s.life, list[0].ID, "retention"); err != nil {
 			return fmt.Errorf("retention failed: %w", err)

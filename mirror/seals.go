@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +28,7 @@ const (
 	sealEvery = 800 * time.Millisecond
 	// settlePatience is how long a check waits for a change of the rules to reach all of a trail.
 	settlePatience = time.Minute
+	mostChecks     = 5
 )
 
 // notary seals the control journal, the access log and every open source.
@@ -36,6 +41,8 @@ type notary struct {
 	// sealed has the sources, each with a position before whose file all is sealed.
 	sealed  map[*source]binlog.Position
 	failure watch.Value[error]
+	// unread has the parts of that failure, by the path that each is about. The map is replaced, and never changed.
+	unread watch.Value[map[string]error]
 }
 
 func (n *notary) admit(s *source) {
@@ -57,19 +64,51 @@ func (n *notary) dismiss(s *source) {
 func (n *notary) seal(dropped ...string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	var unread error
+	unlisted := map[string]error{}
 	extents, reached := []disk.Extent{{Path: control.Path(n.data), Size: n.control.Size()}, n.access.Extent()}, map[*source]binlog.Position{}
 	for s, from := range n.sealed {
 		reached[s] = s.progress().Committed
 		more, err := s.archive.Extents(from, reached[s])
-		extents, unread = append(append(extents, more...), disk.Extent{Path: s.folders.Facts, Size: s.facts.Size()}), errors.Join(unread, err)
+		extents = append(append(extents, more...), disk.Extent{Path: s.folders.Facts, Size: s.facts.Size()})
+		if err != nil {
+			unlisted[s.folders.Archive] = err
+		}
 	}
-	unreadable, err := n.sealer.Round(extents, dropped...)
-	failure := errors.Join(unread, unreadable, err)
-	if n.failure.Set(failure); failure == nil {
-		n.sealed = reached
+	unread, err := n.sealer.Round(extents, dropped...)
+	if maps.Copy(unread, unlisted); err != nil {
+		unread[n.data] = err
+	}
+	n.unread.Set(unread)
+	n.failure.Set(firstOf(unread, func(string) bool { return true }))
+	for s, at := range reached {
+		if n.failureOf(s) == nil {
+			n.sealed[s] = at
+		}
 	}
 	return err
+}
+
+// failureOf leaves out what is wrong with other sources.
+func (n *notary) failureOf(s *source) error { return firstOf(n.unread.Get(), s.concerns) }
+
+func firstOf(failures map[string]error, wanted func(path string) bool) error {
+	for _, path := range slices.Sorted(maps.Keys(failures)) {
+		if wanted(path) {
+			return failures[path]
+		}
+	}
+	return nil
+}
+
+// concerns reports whether a path in the data folder is this source's, or the whole mirror's.
+func (s *source) concerns(path string) bool {
+	return strings.HasPrefix(path, s.folders.All+"/") || !strings.HasPrefix(path, filepath.Dir(s.folders.All)+"/")
+}
+
+// sealControl seals a change before it is acknowledged, so that no damage can undo it unnoticed. It waits for no source.
+func (n *notary) sealControl(size int64) {
+	// The change holds without it. The next round tries again, and the status shows its failure.
+	_, _ = n.sealer.Round([]disk.Extent{{Path: control.Path(n.data), Size: size}})
 }
 
 func (n *notary) run(ctx context.Context) {
@@ -87,14 +126,12 @@ func (m *mirror) Seal() (api.Seal, error) {
 	if err := errors.Join(m.notary.seal(), m.notary.failure.Get()); err != nil {
 		return api.Seal{}, err
 	}
-	m.notary.mu.Lock()
-	defer m.notary.mu.Unlock()
 	return api.Seal{Text: m.notary.sealer.Newest()}, nil
 }
 
 // CheckSeals implements api.Mirror.
 func (m *mirror) CheckSeals(ctx context.Context, kept api.Seal) (_ proof.Result, err error) {
-	config := proof.Config{Folder: m.Data, Views: map[string]*audit.View{}}
+	config := proof.Config{Folder: m.Data}
 	if kept.Text != "" {
 		if config.Kept, err = seal.ParseKept(kept.Text); err != nil {
 			return proof.Result{}, api.Refuse(http.StatusBadRequest, fmt.Errorf("--seal: %w", err))
@@ -104,9 +141,36 @@ func (m *mirror) CheckSeals(ctx context.Context, kept api.Seal) (_ proof.Result,
 		m.gate.NoteRefusal(caller, "check the seals")
 		return proof.Result{}, api.Refuse(http.StatusForbidden, fmt.Errorf("the seals cover all sources, and %s is limited to some; ask an auditor who is not", caller.Name))
 	}
+	for try := 1; ; try++ {
+		before := m.extentOfCheck()
+		result, err := m.checkFolder(ctx, config)
+		switch {
+		case err == nil && result.Faults == 0, ctx.Err() != nil, maps.Equal(before, m.extentOfCheck()):
+			return result, err
+		case try == mostChecks:
+			return proof.Result{}, api.Refuse(http.StatusConflict,
+				errors.New("sources or their files keep being removed during the check; run it again"))
+		}
+	}
+}
+
+// extentOfCheck returns where each source's archive begins, by id. If that changes during a check, as when a source
+// is removed or a follower's leader runs retention, then what has just gone counts as missing.
+func (m *mirror) extentOfCheck() map[string]binlog.Position {
+	begins := map[string]binlog.Position{}
+	for _, settings := range m.control.State().Sources {
+		begins[settings.ID] = binlog.Position{}
+		if s, err := m.source(settings.Name); err == nil && s.openErr == nil && m.post.follows() {
+			begins[settings.ID] = s.archive.State().Trimmed.Before
+		}
+	}
+	return begins
+}
+
+func (m *mirror) checkFolder(ctx context.Context, config proof.Config) (proof.Result, error) {
+	config.Views = map[string]*audit.View{}
 	settling, cancel := context.WithTimeout(ctx, settlePatience)
 	defer cancel()
-	trimmed := map[*source]binlog.Position{}
 	for _, s := range m.all() {
 		narrowed, release, err := s.use(ctx)
 		if err != nil {
@@ -120,7 +184,6 @@ func (m *mirror) CheckSeals(ctx context.Context, kept api.Seal) (_ proof.Result,
 			// If it takes too long, the result says what could not be checked.
 			_, _ = s.recorded.Wait(settling, func(status recorder.Status) bool { return status.Revision >= revision && !status.Revising() })
 		}
-		trimmed[s] = s.archive.State().Trimmed.Before
 		view := s.trail.View()
 		defer view.Close()
 		ctx, config.Views[s.settings.Get().ID] = narrowed, view
@@ -129,15 +192,8 @@ func (m *mirror) CheckSeals(ctx context.Context, kept api.Seal) (_ proof.Result,
 		return proof.Result{}, err
 	}
 	result, err := proof.Check(ctx, config)
-	if err != nil || !m.post.follows() {
-		return result, err
-	}
-	// A follower cannot hold retention off, and a file that has just gone would count as missing.
-	err = m.sealNow()
-	for s, before := range trimmed {
-		if s.archive.State().Trimmed.Before != before {
-			err = api.Refuse(http.StatusConflict, fmt.Errorf("retention has dropped files of %s during the check; run it again", s.name))
-		}
+	if err == nil && m.post.follows() {
+		err = m.sealNow() // This also takes in what the leader has dropped meanwhile.
 	}
 	return result, err
 }

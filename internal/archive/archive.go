@@ -131,11 +131,27 @@ func (a *Archive) takeBack(to, received binlog.Position) error {
 	if a.tail == nil || to != received.At(to.Offset) || received.Before(to) {
 		return fmt.Errorf("take back to %s: %w, which ends at %s", to, ErrOutOfOrder, received)
 	}
+	sum, err := a.sumUpTo(to)
+	if err != nil {
+		return err
+	}
 	// Opening the file again cuts it to its last receipt.
-	if err := errors.Join(a.tail.takeBack(to.Offset), a.closeTail()); err != nil {
+	if err := errors.Join(a.tail.takeBack(to.Offset, sum), a.closeTail()); err != nil {
 		return err
 	}
 	return a.sync()
+}
+
+func (a *Archive) sumUpTo(end binlog.Position) (uint32, error) {
+	content, err := a.Open(end)
+	if err != nil {
+		return 0, err
+	}
+	defer content.Close()
+	if checked, has := content.(*checkedFile); has {
+		return checked.sumUpTo(end.Offset)
+	}
+	return 0, nil
 }
 
 // Sync makes every block so far durable.

@@ -199,3 +199,55 @@ func TestAFileThatIsTrimmedWhileItIsCompressedLeavesNothing(t *testing.T) {
 	}
 	checkWhole(t, mustOpen(t, files), start.At(100))
 }
+
+func TestAChangedByteIsNeverRead(t *testing.T) {
+	files := vfs.NewMem()
+	a := mustOpen(t, files)
+	// Some of its blocks are taken back, in whole or in part.
+	if err := errors.Join(ship(a, func(binlog.Position) {}), a.Apply(blockAt(a.State().Received, 100)), a.Sync()); err != nil {
+		t.Fatal(err)
+	}
+	for _, file := range a.State().Files() {
+		sound := content(file.End)
+		for at := int64(0); at < file.End.Offset; at += 83 {
+			changed := bytes.Clone(sound)
+			changed[at] ^= 2
+			if err := disk.WriteFile(files, a.Path(file.End), changed); err != nil {
+				t.Fatal(err)
+			}
+			opened, err := a.Open(file.End)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, err := opened.ReadAt(make([]byte, 1), at); !errors.Is(err, ErrDamaged) {
+				t.Fatalf("byte %d of %s gives %v", at, file.End, err)
+			}
+			if far := (at + 13_000) % file.End.Offset; file.Closed {
+				got := []byte{0}
+				if _, err := opened.ReadAt(got, far); err != nil || got[0] != sound[far] {
+					t.Fatalf("with byte %d of %s changed, byte %d gives %v", at, file.End, far, err)
+				}
+			}
+			opened.Close()
+		}
+	}
+}
+
+func TestADamagedReceiptKeepsNoSoundByteFromBeingRead(t *testing.T) {
+	files := vfs.NewMem()
+	a := mustOpen(t, files)
+	err := ship(a, func(binlog.Position) {})
+	path := a.Path(start) + receiptsSuffix
+	sound, readErr := disk.ReadFile(files, path)
+	if err := errors.Join(err, readErr); err != nil {
+		t.Fatal(err)
+	}
+	for at := 0; at < len(sound); at += 7 {
+		changed := bytes.Clone(sound)
+		changed[at] ^= 2
+		if err := disk.WriteFile(files, path, changed); err != nil {
+			t.Fatal(err)
+		}
+		checkWhole(t, a, start)
+	}
+}

@@ -14,7 +14,7 @@ func (a *Archive) Extents(from, committed binlog.Position) ([]disk.Extent, error
 	defer a.writing.Unlock()
 	extents := []disk.Extent{{Path: a.journalPath(), Size: a.journal.Size()}}
 	for _, file := range a.State().Files() {
-		path := a.Path(file.End)
+		path, open := a.Path(file.End), func() (Content, error) { return a.Open(file.End) }
 		switch {
 		case file.End.Before(from.At(0)):
 		case file.Closed:
@@ -22,10 +22,11 @@ func (a *Archive) Extents(from, committed binlog.Position) ([]disk.Extent, error
 			if err != nil {
 				return nil, fmt.Errorf("the archive lacks a file: %w; restore it from a backup", err)
 			}
-			extents = append(extents, disk.Extent{Path: path, Size: file.End.Offset, Closed: true},
+			extents = append(extents, disk.Extent{Path: path, Size: file.End.Offset, Closed: true, Open: open},
 				disk.Extent{Path: path + receiptsSuffix, Size: receipts.Size(), Closed: true})
 		case a.tail != nil && committed.SameFile(file.End):
-			extents = append(extents, disk.Extent{Path: path, Size: committed.Offset}, disk.Extent{Path: path + receiptsSuffix, Size: receiptOffset(a.tail.synced)})
+			extents = append(extents, disk.Extent{Path: path, Size: committed.Offset, Open: open},
+				disk.Extent{Path: path + receiptsSuffix, Size: receiptOffset(a.tail.synced)})
 		}
 	}
 	return extents, nil

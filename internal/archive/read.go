@@ -4,26 +4,32 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"sort"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/frames"
 )
 
 // Content is an archived file, open for reading.
-type Content interface {
-	io.ReaderAt
-	io.Closer
-}
+type Content = disk.Content
 
-// Open opens the file that at lies in.
+// Open opens the file that at lies in. Reading bytes that have changed since they came gives ErrDamaged.
 func (a *Archive) Open(at binlog.Position) (Content, error) {
-	file, err := frames.Open(a.files, a.Path(at))
+	closed := a.State().FileFrom(at).Closed
+	data, err := frames.Open(a.files, a.Path(at))
 	if err != nil {
 		return nil, fmt.Errorf("read the archive: %w; restore that file from a backup", err)
 	}
-	return file, nil
+	receipts, err := a.files.Open(a.Path(at) + receiptsSuffix)
+	if errors.Is(err, fs.ErrNotExist) {
+		return data, nil // The trail and the seals say that they are missing.
+	} else if err != nil {
+		return nil, errors.Join(fmt.Errorf("read the archive: %w", err), data.Close())
+	}
+	return &checkedFile{files: a.files, path: a.Path(at), data: data, receipts: receipts, closed: closed}, nil
 }
 
 // Export writes a file up to file.End as the source has it, in-use bit included.

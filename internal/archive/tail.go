@@ -56,10 +56,11 @@ func recoverTail(files vfs.FS, path string) (*tail, error) {
 	if err := errors.Join(t.findEnd(path), t.close()); err != nil {
 		return nil, err
 	}
-	if err := disk.Truncate(files, path, t.size); err != nil {
-		return nil, err
-	}
+	// The receipts are sealed further than the log, so if a cut is refused, it is this first one.
 	if err := disk.Truncate(files, path+receiptsSuffix, receiptOffset(t.count)); err != nil {
+		return nil, fmt.Errorf("%s and its receipts agree only up to byte %d: %w", path, t.size, err)
+	}
+	if err := disk.Truncate(files, path, t.size); err != nil {
 		return nil, err
 	}
 	recovered, err := openTail(files, path)
@@ -152,9 +153,10 @@ func (t *tail) append(data []byte, readAt time.Time) error {
 }
 
 // takeBack writes its receipt twice, so that recovery never leans on one for bytes that are gone.
-func (t *tail) takeBack(size int64) error {
+// The sum is that of what is left of the last block.
+func (t *tail) takeBack(size int64, sum uint32) error {
 	for range 2 {
-		if err := t.vouch(receipt{end: size}); err != nil {
+		if err := t.vouch(receipt{end: size, sum: sum}); err != nil {
 			return err
 		}
 		if err := t.sync(); err != nil {

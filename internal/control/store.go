@@ -18,9 +18,10 @@ func Read(files vfs.FS, path string) (State, error) {
 
 // Store is the control state. It is safe for concurrent use.
 type Store struct {
-	writing sync.Mutex
-	journal *journal.Journal[Command]
-	state   watch.Value[State]
+	writing   sync.Mutex
+	journal   *journal.Journal[Command]
+	state     watch.Value[State]
+	beforeAck func(size int64)
 	// reader takes the place of journal in a store that follows.
 	reader *journal.Reader[Command]
 }
@@ -51,6 +52,13 @@ func (s *Store) Refresh() error {
 	return err
 }
 
+// BeforeAck has each Apply call a function with the journal's new size, before it returns.
+func (s *Store) BeforeAck(call func(size int64)) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.beforeAck = call
+}
+
 // Apply returns once the command is durable.
 func (s *Store) Apply(c Command) error {
 	s.writing.Lock()
@@ -64,6 +72,9 @@ func (s *Store) Apply(c Command) error {
 	}
 	if err == nil {
 		s.state.Set(next)
+	}
+	if err == nil && s.beforeAck != nil {
+		s.beforeAck(s.journal.Size())
 	}
 	return err
 }

@@ -58,9 +58,12 @@ func Create(files vfs.FS, path string) (vfs.File, error) {
 	return file, nil
 }
 
+// DraftSuffix ends the name of a file that is about to replace another.
+const DraftSuffix = ".new"
+
 // WriteFile replaces a file, so that a crash leaves the old content or the new.
 func WriteFile(files vfs.FS, path string, content []byte) error {
-	draft := path + ".new"
+	draft := path + DraftSuffix
 	file, err := Create(files, draft)
 	if err != nil {
 		return err
@@ -148,6 +151,21 @@ type Extent struct {
 	Size int64
 	// Closed says that it is the whole file, which will not grow any more.
 	Closed bool
+	// Open, if set, reads the file in a way that notices damage.
+	Open func() (Content, error)
+}
+
+// Content is a file that is open for reading.
+type Content interface {
+	io.ReaderAt
+	io.Closer
+}
+
+// Doubt tells a file system that can mend its files, as a cluster's does, that one is damaged.
+func Doubt(files vfs.FS) {
+	if mender, mends := files.(interface{ Doubt() }); mends {
+		mender.Doubt()
+	}
 }
 
 // Full reports whether an error is for lack of room.

@@ -98,7 +98,7 @@ func ReadFile(files vfs.FS, path string, format disk.Format, from int64, visit V
 		if _, err := io.ReadFull(in, record); err != nil {
 			return end, fmt.Errorf("read %s: %w", path, err)
 		}
-		if whole := crc32.ChecksumIEEE(record) == binary.BigEndian.Uint32(header[6:]); !whole && next == size {
+		if whole := crc32.ChecksumIEEE(record) == binary.BigEndian.Uint32(header[6:]); !whole && next == size && lacksSector(record, next) {
 			return end, nil
 		} else if !whole {
 			return end, damage()
@@ -109,6 +109,19 @@ func ReadFile(files vfs.FS, path string, format disk.Format, from int64, visit V
 		end = next
 	}
 	return end, nil
+}
+
+// lacksSector reports whether a record that ends at an offset has zeros in all of its part of some sector.
+func lacksSector(record []byte, end int64) bool {
+	const sector = 512
+	for len(record) > 0 {
+		part := min(int((end-1)%sector)+1, len(record))
+		if len(bytes.Trim(record[len(record)-part:], "\x00")) == 0 {
+			return true
+		}
+		record, end = record[:len(record)-part], end-int64(part)
+	}
+	return false
 }
 
 // Size returns where the last record ends.

@@ -1,8 +1,8 @@
 // Package journal keeps an append-only list of commands: one line each, a
 // checksum and then JSON.
 //
-// Invariant: each line is durable before the next is written. So a bad line at
-// the end was never acknowledged and is dropped, and one elsewhere is damage.
+// Invariant: each line is durable before the next is written. So an unfinished line at
+// the end was never acknowledged and is dropped, and any other bad line is damage.
 package journal
 
 import (
@@ -64,6 +64,9 @@ func NewReader[T any](files vfs.FS, path string, format disk.Format) *Reader[T] 
 	return &Reader[T]{files: files, path: path, format: format}
 }
 
+// Size returns the bytes that it has read.
+func (r *Reader[T]) Size() int64 { return r.size }
+
 // More calls replay with each command that it has not yet been called with.
 func (r *Reader[T]) More(replay func(T) error) error {
 	file, err := r.files.Open(r.path)
@@ -81,8 +84,10 @@ func (r *Reader[T]) More(replay func(T) error) error {
 				return err
 			}
 		} else if !whole {
-			if _, beyond := lines.Peek(1); err == nil && beyond == nil {
-				return fmt.Errorf("%s, line %d: it fails its checksum; restore the file from a backup", r.path, r.lines+1)
+			if _, beyond := lines.Peek(1); err == nil && beyond == nil || wasWhole(line) {
+				return fmt.Errorf("%s, line %d: it fails its checksum, so the file is damaged, and has been left as it is; "+
+					"restore it, or else the whole data folder, from a backup "+
+					"(to go on without that line, delete it, and do as the next start says)", r.path, r.lines+1)
 			}
 			return nil
 		} else if err := decode(text, replay); err != nil {

@@ -30,6 +30,16 @@ func (f *Folder) damaged(name string) error {
 	return fmt.Errorf("%s: %w", f.place(name), errDamaged)
 }
 
+// CheckSize returns an error if a file that only grows is shorter on this node than the log has made it.
+func (f *Folder) CheckSize(place string) error {
+	name, _ := f.nameOf(place)
+	want, _ := f.wanted(name)
+	if info, err := f.Files.Stat(place); err == nil && info.Size() < want.Size {
+		return f.damaged(name)
+	}
+	return nil
+}
+
 // Suspect yields when a reader has come upon damage, so that it is time to Scrub.
 func (f *Folder) Suspect() <-chan struct{} { return f.suspect }
 

@@ -176,6 +176,9 @@ func (w *Writer) Truncate(place string, size int64) error {
 	return w.commit(change{kind: cutting, path: name, offset: size, crc: left.CRC})
 }
 
+// Doubt serves disk.Doubt.
+func (w *Writer) Doubt() { w.folder.Doubt() }
+
 // Vouch implements frames.Voucher.
 func (w *Writer) Vouch(place string, sum disk.Sum) error {
 	name, shared := w.folder.nameOf(place)

@@ -71,6 +71,11 @@ type checker struct {
 	folder string
 	kept   *Kept
 	found  func(finding string)
+	// wanted says which files are read, by their place.
+	wanted func(place string) bool
+	// ahead has read the rounds that the check covers, and reads on for what a running mirror deletes meanwhile.
+	ahead *journal.Reader[entry]
+	seen  ledger
 	ledger
 	summary Summary
 	// dropped has the number of the round that did it.
@@ -85,32 +90,48 @@ type checker struct {
 
 // Check reads every sealed byte of a data folder, changes nothing there, and calls found with each fault. kept may be nil.
 func Check(ctx context.Context, files vfs.FS, folder string, kept *Kept, found func(finding string)) (Summary, error) {
-	c := &checker{files: files, folder: folder, kept: kept, found: found, dropped: map[string]int64{}, failed: map[string]bool{}}
-	seals := files.PathJoin(folder, fileName)
-	// Which files have been dropped is known only at the end, so the rounds are read twice.
-	var earlier ledger
-	size, err := journal.Read(files, seals, format, func(e entry) error {
-		r, err := earlier.take(e)
+	c := &checker{files: files, folder: folder, kept: kept, found: found, wanted: func(string) bool { return true }}
+	return c.run(ctx)
+}
+
+// CheckPart is Check for the seals themselves, and for those files whose place is wanted.
+func CheckPart(ctx context.Context, files vfs.FS, folder string, wanted func(place string) bool,
+	found func(finding string)) (Summary, error) {
+	return (&checker{files: files, folder: folder, found: found, wanted: wanted}).run(ctx)
+}
+
+// readAhead takes in the rounds that it has not seen, for what they drop.
+func (c *checker) readAhead(ctx context.Context) error {
+	return c.ahead.More(func(e entry) error {
+		r, err := c.seen.take(e)
 		for _, path := range r.Dropped {
-			c.dropped[path] = earlier.tree.size
+			c.dropped[path] = c.seen.tree.size
 		}
 		return errors.Join(err, ctx.Err())
 	})
+}
+
+func (c *checker) run(ctx context.Context) (Summary, error) {
+	files, kept, found, seals := c.files, c.kept, c.found, c.files.PathJoin(c.folder, fileName)
+	c.dropped, c.failed, c.ahead = map[string]int64{}, map[string]bool{}, journal.NewReader[entry](files, seals, format)
+	// Which files have been dropped is known only at the end, so the rounds are read twice.
+	err := c.readAhead(ctx)
+	rounds := c.seen.tree.size
 	if ctx.Err() != nil || errors.Is(err, disk.ErrNewer) || errors.Is(err, fs.ErrPermission) {
 		return Summary{}, errors.Join(err, context.Cause(ctx))
 	}
 	if err != nil {
 		found("the seals cannot be read: " + err.Error())
-	} else if earlier.tree.size == 0 || endsInBadLine(files, seals, size) {
-		found(fmt.Sprintf("%s, line %d: it has been changed or removed", seals, earlier.tree.size+2))
+	} else if rounds == 0 || endsInBadLine(files, seals, c.ahead.Size()) {
+		found(fmt.Sprintf("%s, line %d: it has been changed or removed", seals, rounds+2))
 	}
 	errDone := errors.New("done")
-	c.ends, c.open = earlier.sealed, map[string]*frames.File{}
+	c.ends, c.open = maps.Clone(c.seen.sealed), map[string]*frames.File{}
 	_, _ = journal.Read(files, seals, format, func(e entry) error { // It meets the same faults again.
-		if c.tree.size == earlier.tree.size || ctx.Err() != nil {
+		if c.tree.size == rounds || ctx.Err() != nil {
 			return errDone
 		}
-		return c.checkRound(e)
+		return c.checkRound(ctx, e)
 	})
 	for path := range c.open {
 		c.close(path)
@@ -126,10 +147,10 @@ func Check(ctx context.Context, files vfs.FS, folder string, kept *Kept, found f
 
 // checkEnds looks at what follows the sealed bytes of each file.
 func (c *checker) checkEnds() {
-	for _, path := range c.grownSinceStop(c.files, c.folder) {
+	for _, path := range slices.DeleteFunc(c.grownSinceStop(c.files, c.folder), c.ignores) {
 		c.found(c.files.PathJoin(c.folder, path) + " has had bytes added since the mirror stopped")
 	}
-	for _, path := range slices.Sorted(maps.Keys(c.sealed)) {
+	for _, path := range slices.DeleteFunc(slices.Sorted(maps.Keys(c.sealed)), c.ignores) {
 		place, round := c.files.PathJoin(c.folder, path), c.droppedIn(path)
 		size, err := c.sizeOf(place)
 		file := File{Dropped: round > 0, Gone: errors.Is(err, fs.ErrNotExist), Since: c.kept != nil && round > c.kept.rounds}
@@ -164,7 +185,7 @@ func endsInBadLine(files vfs.FS, path string, good int64) bool {
 	return whole && !bytes.ContainsRune(line, 0) && !journal.Sound(rest[:len(line)+1])
 }
 
-func (c *checker) checkRound(e entry) error {
+func (c *checker) checkRound(ctx context.Context, e entry) error {
 	r, err := c.take(e)
 	if err != nil {
 		return err
@@ -187,16 +208,18 @@ func (c *checker) checkRound(e entry) error {
 				c.tree.size, c.head.time.Format(time.RFC3339), c.kept.time))
 		}
 	}
-	for _, path := range r.Grown {
+	for _, path := range slices.DeleteFunc(r.Grown, c.ignores) {
 		c.found(fmt.Sprintf("%s had bytes added while the mirror was stopped, before %s", c.files.PathJoin(c.folder, path), r.Time.Format(time.RFC3339)))
 	}
 	for _, p := range r.Pieces {
-		if !c.failed[p.Path] {
-			c.checkPiece(p, r.Time)
+		if !c.failed[p.Path] && !c.ignores(p.Path) {
+			c.checkPiece(ctx, p, r.Time)
 		}
 	}
 	return nil
 }
+
+func (c *checker) ignores(path string) bool { return !c.wanted(c.files.PathJoin(c.folder, path)) }
 
 func (c *checker) droppedIn(name string) (round int64) {
 	for ; round == 0 && name != "." && name != "/"; name = path.Dir(name) {
@@ -205,9 +228,12 @@ func (c *checker) droppedIn(name string) (round int64) {
 	return round
 }
 
-func (c *checker) checkPiece(p piece, sealed time.Time) {
+func (c *checker) checkPiece(ctx context.Context, p piece, sealed time.Time) {
 	place := c.files.PathJoin(c.folder, p.Path)
 	sum, err := c.sumOf(p, place)
+	if errors.Is(err, fs.ErrNotExist) && c.droppedIn(p.Path) == 0 {
+		_ = c.readAhead(ctx) // A round that cannot be read excuses nothing.
+	}
 	switch c.failed[p.Path] = err != nil; {
 	case errors.Is(err, fs.ErrNotExist) && c.droppedIn(p.Path) > 0: // One that is still there must still be true.
 	case errors.Is(err, fs.ErrNotExist):

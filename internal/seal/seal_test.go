@@ -1,12 +1,15 @@
 package seal
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/afterimage-db/afterimage/internal/disk"
@@ -43,13 +46,15 @@ func TestEveryChangedByteIsFound(t *testing.T) {
 	files := vfs.NewMem()
 	must(disk.MakeFolder(files, "/data/old"), disk.WriteFile(files, "/data/log", []byte("0123456789")), disk.WriteFile(files, "/data/old/log", []byte("x")))
 	for _, size := range []int64{4, 10} { // Each round is by a new process.
-		sealer, err := Open(files, "/data", "/key")
+		sealer, err := resume(files)
 		must(err)
-		must(sealer.Round([]disk.Extent{{Path: "/data/log", Size: size}, {Path: "/data/old/log", Size: 1}}))
+		unread, err := sealer.Round([]disk.Extent{{Path: "/data/log", Size: size}, {Path: "/data/old/log", Size: 1}})
+		must(err, unread["/data/log"], unread["/data/old/log"])
 	}
-	sealer, err := Open(files, "/data", "/key")
+	sealer, err := resume(files)
 	must(err)
-	must(sealer.Round(nil, "/data/old", "/data/log")) // What has been let go must be true for as long as it is there.
+	_, err = sealer.Round(nil, "/data/old", "/data/log") // What has been let go must be true for as long as it is there.
+	must(err)
 	kept, err := ParseKept(sealer.Newest())
 	must(err, files.RemoveAll("/data/old"))
 	check := func() (findings []string) {
@@ -73,4 +78,38 @@ func TestEveryChangedByteIsFound(t *testing.T) {
 		}
 		must(disk.WriteFile(files, path, content))
 	}
+}
+
+func TestAFileThatIsDroppedDuringACheckIsNotMissed(t *testing.T) {
+	files := vfs.NewMem()
+	err := errors.Join(disk.MakeFolder(files, "/data"), disk.WriteFile(files, "/data/log", []byte("0123456789")))
+	sealer, openErr := resume(files)
+	if err := errors.Join(err, openErr); err != nil {
+		t.Fatal(err)
+	} else if _, err := sealer.Round([]disk.Extent{{Path: "/data/log", Size: 10}}); err != nil {
+		t.Fatal(err)
+	}
+	var once sync.Once
+	dropping := errorfs.Wrap(files, errorfs.InjectorFunc(func(op errorfs.Op) (err error) {
+		if op.Path == "/data/log" {
+			once.Do(func() {
+				if _, err = sealer.Round(nil, op.Path); err == nil {
+					err = files.Remove(op.Path)
+				}
+			})
+		}
+		return err
+	}))
+	summary, err := Check(t.Context(), dropping, "/data", nil, func(finding string) { t.Error(finding) })
+	if err != nil || !summary.Files["log"].Gone {
+		t.Errorf("the check gave %+v, %v", summary, err)
+	}
+}
+
+func resume(files vfs.FS) (*Sealer, error) {
+	sealer, err := Open(Config{Files: files, Folder: "/data", KeyPath: "/key", Alone: true})
+	if err != nil {
+		return nil, err
+	}
+	return sealer, sealer.Resume()
 }

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -17,36 +19,63 @@ import (
 	"github.com/afterimage-db/afterimage/internal/journal"
 )
 
-// Sealer seals one data folder. It is not safe for concurrent use.
+// Config says which folder is sealed.
+type Config struct {
+	Files           vfs.FS
+	Folder, KeyPath string
+	// Alone says that no cluster keeps the folder, and so nothing else would notice that the seals were cut.
+	Alone bool
+}
+
+// Sealer seals one data folder. It is safe for concurrent use, and a small round does not wait for a large one.
 type Sealer struct {
-	files   vfs.FS
-	folder  string
-	key     key
+	files  vfs.FS
+	folder string
+	alone  bool
+	key    key
+
+	mu      sync.Mutex
 	journal *journal.Journal[entry]
 	ledger
 }
 
-// Open opens or begins the seals of a data folder.
-func Open(files vfs.FS, folder, keyPath string) (s *Sealer, err error) {
-	s = &Sealer{files: files, folder: folder}
-	s.journal, err = journal.Open(files, files.PathJoin(folder, fileName), format, func(e entry) error {
+// Open opens or begins the seals of a data folder. Resume must come before any other seal.
+func Open(config Config) (s *Sealer, err error) {
+	s = &Sealer{files: config.Files, folder: config.Folder, alone: config.Alone}
+	var least int64
+	if s.alone {
+		if least, err = s.witnessedSize(config.KeyPath); err != nil {
+			return nil, err
+		}
+	}
+	guarded := guard{s.files, func(string) int64 { return least }}
+	s.journal, err = journal.Open(guarded, s.files.PathJoin(s.folder, fileName), format, func(e entry) error {
 		_, err := s.take(e)
 		return err
 	})
 	if err == nil {
-		s.key, err = openKey(files, keyPath, s.public, "pass --seal-key with the file that has that key; if it is lost, "+
+		s.key, err = openKey(s.files, config.KeyPath, s.public, "pass --seal-key with the file that has that key; if it is lost, "+
 			"move the file `seals` out of the data folder, and a new history begins, which no earlier seal vouches for")
-	}
-	if err == nil && s.tree.size == 0 {
-		err = s.append(round{Key: s.key.public})
-	} else if err == nil && s.stopped != nil {
-		err = s.append(round{Grown: s.grownSinceStop(files, folder)})
 	}
 	return s, err
 }
 
+// Resume seals that the mirror runs again, and which files have grown while it was stopped.
+func (s *Sealer) Resume() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tree.size == 0 {
+		return s.append(round{Key: s.key.public})
+	} else if s.stopped != nil {
+		return s.append(round{Grown: s.grownSinceStop(s.files, s.folder)})
+	}
+	return nil
+}
+
 // Stop seals that nothing is added to any file until the next Open.
 func (s *Sealer) Stop() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	r := round{Stopped: map[string]int64{}}
 	for path := range s.sealed {
 		if info, err := s.files.Stat(s.files.PathJoin(s.folder, path)); err == nil && !s.closed[path] {
@@ -57,27 +86,48 @@ func (s *Sealer) Stop() error {
 }
 
 // Newest returns the newest seal.
-func (s *Sealer) Newest() string { return s.seal() }
+func (s *Sealer) Newest() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.seal()
+}
 
-// Round seals what is new in the extents, and that the files or folders at some paths are
-// about to be deleted. With neither, it does nothing. A file that cannot be read does not keep the others from being sealed.
-func (s *Sealer) Round(extents []disk.Extent, dropped ...string) (unread, err error) {
+func (s *Sealer) sealedAt(path string) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sealed[s.relative(path)]
+}
+
+func (s *Sealer) isClosed(path string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.closed[s.relative(path)]
+}
+
+// Round seals what is new in the extents, and that the files or folders at some paths are about to be deleted.
+// With neither, it does nothing. A file that cannot be read does not keep the others from being sealed: unread says why, by path.
+func (s *Sealer) Round(extents []disk.Extent, dropped ...string) (unread map[string]error, err error) {
 	var r round
+	unread = map[string]error{}
 	for _, extent := range extents {
-		if s.closed[s.relative(extent.Path)] {
+		if s.isClosed(extent.Path) {
 			continue
 		}
 		pieces, err := s.newPieces(extent)
 		if extent.Closed && err == nil {
 			r.Closed = append(r.Closed, s.relative(extent.Path))
 		}
-		if r.Pieces = append(r.Pieces, pieces...); err != nil && unread == nil {
-			unread = fmt.Errorf("cannot seal %s: %w; restore that file from a backup", extent.Path, err)
+		if r.Pieces = append(r.Pieces, pieces...); err != nil {
+			unread[extent.Path] = fmt.Errorf("cannot seal %s: %w; restore that file from a backup", extent.Path, err)
 		}
 	}
 	for _, path := range dropped {
 		r.Dropped = append(r.Dropped, s.relative(path))
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Another round may have got there first.
+	r.Pieces = slices.DeleteFunc(r.Pieces, func(p piece) bool { return p.To <= s.sealed[p.Path] })
 	if len(r.Pieces)+len(r.Closed)+len(r.Dropped) == 0 {
 		return unread, nil
 	}
@@ -91,11 +141,14 @@ func (s *Sealer) relative(path string) string {
 
 func (s *Sealer) newPieces(extent disk.Extent) (pieces []piece, err error) {
 	path := s.relative(extent.Path)
-	from := s.sealed[path]
+	from := s.sealedAt(extent.Path)
 	if from >= extent.Size {
 		return nil, nil
 	}
-	file, err := frames.Open(s.files, extent.Path)
+	if extent.Open == nil {
+		extent.Open = func() (disk.Content, error) { return frames.Open(s.files, extent.Path) }
+	}
+	file, err := extent.Open()
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +179,9 @@ func (s *Sealer) append(r round) error {
 	if err := s.journal.Append(e); err != nil {
 		return err
 	}
-	_, err = s.take(e)
+	if _, err = s.take(e); err == nil && s.alone {
+		_ = s.writeWitness() // The seal holds without it, and the next one tries again.
+	}
 	return err
 }
 

@@ -1,0 +1,286 @@
+package tests
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+// A spoiler returns what becomes of a file's content. Nil deletes the file.
+type spoiler func([]byte) []byte
+
+func flipAt(place func(content []byte) int) spoiler {
+	return func(content []byte) []byte {
+		if len(content) > 0 {
+			content[place(content)] ^= 1
+		}
+		return content
+	}
+}
+
+var (
+	flipMiddle = flipAt(func(b []byte) int { return len(b) / 2 })
+	flipEnd    = flipAt(func(b []byte) int { return len(b) - 1 })
+	flipLate   = flipAt(func(b []byte) int { return len(b) - 5 })
+)
+
+func lastLine(b []byte) int       { return bytes.LastIndexByte(b[:len(b)-1], '\n') + 1 }
+func cutInHalf(b []byte) []byte   { return b[:len(b)/2] }
+func cutLastLine(b []byte) []byte { return b[:lastLine(b)] }
+func lose([]byte) []byte          { return nil }
+
+// spoil damages files in place, and returns a function that puts them back.
+func spoil(t *testing.T, how spoiler, paths ...string) (restore func()) {
+	t.Helper()
+	if len(paths) == 0 {
+		t.Fatal("there is no file to damage")
+	}
+	write := func(path string, content []byte) {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+		check(t, err)
+		defer file.Close()
+		_, err = file.Write(content)
+		check(t, err)
+		check(t, file.Truncate(int64(len(content))))
+	}
+	sound := map[string][]byte{}
+	for _, path := range paths {
+		sound[path] = readFile(t, "", path)
+		if spoiled := how(slices.Clone(sound[path])); spoiled == nil {
+			check(t, os.Remove(path))
+		} else {
+			write(path, spoiled)
+		}
+	}
+	return func() {
+		for path, content := range sound {
+			write(path, content)
+		}
+	}
+}
+
+// addManyItems inserts a thousand, whose names fill several blocks of a store.
+func addManyItems(server *sandbox.Server, thousand int) {
+	var statements []string
+	for id := 1000 * thousand; id < 1000*(thousand+1); id += 5 {
+		statements = append(statements, fmt.Sprintf("INSERT INTO shop.items SELECT %d + n, LEFT(SHA1(%[1]d + n), 20) FROM "+
+			"(SELECT 0 n UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4) numbers", id))
+	}
+	server.Exec(slices.Concat([]string{"SET binlog_format = ROW"}, statements)...)
+}
+
+// awaitAllItems lets a search fail for a while, but never succeed with less.
+func awaitAllItems(t *testing.T, m *rig.Mirror, after string, want int) {
+	t.Helper()
+	rig.Eventually(t, func() error {
+		result := m.Run("audit", "search", "--table", "shop.items", "--op", "insert", "--format", "jsonl")
+		if result.Status != 0 {
+			return fmt.Errorf("after %s: %s", after, result.Stderr)
+		} else if got := strings.Count(result.Stdout, `"op":"insert"`); got != want {
+			t.Fatalf("after %s, a search finds %d of %d records:\n%s", after, got, want, result.Stderr)
+		}
+		return nil
+	})
+}
+
+// retainLittle returns once the archive has dropped all of the log so far.
+func retainLittle(t *testing.T, p *rig.Pipeline) {
+	t.Helper()
+	closed := logFile(p.Source.Position())
+	p.Source.Exec("FLUSH BINARY LOGS")
+	p.Mirror.Must("snapshot", "create", p.Name)
+	p.Mirror.Must("source", "set", p.Name, "--retain-size", "1")
+	rig.Eventually(t, func() error {
+		if left := stored(t, p, "archive/epoch-1/"+closed+"*"); len(left) > 0 {
+			return fmt.Errorf("the archive still has %q", left)
+		}
+		return nil
+	})
+}
+
+func TestADamagedStoreIsRebuilt(t *testing.T) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p := rig.StartPipeline(t, flavor)
+		createShop(p.Source)
+		addManyItems(p.Source, 1)
+		count := 1000
+		for _, c := range []struct {
+			files string
+			how   spoiler
+		}{
+			{"MANIFEST-*", flipMiddle}, {"*.sst", flipMiddle}, {"*.log", lose}, {"marker.manifest.*", lose},
+		} {
+			p.Wait()
+			p.Mirror.Stop()
+			p.Mirror.Restart() // This turns the write-ahead logs into tables.
+			addItems(p.Source, fmt.Sprint(2*count))
+			p.Wait()
+			p.Mirror.Stop()
+			spoil(t, c.how, stored(t, p, "[tqf]*/"+c.files)...)
+			p.Mirror.Restart()
+			count++
+			awaitAllItems(t, p.Mirror, "damage to "+c.files, count)
+		}
+		p.Converge()
+		if status := p.Status(); len(status.Warnings) > 0 || len(stored(t, p, "*.*")) > 0 {
+			t.Errorf("the rebuilds have left %q, and the warnings %q", stored(t, p, "*.*"), status.Warnings)
+		}
+
+		// The archive can no longer make up for the trail.
+		retainLittle(t, p)
+		p.Mirror.Stop()
+		spoil(t, flipMiddle, stored(t, p, "trail/MANIFEST-*")...)
+		p.Mirror.Restart()
+		addItems(p.Source, "1")
+		p.Converge()
+		p.Mirror.Stop()
+		p.Mirror.Restart()
+		wantMention(t, "the coverage", p.Mirror.Run("audit", "search", "--table", "shop.items").Stderr,
+			"NOT continuous", "trail lacks its records up to binlog")
+		kept := only(t, p.Mirror.DataDir, "sources/*/trail.damaged-*")
+		wantMention(t, "the warnings", strings.Join(p.Status().Warnings, "\n"), "trail lacks its records", kept)
+		wantItemsAudited(t, p, "1")
+	})
+}
+
+func TestANodeTakesAPeersTrailForItsDamagedOne(t *testing.T) {
+	onlyLong(t)
+	t.Parallel()
+	c := rig.NewCluster(t)
+	p := startClusteredShop(t, c)
+	addManyItems(p.Source, 1)
+	p.Wait()
+	retainLittle(t, p)
+	for _, files := range []string{"MANIFEST-*", "*.sst"} {
+		node := c.Leader()
+		node.Stop()
+		node.Restart()
+		c.AwaitFit()
+		node.Stop()
+		p.Mirror = node.Mirror
+		spoil(t, flipMiddle, stored(t, p, "[tq]*/"+files)...)
+		node.Restart()
+		awaitAllItems(t, node.Mirror, "damage to "+files, 1001)
+		node.AwaitLog("copying the trail", 1)
+		c.AwaitFit()
+		awaitAllItems(t, node.Mirror, "the copy", 1001)
+		node.WantSound()
+	}
+}
+
+func TestDamageToAJournalUndoesNothing(t *testing.T) {
+	p := auditShop(t)
+	p.Mirror.AddSource("other")
+	addItems(p.Source, "1")
+	p.Wait()
+	p.Search()
+	p.Agent.Stop()
+	p.Mirror.Must("audit", "seal")
+	eve := addUser(t, p.Mirror, "eve", "auditor")
+	p.Mirror.Must("user", "remove", "eve", "--yes")
+	p.Mirror.Kill() // No seal is due yet.
+
+	lineSpoilers := []spoiler{flipLate, flipEnd, flipAt(lastLine), cutLastLine, lose}
+	for _, name := range []string{"control", "access", "seals"} {
+		path := filepath.Join(p.Mirror.DataDir, name)
+		for _, how := range lineSpoilers {
+			restore := spoil(t, how, path)
+			before, _ := os.ReadFile(path)
+			wantGiveUp(t, rig.Start(t, p.Mirror.Command), path, "backup")
+			if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
+				t.Errorf("the refusal has changed %s", name)
+			}
+			restore()
+		}
+	}
+	for _, pattern := range []string{"journal", "facts", "epoch-1/*.receipts"} {
+		paths := stored(t, p, "archive/"+pattern)
+		for _, how := range []spoiler{flipLate, cutInHalf, lose} {
+			restore := spoil(t, how, paths[len(paths)-1])
+			check(t, os.RemoveAll(filepath.Join(filepath.Dir(stored(t, p, "archive")[0]), "facts"))) // The index would tell.
+			p.Mirror.Restart()
+			wantMention(t, "the status", p.AwaitState(rig.Stopped).Error, paths[len(paths)-1], "backup")
+			p.Mirror.AwaitState("other", rig.WaitingForAgent)
+			p.Mirror.Stop()
+			restore()
+		}
+	}
+
+	// What a power cut leaves of a line that was never acknowledged is dropped.
+	p.Mirror.Restart()
+	p.Mirror.Kill()
+	tear := func(b []byte) []byte { return slices.Concat(b, b[lastLine(b):len(b)-9]) }
+	spoil(t, tear, append(stored(t, p, "archive/journal"), filepath.Join(p.Mirror.DataDir, "control"),
+		filepath.Join(p.Mirror.DataDir, "access"), filepath.Join(p.Mirror.DataDir, "seals"))...)
+	p.Mirror.Restart()
+	wantRefusal(t, eve.Run("status"), exitFailed, "token")
+	wantItemsAudited(t, p, "1")
+	p.Mirror.WantSound()
+}
+
+func TestAFlippedBitInTheArchiveReachesNoServer(t *testing.T) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		source := sandbox.Borrow(t, flavor)
+		checksum := source.Value("SELECT @@binlog_checksum")
+		source.Exec("SET GLOBAL binlog_checksum = NONE")
+		defer source.Exec("SET GLOBAL binlog_checksum = " + checksum)
+		p := rig.StartMirror(t).Attach("main", source, sandbox.Borrow(t, flavor))
+		createShop(source)
+		p.Mirror.Must("snapshot", "create", p.Name)
+		p.Wait()
+		p.Mirror.Must("source", "pause", p.Name)
+		addItems(source, "1", "2")
+		p.AwaitAudited()
+		path := stored(t, p, "archive/epoch-1/"+logFile(source.Position()))[0]
+		restore := spoil(t, flipAt(func(b []byte) int { return bytes.LastIndex(b, []byte("item 1")) }), path)
+		p.Mirror.Must("source", "resume", p.Name)
+		wantStopped(t, p, path+" has been changed")
+		wantItems(t, p.Standby)
+		wantRefusal(t, p.Mirror.Run("restore", p.Name, "--to", sandbox.Borrow(t, flavor).DSN()), exitFailed, path+" has been changed")
+		restore()
+		p.Mirror.Must("source", "resume", p.Name)
+		p.Converge()
+	})
+}
+
+func TestADrillReadsItsOwnSourcesFiles(t *testing.T) {
+	p := auditShop(t)
+	other := p.Mirror.Attach("other", sandbox.Borrow(t, sandbox.MariaDB), nil)
+	createShop(other.Source)
+	other.Wait()
+	addItems(p.Source, "1")
+	p.Mirror.Must("snapshot", "create", p.Name)
+	wantFinding := func(patterns ...string) {
+		t.Helper()
+		wantMention(t, "the drill", p.Mirror.Run("drill", p.Name, "--json").Stdout, patterns...)
+	}
+	restore := spoil(t, flipMiddle, stored(t, other, "archive/epoch-1/*[0-9]")...)
+	wantFinding("it is intact")
+	restore()
+	for _, file := range []string{"rows", "manifest", "info"} {
+		path := stored(t, p, "snapshots/*/"+file)[0]
+		restore := spoil(t, flipMiddle, path)
+		wantFinding(path + " is damaged")
+		restore()
+	}
+
+	// Checks go on while the other source's files are compressed and dropped, and while it is removed.
+	for _, command := range [][]string{{"source", "set", other.Name, "--retain-size", "1"}, {"source", "remove", other.Name, "--yes"}} {
+		other.Source.Exec("FLUSH BINARY LOGS")
+		other.Wait()
+		for changing := rig.Start(t, rig.Command{Args: command, Env: p.Mirror.Env()}); ; {
+			last := !changing.Running()
+			wantFinding("it is intact")
+			if p.Mirror.WantSound(); last {
+				break
+			}
+		}
+	}
+}
