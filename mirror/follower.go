@@ -141,12 +141,20 @@ func (s *source) refresh() error {
 
 // ownFailure says why a store that each node has for itself is not being kept up.
 func (s *source) ownFailure() error {
-	for _, stage := range []*stage{&s.indexer, &s.recorder} {
-		if err := stage.failure.Get(); err != nil {
-			return fmt.Errorf("its %s of %s has stopped: %s", stage.name, s.name, change.Redact(err.Error()))
-		}
+	if s.openErr != nil {
+		return nil
 	}
-	return nil
+	err := cmp.Or(s.indexer.failure.Get(), s.recorder.failure.Get(), s.trail.Err())
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("its trail of %s has stopped: %s", s.name, change.Redact(err.Error()))
+}
+
+// trailLacksRecords reports whether the trail is being copied or rebuilt.
+func (s *source) trailLacksRecords() bool {
+	goal := s.mender.goal.Get()
+	return s.openErr == nil && (!goal.known || s.recorded.Get().Audited.Before(goal.at))
 }
 
 // keepIndexing does for a follower's queue what ingest does for the leader's.
@@ -237,6 +245,7 @@ func (f *follower) reportReadiness(ctx context.Context, lagging *watch.Value[err
 			if err := s.ownFailure(); err != nil {
 				failure, failed, level = err, time.Now(), false
 			}
+			level = level && !s.trailLacksRecords()
 		}
 		// A stage that has been revived counts as sound only once it has caught up, and has not failed again.
 		if level && time.Since(failed) > reviveEvery/2 {

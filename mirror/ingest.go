@@ -9,6 +9,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/lag"
 	"github.com/afterimage-db/afterimage/internal/wire"
 	"github.com/afterimage-db/afterimage/queue"
@@ -104,6 +105,9 @@ func (in *ingest) run(ctx context.Context) error {
 		}
 		if err = errors.Join(err, in.acknowledge(ctx)); err != nil {
 			in.refused = true
+			if disk.Full(err) && in.failingOver.Load() > 0 {
+				in.takeOrderAnswers(ctx)
+			}
 			return err
 		}
 	}
@@ -147,7 +151,7 @@ func (in *ingest) take(ctx context.Context, m wire.Message) error {
 	case m.Facts != nil:
 		return in.takeFacts(*m.Facts)
 	case m.Block != nil:
-		if err := in.volume.Room(); err != nil {
+		if err := in.roomForBlock(len(m.Block.Data)); err != nil {
 			return err
 		}
 		in.unacked = true

@@ -4,15 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
-	"net/http"
-	"slices"
 	"time"
 
-	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/binlog"
-	"github.com/afterimage-db/afterimage/internal/recorder"
 	"github.com/afterimage-db/afterimage/internal/retry"
 )
 
@@ -21,9 +16,7 @@ const markEvery = time.Second
 
 // marks is what a leader's own stores know, and the next leader could not find in the archive.
 type marks struct {
-	Applied binlog.Position `json:"applied,omitzero"`
-	// Audited is the furthest that a leader's trail has come.
-	Audited   binlog.Position `json:"audited,omitzero"`
+	Applied   binlog.Position `json:"applied,omitzero"`
 	Delivered deliveries      `json:"delivered,omitzero"`
 }
 
@@ -77,13 +70,7 @@ func (s *source) keepMarking(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		stored, _, err := s.storedMarks()
-		if err != nil {
-			return err
-		}
-		// A new trail begins at the archive's start, which an older one passes only with the next transaction.
-		audited := slices.MinFunc([]binlog.Position{s.recorded.Get().Audited, s.progress().Last}, binlog.Position.Compare)
-		text, err := json.Marshal(marks{applied, latest(stored.Audited, audited), s.delivered.Get()})
+		text, err := json.Marshal(marks{applied, s.delivered.Get()})
 		if err == nil && !bytes.Equal(text, s.post.node.Folder.Mark(s.folders.Marks)) {
 			err = s.post.tenure.Files.SetMark(s.folders.Marks, text)
 		}
@@ -108,20 +95,4 @@ func (s *source) keepDroppingLetters(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// awaitTrail returns once this node's trail holds all that the cluster has been able to answer with.
-// A new leader may still be recording that, or copying what the archive has dropped.
-func (s *source) awaitTrail(ctx context.Context) error {
-	stored, _, err := s.storedMarks()
-	if err != nil || s.post == nil {
-		return err
-	}
-	goal := latest(stored.Audited, s.archive.State().Trimmed.Last)
-	behind := api.Refuse(http.StatusServiceUnavailable, fmt.Errorf("the trail of %s on this node has yet to be copied or "+
-		"recorded up to %s, so an answer would lack records; see `afterimage cluster status`, and ask again", s.name, goal))
-	ctx, cancel := context.WithTimeoutCause(ctx, leaderPatience, behind)
-	defer cancel()
-	_, err = s.recorded.Wait(ctx, func(status recorder.Status) bool { return !status.Audited.Before(goal) })
-	return err
 }

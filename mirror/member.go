@@ -148,6 +148,9 @@ func (b *member) Problem() error {
 	if o := b.leading(); o != nil {
 		for _, s := range o.all() {
 			problem = cmp.Or(problem, s.openErr, s.ownFailure())
+			if s.trailLacksRecords() {
+				problem = cmp.Or(problem, errCatchingUp)
+			}
 		}
 	}
 	return problem

@@ -29,6 +29,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/disk"
 	"github.com/afterimage-db/afterimage/internal/seal"
+	"github.com/afterimage-db/afterimage/internal/stall"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
 
@@ -78,10 +79,12 @@ type mirror struct {
 
 	// windowing makes the check of a window and its change one step.
 	windowing sync.Mutex
-	// changing makes changes of the control state and of sources one step.
-	changing sync.Mutex
-	mu       sync.Mutex
-	sources  map[string]*source
+	// changingUsers and changingProfiles do the same. No lock of the whole mirror is held while a client, a server or a
+	// stage is waited for, and a revocation takes only the first. Each source puts its own commands in order.
+	changingUsers, changingProfiles sync.Mutex
+
+	mu      sync.Mutex
+	sources map[string]*source
 }
 
 // Run serves until ctx ends, lets work in flight finish, and returns nil.
@@ -111,7 +114,12 @@ func Run(ctx context.Context, config Config) error {
 	if config.Node != "" {
 		run = runMember
 	}
-	go func() { ended <- errors.Join(run(ctx, config, volume), lock.Close()) }()
+	stopKeeping := volume.KeepReserve()
+	go func() {
+		err := run(ctx, config, volume)
+		stopKeeping()
+		ended <- errors.Join(err, lock.Close())
+	}()
 	for stopping, impatience := ctx.Done(), (<-chan time.Time)(nil); ; {
 		select {
 		case err := <-ended:
@@ -141,6 +149,11 @@ func runSingle(ctx context.Context, config Config, volume *disk.Volume) error {
 	defer wait()
 	m.Log.Info("ready", "agents", agents.Addr(), "http", web.Addr(), "sources", len(m.sources))
 	group.Go(func() error { return m.acceptAgents(ctx, agents, m) })
+	// The server does not wait for its handlers, and none may write after the last seal.
+	var requests lifetime
+	requests.begin(context.Background())
+	defer requests.finish(errors.New("the mirror is stopping"))
+	handler = stall.Watch(requests.during(handler))
 	group.Go(func() error { return m.serveHTTP(ctx, web, func() error { return nil }, handler) })
 	return group.Wait()
 }
@@ -157,7 +170,7 @@ func (c *Config) listen() (agents, web net.Listener, err error) {
 }
 
 func newMirror(config Config, volume *disk.Volume, post *post) *mirror {
-	m := &mirror{Config: config, files: vfs.Default, volume: volume, post: post, sources: map[string]*source{}}
+	m := &mirror{Config: config, files: dataFiles(volume, config.Data), volume: volume, post: post, sources: map[string]*source{}}
 	if m.sealNow = func() error { return m.notary.seal() }; post.follows() {
 		m.files = post.node.Folder.Reader()
 	} else if post != nil {
@@ -212,6 +225,7 @@ func (m *mirror) open() (err error) {
 	if err := m.beginBook(); err != nil {
 		return err
 	}
+	m.finishRemovals()
 	for _, settings := range m.control.State().SortedSources() {
 		s := m.openSource(settings)
 		m.sources[settings.Name] = s
@@ -224,8 +238,7 @@ func (m *mirror) open() (err error) {
 }
 
 func (m *mirror) closeSources() {
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	defer m.volume.FavorClosing(m.Data)()
 	var closing sync.WaitGroup
 	for _, s := range m.all() {
 		closing.Go(s.close)

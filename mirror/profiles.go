@@ -58,8 +58,8 @@ func shows(caller access.Caller, edition rules.Edition) bool {
 
 // edit runs a change to a profile that the caller may change. Earlier has no rules if there is no such profile yet.
 func (m *mirror) edit(ctx context.Context, name string, change func(earlier rules.Edition) error) error {
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	m.changingProfiles.Lock()
+	defer m.changingProfiles.Unlock()
 	earlier, exists := m.control.State().Book.Find(name)
 	if caller := access.Of(ctx); !exists {
 		earlier.Owner = caller.Name

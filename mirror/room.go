@@ -44,10 +44,10 @@ func (s *source) room() error { return cmp.Or(s.volume.Room(), s.post.room()) }
 
 // trailBytes does not ask a store that may be waiting for room.
 func (s *source) trailBytes() int64 {
-	if s.volume.Room() != nil {
-		return disk.FolderSize(s.files, s.folders.Trail)
+	if s.volume.Room() == nil {
+		return s.trail.Size()
 	}
-	return s.trail.Size()
+	return disk.FolderSize(s.files, s.folders.Trail)
 }
 
 // describeFullDisk counts all the time since the last block as lag, since the agent is sent away before it can say more.

@@ -87,8 +87,8 @@ func (m *mirror) AddUser(ctx context.Context, request api.NewUser) (api.IssuedTo
 	if err != nil {
 		return api.IssuedToken{}, err
 	}
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	m.changingUsers.Lock()
+	defer m.changingUsers.Unlock()
 	for name := range m.control.State().Users {
 		if strings.EqualFold(name, user.Name) {
 			return api.IssuedToken{}, api.Refuse(http.StatusConflict, fmt.Errorf("the user %s exists; choose another name, or change them with `afterimage user set`", name))
@@ -105,8 +105,8 @@ func (m *mirror) changeUser(ctx context.Context, name string, change func(*acces
 			return err
 		}
 	}
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	m.changingUsers.Lock()
+	defer m.changingUsers.Unlock()
 	user, err := m.user(name)
 	if err != nil {
 		return err
@@ -141,8 +141,8 @@ func (m *mirror) SetUser(ctx context.Context, name string, settings api.UserSett
 
 // RemoveUser implements api.Mirror.
 func (m *mirror) RemoveUser(ctx context.Context, name string) error {
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	m.changingUsers.Lock()
+	defer m.changingUsers.Unlock()
 	if _, err := m.user(name); err != nil {
 		return err
 	}
@@ -187,8 +187,8 @@ func (m *mirror) replaceAdminToken(ctx context.Context) (api.IssuedToken, error)
 	if err := m.demandAdmin(ctx, "replace admin.token"); err != nil {
 		return api.IssuedToken{}, err
 	}
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	m.changingUsers.Lock()
+	defer m.changingUsers.Unlock()
 	if err := m.makeAdminToken(); err != nil {
 		return api.IssuedToken{}, err
 	}

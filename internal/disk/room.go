@@ -91,7 +91,7 @@ func (v *Volume) Spend(share Share, bytes int, write func() error) error {
 // Favor lets the stores in a folder use most of the reserve, until done is called.
 func (v *Volume) Favor(folder string) (done func()) { return v.urge(&urgency{folder: folder}) }
 
-// FavorClosing is Favor for stores that are about to close. Their compactions give up.
+// FavorClosing is Favor for stores that are about to close. One that still finds no room is left as by a crash.
 func (v *Volume) FavorClosing(folder string) (done func()) {
 	return v.urge(&urgency{folder: folder, closing: true})
 }
@@ -128,7 +128,7 @@ func (v *Volume) writeStore(op operation, write func() error) error {
 	for waits := false; ; {
 		favored, closing := v.urgencyOf(op.path)
 		switch {
-		case compacts && closing && waits: // Pebble begins it again at once, hence the wait.
+		case closing && waits:
 			return err
 		case favored && !compacts:
 			err = v.Spend(LargeShare, op.bytes, write)
