@@ -188,3 +188,19 @@ func BenchmarkName(t *testing.B) {
 		})
 	}
 }
+
+func TestADamagedIndexIsRebuiltWithTheSameNames(t *testing.T) {
+	b := newBench(t, 4)
+	b.accept(1, b.finding(0, "ann"), b.finding(2, "bob"))
+	b.accept(2, b.finding(1, "eve")) // It comes too late to count.
+	size := b.Size()
+	must(t, b.index.Use(func(index *disk.Store) error {
+		_ = index.Damaged(errMalformed) // The next reader is to meet it.
+		return nil
+	}))
+	if b.want(b.Store, "ann - bob -"); b.Size() != size {
+		t.Errorf("the file went from %d to %d bytes", size, b.Size())
+	}
+	b.accept(3, b.finding(3, "cy"))
+	b.want(b.Store, "ann - bob cy")
+}

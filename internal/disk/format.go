@@ -37,7 +37,9 @@ func (f Format) Header() []byte { return fmt.Appendf(nil, "afterimage %s %d\n", 
 func (f Format) Strip(place string, data []byte) ([]byte, error) {
 	line, rest, _ := bytes.Cut(data, []byte("\n"))
 	var version int
-	if _, err := fmt.Sscanf(string(line), "afterimage "+f.Name+" %d", &version); err != nil || version < 1 {
+	_, _ = fmt.Sscanf(string(line), "afterimage "+f.Name+" %d", &version) // What is not read differs below.
+	// After damage to its line break, the header would swallow what follows it.
+	if version < 1 || !bytes.Equal(bytes.TrimSpace(line), bytes.TrimSpace(Format{f.Name, version}.Header())) {
 		return nil, fmt.Errorf("%s does not begin as an afterimage %s does; restore it from a backup", place, f.Name)
 	}
 	return rest, f.Check(place, version)

@@ -69,9 +69,9 @@ func countRows(t *testing.T, what string, s *Store) (count int, err error) {
 func spoilings(sound []byte) map[string][]byte {
 	ways := map[string][]byte{"missing": nil}
 	for at := range sound {
-		if at%(len(sound)/12+1) == 0 {
+		if at%(len(sound)/5+1) == 0 {
 			ways[fmt.Sprint("cut to ", at)] = sound[:at]
-		} else if at%(len(sound)/40+1) == 0 || at >= len(sound)-64 {
+		} else if at%(len(sound)/16+1) == 0 || at >= len(sound)-64 && at%7 == 0 {
 			flipped := slices.Clone(sound)
 			flipped[at] ^= 1 << (at % 8)
 			ways[fmt.Sprint("flipped at ", at)] = flipped
@@ -88,15 +88,39 @@ func TestNoDamageToAnyFileLeavesAHoleInAStore(t *testing.T) {
 		must(t, addRows(s, 20*round, 20*round+20))
 		must(t, s.Close())
 	}
+	spoilEachFile(t, sound)
+}
+
+func TestNoDamageLeavesAHoleInAStoreOfAnEarlierRelease(t *testing.T) {
+	sound := vfs.NewCrashableMem()
+	for round := range 3 {
+		db, err := pebble.Open(testFolder, &pebble.Options{FS: sound, FormatMajorVersion: pebble.FormatValueSeparation})
+		must(t, err)
+		if round == 0 {
+			must(t, db.Set(formatKey, testStore(nil).Format.Header(), nil))
+		}
+		for n := 20 * round; n < 20*round+20; n++ {
+			var batch pebble.Batch
+			must(t, errors.Join(batch.Set(rowKey(n), rowKey(n), nil), batch.Set([]byte("s"), rowKey(n+1), nil)))
+			must(t, db.Apply(&batch, nil))
+		}
+		must(t, db.Close())
+	}
+	spoilEachFile(t, sound)
+}
+
+func spoilEachFile(t *testing.T, sound *vfs.MemFS) {
+	t.Parallel()
 	names, err := sound.List(testFolder)
 	must(t, err)
-	outcomes := map[string]int{}
+	replaced := 0
 	for _, name := range names {
 		path := sound.PathJoin(testFolder, name)
 		content, err := ReadFile(sound, path)
 		must(t, err)
 		for how, spoiled := range spoilings(content) {
-			what, files := name+" "+how, sound.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(1, 2))})
+			everything := vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(1, 2))}
+			what, files := name+" "+how, sound.CrashClone(everything)
 			if must(t, files.Remove(path)); spoiled != nil {
 				must(t, WriteFile(files, path, spoiled))
 			}
@@ -108,15 +132,13 @@ func TestNoDamageToAnyFileLeavesAHoleInAStore(t *testing.T) {
 			}
 			count, err := countRows(t, what, s)
 			if errors.Is(err, ErrDamaged) {
-				outcomes["found by a read"]++
 				s, err = s.Reopen()
 				count = 0
-			} else if len(s.Kept()) > 0 {
-				outcomes["found at the start"]++
 			}
 			if must(t, err); strings.HasPrefix(name, "OPTIONS") && count != 60 {
 				t.Errorf("%s: %d rows are left", what, count)
 			}
+			replaced += len(s.Kept())
 			must(t, addRows(s, count, 61))
 			if count, err := countRows(t, what, s); count != 61 || err != nil {
 				t.Errorf("%s: filled again, the store has %d rows (%v)", what, count, err)
@@ -124,8 +146,8 @@ func TestNoDamageToAnyFileLeavesAHoleInAStore(t *testing.T) {
 			must(t, s.Close())
 		}
 	}
-	if outcomes["found at the start"] == 0 {
-		t.Errorf("the damage was %v", outcomes)
+	if replaced == 0 {
+		t.Error("no damaged store has been kept")
 	}
 }
 

@@ -20,7 +20,7 @@ func TestOnlyAnUnfinishedLineIsDropped(t *testing.T) {
 		}
 		return Read(files, "/journal", format, func(map[string]string) error { return nil })
 	}
-	for bit := 8 * len(format.Header()); bit < 8*len(whole); bit++ {
+	for bit := range 8 * len(whole) {
 		flipped := slices.Clone(whole)
 		flipped[bit/8] ^= 1 << (bit % 8)
 		if size, err := read(flipped); err == nil {
