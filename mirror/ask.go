@@ -15,6 +15,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
 	"github.com/afterimage-db/afterimage/internal/recorder"
 	"github.com/afterimage-db/afterimage/internal/rules"
 )
@@ -196,7 +197,7 @@ func (m *mirror) History(ctx context.Context, query audit.Query, printer audit.P
 	var streams []audit.Records
 	for _, s := range q.sources {
 		view, filter := q.view(s)
-		streams = append(streams, view.History(q.ctx, query.Tables[0], filter))
+		streams = append(streams, view.History(q.ctx, query.Tables[0], filter, dictionary.RenamedColumns))
 	}
 	_, err = printAll(audit.Merge(query.Limit, streams...), printer)
 	return err

@@ -66,3 +66,21 @@ func TestAThreadIDThatWasBorrowedBeforeTheConnectionLogNamesNobody(t *testing.T)
 		o.judge(nil)
 	})
 }
+
+func TestAHistoryCrossesARenameOfItsKey(t *testing.T) {
+	t.Parallel()
+	p := rig.StartMirror(t).Attach("main", sandbox.Borrow(t, sandbox.MariaDB), nil)
+	createShop(p.Source)
+	addItems(p.Source, "1", "2")
+	openSession(t, p.Source, "USE shop", "ALTER TABLE items CHANGE name title VARCHAR(20)", "ALTER TABLE items CHANGE id code INT",
+		"UPDATE items SET title = 'x'", "SET sql_mode = 'ANSI_QUOTES'", `ALTER TABLE items RENAME COLUMN "code" TO sku, RENAME TO goods`,
+		"DELETE FROM goods")
+	p.Wait()
+	for _, start := range [][]string{{"shop.items", "id=1"}, {"shop.items", "code=1"}, {"shop.goods", "sku=1"}} {
+		var ops []string
+		for _, r := range parseRecords(t, p.Mirror.Must("audit", "history", "--table", start[0], "--key", start[1], "--format", "jsonl")) {
+			ops = append(ops, r.Op)
+		}
+		wantList(t, "the history of "+start[1], ops, "insert", "ddl", "update", "ddl", "delete")
+	}
+}

@@ -72,21 +72,56 @@ func keysIn(keys []change.Field, row, earlier change.Row) (found []change.Field)
 	return found
 }
 
-// move is what one statement did to one table's name, over all its steps.
+// ColumnRenames returns the new name of each column that a statement renames, by its old one.
+type ColumnRenames func(statement string) map[string]string
+
+// move is what one statement did to the names of one table and its columns, over all its steps.
 type move struct {
 	at       mark
 	from, to string
+	columns  map[string]string
 }
 
-func movesOf(hit Hit) (moves []move) {
+func movesOf(hit Hit, renames ColumnRenames) (moves []move) {
 	for _, step := range hit.Renames {
 		if i := slices.IndexFunc(moves, func(m move) bool { return m.to == step.From.String() }); i >= 0 {
 			moves[i].to = step.To.String()
 		} else {
-			moves = append(moves, move{hit.mark(), step.From.String(), step.To.String()})
+			moves = append(moves, move{at: hit.mark(), from: step.From.String(), to: step.To.String()})
 		}
 	}
-	return slices.DeleteFunc(moves, func(m move) bool { return m.from == m.to })
+	if columns := renames(hit.SQL); len(columns) > 0 && len(moves) > 0 {
+		moves[0].columns = columns
+	} else if len(columns) > 0 {
+		moves = append(moves, move{hit.mark(), subjectOf(hit.Record), subjectOf(hit.Record), columns})
+	}
+	return moves
+}
+
+// onward returns the leg that follows the move, and whether that takes a row with some keys anywhere.
+func (m move) onward(table string, keys []change.Field) (leg, bool) {
+	next := leg{m.to, slices.Clone(keys), m.at, lastMark}
+	for from, to := range m.columns {
+		rename(next.keys, keys, from, to)
+	}
+	return next, m.from == table && (m.to != table || !slices.EqualFunc(keys, next.keys, sameColumn))
+}
+
+// backward is onward for the leg that precedes the move.
+func (m move) backward(table string, keys []change.Field) (leg, bool) {
+	earlier := leg{m.from, slices.Clone(keys), firstMark, m.at}
+	for from, to := range m.columns {
+		rename(earlier.keys, keys, to, from)
+	}
+	return earlier, m.to == table && (m.from != table || !slices.EqualFunc(keys, earlier.keys, sameColumn))
+}
+
+func rename(into, keys []change.Field, from, to string) {
+	for i, key := range keys {
+		if sameColumn(key, change.Field{Name: from}) {
+			into[i].Name = to
+		}
+	}
 }
 
 var definitions = Filter{query: Query{Ops: []string{string(change.DDL)}}, within: span{to: End}}
@@ -102,12 +137,12 @@ type tracer struct {
 }
 
 // History returns the changes of the row that had, at any time, the filter's keys in the table
-// DB.TABLE. It follows the row through changes of those keys, and through renames of its table,
-// which it returns too. The rest of the filter narrows what is returned.
-func (v *View) History(ctx context.Context, table string, filter Filter) Records {
+// DB.TABLE. It follows the row through changes of those keys, and through renames of its table
+// and of their columns, which it returns too. The rest of the filter narrows what is returned.
+func (v *View) History(ctx context.Context, table string, filter Filter, renames ColumnRenames) Records {
 	return recordsOf(func(visit func(Hit) error) error {
 		t := &tracer{ctx: ctx, view: v, crossed: map[mark]bool{}, begun: map[string]bool{}}
-		if err := t.trace(leg{table, filter.keys, firstMark, lastMark}); err != nil {
+		if err := t.trace(leg{table, filter.keys, firstMark, lastMark}, renames); err != nil {
 			return err
 		}
 		var filters []Filter
@@ -122,7 +157,7 @@ func (v *View) History(ctx context.Context, table string, filter Filter) Records
 			return err
 		}
 		return v.scan(ctx, spans, func(hit Hit) error {
-			belongs := len(hit.Renames) > 0 && t.crossed[hit.mark()] || slices.ContainsFunc(t.legs, func(l leg) bool { return l.holds(hit) })
+			belongs := hit.Op == change.DDL && t.crossed[hit.mark()] || slices.ContainsFunc(t.legs, func(l leg) bool { return l.holds(hit) })
 			if belongs && filter.MatchesAt(hit.Record, hit.Group.Place()) {
 				return visit(hit)
 			}
@@ -131,9 +166,9 @@ func (v *View) History(ctx context.Context, table string, filter Filter) Records
 	})
 }
 
-func (t *tracer) trace(seed leg) error {
+func (t *tracer) trace(seed leg, renames ColumnRenames) error {
 	if err := t.view.Visit(t.ctx, definitions, func(hit Hit) error {
-		t.moves = append(t.moves, movesOf(hit)...)
+		t.moves = append(t.moves, movesOf(hit, renames)...)
 		return nil
 	}); err != nil {
 		return err
@@ -144,10 +179,10 @@ func (t *tracer) trace(seed leg) error {
 		return errors.Join(t.back(leg{seed.table, cameFrom, firstMark, hit.mark()}), t.forth(leg{seed.table, wentTo, hit.mark(), lastMark}))
 	})
 	for _, m := range t.moves {
-		if m.to == seed.table && err == nil {
-			t.crossed[m.at], err = true, t.back(leg{m.from, seed.keys, firstMark, m.at})
-		} else if m.from == seed.table && err == nil {
-			t.crossed[m.at], err = true, t.forth(leg{m.to, seed.keys, m.at, lastMark})
+		if earlier, moved := m.backward(seed.table, seed.keys); moved && err == nil {
+			t.crossed[m.at], err = true, t.back(earlier)
+		} else if next, moved := m.onward(seed.table, seed.keys); moved && err == nil {
+			t.crossed[m.at], err = true, t.forth(next)
 		}
 	}
 	return err
@@ -184,8 +219,11 @@ func (t *tracer) forth(l leg) error {
 		return err
 	}
 	var next leg
-	if i := slices.IndexFunc(t.moves, func(m move) bool { return m.from == l.table && m.at > l.from }); i >= 0 {
-		l.to, next = t.moves[i].at, leg{t.moves[i].to, l.keys, t.moves[i].at, lastMark}
+	for _, m := range t.moves {
+		if after, moved := m.onward(l.table, l.keys); moved && m.at > l.from {
+			l.to, next = m.at, after
+			break
+		}
 	}
 	last := l.from
 	err := t.each(l, func(hit Hit) error {
@@ -214,8 +252,8 @@ func (t *tracer) back(l leg) error {
 	}
 	var earlier leg
 	for _, m := range t.moves {
-		if m.to == l.table && m.at < l.to {
-			l.from, earlier = m.at, leg{m.from, l.keys, firstMark, m.at}
+		if before, moved := m.backward(l.table, l.keys); moved && m.at < l.to {
+			l.from, earlier = m.at, before
 		}
 	}
 	err := t.each(l, func(hit Hit) error {
@@ -234,7 +272,7 @@ func (t *tracer) back(l leg) error {
 }
 
 func (t *tracer) noteRename(l, neighbour leg, at mark) {
-	if len(neighbour.keys) > 0 && neighbour.table != l.table {
+	if len(neighbour.keys) > 0 && (neighbour.table != l.table || !slices.EqualFunc(neighbour.keys, l.keys, sameColumn)) {
 		t.crossed[at] = true
 	}
 }
