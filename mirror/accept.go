@@ -89,7 +89,6 @@ func (m *mirror) serveAgent(ctx context.Context, conn *wire.Conn, hello *wire.He
 		case hello.Bundle != "":
 			link = wire.NewBundle(conn)
 		}
-		s.noteAddress(conn.Peer(), hello)
 		err = s.serveWhileAdmitted(ctx, link, hello)
 	}
 	if err != nil && ctx.Err() == nil {
@@ -108,5 +107,9 @@ func (s *source) serveWhileAdmitted(ctx context.Context, link wire.Link, hello *
 			link.Close()
 		}
 	}()
+	if err := s.identify(ctx, link, hello); err != nil {
+		return err
+	}
+	s.noteAddress(link.Peer(), hello)
 	return s.serve(ctx, link, hello)
 }

@@ -16,6 +16,9 @@ import (
 // loadStandby fills a standby that has no checkpoint. It returns zero for one that
 // the agent's --from has vouched for.
 func (s *source) loadStandby(ctx context.Context, standby dbconn.DSN) (binlog.Position, error) {
+	if err := s.recogniseStandby(ctx, standby); err != nil {
+		return binlog.Position{}, err
+	}
 	if at, err := s.rejoin(ctx, standby); err != nil || !at.IsZero() {
 		return at, err
 	}
@@ -37,8 +40,8 @@ func (s *source) loadStandby(ctx context.Context, standby dbconn.DSN) (binlog.Po
 	case errors.Is(err, snapshot.ErrNotEmpty) && vouched:
 		return binlog.Position{}, nil
 	case errors.Is(err, snapshot.ErrNotEmpty):
-		return binlog.Position{}, fmt.Errorf("%w; a snapshot is loaded only into an empty standby, so drop those and run "+
-			"`afterimage source resume %s`, or name another with `afterimage source set %[2]s --standby DSN`", err, s.name)
+		return binlog.Position{}, fmt.Errorf("%w; a snapshot is loaded only into an empty standby, %s and run "+
+			"`afterimage source resume %s`, or name another with `afterimage source set %[3]s --standby DSN`", err, s.adviseEmptying(), s.name)
 	case dbconn.Transient(err):
 		return binlog.Position{}, err
 	case err != nil:

@@ -28,6 +28,9 @@ func (in *ingest) welcome(ctx context.Context) error {
 	state := in.archive.State()
 	welcome := &wire.Welcome{Ack: in.ack(), Epoch: state.Epoch(state.Received), Fenced: in.failover().At(control.StepFence, control.StepDrain, control.StepPrepare)}
 	welcome.Filter, _ = state.Filter()
+	if in.hello.Server == welcome.Epoch.Server {
+		welcome.Epoch.Server = "" // The agent may know it under a newer identity, and has nothing to check.
+	}
 	if !welcome.Received.IsZero() {
 		var receivedErr, committedErr error
 		welcome.ReceivedMark, receivedErr = in.landmark(welcome.Received)

@@ -80,8 +80,7 @@ func (s *source) examineServers(ctx context.Context) (parts []checkup.Part) {
 		parts = append(parts, unseen)
 	}
 	if standby, err := dbconn.ParseDSN(s.settings.Get().Standby); err == nil {
-		state := s.archive.State()
-		pairing := doctor.Pairing{Identity: state.Epoch(state.Received).Server, Loaded: !s.applied.Get().Applied.IsZero()}
+		pairing := doctor.Pairing{IsSource: s.archive.State().IsSource, Loaded: !s.applied.Get().Applied.IsZero()}
 		parts = append(parts, doctor.Standby(ctx, standby, pairing).Part)
 	}
 	return parts

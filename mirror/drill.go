@@ -15,6 +15,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/failover"
 )
@@ -219,9 +220,10 @@ func (s *source) rehearse(ctx context.Context, request api.DrillRequest, lost *i
 		return
 	}
 	took := time.Since(began).Round(time.Millisecond)
-	d.Rehearsal = &failover.Rehearsal{Scratch: scratch.String(), Snapshot: restored.Snapshot, Position: restored.Position, RecoverySeconds: took.Seconds(), Lost: lost}
+	d.Rehearsal = &failover.Rehearsal{Scratch: scratch.String(), Snapshot: restored.Snapshot, Position: restored.Position, Epoch: restored.Epoch,
+		RecoverySeconds: took.Seconds(), Lost: lost}
 	d.Add(failover.Check{Name: "rehearsal", Finding: fmt.Sprintf("restored %s into %s, up to %s, and promoted that; recovery took %s; %s",
-		english.Plural(restored.Tables, "table", ""), scratch, restored.Position, took, d.Rehearsal.Loss())})
+		english.Plural(restored.Tables, "table", ""), scratch, change.InEpoch(restored.Epoch, restored.Position), took, d.Rehearsal.Loss())})
 	if request.CheckSQL != "" {
 		d.Add(failover.RunChecks(ctx, scratch, request.CheckSQL))
 	}

@@ -119,7 +119,8 @@ func (p *procedure) drain(ctx context.Context) error {
 	if err := p.rescue(ctx); err != nil && (p.Planned || ctx.Err() != nil) {
 		return fmt.Errorf("get the last of the log: %w", err)
 	} else if err != nil {
-		p.Receipt.MayBeLost = fmt.Sprintf("whatever the old source committed after %s, as the end of its log could not be read: %v", p.progress().Committed, err)
+		p.Receipt.MayBeLost = fmt.Sprintf("whatever the old source committed after %s, as the end of its log could not be read: %v",
+			p.progress().Committed.Long(), err)
 	}
 	if !p.Planned && p.Posture != nil && p.Unfenced == "" {
 		if err := p.learnUnlogged(ctx); err != nil {
@@ -137,7 +138,7 @@ func (p *procedure) drain(ctx context.Context) error {
 	p.drainLimit.Set(fork)
 	err := p.awaitDrained(ctx, fork)
 	if stop, stopped := errors.AsType[*applier.StopError](err); stopped && p.Force && !p.Planned {
-		p.remark("it is promoted as it stands, and may hold part of the transaction at %s, at which it had stopped", stop.Transaction)
+		p.remark("it is promoted as it stands, and may hold part of the transaction at %s, at which it had stopped", stop.Transaction.Long())
 		fork, err = p.applied.Get().Applied, nil
 	} else if stopped {
 		err = fmt.Errorf("%w; or promote it as it stands, with `afterimage promote %s --force`", err, p.name)
@@ -169,7 +170,8 @@ func (s *source) checkNotPast(at binlog.Position) error {
 	if within, err := s.sameState(at, applied); err != nil || within {
 		return err
 	}
-	return fmt.Errorf("the standby is at %s already, which is past %s; build a server as of then with `afterimage restore %s --until %[2]s`", applied, at, s.name)
+	return fmt.Errorf("the standby is at %s already, which is past %s; build a server as of then with `afterimage restore %s --until %[2]s`",
+		s.spell(applied), s.spell(at), s.name)
 }
 
 func (p *procedure) checkStillFenced(ctx context.Context) error {
@@ -203,7 +205,7 @@ func (p *procedure) prepare(ctx context.Context) error {
 	state := p.archive.State()
 	switch {
 	case fork.Epoch != state.Received.Epoch:
-		return fmt.Errorf("the source's log has begun anew since %s, and only its newest epoch can be taken over; use `afterimage restore`", fork)
+		return fmt.Errorf("the source's log has begun anew since %s, and only its newest epoch can be taken over; use `afterimage restore`", fork.Long())
 	case p.Planned && p.Receipt.LeftOut > 0:
 		return errors.New("someone has written to the source in spite of its fence")
 	case p.Planned && len(p.Receipt.InDoubt) > 0:
@@ -262,7 +264,9 @@ func (p *procedure) onPrimary(ctx context.Context, work func(*dbconn.Conn) error
 	conn, err := dsn.Connect(ctx)
 	if err == nil {
 		defer conn.Close()
-		if p.Epoch.Server != "" && conn.Identity != p.Epoch.Server {
+		if same, err := p.isPromoted(ctx, conn, p.Failover); err != nil {
+			return fmt.Errorf("%s: %w", dsn, err)
+		} else if !same {
 			return fmt.Errorf("another server answers at %s", dsn)
 		}
 		err = work(conn)
@@ -280,13 +284,13 @@ func (p *procedure) takeStock(ctx context.Context, fork binlog.Position) error {
 	if err != nil {
 		return err
 	}
-	r.Position, r.GTID, r.Time, r.LeftOut, r.InDoubt = fork.String(), last.GTID, last.Time, 0, []string{}
-	r.Lacks = []string{}
+	r.Position, r.GTID, r.Time, r.LeftOut, r.InDoubt = fork.Short(), last.GTID, last.Time, 0, []string{}
+	r.Epoch, r.Lacks = fork.Epoch, []string{}
 	for _, check := range p.shortfalls() {
 		r.Lacks = append(r.Lacks, check.Finding)
 	}
 	for id, txn := range p.queue.Prepared() {
-		r.InDoubt = append(r.InDoubt, fmt.Sprintf("%s (prepared at %s)", id, txn.Begin))
+		r.InDoubt = append(r.InDoubt, fmt.Sprintf("%s (prepared at %s)", id, txn.Begin.Long()))
 	}
 	slices.Sort(r.InDoubt)
 	return p.history().Each(ctx, fork, p.archive.State().Received, func(txn binlog.Transaction) error {

@@ -17,6 +17,8 @@ var errNoAgent = errors.New("no agent is connected")
 
 // link is a source's seat for one agent.
 type link struct {
+	sightings sightings
+
 	state watch.Value[linkState]
 	// seat is held while an agent is served, so that the archive has one writer.
 	seat       chan struct{}

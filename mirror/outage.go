@@ -76,9 +76,8 @@ func (s *source) speaksForSource(hello *wire.Hello) bool {
 	if v := s.link.state.Get().visit; v != nil {
 		return v.hello.Agent == hello.Agent
 	}
-	_, retired := s.control.State().Retirement(s.name, hello.Server)
 	state := s.archive.State()
-	return !retired && (hello.Server != "" || !state.Epoch(state.Received).Promoted)
+	return !s.isRetired(state.Server(hello.Server)) && (hello.Server != "" || !state.Epoch(state.Received).Promoted)
 }
 
 // outage returns why the source is down, or zero.

@@ -37,6 +37,7 @@ func (m *mirror) Failovers(ctx context.Context, name string) ([]api.PastFailover
 	past := []api.PastFailover{}
 	for _, f := range m.control.State().Failovers {
 		if f.Source == name {
+			f.Receipt.Epoch = f.Epoch.Fork.Epoch // Not every stored receipt has it.
 			past = append(past, api.PastFailover{Began: f.Began, Planned: f.Planned, Step: string(f.Step), By: f.By.Account, Receipt: receiptFor(ctx, f.Receipt)})
 		}
 	}

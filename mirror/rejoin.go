@@ -68,13 +68,13 @@ func (s *source) admit(ctx context.Context, conn *dbconn.Conn, standby dbconn.DS
 	}
 	if err == nil {
 		f.Homecoming = control.Rejoining
-		return f, s.amend(f.OldServer, fmt.Sprintf("the old source %s rejoins as the standby, at %s", standby, f.Epoch.Start),
+		return f, s.amend(f.OldServer, fmt.Sprintf("the old source %s rejoins as the standby, at %s", standby, f.Epoch.Start.Long()),
 			func(stored *control.Failover) { stored.Homecoming = control.Rejoining })
 	} else if !errors.Is(err, failover.ErrDiverged) {
 		return f, err
 	} else if databases > 0 {
-		return f, fmt.Errorf("the old source %s cannot rejoin: %w. See `afterimage orphans %s`. Then lift its fence, drop its databases, and run "+
-			"`afterimage source resume %[3]s`, so that a snapshot is loaded", standby, err, s.name)
+		return f, fmt.Errorf("the old source %s cannot rejoin: %w. %s lift its fence, drop its databases, and run "+
+			"`afterimage source resume %s`, so that a snapshot is loaded", standby, err, s.adviseOnOrphans(f), s.name)
 	}
 	orphaned, err := failover.Executed(ctx, conn)
 	if err != nil {
@@ -87,9 +87,18 @@ func (s *source) admit(ctx context.Context, conn *dbconn.Conn, standby dbconn.DS
 		})
 }
 
+func (s *source) adviseOnOrphans(f control.Failover) string {
+	if s.orphanLog(f).Exists() {
+		return fmt.Sprintf("See `afterimage orphans %s`. Then", s.name)
+	}
+	return fmt.Sprintf("What only it has is not on the mirror yet: start its agent, with the same join token, "+
+		"and see `afterimage orphans %s`. Only then", s.name)
+}
+
 // endRejoin is called before anything is applied to a standby. From then on, an old source
 // must never again be taken to stand at the fork.
 func (s *source) endRejoin(server string) error {
+	server = s.archive.State().Server(server)
 	f, retired := s.control.State().Retirement(s.name, server)
 	if !retired || f.Homecoming == "" || f.Homecoming == control.Rejoined {
 		return nil

@@ -107,7 +107,7 @@ func (r *restoration) checkTarget(ctx context.Context) error {
 		return fmt.Errorf("the server %s: %w", r.target, err)
 	}
 	defer conn.Close()
-	if state := r.archive.State(); conn.Identity == state.Epoch(state.Received).Server || conn.Identity == r.applied.Get().Server {
+	if state := r.archive.State(); state.IsSource(conn.Identity) || state.Server(conn.Identity) == state.Server(r.applied.Get().Server) {
 		return fmt.Errorf("the server %s is the source or its standby; restore into an empty one", r.target)
 	}
 	return nil

@@ -74,7 +74,7 @@ func (p *procedure) fenceDirectly(ctx context.Context) error {
 		return fmt.Errorf("%s: %w", dsn, err)
 	}
 	defer conn.Close()
-	if conn.Identity != p.OldServer {
+	if p.archive.State().Server(conn.Identity) != p.OldServer {
 		return fmt.Errorf("%s is another server", dsn)
 	}
 	return failover.Fence(ctx, conn)

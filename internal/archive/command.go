@@ -96,6 +96,7 @@ type Note struct {
 	Verification *Verification   `json:"verification,omitempty"`
 	Drill        *failover.Drill `json:"drill,omitempty"`
 	Orphans      *Orphans        `json:"orphans,omitempty"`
+	Alias        *Alias          `json:"alias,omitempty"`
 	// Unlogged is GTIDs that the server of At's epoch has, and that its log never had.
 	Unlogged string `json:"unlogged_gtids,omitempty"`
 }

@@ -38,6 +38,7 @@ func (a *Archive) NextEpoch(survey Survey, fileEnded bool) (Begin, error) {
 	if state.Received.IsZero() || len(survey.Files) == 0 {
 		return Begin{}, fmt.Errorf("a survey: %w", ErrOutOfOrder)
 	}
+	survey.Server = state.Server(survey.Server)
 	begin := Begin{Server: survey.Server, Ends: state.Received}
 	first := 0
 	sameServer := survey.Server == state.Epoch(state.Received).Server

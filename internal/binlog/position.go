@@ -54,7 +54,13 @@ func (p Position) Short() string { return p.FileName() + ":" + strconv.FormatInt
 // Long returns "epoch-3/binlog.000007:4711", or Short if the epoch is not known.
 func (p Position) Long() string { return change.InEpoch(p.Epoch, p.Short()) }
 
-func (p Position) String() string { return p.Short() }
+// String is Long after the first epoch. Where a later one may have begun, use Long or the archive's Spell.
+func (p Position) String() string {
+	if p.Epoch > 1 {
+		return p.Long()
+	}
+	return p.Short()
+}
 
 // At returns another offset in the same file.
 func (p Position) At(offset int64) Position {

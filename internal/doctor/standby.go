@@ -16,9 +16,9 @@ import (
 
 // Pairing is what is known of a standby's source.
 type Pairing struct {
-	// Source is nil if it has not been looked at, and Identity is empty if no agent has named it.
+	// Source is nil if it has not been looked at, and IsSource if no archive knows it.
 	Source   *Server
-	Identity string
+	IsSource func(identity string) bool
 	// Loaded says that the standby needs no snapshot.
 	Loaded bool
 }
@@ -28,7 +28,7 @@ func Standby(ctx context.Context, dsn dbconn.DSN, pairing Pairing) *Server {
 	return examine(ctx, "standby", dsn, dsn.Connect, func(ctx context.Context, s *Server) error {
 		source := pairing.Source
 		seen := source != nil && source.conn != nil
-		if s.conn.Identity == pairing.Identity || seen && s.conn.Identity == source.conn.Identity {
+		if pairing.IsSource != nil && pairing.IsSource(s.conn.Identity) || seen && s.conn.Identity == source.conn.Identity {
 			s.Add(checkup.Fault, "server", "it is the source itself", "name another server")
 			return nil
 		} else if seen {
@@ -81,7 +81,8 @@ func (s *Server) checkContent(ctx context.Context, forSnapshot checkup.Level) er
 		s.Pass("content", "it is empty, and can be loaded from a snapshot")
 	default:
 		s.Add(forSnapshot, "content", "it has tables in "+strings.Join(databases, ", ")+", so no snapshot will be loaded into it",
-			"drop them; or if they are the source's as of some position, start the agent with --from POSITION")
+			"drop them, but on an old source only after `afterimage orphans NAME`; "+
+				"or if they are the source's as of some position, start the agent with --from POSITION")
 	}
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 // Receipt says what a failover has done.
@@ -15,6 +17,7 @@ type Receipt struct {
 	Primary string `json:"primary"`
 	// Position is where the old source's log ends for the new primary. The last transaction before it has the GTID and the time.
 	Position string    `json:"position"`
+	Epoch    uint32    `json:"-"`
 	GTID     string    `json:"gtid,omitempty"`
 	Time     time.Time `json:"time,omitzero"`
 	// LeftOut counts the transactions that the archive has after Position.
@@ -41,7 +44,7 @@ func (r Receipt) Lines() []string {
 	}
 	lines := []string{
 		fmt.Sprintf("%s is the primary of %s, and was writable after %.2f s", r.Primary, r.Source, r.PauseSeconds),
-		fmt.Sprintf("it has the old source's log up to %s; last transaction: %s", r.Position, last),
+		fmt.Sprintf("it has the old source's log up to %s; last transaction: %s", change.InEpoch(r.Epoch, r.Position), last),
 	}
 	if r.LeftOut > 0 {
 		lines = append(lines, fmt.Sprintf("left out: %s after that, as the trail shows", english.Plural(r.LeftOut, "transaction", "")))

@@ -75,7 +75,7 @@ func (c *checker) checkTrail(ctx context.Context, source control.Source, book ru
 		return errors.New("it has recorded more than the archive and the rules now hold, so those have been rolled back")
 	}
 	t.policy = book[:t.bookmark.Revision].Policy(source.Name, source.ID)
-	t.masker, t.informed, t.uninformed = t.policy.NewMasker(), log.NewReader(), log.NewReader()
+	t.masker, t.informed, t.uninformed = t.policy.NewMasker(), log.NewReader(), log.NewTrustingReader()
 	defer t.informed.Close()
 	defer t.uninformed.Close()
 	if err := errors.Join(t.informed.CatchUp(ctx, state.Readings[:t.bookmark.Readings]), t.uninformed.CatchUp(ctx, nil)); err != nil {
@@ -97,11 +97,11 @@ func (c *checker) checkTrail(ctx context.Context, source control.Source, book ru
 func (t *comparison) conclude(newRules bool) {
 	for number, note := range t.log.Archive.State().Notes[:t.bookmark.Notes] {
 		if !t.notesSeen[number] {
-			t.found(fmt.Sprintf("%s: the trail lacks the admin record at %s: %s", t.source, note.At, note.Text))
+			t.found(fmt.Sprintf("%s: the trail lacks the admin record at %s: %s", t.source, t.spell(note.At), note.Text))
 		}
 	}
 	if t.uncheckable > 0 {
-		t.note(t.source, "%d records are older than the archive, which begins at %s, and can no longer be checked", t.uncheckable, t.log.Archive.State().Start())
+		t.note(t.source, "%d records are older than the archive, which begins at %s, and can no longer be checked", t.uncheckable, t.spell(t.log.Archive.State().Start()))
 	}
 	if t.bookmark.Loss != nil {
 		t.note(t.source, "%s", t.bookmark.Loss)
@@ -122,7 +122,7 @@ func (t *comparison) passTo(at audit.Place) error {
 		case s.Group.IsNote():
 			number := s.Group.NoteNumber()
 			if number >= len(state.Notes) || t.notesSeen[number] || !same(recorder.NoteRecord(state.Notes[number]), s.Record) {
-				t.found(fmt.Sprintf("%s: the archive does not bear out the admin record at %s", t.source, s.Position))
+				t.found(fmt.Sprintf("%s: the archive does not bear out the admin record at %s", t.source, t.placeOf(s.Hit)))
 			} else if err := t.accept(s.Hit); err != nil {
 				return err
 			}
@@ -131,7 +131,7 @@ func (t *comparison) passTo(at audit.Place) error {
 			t.uncheckable++
 		case place != strayAt:
 			strayAt = place
-			t.found(fmt.Sprintf("%s: the trail has %s at %s, and the archive has no such transaction", t.source, describe(s.Record), s.Position))
+			t.found(fmt.Sprintf("%s: the trail has %s at %s, and the archive has no such transaction", t.source, describe(s.Record), t.placeOf(s.Hit)))
 		}
 	}
 	return t.stored.err
@@ -142,7 +142,7 @@ func (t *comparison) accept(hit audit.Hit) error {
 	t.Records++
 	indexed, err := t.view.Indexed(hit)
 	if !indexed && err == nil && !t.bookmark.Revising() {
-		t.found(fmt.Sprintf("%s: %s at %s has been taken out of the trail's index, so a search would miss it", t.source, describe(hit.Record), hit.Position))
+		t.found(fmt.Sprintf("%s: %s at %s has been taken out of the trail's index, so a search would miss it", t.source, describe(hit.Record), t.placeOf(hit)))
 	}
 	return err
 }
@@ -193,16 +193,16 @@ func (t *comparison) difference(ctx context.Context, txn binlog.Transaction, rea
 		case !needed:
 			return nil
 		case stored.isIn(at):
-			finding = fmt.Sprintf("change %d of the transaction at %s, %s, is altered or missing in the trail", number, txn.Begin, describe(record))
+			finding = fmt.Sprintf("change %d of the transaction at %s, %s, is altered or missing in the trail", number, t.spell(txn.Begin), describe(record))
 		default:
-			finding = fmt.Sprintf("change %d of the transaction at %s, %s, is missing from the trail", number, txn.Begin, describe(record))
+			finding = fmt.Sprintf("change %d of the transaction at %s, %s, is missing from the trail", number, t.spell(txn.Begin), describe(record))
 		}
 		return audit.ErrEnough
 	})
 	if errors.Is(err, audit.ErrEnough) {
 		return finding, nil
 	} else if err == nil && stored.isIn(at) {
-		finding = fmt.Sprintf("the trail has %s in the transaction at %s, which the archive does not bear out", describe(stored.Record), txn.Begin)
+		finding = fmt.Sprintf("the trail has %s in the transaction at %s, which the archive does not bear out", describe(stored.Record), t.spell(txn.Begin))
 	}
 	return finding, err
 }
@@ -226,6 +226,13 @@ func same(a, b change.Record) bool {
 		slices.Equal(a.Key, b.Key) && slices.Equal(a.Before, b.Before) && slices.Equal(a.After, b.After) && slices.Equal(a.Edits, b.Edits) &&
 		slices.Equal(a.Tables, b.Tables) && slices.Equal(a.Renames, b.Renames) && slices.Equal(a.Context, b.Context) &&
 		slices.Equal(a.Cascades, b.Cascades) && slices.Equal(a.Masked, b.Masked)
+}
+
+func (t *comparison) spell(at binlog.Position) string { return t.log.Archive.State().Spell(at) }
+
+func (t *comparison) placeOf(hit audit.Hit) string {
+	hit.OtherEpochs = len(t.log.Archive.State().Epochs) > 1
+	return hit.ShownPosition()
 }
 
 // describe gives no value away.
