@@ -9,6 +9,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
+	"github.com/afterimage-db/afterimage/internal/extract"
 	"github.com/afterimage-db/afterimage/internal/schemafile"
 	"github.com/afterimage-db/afterimage/internal/wire"
 )
@@ -80,7 +81,7 @@ func (s *shipment) readDefinitions(ctx context.Context, tables []change.TableNam
 		"/*!80030 , show_gipk_in_create_table_and_information_schema = ON */"); err != nil {
 		return err
 	}
-	reading := dictionary.Reading{MariaDB: conn.Dialect.MariaDB, Version: conn.Dialect.Version}
+	reading := dictionary.Reading{MariaDB: conn.Dialect.MariaDB, Version: conn.Dialect.Version, TrueLabels: true}
 	if reading.From, err = s.end(ctx); err != nil {
 		return err
 	}
@@ -94,15 +95,17 @@ func (s *shipment) readDefinitions(ctx context.Context, tables []change.TableNam
 	}
 	size := 0
 	for _, table := range tables {
-		shown, err := conn.Rows(ctx, "SHOW CREATE TABLE "+dbconn.Qualified(table.Database, table.Table))
+		create, err := showCreate(ctx, conn, table)
 		switch {
+		case errors.Is(err, extract.ErrHiddenLabel):
+			s.Log.Warn("cannot read a table's definition, so the trail may number its columns", "table", table, "cause", err)
 		case err != nil && dbconn.Code(err) == 0:
 			return err
 		case dbconn.Denied(err):
 			s.Log.Warn("cannot read a table's definition, so the trail may number its columns; grant the agent SELECT on it", "table", table)
-		case err == nil && len(shown[0][1]) < 2*readingBytes:
-			reading.Tables = append(reading.Tables, dictionary.TableReading{Name: table, Create: shown[0][1]})
-			size += len(shown[0][1])
+		case err == nil && len(create) < 2*readingBytes:
+			reading.Tables = append(reading.Tables, dictionary.TableReading{Name: table, Create: create})
+			size += len(create)
 		}
 		if size >= readingBytes {
 			if err := s.sendReading(ctx, &reading); err != nil {
@@ -112,6 +115,14 @@ func (s *shipment) readDefinitions(ctx context.Context, tables []change.TableNam
 		}
 	}
 	return s.sendReading(ctx, &reading)
+}
+
+func showCreate(ctx context.Context, conn *dbconn.Conn, table change.TableName) (string, error) {
+	shown, err := conn.Rows(ctx, "SHOW CREATE TABLE "+dbconn.Qualified(table.Database, table.Table))
+	if err != nil {
+		return "", err
+	}
+	return extract.WithTrueLabels(ctx, conn, table, shown[0][1])
 }
 
 // sendReading closes a part, and leaves reading ready for the next.

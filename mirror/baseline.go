@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/binlog"
@@ -49,6 +50,9 @@ func (s *source) loadStandby(ctx context.Context, standby dbconn.DSN) (binlog.Po
 	}
 	s.log.Info("loaded the standby", "snapshot", loaded.ID)
 	note := archive.Note{Loaded: true, Text: fmt.Sprintf("the standby %s was loaded from the snapshot %s", standby, loaded.ID), Warning: len(loaded.Omissions) > 0}
+	if len(loaded.Replaced) > 0 {
+		note.Text += ", which replaced its passwords of " + strings.Join(loaded.Replaced, ", ")
+	}
 	if note.Warning {
 		note.Text += ", without:\n" + errors.Join(loaded.Omissions...).Error()
 	}

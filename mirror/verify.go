@@ -99,12 +99,15 @@ func (s *source) compare(ctx context.Context, config verify.Config) (api.Verific
 	result := api.Verification{
 		Position: report.Position.Short(), Epoch: s.archive.State().NamedEpoch(report.Position),
 		Tables: report.Tables, Rows: report.Rows, Unread: report.Unread, Shallow: report.Shallow,
-		Differences: append([]verify.Difference{}, report.Differences...),
+		Differences: append([]verify.Difference{}, report.Differences...), NotCompared: report.NotCompared,
 	}
 	text := fmt.Sprintf("verified %s in %s from %s on: ", english.Plural(int(report.Rows), "row", ""), english.Plural(report.Tables, "table", ""), s.spell(report.Position))
-	if len(report.Differences) == 0 {
+	switch {
+	case len(report.Differences) == 0 && report.Partial:
+		text += "no difference in what could be read"
+	case len(report.Differences) == 0:
 		text += "the standby equals the source"
-	} else {
+	default:
 		const named = 10
 		var some []string
 		for _, d := range report.Differences[:min(len(report.Differences), named)] {
@@ -120,6 +123,9 @@ func (s *source) compare(ctx context.Context, config verify.Config) (api.Verific
 	}
 	if len(report.Unread) > 0 {
 		text += fmt.Sprintf("; the agent's filter withholds the rows of %d more tables", len(report.Unread))
+	}
+	if len(report.NotCompared) > 0 {
+		text += "; not compared: " + strings.Join(report.NotCompared, "; ")
 	}
 	return result, s.note(ctx, archive.Note{Text: text, Verification: &archive.Verification{Position: report.Position, Differences: len(report.Differences)}})
 }

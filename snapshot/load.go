@@ -32,8 +32,10 @@ type Loading struct {
 // Loaded says what a target now holds.
 type Loaded struct {
 	Info
-	// Omissions are what the target refused, though its data is whole: a view that was broken, a grant.
+	// Omissions are what was of no use on the source either, or has no meaning on the target: a broken view, a grant on a dropped table.
 	Omissions []error
+	// Replaced are the accounts that the target had with another password than the source's.
+	Replaced []string
 }
 
 type loader struct {
@@ -44,8 +46,11 @@ type loader struct {
 	target  *rebuild.Target
 	journal *journal
 	// indexes are added to their tables after the rows.
-	indexes   map[int][]string
+	indexes map[int][]string
+	// floats get their sizes last.
+	floats    []*rebuild.Floats
 	omissions []error
+	replaced  []string
 }
 
 // Load fills an empty server, or goes on with a load that was interrupted.
@@ -54,6 +59,9 @@ func (s *Store) Load(ctx context.Context, config Loading) (Loaded, error) {
 	err := l.choose(ctx)
 	if err == nil {
 		l.manifest, err = readSummed[manifest](s.files, s.path(l.info.ID, manifestFile))
+	}
+	if err == nil {
+		err = l.checkAge()
 	}
 	if err == nil {
 		err = l.checkRows(ctx)
@@ -65,12 +73,13 @@ func (s *Store) Load(ctx context.Context, config Loading) (Loaded, error) {
 		return Loaded{}, err
 	}
 	defer l.target.Close()
-	for _, step := range []func(context.Context) error{l.begin, l.createTables, l.loadRows, l.addIndexes, l.createRest} {
+	steps := []func(context.Context) error{l.findUnrounded, l.begin, l.createTables, l.loadRows, l.addIndexes, l.sizeFloats, l.createRest}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return Loaded{}, fmt.Errorf("load the snapshot %s into %s: %w", l.info.ID, l.Target, err)
 		}
 	}
-	return Loaded{Info: l.info, Omissions: l.omissions}, nil
+	return Loaded{Info: l.info, Omissions: l.omissions, Replaced: l.replaced}, nil
 }
 
 // connect keeps the load out of the target's own log, where it may. That would double the writing.
@@ -146,7 +155,7 @@ func (l *loader) begin(ctx context.Context) error {
 	if err := checkEmpty(ctx, l.target.Conn, l.Target); err != nil {
 		return err
 	}
-	native, err := l.target.Accounts(ctx)
+	native, err := l.target.AccountNames(ctx)
 	if err != nil {
 		return err
 	}
@@ -190,21 +199,8 @@ func (l *loader) createTables(ctx context.Context) error {
 // createRest comes after the rows, so that no trigger fires for them.
 func (l *loader) createRest(ctx context.Context) error {
 	l.Progress.Begin("creating views, routines and accounts", 0)
-	accounts, native := l.Catalog.Accounts, l.journal.head.Native
-	if l.target.Dialect.MariaDB != l.Catalog.Server.MariaDB {
-		accounts, l.omissions = nil, append(l.omissions, errors.New("accounts: MySQL and MariaDB do not define them alike"))
-	}
-	for _, t := range l.Catalog.Tables {
-		if l.Scope.Keeps(t.Name) && t.MayDependOnZone() {
-			l.omissions = append(l.omissions, fmt.Errorf("the stored generated values of %s, which were computed again in UTC; "+
-				"they differ if a session wrote them in another time zone, as `afterimage verify` would show", t.Name))
-		}
-	}
-	omit := func(failures []error, err error) error {
-		l.omissions = append(l.omissions, failures...)
-		return err
-	}
-	if err := omit(l.target.CreateAccounts(ctx, accounts)); err != nil {
+	accounts := rebuild.AccountCopy{Target: l.target, Source: l.Catalog, Accounts: l.Catalog.Accounts, Native: l.journal.head.Native}
+	if err := accounts.Create(ctx); err != nil {
 		return err
 	}
 	var views []extract.Object
@@ -219,11 +215,34 @@ func (l *loader) createRest(ctx context.Context) error {
 			views = append(views, o)
 		}
 	}
-	if err := omit(rebuild.InAnyOrder(views, func(o extract.Object) error { return l.target.CreateObject(ctx, o) })); err != nil {
+	if err := l.createViews(ctx, views); err != nil {
 		return err
 	}
-	if err := l.journal.once(ctx, l.target.Conn, "grants", func() error { return omit(l.target.Grant(ctx, accounts, native)) }); err != nil {
+	err := accounts.Grant(ctx)
+	l.omissions, l.replaced = append(l.omissions, accounts.Omissions...), accounts.Replaced
+	return err
+}
+
+// createViews leaves out only those that use something which the source lacks too, or which the target is not to keep.
+func (l *loader) createViews(ctx context.Context, views []extract.Object) error {
+	needed := map[change.TableName]error{}
+	failures, err := rebuild.InAnyOrder(views, func(o extract.Object) error {
+		err := l.target.CreateObject(ctx, o)
+		// An earlier release did not note which views were broken.
+		excused := o.Broken || rebuild.Dangling(err) && (!l.Scope.KeepsAll() || !l.Catalog.Exact)
+		if needed[o.Name] = err; excused {
+			delete(needed, o.Name)
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	return l.target.LeaveRoles(ctx, accounts, native)
+	for _, o := range views {
+		if err := needed[o.Name]; err != nil {
+			return fmt.Errorf("%w; give this server what the view uses, or create the view there by hand", err)
+		}
+	}
+	l.omissions = append(l.omissions, failures...)
+	return nil
 }

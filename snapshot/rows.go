@@ -138,7 +138,7 @@ func (l *loader) expand(ctx context.Context, w *worker, file io.ReaderAt, p piec
 	if w.lines, err = extract.Lines(w.data, w.lines); err != nil {
 		return err
 	}
-	return w.Prepare(ctx, w.lines)
+	return w.Prepare(ctx, &l.Catalog.Tables[p.Table], w.lines)
 }
 
 // loadPiece commits the rows with their line in the journal. That comes first, and so

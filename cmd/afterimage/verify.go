@@ -39,8 +39,8 @@ func newVerifyCommand() *cobra.Command {
 		case len(result.Differences) == 0:
 			return nil
 		case request.Repair:
-			return exitError{exitFound, fmt.Errorf("the standby of %s still differs; a repair drops no table or database, "+
-				"fills none that the agent leaves out, and cannot set a generated column", args[0])}
+			return exitError{exitFound, fmt.Errorf("the standby of %s still differs; a repair drops no table, database, account or grant, "+
+				"and fills no table that the agent leaves out; the mirror's log says why the standby refused an account", args[0])}
 		}
 		return exitError{exitFound, fmt.Errorf("the standby of %s differs from its source; mend it with `afterimage verify %[1]s --repair`", args[0])}
 	}
@@ -62,11 +62,14 @@ func showVerification(v api.Verification) error {
 		fmt.Fprintln(&out, audit.Harmless(name.String())+": its rows were not compared, as the agent's filter or its engine keeps them from the mirror")
 	}
 	if v.Shallow {
-		out.WriteString("the servers are of different releases, so definitions were compared only by names and keys\n")
+		out.WriteString("the servers are of different releases, so definitions were compared only in outline\n")
 	}
 	verdict := "no difference"
 	if len(v.Differences) > 0 {
 		verdict = fmt.Sprintf("differences: %d", len(v.Differences))
+	}
+	if len(v.NotCompared) > 0 {
+		verdict += "; not compared: " + audit.Harmless(strings.Join(v.NotCompared, "; "))
 	}
 	_, err := fmt.Printf("%scompared %s in %s at %s: %s\n", &out, english.Plural(int(v.Rows), "row", ""), english.Plural(v.Tables, "table", ""),
 		change.InEpoch(v.Epoch, v.Position), verdict)

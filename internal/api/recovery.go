@@ -95,6 +95,8 @@ type Verification struct {
 	Shallow bool `json:"shallow,omitempty"`
 	// Unread are the tables whose rows the agent's filter withholds.
 	Unread []change.TableName `json:"unread,omitempty"`
+	// NotCompared names the other exceptions, such as the accounts that each server has for itself.
+	NotCompared []string `json:"not_compared,omitempty"`
 }
 
 // LastVerification is what the status keeps of a Verification.

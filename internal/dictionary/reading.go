@@ -18,6 +18,8 @@ type Reading struct {
 	To      binlog.Position `json:"to"`
 	MariaDB bool            `json:"mariadb"`
 	Version int             `json:"version"`
+	// TrueLabels says that the labels which the server prints with loss have been corrected.
+	TrueLabels bool `json:"true_labels,omitempty"`
 	// LowerCaseNames is the server's lower_case_table_names.
 	LowerCaseNames int               `json:"lower_case_names"`
 	Databases      []DatabaseReading `json:"databases,omitempty"`
@@ -180,8 +182,8 @@ func (def *definition) completedBy(proved *definition) *definition {
 	return def
 }
 
-// withLabelsOf restores the labels that SHOW CREATE TABLE has spoiled: it prints a
-// question mark for each character that takes four bytes in UTF-8.
+// withLabelsOf restores the labels that SHOW CREATE TABLE has spoiled, in a reading from a file or an
+// earlier agent: it prints a question mark for each character that takes four bytes in UTF-8.
 func (def *definition) withLabelsOf(followed *definition) *definition {
 	spoils := func(whole, shown string) bool {
 		return shown == strings.Map(func(r rune) rune {

@@ -25,8 +25,11 @@ type Catalog struct {
 	Databases []Database `json:"databases"`
 	Tables    []Table    `json:"tables"`
 	// Objects has the triggers of a table in the order in which they fire.
-	Objects  []Object  `json:"objects"`
-	Accounts []Account `json:"accounts"`
+	Objects  []Object `json:"objects"`
+	Accounts Accounts `json:"accounts"`
+	Access   Access   `json:"access,omitzero"`
+	// Exact says that the definitions have been corrected where the server prints them with loss.
+	Exact bool `json:"exact,omitempty"`
 }
 
 // Database is a schema.
@@ -45,6 +48,8 @@ type Table struct {
 	// Columns leaves out the virtual ones. Those after the first Written are stored generated ones.
 	Columns []Column `json:"columns"`
 	Written int      `json:"written"`
+	// WithStored says that its dumped rows have all of Columns, and not only the Written ones.
+	WithStored bool `json:"with_stored,omitempty"`
 	// Key lists the columns of an index that tells rows apart, and Index names it.
 	Key   []int  `json:"key,omitempty"`
 	Index string `json:"index,omitempty"`
@@ -80,6 +85,8 @@ type Object struct {
 	Create []byte           `json:"create"`
 	// On is the table of a trigger.
 	On string `json:"on,omitempty"`
+	// Broken marks a view that the server itself cannot use.
+	Broken bool `json:"broken,omitempty"`
 
 	SQLMode           string `json:"sql_mode,omitempty"`
 	TimeZone          string `json:"time_zone,omitempty"`
@@ -95,6 +102,23 @@ type Account struct {
 	Role   bool     `json:"role,omitempty"`
 	Create []byte   `json:"create,omitempty"`
 	Grants [][]byte `json:"grants"`
+	// SecondPassword is the hash of the one that MySQL has retained.
+	SecondPassword []byte `json:"second_password,omitempty"`
+}
+
+func (a Account) String() string {
+	if a.Role {
+		return a.User
+	}
+	return a.User + "@" + a.Host
+}
+
+// Dumped returns the columns that the table's dumped rows have.
+func (t Table) Dumped() []Column {
+	if t.WithStored {
+		return t.Columns
+	}
+	return t.Columns[:t.Written]
 }
 
 // Quoted spells the account's name.
@@ -138,9 +162,9 @@ func (o Object) Within(scope change.Scope) bool {
 	return scope.KeepsDatabase(o.Name.Database)
 }
 
-// MayDependOnZone reports whether a stored generated column is computed from a TIMESTAMP.
+// MayDependOnZone reports whether a stored generated column that was not dumped is computed from a TIMESTAMP.
 func (t Table) MayDependOnZone() bool {
-	for _, stored := range t.Columns[t.Written:] {
+	for _, stored := range t.Columns[len(t.Dumped()):] {
 		_, definition, _ := bytes.Cut(t.Create, []byte("\n  "+sqltext.QuoteName(stored.Name)+" "))
 		definition, _, _ = bytes.Cut(definition, []byte("\n"))
 		for _, c := range t.Columns {

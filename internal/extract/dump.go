@@ -33,7 +33,7 @@ type Piece struct {
 	// Range numbers the ranges of a dump in the order of their keys. Pieces can arrive in another.
 	Range int
 	Rows  int
-	// Data is zstd of one line for each row, which is the values of its Written columns in parentheses.
+	// Data is zstd of one line for each row, which is the values of its Dumped columns in parentheses.
 	Data []byte
 	// ReadTo is where the log ended after the rows were read, or zero if a later piece says so.
 	ReadTo binlog.Position
@@ -144,7 +144,7 @@ func (v *View) dumpWith(ctx context.Context, r *reader, w *work, only map[Hash]b
 			if only != nil && !only[row.hash()] {
 				return nil
 			}
-			lines = append(row.appendTuple(lines, v.catalog.Tables[table].Written), '\n')
+			lines = append(row.appendTuple(lines, len(v.catalog.Tables[table].Dumped())), '\n')
 			if piece.Rows++; len(lines) < pieceBytes {
 				return nil
 			}

@@ -3,6 +3,7 @@ package extract
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
@@ -63,40 +64,11 @@ func (v *View) show(ctx context.Context, o *Object) error {
 	if len(o.Create) == 0 {
 		return errHiddenDefinition
 	}
-	return nil
-}
-
-func (v *View) readAccounts(ctx context.Context) error {
-	if !v.Whole {
+	if o.Kind != "VIEW" {
 		return nil
 	}
-	isRole := "0"
-	if v.admin.Dialect.MariaDB {
-		isRole = "is_role = 'Y'"
-	}
-	listed, err := v.admin.Rows(ctx, "SELECT user, host, "+isRole+" FROM mysql.user "+
-		"WHERE user NOT IN ('mysql.sys', 'mysql.session', 'mysql.infoschema', 'mariadb.sys') ORDER BY 3 DESC, 1, 2")
-	for _, row := range listed {
-		a := Account{User: row[0], Host: row[1], Role: row[2] == "1"}
-		if err := v.showAccount(ctx, &a); err != nil {
-			return fmt.Errorf("account %s: %w", a.Quoted(), err)
-		}
-		v.catalog.Accounts = append(v.catalog.Accounts, a)
-	}
-	return err
-}
-
-func (v *View) showAccount(ctx context.Context, a *Account) error {
-	if !a.Role {
-		shown, err := v.admin.Rows(ctx, "SHOW CREATE USER "+a.Quoted())
-		if err != nil {
-			return err
-		}
-		a.Create = []byte(shown[0][0])
-	}
-	grants, err := v.admin.Rows(ctx, "SHOW GRANTS FOR "+a.Quoted())
-	for _, row := range grants {
-		a.Grants = append(a.Grants, []byte(row[0]))
-	}
+	const code, invalidView = 1, "1356"
+	warnings, err := v.admin.Rows(ctx, "SHOW WARNINGS")
+	o.Broken = slices.ContainsFunc(warnings, func(warning []string) bool { return warning[code] == invalidView })
 	return err
 }

@@ -35,8 +35,9 @@ type Remote struct {
 	catalog *Catalog
 }
 
-// OpenRemote takes over a stream to Serve.
+// OpenRemote takes over a stream to Serve. Its catalog is Exact unless the agent is of an earlier release.
 func OpenRemote(ctx context.Context, stream io.ReadWriteCloser, options Options) (*Remote, error) {
+	options.Exact = true
 	r := &Remote{stream: stream, out: gob.NewEncoder(stream), in: gob.NewDecoder(stream)}
 	opened, err := r.call(ctx, call{Open: &options}, nil)
 	if r.catalog = opened.Catalog; err == nil && r.catalog == nil {

@@ -81,6 +81,7 @@ func (v *View) describe(ctx context.Context, condition string, tables ...*Table)
 			return explain(err, t.Name)
 		}
 		t.setKey(keys[t.Name])
+		t.WithStored = v.Exact && t.Written < len(t.Columns)
 	}
 	return nil
 }
@@ -91,9 +92,16 @@ func (v *View) showCreate(ctx context.Context, t *Table) error {
 		show = "SHOW CREATE SEQUENCE "
 	}
 	shown, err := v.admin.Rows(ctx, show+quoted(t.Name))
-	if err == nil {
-		t.Create = []byte(shown[0][1])
+	if err != nil {
+		return err
 	}
+	create := shown[0][1]
+	if v.Exact && !t.Sequence {
+		if create, err = WithTrueLabels(ctx, v.admin, t.Name, create); err == nil {
+			create, err = withTrueDefaults(ctx, v.admin, t.Name, create)
+		}
+	}
+	t.Create = []byte(create)
 	return err
 }
 

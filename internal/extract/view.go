@@ -29,6 +29,10 @@ type Options struct {
 	Attempt int
 	// Whole adds the accounts, and after a few attempts keeps DDL waiting beyond the reading of the definitions.
 	Whole bool
+	// Accounts adds only those.
+	Accounts bool
+	// Exact corrects the definitions, and dumps stored generated columns too. Earlier releases know neither.
+	Exact bool
 	// First are tables at which earlier attempts have met DDL. They are copied along with the definitions.
 	First []change.TableName
 	// Rate limits the bytes read per second. Zero is no limit.
@@ -99,7 +103,7 @@ func OpenHeld(ctx context.Context, dsn dbconn.DSN, options Options, keeps func(c
 
 func (v *View) readStill(ctx context.Context) error {
 	unversioned := func(ctx context.Context) error { return v.fillSpool(ctx, v.readers[0], isUnversioned) }
-	return inOrder(ctx, v.listTables, v.describeTables, v.readDatabases, v.readObjects, unversioned, v.spoolFirst)
+	return inOrder(ctx, v.listTables, v.describeTables, v.readDatabases, v.readObjects, v.readAccounts, unversioned, v.spoolFirst)
 }
 
 func open(ctx context.Context, v *View, fix func(*View, context.Context) error) (*View, error) {
@@ -144,7 +148,7 @@ func (v *View) connectAll(ctx context.Context) (err error) {
 	if v.admin, err = v.connect(ctx); err != nil {
 		return err
 	}
-	v.catalog.Server = v.admin.Dialect
+	v.catalog.Server, v.catalog.Exact = v.admin.Dialect, v.Exact
 	if err := v.checkSight(ctx); err != nil {
 		return err
 	}

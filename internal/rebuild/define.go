@@ -61,7 +61,7 @@ func (t *Target) CreateTable(ctx context.Context, table *extract.Table, create s
 // there. It splits off nothing where that could change the definition. The table must be no parent.
 func WithoutIndexes(table *extract.Table, d sqltext.Dialect) (create string, indexes []string) {
 	whole := string(table.Create)
-	if table.Unversioned || table.History || table.TimeZone != "" || table.Index != "PRIMARY" {
+	if table.Unversioned || table.History || table.TimeZone != "" || table.Index != "PRIMARY" || table.WithStored {
 		return whole, nil
 	}
 	p := sqltext.NewParser(whole, d)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/change"
@@ -27,29 +28,38 @@ func (t *Target) ExecExact(ctx context.Context, statement string) (changed int64
 	if changed, err = t.Update(ctx, statement); err != nil && (dbconn.Code(err) == 0 || dbconn.Code(err) == dbconn.ErrPacketTooLarge) {
 		return 0, err
 	}
-	if refusal, ok := errors.AsType[*dbconn.ServerError](err); ok { // It may quote a row.
-		err = &dbconn.ServerError{Code: refusal.Code, Message: change.Private(refusal.Message)}
+	return changed, cmp.Or(private(err), t.Exec(ctx, "SET NAMES utf8mb4"))
+}
+
+// private marks the server's message, which may quote a row.
+func private(err error) error {
+	if refusal, ok := errors.AsType[*dbconn.ServerError](err); ok {
+		return &dbconn.ServerError{Code: refusal.Code, Message: change.Private(refusal.Message)}
 	}
-	return changed, cmp.Or(err, t.Exec(ctx, "SET NAMES utf8mb4"))
+	return err
 }
 
 // Insert adds the rows of a piece, as extract.Lines gives them. Call Prepare first.
 func (t *Target) Insert(ctx context.Context, table *extract.Table, lines []byte) error {
-	names := make([]string, table.Written)
-	for i := range names {
-		names[i] = sqltext.QuoteName(table.Columns[i].Name)
+	if s := t.stageFor(table); s != nil {
+		return s.insert(ctx, lines)
 	}
+	_, err := t.insertInto(ctx, table, Quoted(table.Name), columnNames(table.Dumped()), lines)
+	return err
+}
+
+func (t *Target) insertInto(ctx context.Context, table *extract.Table, into string, columns []string, lines []byte) (total int64, err error) {
 	if t.source.MariaDB {
 		lines = underflowZeros(lines)
 	}
-	opening := fmt.Sprintf("INSERT INTO %s (%s) VALUES ", Quoted(table.Name), strings.Join(names, ","))
+	opening := fmt.Sprintf("INSERT INTO %s (%s) VALUES ", into, strings.Join(columns, ","))
 	for limit := min(statementBytes, t.maxPacket/2); len(lines) > 0; {
 		end := bytes.LastIndexByte(lines[:min(limit, len(lines))], '\n')
 		if end < 0 {
 			end = bytes.IndexByte(lines, '\n')
 		}
 		if end < 0 {
-			return fmt.Errorf("table %s: its last row is cut short", table.Name)
+			return 0, fmt.Errorf("table %s: its last row is cut short", table.Name)
 		}
 		rows := int64(1)
 		t.text = append(append(t.text[:0], opening...), lines[:end]...)
@@ -61,17 +71,42 @@ func (t *Target) Insert(ctx context.Context, table *extract.Table, lines []byte)
 			rest[i], rest = ',', rest[i+1:]
 		}
 		added, err := t.ExecExact(ctx, string(t.text))
+		if err == nil {
+			err = t.checkUnaltered(ctx, table)
+		}
 		switch {
 		case dbconn.Code(err) == dbconn.ErrPacketTooLarge:
-			return fmt.Errorf("table %s: a row takes %d bytes of SQL; raise the server's max_allowed_packet above that", table.Name, len(t.text))
+			return 0, fmt.Errorf("table %s: a row takes %d bytes of SQL; raise the server's max_allowed_packet above that", table.Name, len(t.text))
 		case err != nil:
-			return fmt.Errorf("table %s: %w", table.Name, err)
+			return 0, fmt.Errorf("table %s: %w", table.Name, err)
 		case added != rows:
-			return fmt.Errorf("table %s: the server took %d of %d rows", table.Name, added, rows)
+			return 0, fmt.Errorf("table %s: the server took %d of %d rows", table.Name, added, rows)
 		}
-		lines = lines[end+1:]
+		lines, total = lines[end+1:], total+rows
 	}
-	return nil
+	return total, nil
+}
+
+// alterations are the warnings for a value that is out of range, too long, or not of the column's character set.
+var alterations = []string{"1264", "1406", "1366"}
+
+// checkUnaltered looks at the last INSERT. The session cannot be strict, which would refuse an ENUM's empty value.
+func (t *Target) checkUnaltered(ctx context.Context, table *extract.Table) error {
+	const code, message = 1, 2
+	warnings, err := t.Rows(ctx, "SHOW WARNINGS")
+	for _, warning := range warnings {
+		if !slices.Contains(alterations, warning[code]) {
+			continue
+		}
+		// What an expression warns of, it warned of on the source too.
+		for _, c := range table.Columns[:table.Written] {
+			if strings.Contains(warning[message], "'"+c.Name+"' at row") || strings.Contains(warning[message], "`"+c.Name+"` at row") {
+				return fmt.Errorf("the column %s has a value that this server would alter (%s); correct it on the source, %s",
+					sqltext.QuoteName(c.Name), change.Private(warning[message]), startOver)
+			}
+		}
+	}
+	return err
 }
 
 const negativeZero = "-0e+00"
@@ -93,8 +128,13 @@ func underflowZeros(lines []byte) []byte {
 
 var scalarCall = regexp.MustCompile(`[(,]` + regexp.QuoteMeta(extract.ScalarFunction) + `(timestamp|(?:tiny|medium|long|)blob|bit([1-8])|binary(\d{1,3}))\(`)
 
-// Prepare creates the functions that the JSON in some rows calls. No transaction may be open.
-func (t *Target) Prepare(ctx context.Context, lines []byte) error {
+// Prepare creates what it takes to insert some rows, and what their JSON calls. No transaction may be open.
+func (t *Target) Prepare(ctx context.Context, table *extract.Table, lines []byte) error {
+	if s := t.stageFor(table); s != nil {
+		if err := s.create(ctx); err != nil {
+			return err
+		}
+	}
 	if t.Dialect.MariaDB || !bytes.Contains(lines, []byte(extract.ScalarFunction)) {
 		return nil
 	}

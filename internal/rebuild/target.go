@@ -21,6 +21,7 @@ type Target struct {
 	source    sqltext.Dialect
 	maxPacket int
 	text      []byte
+	sessions  sessions
 }
 
 // Connect opens a connection on which foreign keys are neither checked nor followed.
@@ -33,9 +34,13 @@ func Connect(ctx context.Context, dsn dbconn.DSN, source sqltext.Dialect) (*Targ
 	wishes := []string{
 		"innodb_strict_mode = OFF", "explicit_defaults_for_timestamp = ON", "sql_require_primary_key = OFF", "sql_generate_invisible_primary_key = OFF",
 		"check_constraint_checks = OFF", "system_versioning_insert_history = ON", "max_statement_time = 0",
+		"max_error_count = 65535", "restrict_fk_on_non_standard_key = OFF",
 	}
 	if !source.MySQLSince(80000) {
 		wishes = append(wishes, "default_collation_for_utf8mb4 = utf8mb4_general_ci")
+	}
+	if !source.MariaDBSince(110200) { // From there on, a character set alone can mean another collation.
+		wishes = append(wishes, "character_set_collations = ''")
 	}
 	if err = t.Wish(ctx, wishes...); err == nil {
 		err = t.Exec(ctx, "SET foreign_key_checks = OFF, sql_safe_updates = OFF, wait_timeout = 604800, "+plainSession)

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/decode"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
 )
 
 const (
@@ -39,13 +41,24 @@ func newDefinitions() definitions {
 	return definitions{asked: map[decode.Gap]bool{}, wanted: map[change.TableName]bool{}}
 }
 
-// noticeEpoch wants every definition once in each epoch.
+// noticeEpoch wants every definition once in each epoch, and again if an earlier release may have lost a label.
 func (d *definitions) noticeEpoch(state archive.State) {
 	if d.epoch != state.Received.Epoch {
 		d.epoch = state.Received.Epoch
-		d.wantAll = len(state.Readings) == 0 || state.Readings[len(state.Readings)-1].To.Epoch != d.epoch
+		d.wantAll = len(state.Readings) == 0 || state.Readings[len(state.Readings)-1].To.Epoch != d.epoch || mayLackLabels(state.Readings)
 		clear(d.asked)
 	}
+}
+
+// mayLackLabels reports whether the last reading of some table has a question mark that may stand for another character.
+func mayLackLabels(readings []dictionary.Reading) bool {
+	doubted := map[change.TableName]bool{}
+	for _, reading := range readings {
+		for _, table := range reading.Tables {
+			doubted[table.Name] = !reading.TrueLabels && strings.Contains(table.Create, "?")
+		}
+	}
+	return slices.Contains(slices.Collect(maps.Values(doubted)), true)
 }
 
 func (d *definitions) want(gap decode.Gap) {

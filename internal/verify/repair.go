@@ -19,6 +19,9 @@ func (p *pair) repairTable(ctx context.Context, table int, found finding) error 
 	if _, exists := p.twins[t.Name]; exists && t.NoRows {
 		return nil // It would lose rows that cannot be fetched.
 	}
+	if _, lost := t.Doubts(p.source.Catalog().Server); len(lost) > 0 && !p.source.Catalog().Exact && found.redefined {
+		return fmt.Errorf("repair %s: the agent is of an earlier release, which loses labels of the column %s; upgrade it", t.Name, lost[0])
+	}
 	whole := found.redefined || t.History || t.Unversioned
 	what := extract.Selection{Tables: []int{table}}
 	if found.beyondKeys = found.beyondKeys || len(t.Key) == 0; !whole && !found.beyondKeys {
@@ -30,6 +33,17 @@ func (p *pair) repairTable(ctx context.Context, table int, found finding) error 
 		return err
 	}
 	defer rows.close()
+	floats := rebuild.FloatsOf(t, p.source.Catalog().Server)
+	if floats != nil {
+		if err := rows.each(func(lines []byte) error { floats.Look(lines); return nil }); err != nil {
+			return err
+		}
+	}
+	if floats.Unrounded() && !whole { // Only a new table can take those.
+		return p.repairTable(ctx, table, finding{redefined: true})
+	} else if floats.Unrounded() {
+		t = new(floats.Unsized())
+	}
 	if err := p.checkUndisturbed(ctx, t); err != nil {
 		return err
 	}
@@ -39,10 +53,13 @@ func (p *pair) repairTable(ctx context.Context, table int, found finding) error 
 		return err
 	}
 	defer target.Close()
-	err = rows.each(func(lines []byte) error { return target.Prepare(ctx, lines) })
+	err = rows.each(func(lines []byte) error { return target.Prepare(ctx, t, lines) })
 	insert := func() error { return rows.each(func(lines []byte) error { return target.Insert(ctx, t, lines) }) }
 	if err == nil && whole {
 		err = p.replaceTable(ctx, target, t, insert)
+		if err == nil && floats.Unrounded() {
+			err = target.SizeFloats(ctx, floats)
+		}
 	} else if err == nil {
 		err = p.withoutTriggers(ctx, target, t.Name, func() error { return replaceRows(ctx, target, t, found, insert) })
 	}
@@ -127,7 +144,7 @@ func (p *pair) replaceTable(ctx context.Context, target *rebuild.Target, t *extr
 	return err
 }
 
-// repairObjects makes the standby's databases, views, routines, triggers and events the source's.
+// repairObjects makes the standby's databases, views, routines, triggers, events and accounts the source's.
 func (p *pair) repairObjects(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
 	source, wrong := p.source.Catalog(), map[objectName]bool{}
@@ -166,5 +183,8 @@ func (p *pair) repairObjects(ctx context.Context) error {
 	// What cannot be created, such as a broken view, is for the next comparison to report.
 	_, err = rebuild.InAnyOrder(slices.DeleteFunc(slices.Clone(source.Objects), func(o extract.Object) bool { return !isWrong(o) }),
 		func(o extract.Object) error { return target.CreateObject(ctx, o) })
-	return err
+	if err != nil {
+		return err
+	}
+	return p.repairAccounts(ctx, target)
 }

@@ -18,13 +18,18 @@ type Report struct {
 	Shallow bool
 	// Unread are the tables whose rows the agent's filter withholds.
 	Unread []change.TableName
+	// NotCompared names the other exceptions. Partial says that accounts as a whole are among them.
+	NotCompared []string
+	Partial     bool
 }
 
 // Difference is one way in which the standby is not the source.
 type Difference struct {
-	// Kind is database, table, view, trigger, event, or a kind of routine.
+	// Kind is database, table, view, trigger, event, a kind of routine, account or role.
 	Kind string `json:"kind"`
 	change.TableName
+	// Account is set in place of TableName for an account or a role, as in "app@%".
+	Account string `json:"account,omitempty"`
 	// Key is set if it is about one row, as in "id=7".
 	Key     string  `json:"key,omitempty"`
 	Problem Problem `json:"problem"`
@@ -34,7 +39,7 @@ type Difference struct {
 }
 
 func (d Difference) String() string {
-	subject := d.Kind + " " + strings.TrimSuffix(d.TableName.String(), ".")
+	subject := d.Kind + " " + strings.TrimSuffix(d.TableName.String(), ".") + d.Account
 	if d.Key != "" {
 		subject = d.TableName.String() + " " + d.Key
 	}

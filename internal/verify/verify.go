@@ -66,7 +66,7 @@ func Compare(ctx context.Context, config Config) (Report, error) {
 	return r.report, err
 }
 
-// Repair corrects what Compare has found, apart from tables and databases that only the standby has.
+// Repair corrects what Compare has found, apart from tables, databases, accounts and grants that only the standby has.
 // The applier waits meanwhile.
 func Repair(ctx context.Context, config Config, found []Difference) error {
 	r := &run{Config: config, repairing: true, only: map[change.TableName]bool{}}
@@ -107,7 +107,9 @@ func (r *run) run(ctx context.Context) error {
 
 // round compares tables at one position, and reports whether none is left.
 func (r *run) round(ctx context.Context) (finished bool, err error) {
-	source, release, err := r.Pipeline.Align(ctx, r.options)
+	options := r.options
+	options.Accounts = r.repairing || r.report.Position.IsZero()
+	source, release, err := r.Pipeline.Align(ctx, options)
 	if err != nil {
 		return false, err
 	}
@@ -117,7 +119,8 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 	if r.repairing {
 		open = extract.OpenHeld
 	}
-	standby, err := open(ctx, r.Standby, r.options, r.Scope.Keeps)
+	options.Exact = source.Catalog().Exact
+	standby, err := open(ctx, r.Standby, options, r.Scope.Keeps)
 	if err != nil {
 		return false, fmt.Errorf("the standby %s: %w", r.Standby, err)
 	}
@@ -149,7 +152,16 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 
 func (r *run) begin(p *pair) {
 	r.report.Position, r.report.Shallow = p.source.Catalog().Position, !p.alike()
-	r.report.Differences = p.compareObjects()
+	accounts := p.compareAccounts()
+	r.report.Differences = append(p.compareObjects(), accounts.differences...)
+	r.report.NotCompared, r.report.Partial = accounts.notCompared(), accounts.unread() != ""
+	if !p.Scope.KeepsAll() {
+		r.report.NotCompared = append(r.report.NotCompared, "the tables that this partial standby leaves out")
+	}
+	if !p.source.Catalog().Exact {
+		r.report.NotCompared = append(r.report.NotCompared, "what the servers print with loss in labels and defaults, as the agent is of an earlier release")
+	}
+	r.report.NotCompared = append(r.report.NotCompared, "AUTO_INCREMENT counters")
 	var rows int64
 	for _, table := range p.pending() {
 		rows += p.source.Catalog().Tables[table].Rows
