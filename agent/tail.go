@@ -195,7 +195,8 @@ func (t *tailer) nextInFolder(next capture.File) (binlog.Position, error) {
 func (t *tailer) compressedGap() string {
 	folder := capture.Folder{Path: t.Dir}
 	if packed := folder.CompressedAfter(t.at); packed != "" {
-		return fmt.Sprintf("gap in the log: %s in %s is compressed; uncompress it there, and shipping goes on", packed, t.Dir)
+		return fmt.Sprintf("gap in the log: %s in %s is compressed; uncompress it there, and shipping goes on",
+			packed, t.Dir)
 	}
 	return ""
 }

@@ -150,13 +150,14 @@ func (p *procedure) drain(ctx context.Context) error {
 }
 
 func (s *source) awaitDrained(ctx context.Context, at binlog.Position) error {
+	confirmed := s.askStandby()
 	w := &waiter{source: s, began: time.Now(), stagesMayStop: true}
 	return w.until(ctx, func() (bool, error) {
 		applied := s.applied.Get()
 		reached, err := s.sameState(applied.Applied, at)
 		reached = reached && err == nil && applied.Applied.Epoch >= at.Epoch
 		failure := s.applier.failure.Get()
-		if _, stopped := errors.AsType[*applier.StopError](failure); reached && (applied.Connected || stopped) {
+		if _, stopped := errors.AsType[*applier.StopError](failure); reached && (confirmed(applied) || stopped) {
 			return true, nil
 		} else if applied.Problem != "" {
 			failure = errors.Join(failure, errors.New(applied.Problem))

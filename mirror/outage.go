@@ -111,8 +111,9 @@ func (s *source) awaitOutage(ctx context.Context, down bool) {
 
 func describeOutage(name string, outage wire.Outage) string {
 	if outage.Kind == wire.Refused {
-		return fmt.Sprintf("the source refuses the agent's login (%s), so changes get no account and it could not be fenced; "+
-			"mend the account, or put the new password into the agent's --dsn-file, or restart the agent with it", outage.Cause)
+		return fmt.Sprintf("the source refuses the agent's login (%s), "+
+			"so changes get no account and it could not be fenced; mend the account, "+
+			"or put the new password into the agent's --dsn-file, or restart the agent with it", outage.Cause)
 	}
 	return fmt.Sprintf("the agent cannot reach the source (%s); start the server or mend the way to it, "+
 		"or if it is lost, run `afterimage promote %s`", outage.Cause, name)

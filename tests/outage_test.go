@@ -58,9 +58,11 @@ func TestADeadSourceIsDown(t *testing.T) {
 		p.Agent.AwaitLog("the source is down", 2)
 		p.Mirror.AwaitLog("the source is down", 2)
 		awaitMetrics(t, p.Mirror.Client, "the outage", func(m map[string]float64) bool {
-			return m["source_down"] == 1 && m["source_state{state=source_down}"] == 1 && m["errors_total{stage=source}"] >= 2
+			return m["source_down"] == 1 && m["source_state{state=source_down}"] == 1 &&
+				m["errors_total{stage=source}"] >= 2
 		})
-		wantMention(t, "the drill", p.Mirror.Run("drill", p.Name, "--max-lag", "200ms").Stdout, `FAIL +pipeline +it is source_down`)
+		drill := p.Mirror.Run("drill", p.Name, "--max-lag", "200ms")
+		wantMention(t, "the drill", drill.Stdout, `FAIL +pipeline +it is source_down`)
 		wantMention(t, "doctor", p.Mirror.Run("doctor").Stdout, `FAIL +state +it is source_down`)
 
 		p.Agent.Stop()
@@ -81,7 +83,8 @@ func TestASilentSourceIsDown(t *testing.T) {
 	eachWayToCapture(t, func(t *testing.T, flavor sandbox.Flavor, capture string) {
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), nil)
 		way := rig.StartProxy(t, p.Source.Addr(), proxy.Faults{})
-		p.Agent = p.Mirror.StartAgent(p.JoinToken, "root@tcp("+way.Addr()+")/", "--from", p.Source.Position(), "--capture", capture)
+		p.Agent = p.Mirror.StartAgent(p.JoinToken, "root@tcp("+way.Addr()+")/",
+			"--from", p.Source.Position(), "--capture", capture)
 		createShop(p.Source)
 		p.Wait()
 		p.Source.Pause()
@@ -101,6 +104,23 @@ func TestASilentSourceIsDown(t *testing.T) {
 	})
 }
 
+func TestAHungSourceCanBeLeftByAPromotion(t *testing.T) {
+	longFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		source, standby := sandbox.Start(t, flavor), sandbox.Start(t, flavor)
+		p := rig.StartMirror(t).Attach("main", source, standby)
+		createShop(source)
+		p.Wait()
+		p.Agent.Stop()
+		addItems(source, "1")
+		source.Pause()
+		defer source.Resume()
+		p.Agent.Restart()
+		wantSourceDown(t, p, "file", "no answer")
+		p.Mirror.Must("promote", p.Name, "--yes")
+		wantItems(t, standby, "1")
+	})
+}
+
 func TestARefusedLoginIsDownUntilItIsMended(t *testing.T) {
 	eachWayToCapture(t, func(t *testing.T, flavor sandbox.Flavor, capture string) {
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), nil)
@@ -114,7 +134,8 @@ func TestARefusedLoginIsDownUntilItIsMended(t *testing.T) {
 		// To the agent, the end of its sessions is as good as a restart.
 		refuse := func(statement string) {
 			p.Source.Exec("SET sql_log_bin = 0", statement)
-			for _, id := range slices.Concat(p.Source.Rows("SELECT id FROM information_schema.processlist WHERE user = 'agent'")...) {
+			sessions := p.Source.Rows("SELECT id FROM information_schema.processlist WHERE user = 'agent'")
+			for _, id := range slices.Concat(sessions...) {
 				_ = p.Source.Instance.Exec("KILL " + id) // It may have ended by itself.
 			}
 			wantSourceDown(t, p, capture, "refuses the agent's login", "--dsn-file")
@@ -146,7 +167,8 @@ func TestARefusedLoginIsDownUntilItIsMended(t *testing.T) {
 			}
 			return nil
 		})
-		wantHidden(t, []string{"r0tated"}, map[string]string{"the agent's log": p.Agent.Log(), "the mirror's log": p.Mirror.Log()})
+		wantHidden(t, []string{"r0tated"},
+			map[string]string{"the agent's log": p.Agent.Log(), "the mirror's log": p.Mirror.Log()})
 	})
 }
 
@@ -220,7 +242,8 @@ func TestWaitAsksAnIdleSourcesStandby(t *testing.T) {
 		p.Standby.Kill()
 		wantRefusal(t, p.Mirror.Run("wait", p.Name, "--timeout", "300ms"), exitFailed, "standby")
 		wantMention(t, "the drill", p.Mirror.Run("drill", p.Name).Stdout, `FAIL +unapplied`)
-		awaitMetrics(t, p.Mirror.Client, "the standby down", func(m map[string]float64) bool { return m["standby_down"] == 1 })
+		awaitMetrics(t, p.Mirror.Client, "the standby down",
+			func(m map[string]float64) bool { return m["standby_down"] == 1 })
 		p.Standby.Restart()
 		p.Converge()
 	})

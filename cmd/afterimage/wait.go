@@ -23,7 +23,7 @@ func newWaitCommand() *cobra.Command {
 		}, func(status api.SourceStatus) error {
 			_, err := fmt.Printf("%s: caught up at %s\n", status.Name, change.InEpoch(status.ArchivedEpoch, status.Archived))
 			if err == nil && status.SourceDown {
-				_, err = fmt.Printf("%s: that is the end of its log's files, but the source is down; see `afterimage status`\n", status.Name)
+				_, err = fmt.Println("That is the end of its log's files, but the source is down; see `afterimage status`.")
 			}
 			return err
 		})

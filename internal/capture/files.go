@@ -143,7 +143,7 @@ func (f *Files) End(context.Context) (binlog.Position, error) {
 	newest := files[len(files)-1]
 	// A server that is up has its newest file open, unless it was restarted to log elsewhere, or not at all.
 	if f.Source.Outage.Get().Kind == wire.Refused && !newest.inUse() {
-		return binlog.Position{}, fmt.Errorf("the source is up and has closed %s, so its changes may go unseen", newest.Path)
+		return binlog.Position{}, fmt.Errorf("the source has closed %s, so its changes may go unseen", newest.Path)
 	}
 	return newest.End()
 }

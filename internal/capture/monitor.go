@@ -119,7 +119,8 @@ func (m *Monitor) note(err error) {
 	if !outage.Down() {
 		m.Log.Info("the source is back", "source", m.Source.DSN)
 	} else if outage.Kind != before.Kind {
-		m.Log.Warn("the source is down; will keep trying", "state", "source_down", "kind", outage.Kind, "cause", outage.Cause)
+		m.Log.Warn("the source is down; will keep trying",
+			"state", "source_down", "kind", outage.Kind, "cause", outage.Cause)
 	}
 }
 

@@ -71,7 +71,8 @@ func (s *Source) Connect(ctx context.Context) (*dbconn.Conn, error) {
 	case err == nil:
 		return conn, nil
 	case dbconn.Denied(err):
-		return nil, fmt.Errorf("the source %s %w (%s); check the user and password in --dsn", s.DSN, ErrLoginDenied, err.Error())
+		return nil, fmt.Errorf("the source %s %w (%s); check the user and password in --dsn",
+			s.DSN, ErrLoginDenied, err.Error())
 	}
 	return nil, s.explainFailure(err)
 }

@@ -129,7 +129,7 @@ func (s security) tlsConfig(address string) (*tls.Config, error) {
 		}
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(content) {
-			return nil, fmt.Errorf("the DSN's ssl-ca: %s holds no PEM certificate; name the server's ca.pem", s.authority)
+			return nil, fmt.Errorf("the DSN's ssl-ca: %s holds no certificate; name a PEM file", s.authority)
 		}
 	}
 	if s.verifies() && config.InsecureSkipVerify {
@@ -158,7 +158,7 @@ func explainTLS(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case misnamed:
-		return fmt.Errorf("%w; use a name that the certificate has, or ssl-mode=VERIFY_CA for one that MySQL generated", err)
+		return fmt.Errorf("%w; use a name that it has, or ssl-mode=VERIFY_CA if MySQL generated it", err)
 	case untrusted:
 		return fmt.Errorf("%w; name the authority that signed it with ssl-ca=FILE in the DSN", err)
 	case errors.Is(err, mysql.ErrNoTLS):

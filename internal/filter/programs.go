@@ -24,7 +24,8 @@ func (p *programs) add(name change.TableName, bodies ...sqltext.Program) {
 	}
 	for _, body := range bodies {
 		// The source's are learned again with each link.
-		if !slices.ContainsFunc((*p)[folded(name)], func(known sqltext.Program) bool { return reflect.DeepEqual(known, body) }) {
+		same := func(known sqltext.Program) bool { return reflect.DeepEqual(known, body) }
+		if !slices.ContainsFunc((*p)[folded(name)], same) {
 			(*p)[folded(name)] = append((*p)[folded(name)], body)
 		}
 	}
