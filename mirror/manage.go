@@ -27,6 +27,9 @@ func (m *mirror) AddSource(ctx context.Context, request api.NewSource) (api.Adde
 	}
 	added := api.Added{Name: request.Name, JoinToken: token.Reveal(), Listen: m.Listen}
 	added.Apply, added.ApplyReason = probeStandby(ctx, settings)
+	if err := context.Cause(ctx); err != nil { // Nobody would get the token.
+		return api.Added{}, err
+	}
 	if err := m.control.Apply(control.Command{Time: time.Now().UTC(), By: access.Of(ctx).Actor(), Add: &settings,
 		Note: "the source was added" + describeChanges(control.Source{}, settings)}); errors.Is(err, control.ErrExists) {
 		return api.Added{}, api.Refuse(http.StatusConflict, err)
@@ -90,7 +93,10 @@ func (m *mirror) SetSource(ctx context.Context, name string, change api.SourceSe
 			return err
 		}
 		// It may be another server, so what was known of the last no longer holds.
-		return errors.Join(s.queue.SetApplied(binlog.Position{}), s.recallApplied())
+		if err := s.queue.SetApplied(binlog.Position{}); err != nil {
+			return err
+		}
+		return s.recallApplied()
 	})
 }
 

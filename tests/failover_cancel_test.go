@@ -1,6 +1,12 @@
 package tests
 
 import (
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -61,5 +67,57 @@ func TestACancelledFailoverDoesNotGoAhead(t *testing.T) {
 		if tellers.Writable(p.Standby) {
 			t.Error("both servers are writable")
 		}
+	})
+}
+
+func TestACancelledCommandAddsNoSource(t *testing.T) {
+	t.Parallel()
+	mirror := rig.StartMirror(t)
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer silent.Close()
+	args := []string{"source", "add", "shop", "--standby", "root@tcp(" + silent.Addr().String() + ")/"}
+	command := rig.Start(t, rig.Command{Args: args, Env: mirror.Env()})
+	probe, err := silent.Accept()
+	check(t, err)
+	defer probe.Close()
+	pressCtrlC(t, command)
+	_, _ = io.Copy(io.Discard, probe) // It ends when the mirror hangs up, in whichever way.
+	mirror.Restart()
+	mirror.AddSource("shop")
+}
+
+func TestARejoinIsOnRecordBeforeAnythingIsApplied(t *testing.T) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p, _ := startPair(t, flavor)
+		p.Source.Exec("CREATE DATABASE shop", "CREATE TABLE shop.items (id INT, name VARCHAR(20))")
+		failOver(t, p, "switchover", "--standby", p.Source.DSN())
+		p.StartAgent()
+		p.Wait()
+		// As if the mirror had died between making the checkpoint and recording that.
+		p.Mirror.Kill()
+		journal := readFile(t, p.Mirror.DataDir, "control")
+		last := bytes.LastIndex(journal, []byte(`"homecoming":"rejoining"`))
+		if last < 0 {
+			t.Fatalf("no rejoin is on record:\n%s", journal)
+		}
+		check(t, os.Truncate(filepath.Join(p.Mirror.DataDir, "control"), int64(last+bytes.IndexByte(journal[last:], '\n')+1)))
+		check(t, os.RemoveAll(filepath.Join(p.Mirror.DataDir, "seals")))
+		check(t, os.RemoveAll(filepath.Join(p.Mirror.DataDir, "seals.size")))
+		p.Mirror.Restart()
+		addItems(p.Source, "1")
+		p.Wait()
+
+		// Without its checkpoint it is no longer at the fork, and must not get the row again.
+		p.Mirror.Stop()
+		p.Standby.Exec("DROP DATABASE afterimage")
+		p.Mirror.Restart()
+		rig.Eventually(t, func() error {
+			if status := p.Status(); status.State != rig.Stopped {
+				return fmt.Errorf("the status is %+v", status)
+			}
+			return nil
+		})
+		wantItems(t, p.Standby, "1")
 	})
 }

@@ -54,7 +54,10 @@ func Open(files vfs.FS, folder string) (*Archive, error) {
 		return nil, err
 	}
 	a.state.Set(state)
-	if err := errors.Join(a.Sync(), a.removeDropped(beforeTrim, state)); err != nil {
+	if err := a.Sync(); err != nil {
+		return nil, err
+	}
+	if err := a.removeDropped(beforeTrim, state); err != nil {
 		return nil, err
 	}
 	return a, nil

@@ -62,7 +62,10 @@ func (t *Trail) ReviseLetters(revise func(body []byte) ([]byte, error)) error {
 			err = t.Commit()
 		}
 	}
-	return errors.Join(err, letters.Close(), t.Commit())
+	if err := errors.Join(err, letters.Close()); err != nil {
+		return err
+	}
+	return t.Commit()
 }
 
 // Letters returns a receiver's oldest letters. Any goroutine may call it.

@@ -110,6 +110,9 @@ func (t *Trail) Tidy() error {
 		at := chunkKey(all.Key()).group().Place()
 		used[at.stretch()], next = true, at.nextStretch()
 	}
+	if err := all.Error(); err != nil { // A seek would clear it, and what was not reached would pass for unused.
+		return err
+	}
 	for _, prefix := range []byte{minutePrefix, kindPrefix} {
 		for more := all.SeekGE([]byte{prefix}); more && err == nil && all.Key()[0] == prefix; more = all.Next() {
 			if !used[stretchOfEntry(all.Key())] {

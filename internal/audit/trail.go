@@ -142,7 +142,9 @@ func (t *Trail) Replace(key Key) error {
 		return err
 	}
 	for more := chunks.First(); more && err == nil; more = chunks.Next() {
-		err = errors.Join(t.removeChunk(chunks.Key(), chunks.Value()), t.spill())
+		if err = t.removeChunk(chunks.Key(), chunks.Value()); err == nil {
+			err = t.spill()
+		}
 	}
 	return errors.Join(err, chunks.Close())
 }
@@ -157,7 +159,10 @@ func (t *Trail) Add(record change.Record) error {
 	if len(t.chunk.data) < chunkBytes+2*len(record.SQL) {
 		return nil
 	}
-	return errors.Join(t.endChunk(), t.spill())
+	if err := t.endChunk(); err != nil {
+		return err
+	}
+	return t.spill()
 }
 
 func (t *Trail) enter(entry []byte) error { return t.batch.Set(entry, nil, nil) }
@@ -168,7 +173,10 @@ func (t *Trail) spill() error {
 		return nil
 	}
 	t.split = true
-	return errors.Join(t.batch.Set(partialKey, t.group, nil), t.Commit())
+	if err := t.batch.Set(partialKey, t.group, nil); err != nil {
+		return err
+	}
+	return t.Commit()
 }
 
 // End completes the group. With a reminder, Revisits lists it until it is ended without one.

@@ -133,7 +133,10 @@ func (f *Folder) Mend(ctx context.Context, name string, peer Peer) error {
 	}
 	return f.locked(func() error {
 		if size := f.manifest.Files[name].Size; upheavals == f.upheavalsOf(name) {
-			return errors.Join(disk.Truncate(f.Files, f.place(name), size), f.checkpoint())
+			if err := disk.Truncate(f.Files, f.place(name), size); err != nil {
+				return err
+			}
+			return f.checkpoint()
 		}
 		return nil
 	})

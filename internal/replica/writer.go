@@ -78,9 +78,9 @@ func (w *Writer) flush() error {
 func (w *Writer) commit(changes ...change) error {
 	w.mu.Lock()
 	err := w.flush()
-	for _, c := range changes {
-		w.entry = c.appendTo(nil)
-		err = errors.Join(err, w.flush())
+	for i := 0; i < len(changes) && err == nil; i++ {
+		w.entry = changes[i].appendTo(nil)
+		err = w.flush()
 	}
 	inFlight := w.inFlight
 	if w.mu.Unlock(); err != nil || len(inFlight) == 0 {
