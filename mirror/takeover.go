@@ -129,6 +129,10 @@ func (p *procedure) makeWritable(ctx context.Context) error {
 
 // callHook runs the user's program. The promotion stands whatever that does.
 func (p *procedure) callHook(ctx context.Context) error {
+	if p.hook == "" && !p.GivenUp && p.post.hasHook() {
+		p.Receipt.Failures = append(p.Receipt.Failures,
+			"the node that leads has no --failover-hook, though another has; move the traffic by hand")
+	}
 	if p.hook == "" || p.GivenUp {
 		return nil
 	} else if err := p.post.confirm(); err != nil {
