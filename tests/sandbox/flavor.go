@@ -29,7 +29,10 @@ const (
 	MySQL96 Flavor = "mysql-9.6"
 )
 
-// All lists every flavor.
+// MariaDB118 serves only as a newer standby, so it is not among All.
+const MariaDB118 Flavor = "mariadb-11.8"
+
+// All lists every flavor that can be a source.
 func All() []Flavor { return []Flavor{MariaDB, MySQL57, MySQL80, MySQL84, MySQL96} }
 
 // Chosen lists the flavors to test. AFTERIMAGE_TEST_SERVERS is "all" or a comma
@@ -117,7 +120,7 @@ func (f Flavor) commonOptions(server, dataDir, tmpDir string) []string {
 		options = append(options, "--user=root")
 	}
 	switch f {
-	case MariaDB:
+	case MariaDB, MariaDB118:
 		return append(options, "--innodb-log-file-size=16M")
 	case MySQL57:
 		messages := filepath.Join(filepath.Dir(server), "..", "share", "mysql")

@@ -71,12 +71,15 @@ func (f Flavor) initialise(server, dir string, options []string) error {
 	data := filepath.Join(work, "data")
 	options = append(f.commonOptions(server, data, work), options...)
 	cmd := exec.Command(server, append(options, "--initialize-insecure")...)
-	if f == MariaDB {
+	if f == MariaDB || f == MariaDB118 {
 		installer, err := f.Program("mariadb-install-db")
 		if err != nil {
 			return err
 		}
-		cmd = exec.Command(installer, append(options, "--auth-root-authentication-method=normal", "--skip-test-db")...)
+		if f == MariaDB {
+			options = append(options, "--auth-root-authentication-method=normal", "--skip-test-db")
+		}
+		cmd = exec.Command(installer, options...)
 	}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("initialise %s: %w\n%s", f, err, output)
