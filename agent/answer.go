@@ -26,6 +26,9 @@ func (s *shipment) answer(ctx context.Context, request wire.Request) *wire.Answe
 	} else if err == nil {
 		answer.End, err = s.end(ctx)
 	}
+	if err == nil && request.View == "" {
+		err = s.reportSettings(ctx, answer.End)
+	}
 	if err != nil {
 		answer.Error = err.Error()
 	}

@@ -37,6 +37,7 @@ type shipment struct {
 	// factsHeld answers the one message of findings that may be open.
 	factsHeld chan struct{}
 	standing  watch.Value[wire.Standing]
+	settings  settingsReport
 }
 
 // tailed is the file that is being shipped, and how much of it has been.
@@ -99,6 +100,10 @@ func (s *shipment) ship(ctx context.Context) error {
 			return err
 		}
 	}
+	// They go first, so that no statement is applied without them.
+	if err := s.checkSettings(ctx); err != nil {
+		return err
+	}
 	s.need.Update(func(need *capture.Need) { need.Shipping = true })
 	s.began = time.Now()
 	if err := s.link.Send(wire.Message{Shipping: &wire.Shipping{Filter: s.filter(), Facts: s.witnesses(), Pulses: true}}); err != nil {
@@ -112,6 +117,7 @@ func (s *shipment) ship(ctx context.Context) error {
 	group.Go(func() error { return s.tail(ctx, from) })
 	group.Go(func() error { return s.followAcks(ctx) })
 	group.Go(func() error { return s.watchSource(ctx) })
+	group.Go(func() error { return every(ctx, siteCheck, s.checkSettings) })
 	group.Go(func() error { return every(ctx, pulseEvery, s.pulse) })
 	if s.PurgeShipped > 0 {
 		group.Go(func() error { return s.purge(ctx) })

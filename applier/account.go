@@ -48,23 +48,26 @@ func (s *session) guardOwnAccount(q *binlog.Query, summary sqltext.Summary, txn 
 // asRoleAdmin makes the applier an admin of every role for the time of one statement.
 // MariaDB lets no one else grant or revoke a role, whatever their privileges.
 func (s *session) asRoleAdmin(ctx context.Context, run func() error) error {
-	if err := s.context.forRows(ctx, rowContext{}); err != nil {
-		return err
+	err := s.borrowRoles(ctx)
+	if err == nil {
+		err = run()
 	}
+	return errors.Join(err, s.giveBack(ctx))
+}
+
+func (s *session) borrowRoles(ctx context.Context) error {
 	user, host := dbconn.Literal(s.account.User), dbconn.Literal(s.account.Host)
-	lacking, err := s.conn.Rows(ctx, fmt.Sprintf("SELECT u.user FROM mysql.user u WHERE u.is_role = 'Y' AND u.user <> 'PUBLIC' AND NOT EXISTS "+
-		"(SELECT 1 FROM mysql.roles_mapping m WHERE m.user = %s AND m.host = %s AND m.role = u.user)", user, host))
+	lacking, err := s.side.rows(ctx, fmt.Sprintf("SELECT u.user FROM mysql.user u WHERE u.is_role = 'Y' AND u.user <> 'PUBLIC' "+
+		"AND NOT EXISTS (SELECT 1 FROM mysql.roles_mapping m WHERE m.user = %s AND m.host = %s AND m.role = u.user)", user, host))
 	if err != nil {
 		return err
 	}
-	forEachRole := func(statement string) (err error) {
-		for _, role := range lacking {
-			err = errors.Join(err, s.conn.Exec(ctx, fmt.Sprintf(statement, host, user, dbconn.Literal(role[0]))))
+	for _, role := range lacking {
+		grant := fmt.Sprintf("INSERT INTO mysql.roles_mapping (host, user, role, admin_option) VALUES (%s, %s, %s, 'Y')",
+			host, user, dbconn.Literal(role[0]))
+		if err := s.borrow(ctx, borrowedRole, role[0], grant); err != nil {
+			return err
 		}
-		return errors.Join(err, s.conn.Exec(ctx, "FLUSH LOCAL PRIVILEGES"))
 	}
-	if err = forEachRole("INSERT INTO mysql.roles_mapping (host, user, role, admin_option) VALUES (%s, %s, %s, 'Y')"); err == nil {
-		err = run()
-	}
-	return errors.Join(err, s.context.forRows(ctx, rowContext{}), forEachRole("DELETE FROM mysql.roles_mapping WHERE host = %s AND user = %s AND role = %s"))
+	return s.side.exec(ctx, "FLUSH LOCAL PRIVILEGES")
 }

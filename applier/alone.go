@@ -29,8 +29,13 @@ func (s *session) applyAlone(ctx context.Context, txn binlog.Transaction) (err e
 		return s.dropTemporaries(ctx, txn)
 	}
 	l := &lone{session: s, txn: txn, temporary: slices.Clone(s.checkpoint.Temporary)}
-	if l.content, err = s.examine(txn); err != nil {
+	if l.content, err = s.examine(ctx, txn); err != nil {
 		return err
+	}
+	if txn.Holds.Any(binlog.HoldsRows) {
+		if err := s.guardNewTriggers(ctx, l.tables); err != nil {
+			return err
+		}
 	}
 	if err := l.declareIntent(ctx); err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/extract"
 	"github.com/afterimage-db/afterimage/internal/retry"
 	"github.com/afterimage-db/afterimage/internal/watch"
 	"github.com/afterimage-db/afterimage/queue"
@@ -54,6 +55,10 @@ type Config struct {
 	Baseline func(context.Context) (binlog.Position, error)
 	// Attached, if set, is called once the standby has a checkpoint. Nothing is applied until it has succeeded.
 	Attached func(context.Context) error
+	// AskSettings returns once Archive has the source's unlogged settings as they are now. It may be nil.
+	AskSettings func(context.Context) error
+	// Catalog returns the definitions in the last snapshot at or before a position, or nil, and where that lies. It may be nil.
+	Catalog func(binlog.Position) (*extract.Catalog, binlog.Position, error)
 	// Restoring says that the server is not the source's standby, but a copy that is being
 	// built. It is left writable, and gets the transactions that an operator had the standby skip.
 	Restoring bool
@@ -96,6 +101,9 @@ func Run(ctx context.Context, config Config) error {
 	defer abandon()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })()
 
+	if config.Catalog == nil {
+		config.Catalog = func(at binlog.Position) (*extract.Catalog, binlog.Position, error) { return nil, at, nil }
+	}
 	config.Asked = cmp.Or(config.Asked, new(watch.Value[time.Time]))
 	delay := retry.NewDelay()
 	for {
@@ -146,10 +154,6 @@ func (s *session) follow(stop, work context.Context) error {
 		if limit != s.Status.Get().Limit {
 			s.forgetStandby() // It may have been repaired meanwhile.
 			s.Status.Update(func(status *Status) { status.Limit = limit })
-		}
-		if s.keys.areStale() {
-			s.rows.forgetDefinitions()
-			s.keys.forget()
 		}
 		if !paused {
 			applied, err := s.applyNext(work)

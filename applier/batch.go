@@ -49,6 +49,9 @@ func (s *session) applyNext(ctx context.Context) (bool, error) {
 	if err := s.announceFormat(ctx, first); err != nil {
 		return true, s.explain(first, err)
 	}
+	if waiting, err = s.underOneSetting(ctx, waiting); err != nil {
+		return true, s.explain(first, err)
+	}
 	batch, err := s.batchOf(ctx, waiting)
 	if err != nil {
 		return true, s.explain(first, err)
@@ -56,17 +59,47 @@ func (s *session) applyNext(ctx context.Context) (bool, error) {
 	if err := s.readyForRows(ctx, waiting[:max(len(batch), 1)]); err != nil {
 		return true, s.explain(first, err)
 	}
+	merged := !careful && !s.checkpoint.position.Before(s.unmergedUntil) && s.keys.pays(bytesOfRows(batch))
+	if merged {
+		if err := s.keys.load(ctx); err != nil {
+			return true, s.explain(first, err)
+		}
+	}
 	s.rows.pinpoint(careful || len(batch) == 0)
+	s.rows.merge(merged)
 	if len(batch) == 0 {
 		return true, s.explain(first, s.count(1, s.applyAlone(ctx, first)))
 	}
-	err = s.count(len(batch), s.applyBatch(ctx, batch))
+	err = s.count(len(batch), s.applyBatch(ctx, batch, merged))
+	if errors.Is(err, errRedefined) {
+		s.Log.Info("a batch is applied again", "from", first.Begin, "cause", err)
+		s.unmergedUntil = batch[len(batch)-1].End() // So that DDL which keeps coming cannot hold it up.
+		return true, s.startOver(ctx)
+	}
 	if err == nil || careful || dbconn.Transient(err) || errors.Is(err, errFenced) {
 		return true, s.explain(first, err)
 	}
 	s.Log.Info("a batch failed, so its transactions are applied one by one", "from", first.Begin, "code", dbconn.Code(err))
 	s.carefulUntil = batch[len(batch)-1].End()
-	return true, s.rollBack(ctx)
+	return true, s.startOver(ctx)
+}
+
+// startOver undoes a batch, which may have failed because the standby is not as it was known.
+func (s *session) startOver(ctx context.Context) error {
+	if err := s.rollBack(ctx); err != nil {
+		return err
+	}
+	s.forgetStandby()
+	return nil
+}
+
+func bytesOfRows(batch []binlog.Transaction) (size int64) {
+	for _, txn := range batch {
+		if txn.Holds.Any(binlog.HoldsRows) {
+			size += txn.Changes().Size
+		}
+	}
+	return size
 }
 
 // count passes on the error of applying some transactions.
@@ -129,11 +162,12 @@ func (s *session) isAtomic(ctx context.Context, txn binlog.Transaction) (bool, e
 	if format, err := s.reader.Format(txn.Changes()); err != nil || !format.MariaDB {
 		return false, err
 	}
-	content, err := s.examine(txn)
+	content, err := s.examine(ctx, txn)
 	return !s.engines.anyOf(content.tables), err
 }
 
-func (s *session) applyBatch(ctx context.Context, batch []binlog.Transaction) error {
+func (s *session) applyBatch(ctx context.Context, batch []binlog.Transaction, merged bool) error {
+	s.recheck.begin()
 	if err := s.conn.Exec(ctx, "START TRANSACTION"); err != nil {
 		return err
 	}
@@ -147,6 +181,9 @@ func (s *session) applyBatch(ctx context.Context, batch []binlog.Transaction) er
 		}
 	}
 	if err := s.rows.flush(ctx); err != nil {
+		return err
+	}
+	if err := s.recheck.confirm(ctx, merged); err != nil {
 		return err
 	}
 	if err := s.conn.Exec(ctx, "COMMIT"); err != nil {

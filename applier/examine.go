@@ -2,6 +2,7 @@ package applier
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -25,7 +26,7 @@ type content struct {
 
 // examine reads a transaction without applying it. It refuses one that cannot be
 // applied, before any of it is.
-func (s *session) examine(txn binlog.Transaction) (content, error) {
+func (s *session) examine(ctx context.Context, txn binlog.Transaction) (content, error) {
 	var c content
 	if txn.Ending == binlog.XACommitted && txn.Prepared == nil {
 		return c, errors.New("it commits an XA transaction that was prepared before the archive begins, so its changes are unknown")
@@ -51,7 +52,7 @@ func (s *session) examine(txn binlog.Transaction) (content, error) {
 			if err != nil {
 				return err
 			}
-			if runs, err := s.selection.runs(&q); err != nil || !runs {
+			if runs, err := s.runs(ctx, &q, txn); err != nil || !runs {
 				return err
 			}
 			c.timestampDefaults = cmp.Or(c.timestampDefaults, q.Session.ExplicitTimestampDefaults)

@@ -3,6 +3,8 @@ package applier
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/charset"
@@ -79,6 +81,10 @@ func forMySQL(q *binlog.Query, standby sqltext.Dialect) error {
 	if q.Class() == sqltext.Definition && !standby.MySQLSince(90000) && hasInlineReference(q) {
 		return errors.New("MySQL ignores REFERENCES on a column, so its cascades would be lost; write it as a FOREIGN KEY clause")
 	}
+	if word := computesOtherwise(q); word != "" {
+		return fmt.Errorf("MySQL would give %s another meaning than MariaDB does; make the statement's change by hand, "+
+			"and set binlog_format = ROW on the source", word)
+	}
 	rounds := logged.SQLMode&modeMariaRoundsTime != 0
 	logged.SQLMode &^= modeMariaBadTableOptions | modeMariaRoundsTime
 	if !rounds && standby.MySQLSince(80000) {
@@ -92,6 +98,32 @@ func forMySQL(q *binlog.Query, standby sqltext.Dialect) error {
 		logged.UTF8MB4Collation = utf8mb4Collation
 	}
 	return nil
+}
+
+// unlikeFunctions are those that both flavors have, with results that differ.
+var unlikeFunctions = regexp.MustCompile(`(?i)^(JSON_(OBJECT|EXTRACT|KEYS|SET|INSERT|REPLACE|REMOVE|MERGE|ARRAY_|SEARCH)\w*|` +
+	`REGEXP_(SUBSTR|REPLACE)|WEIGHT_STRING|BIT_COUNT|TIME_TO_SEC)$`)
+
+var mariaDBComment = regexp.MustCompile(`/\*(M!|!\d{6})`)
+
+// computesOtherwise returns a part of a MariaDB statement that MySQL would accept, and read differently.
+func computesOtherwise(q *binlog.Query) string {
+	computes := q.Class() == sqltext.Data || q.Summary().Selects
+	end := 0
+	// The names of an INSERT's columns follow that of its table as a function's arguments would.
+	var previous sqltext.Token
+	for p := sqltext.NewParser(q.Text, q.Dialect); p.Kind != sqltext.End; p.Next() {
+		// MariaDB blanks the mark of a comment that it has not run.
+		if gap := q.Text[end:p.Start]; len(gap) > 2 && (computes || q.Class() == sqltext.Definition) && mariaDBComment.MatchString(gap) {
+			return "a comment that only MariaDB runs"
+		}
+		called := p.Kind == sqltext.Word && p.Peek().Is("(") && !previous.IsAny("INTO", "TABLE")
+		if computes && called && unlikeFunctions.MatchString(p.Text) {
+			return strings.ToUpper(p.Text)
+		}
+		previous, end = p.Token, p.Start+len(p.Text)
+	}
+	return ""
 }
 
 func hasInlineReference(q *binlog.Query) bool {

@@ -8,49 +8,48 @@ import (
 	"strings"
 	"time"
 
-	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/rowimage"
 	"github.com/afterimage-db/afterimage/internal/rowsql"
 )
 
-// Foreign keys are read again after shortestTrust, or trustPerCost times as long as it took to read them.
 const (
-	shortestTrust = 20 * time.Second
-	trustPerCost  = 100
+	// A batch is merged if it has smallestMerged bytes, and more where the check of foreign keys
+	// takes over quickCheck: as many more as could be applied one by one in that time.
+	smallestMerged      = 4 << 10
+	quickCheck          = 100 * time.Millisecond
+	bytesPerMillisecond = 256
 )
 
 // plainTypes are those whose values are equal only if their bytes are.
 var plainTypes = []string{"tinyint", "smallint", "mediumint", "int", "bigint", "binary", "varbinary"}
 
-var (
-	generatedColumn = regexp.MustCompile(`VIRTUAL|STORED|PERSISTENT`)
-	relatingWord    = regexp.MustCompile(`(?i)REFERENCES|RENAME`)
-)
+var generatedColumn = regexp.MustCompile(`VIRTUAL|STORED|PERSISTENT`)
 
 // keys finds the standby's tables to which the net effect of a run of changes does all that the run would.
-// It asks information_schema, whose answers depend on no session setting and no temporary table.
 type keys struct {
-	conn *dbconn.Conn
+	side *side
 	// related has the tables at either end of a foreign key. It is nil until it has been read.
 	related map[change.TableName]bool
 	// hidden says that the account may not see them all.
 	hidden bool
-	// trustedUntil bounds how long DDL that never reached the log can go unnoticed.
-	trustedUntil time.Time
+	// digest sums up the foreign keys as they were just before related was read.
+	digest string
+	// noInnoDBCatalog says that the account lacks PROCESS.
+	noInnoDBCatalog bool
+	// doubted says that DDL has run since, which may have changed them.
+	doubted bool
+	// cost is the least time that a digest has taken.
+	cost time.Duration
 }
 
-func (k *keys) areStale() bool { return k.related != nil && time.Now().After(k.trustedUntil) }
-
-// forgetAfter keeps what it can, as some servers open every table to list their foreign keys.
-func (k *keys) forgetAfter(q *binlog.Query) {
-	if relatingWord.MatchString(q.Text) {
-		k.forget()
-	}
+// pays reports whether merging a batch is likely to save more time than confirming the foreign keys takes.
+func (k *keys) pays(batchBytes int64) bool {
+	return batchBytes >= smallestMerged+max(k.cost-quickCheck, 0).Milliseconds()*bytesPerMillisecond
 }
 
-func (k *keys) forget() { k.related = nil }
+func (k *keys) isRelated(name change.TableName) bool { return k.related[folded(name)] }
 
 // netOf returns nil for a table whose changes must each be applied.
 func (k *keys) netOf(ctx context.Context, table *mappedTable, fromMariaDB bool) (*rowimage.Net, error) {
@@ -58,11 +57,11 @@ func (k *keys) netOf(ctx context.Context, table *mappedTable, fromMariaDB bool) 
 	if err != nil {
 		return nil, nil //nolint:nilerr // The server may well know a type that this release does not.
 	}
+	if k.hidden || k.isRelated(table.name) {
+		return nil, nil
+	}
 	columns, key, err := k.plainKey(ctx, table.name)
 	if err != nil || key == nil {
-		return nil, err
-	}
-	if err := k.readRelated(ctx); err != nil || k.hidden || k.related[folded(table.name)] {
 		return nil, err
 	}
 	return rowimage.NewNet(logged, columns, key), nil
@@ -72,7 +71,7 @@ func (k *keys) netOf(ctx context.Context, table *mappedTable, fromMariaDB bool) 
 func (k *keys) plainKey(ctx context.Context, name change.TableName) (count int, key []int, err error) {
 	ask := func(fields, view, order string) (rows [][]string) {
 		if err == nil {
-			rows, err = k.conn.Rows(ctx, fmt.Sprintf("SELECT %s FROM information_schema.%s WHERE table_schema = %s AND table_name = %s%s",
+			rows, err = k.side.rows(ctx, fmt.Sprintf("SELECT %s FROM information_schema.%s WHERE table_schema = %s AND table_name = %s%s",
 				fields, view, dbconn.Literal(name.Database), dbconn.Literal(name.Table), order))
 		}
 		return rows
@@ -92,7 +91,7 @@ func (k *keys) plainKey(ctx context.Context, name change.TableName) (count int, 
 	}
 	columns := ask("column_name, data_type, extra", "columns", " ORDER BY ordinal_position")
 	// Before MySQL 8, an update does not move the counter as the insert that it stands for would.
-	updatesCount := k.conn.Dialect.MariaDB || k.conn.Dialect.Version >= 80000
+	updatesCount := k.side.conn.Dialect.MariaDB || k.side.conn.Dialect.Version >= 80000
 	for i, column := range columns {
 		switch inKey, extra := slices.Contains(primary, column[0]), column[2]; {
 		case generatedColumn.MatchString(extra), inKey && !slices.Contains(plainTypes, column[1]), strings.Contains(extra, "auto_increment") && (!inKey || !updatesCount):
@@ -107,25 +106,66 @@ func (k *keys) plainKey(ctx context.Context, name change.TableName) (count int, 
 	return len(columns), key, err
 }
 
-func (k *keys) readRelated(ctx context.Context) error {
-	if k.related != nil {
+// load precedes a batch that may be merged. No transaction may be open, as the listing can wait for DDL.
+func (k *keys) load(ctx context.Context) error {
+	if k.related != nil && !k.doubted {
 		return nil
 	}
-	began := time.Now()
-	grants, err := k.conn.Grants(ctx)
+	digest, err := k.readDigest(ctx)
 	if err != nil {
 		return err
 	}
-	references, err := rowsql.ReadForeignKeys(ctx, k.conn)
+	if k.doubted = false; k.related != nil && digest == k.digest {
+		return nil
+	}
+	k.related = nil
+	references, err := rowsql.ReadForeignKeys(ctx, k.side.conn)
 	if err != nil {
 		return err
 	}
-	k.related, k.hidden = map[change.TableName]bool{}, !grants.Everywhere("INSERT")
-	k.trustedUntil = time.Now().Add(max(shortestTrust, trustPerCost*time.Since(began)))
+	grants, err := k.side.conn.Grants(ctx)
+	if dbconn.Transient(err) {
+		return err
+	}
+	k.related, k.digest, k.hidden = map[change.TableName]bool{}, digest, err != nil || !grants.Everywhere("INSERT")
 	for _, reference := range references {
 		k.related[folded(reference.Child)], k.related[folded(reference.Parent)] = true, true
 	}
 	return nil
+}
+
+// confirm returns errRedefined unless the foreign keys are still those that were loaded.
+func (k *keys) confirm(ctx context.Context) error {
+	digest, err := k.readDigest(ctx)
+	if err == nil && digest != k.digest {
+		return errRedefined
+	}
+	return err
+}
+
+func (k *keys) readDigest(ctx context.Context) (digest string, err error) {
+	conn, err := k.side.get(ctx)
+	if err != nil {
+		return "", err
+	}
+	// Before MySQL 8, and on MariaDB, the standard view opens every table. InnoDB's own opens none.
+	fields, view := "id, for_name, ref_name", "innodb_sys_foreign"
+	standard := k.noInnoDBCatalog || conn.Dialect.MySQLSince(80000)
+	if standard {
+		fields = "constraint_schema, table_name, unique_constraint_schema, referenced_table_name"
+		view = "referential_constraints WHERE constraint_schema NOT IN ('information_schema', 'performance_schema', 'sys', 'mysql')"
+	}
+	began := time.Now()
+	err = conn.Scan(ctx, fmt.Sprintf("SELECT CONCAT_WS(' ', COUNT(*), SUM(CRC32(CONCAT_WS(' ', CAST(%s AS BINARY))))) "+
+		"FROM information_schema.%s", strings.ReplaceAll(fields, ", ", " AS BINARY), CAST("), view), &digest)
+	if dbconn.Denied(err) && !standard {
+		k.noInnoDBCatalog = true
+		return k.readDigest(ctx)
+	}
+	if took := time.Since(began); err == nil && (k.cost == 0 || took < k.cost) {
+		k.cost = took
+	}
+	return digest, err
 }
 
 // folded allows for servers that fold the case of names. To match too many only costs speed.

@@ -63,8 +63,8 @@ func (s *session) offerLoad(ctx context.Context, q *binlog.Query) (text string, 
 		return "", nil, err
 	}
 	if !allowed {
-		if err := s.conn.Exec(ctx, "SET GLOBAL local_infile = ON"); err != nil {
-			return "", nil, fmt.Errorf("it needs local_infile = ON on the standby: %w", err)
+		if err := s.borrow(ctx, borrowedLocalInfile, "", "SET GLOBAL local_infile = ON"); err != nil {
+			return "", nil, errors.Join(fmt.Errorf("it needs local_infile = ON on the standby: %w", err), s.giveBack(ctx))
 		}
 	}
 	name := rand.Text()
@@ -75,7 +75,7 @@ func (s *session) offerLoad(ctx context.Context, q *binlog.Query) (text string, 
 		if allowed {
 			return nil
 		}
-		return s.conn.Exec(ctx, "SET GLOBAL local_infile = OFF")
+		return s.giveBack(ctx)
 	}
 	onDuplicate := ""
 	if q.Load.Replace {

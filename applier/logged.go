@@ -51,7 +51,11 @@ func loggedSettings(q *binlog.Query, standby sqltext.Dialect) []setting {
 			settings = append(settings, boolean(s.name, s.state == binlog.On))
 		}
 	}
-	if len(logged.DefaultCollations) > 0 {
+	if logged.RequirePrimaryKey == binlog.NotLogged && standby.MySQLSince(80013) && !q.Dialect.MySQLSince(80013) {
+		settings = append(settings, boolean("sql_require_primary_key", false))
+	}
+	// Where none are logged, each character set had its old default, whatever the standby's own are.
+	if len(logged.DefaultCollations) > 0 || standby.MariaDBSince(110200) {
 		pairs := make([]string, len(logged.DefaultCollations))
 		for i, pair := range logged.DefaultCollations {
 			pairs[i] = fmt.Sprintf("%d=%d", pair[0], pair[1])

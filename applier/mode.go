@@ -37,6 +37,8 @@ type rowWriter interface {
 	discard()
 	// pinpoint gives up speed, so that an error can name the table at fault.
 	pinpoint(on bool)
+	// merge allows it to write only the net effect of changes. The foreign keys must have been loaded.
+	merge(on bool)
 	// forgetDefinitions follows DDL.
 	forgetDefinitions()
 }
@@ -76,7 +78,7 @@ func (s *session) chooseMode(ctx context.Context) (err error) {
 
 func (s *session) enterMode(ctx context.Context, mode Mode, reason string) (err error) {
 	if mode == Replay {
-		s.rows = newReplay(&s.context, &s.keys, s.maxPacket, s.selection.keeps)
+		s.rows = newReplay(s)
 	} else if s.rows, err = newSQLRows(ctx, s); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ type heldRows struct {
 
 // hold reports whether it has taken an event. If not, nothing is held that has to come before it.
 func (r *replay) hold(ctx context.Context, e binlog.Event, rows binlog.Rows, table *mappedTable) (bool, error) {
-	if r.byTable {
+	if !r.merges {
 		return false, nil
 	}
 	kind := rowimage.KindOf(e.Type)
@@ -35,7 +35,10 @@ func (r *replay) hold(ctx context.Context, e binlog.Event, rows binlog.Rows, tab
 		if table.rewrites++; table.rewrites == eventsBeforeNet {
 			// A standby that will not answer gets each change.
 			var err error
-			if table.net, err = r.keys.netOf(ctx, table, e.Format.MariaDB); dbconn.Transient(err) {
+			if table.reliedOn, err = r.recheck.watch(ctx, table.name); err == nil {
+				table.net, err = r.keys.netOf(ctx, table, e.Format.MariaDB)
+			}
+			if dbconn.Transient(err) {
 				table.rewrites--
 				return false, err
 			}
@@ -62,6 +65,7 @@ func (r *replay) hold(ctx context.Context, e binlog.Event, rows binlog.Rows, tab
 	if r.held.byName[table.name] == nil {
 		r.held.byName[table.name], r.held.tables = table, append(r.held.tables, table)
 	}
+	r.recheck.rely(table.reliedOn)
 	r.held.size += table.net.Size() - size
 	table.header, table.flags = e.Header, flags
 	return true, nil

@@ -10,12 +10,15 @@ import (
 // play sends a transaction's changes to the standby, and leaves beginning and
 // ending to its caller. The last rows may still await a flush.
 func (s *session) play(ctx context.Context, txn binlog.Transaction, run func(context.Context, *binlog.Query) error) error {
+	s.replace.annotate(nil)
 	return s.reader.Walk(txn.Changes(), func(e binlog.Event) error {
 		switch {
 		case e.Type == binlog.TableMapEvent:
-			return s.rows.addMap(ctx, e)
+			return s.addMap(ctx, e)
+		case e.Type == binlog.AnnotateEvent:
+			s.replace.annotate(e.OriginalSQL())
 		case e.Type.IsRows():
-			return s.rows.addRows(ctx, e)
+			return s.addRows(ctx, e)
 		case e.Type == binlog.QueryEvent, e.Type == binlog.ExecuteLoadEvent:
 			q, err := e.Query()
 			if err != nil {
@@ -24,11 +27,13 @@ func (s *session) play(ctx context.Context, txn binlog.Transaction, run func(con
 			if class := q.Class(); class == sqltext.Begin || class == sqltext.XAStart {
 				return s.rows.begin(ctx, &q)
 			}
-			if runs, err := s.selection.runs(&q); err != nil || !runs {
+			if runs, err := s.runs(ctx, &q, txn); err != nil {
+				return err
+			} else if !runs {
 				if s.variables = nil; q.Load != nil {
 					s.dropLoad(q.Load.FileID)
 				}
-				return err
+				return s.leftOut.noteStatement(ctx, &q)
 			}
 			if err := s.rows.flush(ctx); err != nil {
 				return err
@@ -43,4 +48,27 @@ func (s *session) play(ctx context.Context, txn binlog.Transaction, run func(con
 		}
 		return nil // A transaction with an unknown event has been refused by examine.
 	})
+}
+
+func (s *session) addMap(ctx context.Context, e binlog.Event) error {
+	m, err := e.TableMap()
+	if err != nil {
+		return err
+	}
+	s.replace.addMap(m)
+	if s.leftOut.listed != nil && !s.selection.keeps(m.Name()) {
+		if err := s.leftOut.note(ctx, m.Name()); err != nil {
+			return err
+		}
+	}
+	return s.rows.addMap(ctx, e)
+}
+
+// runs reports whether the standby is to run one of txn's statements.
+func (s *session) runs(ctx context.Context, q *binlog.Query, txn binlog.Transaction) (bool, error) {
+	runs, err := s.selection.runs(q)
+	if err != nil {
+		return false, err
+	}
+	return runs, s.checkReach(ctx, q, runs, txn.Begin)
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/globals"
 	"github.com/afterimage-db/afterimage/internal/rowimage"
+	"github.com/afterimage-db/afterimage/internal/rowsql"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
@@ -30,11 +32,19 @@ type replay struct {
 	conn    *dbconn.Conn
 	context *sessionContext
 	keys    *keys
+	recheck *recheck
+	zone    *systemZone
+	stored  *rowsql.Checker
 	keeps   func(change.TableName) bool
 	// capacity is the most bytes of events that fit in the standby's largest packet.
 	capacity int
 	// byTable gives each table a statement of its own, so that an error can name it.
 	byTable bool
+	merges  bool
+	// creating says that CREATE TABLE .. START TRANSACTION has run, after which MySQL takes only rows.
+	creating bool
+	// guessed is the context that last gave the right values, where the logged one did not.
+	guessed rowContext
 
 	// logged is the context of the rows that are being gathered.
 	logged rowContext
@@ -71,6 +81,7 @@ type mappedTable struct {
 	// rewrites counts its events that update or delete. net is nil until there were some, and where each change must be applied.
 	rewrites int
 	net      *rowimage.Net
+	reliedOn *reliedOn
 	// header and flags are those of the last event in net.
 	header binlog.Header
 	flags  uint16
@@ -81,23 +92,38 @@ type sourceMap struct {
 	table *mappedTable
 }
 
-func newReplay(c *sessionContext, keys *keys, maxPacket int, keeps func(change.TableName) bool) *replay {
+func newReplay(s *session) *replay {
 	const overhead = 64
-	return &replay{
-		conn: c.conn, context: c, keys: keys, keeps: keeps, held: heldRows{byName: map[change.TableName]*mappedTable{}},
-		capacity: (maxPacket - overhead) / 4 * 3, byDefinition: map[string]*mappedTable{}, statement: 1,
+	r := &replay{
+		conn: s.conn, context: &s.context, keys: &s.keys, recheck: &s.recheck, zone: &s.zone, keeps: s.selection.keeps,
+		held:     heldRows{byName: map[change.TableName]*mappedTable{}},
+		capacity: (s.maxPacket - overhead) / 4 * 3, byDefinition: map[string]*mappedTable{}, statement: 1,
 	}
+	r.stored = rowsql.NewChecker(s.conn, s.maxPacket, r.forChecks)
+	return r
 }
 
 func (r *replay) pinpoint(on bool) { r.byTable = on }
 
-func (r *replay) forgetDefinitions() { clear(r.byDefinition) }
+func (r *replay) merge(on bool) { r.merges = on }
+
+func (r *replay) forgetDefinitions() {
+	clear(r.byDefinition)
+	r.stored.ForgetDefinitions()
+}
 
 func (r *replay) begin(ctx context.Context, q *binlog.Query) error {
 	if q.Class() == sqltext.Definition {
 		// After CREATE TABLE .. START TRANSACTION, MySQL refuses even SET. The statement's own context holds.
-		r.context.current, r.context.readyFor = nil, new(r.logged)
+		r.context.current, r.context.readyFor, r.creating = nil, new(r.logged), true
 		return nil
+	}
+	if q.Session.TimeZone == globals.System {
+		zone, err := r.zone.likely(ctx, q)
+		if err != nil {
+			return err
+		}
+		q.Session.TimeZone = zone
 	}
 	logged := r.logged.after(q)
 	if logged == r.logged {
@@ -110,6 +136,7 @@ func (r *replay) begin(ctx context.Context, q *binlog.Query) error {
 
 // announce sends the format description, if it differs from the last.
 func (r *replay) announce(ctx context.Context, format *binlog.Format) error {
+	r.creating = false
 	if format == r.format {
 		return nil
 	}
@@ -179,7 +206,7 @@ func (r *replay) addRows(ctx context.Context, e binlog.Event) error {
 	case table != nil && table.kept:
 		var held bool
 		if held, err = r.hold(ctx, e, rows, table); !held && err == nil {
-			err = r.append(ctx, e, table, rows.StandbyFlags(), r.inForce)
+			err = r.appendChecked(ctx, e, table, rows.StandbyFlags())
 		}
 	}
 	if rows.Flags&binlog.StatementEnd == 0 {
@@ -193,9 +220,6 @@ func (r *replay) addRows(ctx context.Context, e binlog.Event) error {
 }
 
 func (r *replay) append(ctx context.Context, e binlog.Event, table *mappedTable, flags uint16, maps []sourceMap) error {
-	if err := r.context.forRows(ctx, r.logged); err != nil {
-		return err
-	}
 	size := binlog.HeaderSize + len(e.Body)
 	for _, m := range maps {
 		size += len(m.table.event)
@@ -227,13 +251,19 @@ func (r *replay) flush(ctx context.Context) error {
 	if err := r.release(ctx); err != nil {
 		return err
 	}
-	return r.endStatement(ctx)
+	if err := r.endStatement(ctx); err != nil {
+		return err
+	}
+	return asRowsError(r.stored.Check(ctx))
 }
 
 // endStatement sends the events that have been gathered.
 func (r *replay) endStatement(ctx context.Context) error {
 	if len(r.rows) == 0 {
 		return nil
+	}
+	if err := r.context.forRows(ctx, r.logged); err != nil {
+		return err
 	}
 	binlog.SetRowsFlags(r.rows[r.lastRows:], r.flags|binlog.StatementEnd)
 	r.maps = append(r.maps, r.rows...)
@@ -255,6 +285,7 @@ func (r *replay) send(ctx context.Context, events []byte) error {
 func (r *replay) discard() {
 	r.inForce = r.inForce[:0]
 	r.held.forget()
+	r.stored.Discard()
 	r.clear()
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 	"github.com/afterimage-db/afterimage/queue"
@@ -18,6 +19,7 @@ var errUnreachable = errors.New("cannot connect")
 type session struct {
 	Config
 	conn      *dbconn.Conn
+	side      side
 	reader    *queue.Reader
 	account   sqltext.AccountName
 	maxPacket int
@@ -31,6 +33,12 @@ type session struct {
 	loads      map[uint32]*loadFile
 	engines    engines
 	keys       keys
+	recheck    recheck
+	unlogged   unlogged
+	zone       systemZone
+	replace    replacement
+	reach      reach
+	leftOut    leftOut
 	// live is the temporary tables as they are now, even in the middle of a transaction.
 	live []temporary
 	// triggersGuarded and cascadesChecked are cleared by DDL that may undo them.
@@ -42,6 +50,8 @@ type session struct {
 	// carefulUntil ends a batch that failed. Up to there, transactions are applied
 	// one by one and table by table, to find the one at fault.
 	carefulUntil binlog.Position
+	// unmergedUntil ends a batch that met another definition than it had relied on.
+	unmergedUntil binlog.Position
 	// gaveUpReadOnly stops further tries that would be refused as the first was.
 	gaveUpReadOnly bool
 }
@@ -59,7 +69,10 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 	}
 	conn.WatchLink(config.Standby)
 	s := &session{Config: config, conn: conn, reader: config.Queue.NewReader(), loads: map[uint32]*loadFile{}}
-	s.context.conn, s.keys.conn, s.selection = conn, conn, selected
+	s.context.conn, s.unlogged.conn, s.selection = conn, conn, selected
+	s.side.standby = config.Standby
+	s.keys.side, s.zone.side, s.leftOut.side = &s.side, &s.side, &s.side
+	s.recheck = recheck{side: &s.side, keys: &s.keys, tables: map[change.TableName]*reliedOn{}}
 	if err := s.prepare(ctx); err != nil {
 		s.close()
 		if dbconn.Denied(err) || dbconn.Code(err) == dbconn.ErrReadOnly {
@@ -88,8 +101,8 @@ func (s *session) prepare(ctx context.Context) error {
 	at := strings.LastIndexByte(account, '@')
 	s.account = sqltext.AccountName{User: account[:max(at, 0)], Host: account[at+1:]}
 	for _, step := range []func(context.Context) error{
-		s.context.prepare, s.context.keepKeysAsLogged, s.context.findRefused,
-		s.lock, s.attach, s.announce, s.replaceTriggers, s.chooseMode, s.keepReadOnly,
+		s.context.prepare, s.context.keepKeysAsLogged, s.context.findRefused, s.unlogged.prepare,
+		s.lock, s.attach, s.announce, s.giveBackLeftovers, s.replaceTriggers, s.chooseMode, s.keepReadOnly, s.checkLetIn,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -108,5 +121,6 @@ func (s *session) announce(ctx context.Context) error {
 func (s *session) close() {
 	s.dropLoads()
 	s.reader.Close()
+	s.side.close()
 	s.conn.Close()
 }

@@ -21,6 +21,7 @@ type sqlRows struct {
 
 func newSQLRows(ctx context.Context, s *session) (*sqlRows, error) {
 	writer, err := rowsql.NewWriter(ctx, s.conn, s.maxPacket, s.context.forSQLRows)
+	writer.Related, writer.Catalog = s.keys.isRelated, s.side.rows
 	return &sqlRows{session: s, writer: writer}, err
 }
 
@@ -68,6 +69,11 @@ func (r *sqlRows) write(ctx context.Context, m binlog.TableMap, e binlog.Event) 
 	if s.context.refused[threadVariable] && slices.ContainsFunc(s.live, func(t temporary) bool { return t.Name == name && !t.Lost }) {
 		return &rowsError{table: name, cause: fmt.Errorf("a temporary table of that name hides it, and %w", errNoThreadID)}
 	}
+	table, err := s.recheck.watch(ctx, name)
+	if err != nil {
+		return err
+	}
+	s.recheck.rely(table)
 	return asRowsError(r.writer.Add(ctx, m, e))
 }
 
@@ -78,7 +84,10 @@ func (r *sqlRows) discard() {
 	r.writer.Discard()
 }
 
-func (r *sqlRows) pinpoint(on bool) { r.writer.InOrder = on }
+// pinpoint has nothing to do, since rows that are not merged fail one by one.
+func (r *sqlRows) pinpoint(bool) {}
+
+func (r *sqlRows) merge(on bool) { r.writer.InOrder = !on }
 
 func (r *sqlRows) forgetDefinitions() { r.writer.ForgetDefinitions() }
 

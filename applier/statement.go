@@ -34,6 +34,17 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 		return fmt.Errorf("it failed part of the way on the source (error %d), and from a client LOAD DATA goes on past "+
 			"an error; copy the rows that it loaded by hand", q.ErrorCode)
 	}
+	if q.Class() == sqltext.Definition {
+		if err := s.unlogged.checkDefinition(q); err != nil {
+			return err
+		}
+	}
+	zone, err := s.zone.forStatement(ctx, q, s.variables)
+	if err != nil {
+		return err
+	}
+	local := *q
+	local.Session.TimeZone, q = zone, &local
 	seeds, err := s.setVariables(ctx, q)
 	if err != nil {
 		return err
@@ -51,16 +62,25 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 		// A connection cannot leave its database again.
 		text = sqltext.ReplaceCalls(text, q.Dialect, "NULLIF(DATABASE(), DATABASE())", "DATABASE", "SCHEMA")
 	}
-	if text, err = s.withoutThreadID(q, text); err == nil {
-		err = s.context.forStatement(ctx, q, seeds)
-	}
-	if err == nil {
-		err = sameOutcome(q, s.conn.Exec(ctx, text))
-	}
+	err = s.runText(ctx, q, text, seeds)
 	if s.selection.excuses(q, dbconn.Code(err)) {
 		err = nil
 	}
 	return errors.Join(err, release())
+}
+
+// runText runs what has been made of q's text.
+func (s *session) runText(ctx context.Context, q *binlog.Query, text string, seeds []setting) (err error) {
+	if text, err = s.withoutThreadID(q, text); err != nil {
+		return err
+	}
+	if text, err = s.zone.inText(ctx, q, text); err != nil {
+		return err
+	}
+	if err := s.context.forStatement(ctx, q, seeds); err != nil {
+		return err
+	}
+	return sameOutcome(q, s.conn.Exec(ctx, text))
 }
 
 // forgetAfter drops what is known of the standby, as far as q may have changed it.
@@ -70,7 +90,8 @@ func (s *session) forgetAfter(q *binlog.Query) {
 		return
 	}
 	s.rows.forgetDefinitions()
-	s.keys.forgetAfter(q)
+	s.recheck.forget()
+	s.keys.doubted, s.zone.installed = true, nil
 	s.cascadesChecked = nil
 	s.triggersGuarded = s.triggersGuarded && q.Summary().Object != "TRIGGER"
 }
@@ -78,14 +99,15 @@ func (s *session) forgetAfter(q *binlog.Query) {
 func (s *session) forgetStandby() {
 	s.context.forgetDatabase()
 	s.rows.forgetDefinitions()
-	s.keys.forget()
+	s.recheck.forget()
+	s.keys.related, s.zone.installed = nil, nil
 	s.forgetEngines()
 	s.cascadesChecked, s.triggersGuarded = nil, false
 }
 
 // adapt makes explicit what the server's own replication would know without being told.
 func (s *session) adapt(q *binlog.Query) string {
-	text := q.Text
+	text := sqltext.WithoutIgnored(q.Text, q.Dialect, s.conn.Dialect)
 	if s.mode == SQL && q.Summary().OpensTransaction {
 		text = withoutStartTransaction(text, q.Dialect)
 	}

@@ -55,6 +55,7 @@ func (s *session) guardTriggers(ctx context.Context) error {
 	}
 	user := login[:strings.LastIndexByte(login, '@')+1]
 	condition := fmt.Sprintf("LEFT(CAST(USER() AS BINARY), %d) <> 0x%X", len(user), user)
+	s.recheck.guard = guardOpening + condition + " "
 	const database, table, timing, event, name, beginning = 0, 1, 2, 3, 4, 5
 	listed, err := s.conn.Rows(ctx, "SELECT trigger_schema, event_object_table, action_timing, event_manipulation, trigger_name, "+
 		"LEFT(action_statement, 1000) FROM information_schema.triggers WHERE trigger_schema <> _utf8mb4'sys' ORDER BY action_order")
@@ -66,7 +67,7 @@ func (s *session) guardTriggers(ctx context.Context) error {
 	for _, row := range listed {
 		group := [4]string{row[database], row[table], row[timing], row[event]}
 		groups[group] = append(groups[group], row[name])
-		if !strings.HasPrefix(row[beginning], guardOpening+condition+" ") {
+		if !strings.HasPrefix(row[beginning], s.recheck.guard) {
 			stale[group] = true
 		}
 	}
@@ -78,6 +79,19 @@ func (s *session) guardTriggers(ctx context.Context) error {
 		}
 	}
 	s.triggersGuarded = true
+	return nil
+}
+
+// guardNewTriggers precedes rows that no rollback undoes, and that a recheck would come too late for.
+func (s *session) guardNewTriggers(ctx context.Context, tables []change.TableName) error {
+	for _, table := range tables {
+		if err := s.recheck.confirmTriggers(ctx, table); errors.Is(err, errRedefined) {
+			s.triggersGuarded = false
+			return s.guardTriggers(ctx)
+		} else if err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -182,6 +182,8 @@ func (in *ingest) take(ctx context.Context, m wire.Message) error {
 		return in.queue.TakeBack(ctx)
 	case m.Reading != nil:
 		return in.archive.Apply(archive.Command{Reading: m.Reading})
+	case m.Settings != nil:
+		return in.takeSettings(*m.Settings)
 	case m.Answer != nil:
 		if awaited := in.claim(m.Answer.ID); awaited != nil {
 			awaited <- *m.Answer

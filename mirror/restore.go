@@ -127,6 +127,7 @@ func (r *restoration) build(ctx context.Context) error {
 		stop(guarded(r.log, func() error {
 			return applier.Run(ctx, applier.Config{
 				Standby: r.target, Source: r.name, SourceID: owner, Restoring: true, Include: r.Tables,
+				Catalog:  r.snapshots.CatalogBy,
 				Baseline: func(ctx context.Context) (binlog.Position, error) { return r.load(ctx, owner) },
 				Archive:  r.archive, Queue: r.queue, Paused: new(watch.Value[bool]), Limit: &limit, Status: &status, Log: r.log.With("restore", r.target),
 			})

@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -125,9 +124,10 @@ var (
 	replaceHot = []string{"DELETE FROM shop.hot WHERE id = 1", "INSERT INTO shop.hot VALUES (1, 0)"}
 )
 
-func adoptChildUnlogged(p *rig.Pipeline) {
+// unlogged runs statements on both servers, outside the log.
+func unlogged(p *rig.Pipeline, statements ...string) {
 	for _, server := range []*sandbox.Server{p.Standby, p.Source} {
-		server.Exec(slices.Concat([]string{"SET sql_log_bin = 0"}, adoptChild, []string{"SET sql_log_bin = 1"})...)
+		server.Exec(slices.Concat([]string{"SET sql_log_bin = 0"}, statements)...)
 	}
 }
 
@@ -143,33 +143,46 @@ func TestAHotRowIsWrittenOnceInABatch(t *testing.T) {
 	})
 }
 
-func TestAForeignKeyThatIsNotInTheLogCountsAfterAPause(t *testing.T) {
+func TestDefinitionsThatAreNotInTheLogCountAtOnce(t *testing.T) {
 	eachMode(t, func(t *testing.T, p *rig.Pipeline) {
 		createHot(p)
+		p.Source.Exec("CREATE TABLE shop.history (n INT)")
 		heat(p)
 		p.Wait()
-		asOneBatch(p, func() {
-			adoptChildUnlogged(p)
-			heat(p, replaceHot...)
-		})
+		unlogged(p, "ALTER TABLE shop.hot ADD UNIQUE (n)")
+		// In any other order than this, the two rows collide.
+		heat(p, "UPDATE shop.hot SET n = -1 WHERE id = 2", "UPDATE shop.hot SET n = 0 WHERE id = 1",
+			"INSERT INTO shop.hot VALUES (3, 1)", "UPDATE shop.hot SET n = 2 WHERE id = 3", "UPDATE shop.hot SET n = 1 WHERE id = 2")
 		p.Converge()
+
+		p.Source.Exec("DELETE FROM shop.hot WHERE id > 1", "ALTER TABLE shop.hot DROP KEY n")
+		p.Wait()
+		if !isMerged(t, p) {
+			t.Error("the changes of a table that has lost its unique key are not merged")
+		}
+		unlogged(p, adoptChild...)
+		heat(p, replaceHot...)
+		p.Converge()
+
+		unlogged(p, "CREATE TRIGGER shop.noted AFTER UPDATE ON shop.hot FOR EACH ROW INSERT INTO shop.history VALUES (NEW.n)")
+		p.Source.Exec("UPDATE shop.hot SET n = 7")
+		convergeGuarded(t, p)
 	})
 }
 
-func TestReplayFindsAForeignKeyThatIsNotInTheLogByItself(t *testing.T) {
+// Without PROCESS, only the standard view lists the foreign keys.
+func TestALimitedAccountFindsAForeignKeyThatIsNotInTheLog(t *testing.T) {
 	longFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
-		p := rig.StartPipeline(t, flavor)
+		standby := sandbox.Borrow(t, flavor)
+		dsn := limitedDSN(t, standby)
+		standby.Exec("REVOKE PROCESS ON *.* FROM limited@localhost")
+		p := attachWith(t, sandbox.Borrow(t, flavor), standby, "--standby", dsn)
 		createShop(p.Source)
 		createHot(p)
-		heat(p)
-		p.Wait()
-		adoptChildUnlogged(p)
-		rig.Eventually(t, func() error {
-			if isMerged(t, p) {
-				return errors.New("the changes of a parent table are still merged")
-			}
-			return nil
-		})
+		if !isMerged(t, p) {
+			t.Error("the standby wrote the versions of a hot row one by one")
+		}
+		unlogged(p, adoptChild...)
 		heat(p, replaceHot...)
 		p.Converge()
 	})

@@ -36,6 +36,19 @@ var oddities = []oddity{
 		"SET time_zone = '+05:00'", "INSERT INTO days (id, at) VALUES (1, '2020-01-02 01:00')",
 		"SET time_zone = '-05:00'", "INSERT INTO days (id, at) VALUES (2, '2020-01-02 23:00')",
 	}},
+	{"a stored column depends on the time zone of a later statement", nil, []string{
+		"CREATE TABLE days (id INT PRIMARY KEY, at TIMESTAMP NULL, hour INT AS (HOUR(at)) STORED)",
+		"CREATE TABLE keyless (at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED)",
+		"SET time_zone = '+09:00'", "BEGIN", "INSERT INTO items VALUES (1, '')",
+		"INSERT INTO days (id, at) VALUES (1, '2020-01-02 01:00'), (2, '2020-01-02 02:00')", "INSERT INTO keyless (at) VALUES ('2020-01-02 01:00')",
+		"SET time_zone = '-03:30'", "UPDATE days SET at = '2020-01-02 23:10' WHERE id = 2", "INSERT INTO keyless (at) VALUES ('2020-01-01 12:30')",
+		"COMMIT",
+	}},
+	{"REPLACE resets columns that a minimal image leaves out", nil, []string{
+		"CREATE TABLE stock (id INT PRIMARY KEY, n INT DEFAULT 5, note TEXT, kept INT)", "INSERT INTO stock VALUES (1, 1, 'a', 1), (2, 2, 'b', 2)",
+		"SET binlog_row_image = MINIMAL", "/* again */ REPLACE stock (id, kept) VALUES (1, 7), (3, 8), (1, 9)",
+		"UPDATE stock SET kept = 0 WHERE id = 2", "REPLACE INTO shop.stock SET id = 3, n = 1",
+	}},
 	{"a stored column depends on sql_mode", onMySQL, []string{
 		"SET sql_mode = NO_UNSIGNED_SUBTRACTION", "CREATE TABLE gaps (a INT UNSIGNED, b INT UNSIGNED, gap INT AS (a - b) STORED)",
 		"INSERT INTO gaps (a, b) VALUES (1, 2)",

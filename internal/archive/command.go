@@ -12,16 +12,18 @@ import (
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
 	"github.com/afterimage-db/afterimage/internal/failover"
+	"github.com/afterimage-db/afterimage/internal/globals"
 )
 
 // Command is one thing that the mirror accepts for a source. Exactly one field is
 // set. A command carries its own times, so applying it gives the same state anywhere.
 type Command struct {
-	Begin   *Begin              `json:"begin,omitempty"`
-	Rotate  *Rotate             `json:"rotate,omitempty"`
-	Reading *dictionary.Reading `json:"reading,omitempty"`
-	Note    *Note               `json:"note,omitempty"`
-	Trim    *Trim               `json:"trim,omitempty"`
+	Begin    *Begin              `json:"begin,omitempty"`
+	Rotate   *Rotate             `json:"rotate,omitempty"`
+	Reading  *dictionary.Reading `json:"reading,omitempty"`
+	Note     *Note               `json:"note,omitempty"`
+	Trim     *Trim               `json:"trim,omitempty"`
+	Settings *globals.Settings   `json:"settings,omitempty"`
 	// Compressed comes from Compress alone.
 	Compressed *Compressed `json:"compressed,omitempty"`
 
@@ -163,6 +165,8 @@ type State struct {
 	Received binlog.Position
 	Readings []dictionary.Reading
 	Notes    []Note
+	// Settings are those of the source that its log leaves out.
+	Settings globals.History
 	// Trimmed is all the trims so far, as one.
 	Trimmed Trim
 }
@@ -252,6 +256,8 @@ func (s State) after(c Command) (State, error) {
 		s.Readings = append(s.Readings, *c.Reading)
 	case c.Note != nil:
 		s.Notes = append(s.Notes, *c.Note)
+	case c.Settings != nil:
+		s.Settings = append(s.Settings, *c.Settings)
 	case c.Trim != nil:
 		return s.trimmed(*c.Trim)
 	case c.Compressed != nil:

@@ -112,6 +112,11 @@ func AppendRowsBody(out []byte, t Type, images []byte) []byte {
 	return append(out, images...)
 }
 
+// SetRowsHeader overwrites the table id and the flags that the body of a row event begins with.
+func SetRowsHeader(body []byte, tableID uint64, flags uint16) {
+	binary.LittleEndian.PutUint64(body, tableID|uint64(flags)<<(8*tableIDSize))
+}
+
 // SetRowsFlags overwrites the flags of the row event that raw begins with.
 func SetRowsFlags(raw []byte, flags uint16) {
 	binary.LittleEndian.PutUint16(raw[HeaderSize+tableIDSize:], flags)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/globals"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
@@ -57,6 +59,9 @@ func (v *View) show(ctx context.Context, o *Object) error {
 	}
 	if o.Kind == "EVENT" {
 		o.TimeZone, row = row[0], row[1:]
+		if strings.HasPrefix(o.TimeZone, globals.CopyPrefix) {
+			o.TimeZone = globals.System // That is what it is called on the source.
+		}
 	}
 	if o.Create, o.Charset, o.Collation = []byte(row[0]), row[1], row[2]; o.Kind != "VIEW" {
 		o.DatabaseCollation = row[3]

@@ -36,6 +36,10 @@ func Connect(ctx context.Context, dsn dbconn.DSN, source sqltext.Dialect) (*Targ
 		"check_constraint_checks = OFF", "system_versioning_insert_history = ON", "max_statement_time = 0",
 		"max_error_count = 65535", "restrict_fk_on_non_standard_key = OFF",
 	}
+	wishes = append(wishes, "restrict_fk_on_non_standard_key = OFF")
+	if !source.MariaDBSince(110200) {
+		wishes = append(wishes, "character_set_collations = ''")
+	}
 	if !source.MySQLSince(80000) {
 		wishes = append(wishes, "default_collation_for_utf8mb4 = utf8mb4_general_ci")
 	}

@@ -29,8 +29,9 @@ type table struct {
 	stored []int
 	// sequence is a MariaDB sequence, in which an insert replaces the one row.
 	sequence bool
-	// mergeable says that a row is known by its primary key, and that no foreign key
-	// can tell in which order, or by which statements, the table reached its state.
+	innoDB   bool
+	// mergeable says that a row is known by its primary key, and that nothing but a foreign
+	// key could tell in which order, or by which statements, the table reached its state.
 	mergeable bool
 	// plainKey says that two rows collide only if their keys have the same bytes.
 	plainKey bool
@@ -109,14 +110,10 @@ func (w *Writer) describe(ctx context.Context, logged *rowimage.TableMap, fromMa
 	if err := errors.Join(w.readKeys(ctx, t), w.readStored(ctx, t)); err != nil {
 		return nil, err
 	}
-	references, err := w.allForeignKeys(ctx)
-	// Servers can fold the case of names, and to match too many only costs speed.
-	related := slices.ContainsFunc(references, func(k ForeignKey) bool {
-		return strings.EqualFold(k.Child.String(), t.name.String()) || strings.EqualFold(k.Parent.String(), t.name.String())
-	})
 	t.sequence, t.plainKey = options.sequence, t.plainKey && !options.overlaps
-	t.mergeable = options.innoDB && !t.sequence && !related && len(t.key) > 0 && len(t.stored) == 0
-	return t, err
+	t.innoDB = options.innoDB
+	t.mergeable = t.innoDB && !t.sequence && len(t.key) > 0 && len(t.stored) == 0
+	return t, nil
 }
 
 // tableOptions is what matters here of a CREATE TABLE, and not to decoding.
@@ -149,7 +146,7 @@ func (t *table) columnNamed(name string) int {
 
 func (w *Writer) readKeys(ctx context.Context, t *table) error {
 	const nonUnique, keyName, columnName, prefix = 1, 2, 4, 7
-	parts, err := w.conn.Rows(ctx, "SHOW INDEX FROM "+t.quoted)
+	parts, err := w.Catalog(ctx, "SHOW INDEX FROM "+t.quoted)
 	t.plainKey = true
 	for _, part := range parts {
 		if part[keyName] != "PRIMARY" {
@@ -172,7 +169,7 @@ func (w *Writer) readStored(ctx context.Context, t *table) error {
 		return nil
 	}
 	const name, extra = 0, 5
-	columns, err := w.conn.Rows(ctx, "SHOW COLUMNS FROM "+t.quoted)
+	columns, err := w.Catalog(ctx, "SHOW COLUMNS FROM "+t.quoted)
 	for _, c := range columns {
 		if i := t.columnNamed(c[name]); i >= 0 && strings.Contains(c[extra], "STORED") {
 			t.stored = append(t.stored, i)
@@ -186,13 +183,6 @@ type ForeignKey struct {
 	Child, Parent change.TableName
 	// Cascades says that a change of the parent can change the child.
 	Cascades bool
-}
-
-func (w *Writer) allForeignKeys(ctx context.Context) (_ []ForeignKey, err error) {
-	if w.foreignKeys == nil {
-		w.foreignKeys, err = ReadForeignKeys(ctx, w.conn)
-	}
-	return w.foreignKeys, err
 }
 
 // ReadForeignKeys asks a server for all of its foreign keys. The result is nil only after an error.

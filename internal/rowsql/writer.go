@@ -55,14 +55,17 @@ type Checks struct {
 type Writer struct {
 	// InOrder turns off the merging of changes to one row, so that an error is about the row at fault.
 	InOrder bool
+	// Related reports whether a table is at either end of a foreign key. It must be set unless InOrder is.
+	Related func(change.TableName) bool
+	// Catalog lists keys. Inside a transaction, MySQL would list them as they were when that began.
+	Catalog func(ctx context.Context, query string) ([][]string, error)
 
 	conn    *dbconn.Conn
 	prepare func(context.Context, Checks) error
 	// capacity is the size at which a statement takes no more rows.
 	capacity int
 
-	tables      map[string]*table // by table map
-	foreignKeys []ForeignKey      // nil until they have been read
+	tables map[string]*table // by table map
 
 	inserts insertRun
 	merging []*table
@@ -73,11 +76,17 @@ type Writer struct {
 // NewWriter returns a Writer that calls prepare before each statement. Prepare must set
 // the checks, keep triggers from firing, and give the session what rowimage.Image needs.
 func NewWriter(ctx context.Context, conn *dbconn.Conn, maxPacket int, prepare func(context.Context, Checks) error) (*Writer, error) {
-	w := &Writer{conn: conn, prepare: prepare, capacity: min(statementBytes, maxPacket/2), tables: map[string]*table{}}
+	w := newWriter(conn, maxPacket, prepare)
 	if conn.Dialect.MariaDB {
 		return w, nil
 	}
 	return w, conn.Exec(ctx, createScalars)
+}
+
+func newWriter(conn *dbconn.Conn, maxPacket int, prepare func(context.Context, Checks) error) *Writer {
+	return &Writer{
+		Catalog: conn.Rows, conn: conn, prepare: prepare, capacity: min(statementBytes, maxPacket/2), tables: map[string]*table{},
+	}
 }
 
 // Add takes a row event and the map of its table. It may write some of what it holds.
@@ -91,9 +100,10 @@ func (w *Writer) Add(ctx context.Context, m binlog.TableMap, e binlog.Event) err
 		return blame(m.Name(), err)
 	}
 	foreignKeys := rows.StandbyFlags()&binlog.NoForeignKeyChecks == 0
+	inOrder := w.InOrder || w.Related(t.name)
 	columnValue := func(columnType byte, literal string) (string, error) { return w.columnValue(ctx, columnType, literal) }
 	err = t.layout.Spell(rowimage.KindOf(e.Type), rows.Images, columnValue, func(before, after rowimage.Image) error {
-		if w.InOrder || !t.mayMerge(before, after) {
+		if inOrder || !t.mayMerge(before, after) {
 			return w.writeInOrder(ctx, t, before, after, foreignKeys)
 		}
 		return w.merge(ctx, t, before, after)
@@ -140,10 +150,7 @@ func (w *Writer) Discard() {
 }
 
 // ForgetDefinitions must follow any DDL. Nothing may be held.
-func (w *Writer) ForgetDefinitions() {
-	clear(w.tables)
-	w.foreignKeys = nil
-}
+func (w *Writer) ForgetDefinitions() { clear(w.tables) }
 
 // run returns the statement's count of affected rows.
 func (w *Writer) run(ctx context.Context, checks Checks, statement string) (int64, error) {

@@ -17,6 +17,7 @@ type Program struct {
 type Step struct {
 	// Tables are all that it names, and Written those that it may change.
 	Tables, Written []change.TableName
+	Events          Events
 }
 
 // ReadProgram errs on the side of finding too much.
@@ -26,7 +27,7 @@ func ReadProgram(text string, d Dialect, defaultDatabase string) Program {
 		s := summarizer{p: p, defaultDatabase: defaultDatabase}
 		var written []change.TableName
 		switch isCall := p.Peek().Is("("); {
-		case p.IsAny("INSERT", "REPLACE") && !isCall:
+		case p.IsAny("INSERT", "REPLACE", "LOAD") && !isCall:
 			s.data()
 			written = s.sum.Tables[:min(len(s.sum.Tables), 1)]
 		case p.IsAny("UPDATE", "DELETE", "WITH") && !p.Peek().IsAny(";", ")"):
@@ -39,7 +40,7 @@ func ReadProgram(text string, d Dialect, defaultDatabase string) Program {
 		default:
 			continue
 		}
-		program.Steps = append(program.Steps, Step{Tables: s.sum.Tables, Written: written})
+		program.Steps = append(program.Steps, Step{Tables: s.sum.Tables, Written: written, Events: eventsOf(p)})
 		if p = s.p; p.Kind == End {
 			break
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/checkup"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
+	"github.com/afterimage-db/afterimage/internal/globals"
 	"github.com/afterimage-db/afterimage/internal/identity"
 	"github.com/afterimage-db/afterimage/internal/lag"
 )
@@ -48,6 +49,8 @@ type Message struct {
 	Pulse *lag.Pulse `json:"pulse,omitempty"`
 	// Outage is all that an OutageStream carries.
 	Outage *Outage `json:"outage,omitempty"`
+	// Settings precede the first block, and the Answer that follows a change in them.
+	Settings *globals.Settings `json:"settings,omitempty"`
 	// Leftovers answers a Welcome that has an Aside.
 	Leftovers *Leftovers `json:"leftovers,omitempty"`
 	// Sighting answers a Look.

@@ -23,6 +23,9 @@ const patience = 2 * time.Minute
 type Instance struct {
 	Flavor Flavor
 
+	// TimeZone, unless it is empty, is that of the host from the next start on.
+	TimeZone string
+
 	dir     string
 	options []string
 	// host is its own host name, if it has been given one.
@@ -154,6 +157,9 @@ func (s *Instance) Restart(mysqldOptions ...string) error {
 		cmd = onHost(s.host, append(cmd.Args, "--user=root")...)
 	}
 	cmd.Stdout, cmd.Stderr = log, log
+	if s.TimeZone != "" {
+		cmd.Env = append(os.Environ(), "TZ="+s.TimeZone)
+	}
 	if s.process, err = child.Start(cmd); err != nil {
 		return err
 	}

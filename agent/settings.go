@@ -1,0 +1,62 @@
+package agent
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/globals"
+	"github.com/afterimage-db/afterimage/internal/wire"
+)
+
+// settingsPatience bounds how long a source that hangs can hold up its last bytes.
+const settingsPatience = 5 * time.Second
+
+// settingsReport is what one link has told the mirror of the source's unlogged settings.
+type settingsReport struct {
+	mu     sync.Mutex
+	reader globals.Reader
+	sent   globals.Settings
+	// heldAt is where the log ended before they were last found unchanged.
+	heldAt binlog.Position
+}
+
+// reportSettings sends the settings if they are news. The log must have reached end already.
+// A source that does not answer is no error, since its last bytes must still ship.
+func (s *shipment) reportSettings(ctx context.Context, end binlog.Position) error {
+	if s.source == nil {
+		return nil
+	}
+	report := &s.settings
+	report.mu.Lock()
+	defer report.mu.Unlock()
+	now, err := s.source.Settings(ctx, &report.reader)
+	if err != nil {
+		s.Log.Debug("cannot read the source's settings", "cause", err)
+		return nil
+	}
+	now.From = report.heldAt
+	if report.heldAt.Before(end) {
+		report.heldAt = end
+	}
+	if now.Same(report.sent) {
+		return nil
+	}
+	report.sent = now
+	return s.link.Send(wire.Message{Settings: &now})
+}
+
+// checkSettings is reportSettings as of now.
+func (s *shipment) checkSettings(ctx context.Context) error {
+	if s.source == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, settingsPatience)
+	defer cancel()
+	end, err := s.end(ctx)
+	if err != nil {
+		end = binlog.Position{}
+	}
+	return s.reportSettings(ctx, end)
+}

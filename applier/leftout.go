@@ -1,0 +1,182 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/archive"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+const createLeftOutTable = `CREATE TABLE IF NOT EXISTS afterimage.left_out (
+  db VARBINARY(256) NOT NULL,
+  name VARBINARY(256) NOT NULL,
+  PRIMARY KEY (db, name)
+) ENGINE = InnoDB`
+
+// leftOut keeps, in afterimage.left_out, the tables of which a partial standby lacks something.
+// A name without a table stands for a database's own definition, routines and events.
+type leftOut struct {
+	side *side
+	// listed is nil where no list is kept.
+	listed map[change.TableName]bool
+}
+
+// note must precede the commit that passes over a change.
+func (l *leftOut) note(ctx context.Context, names ...change.TableName) error {
+	if l.listed == nil {
+		return nil
+	}
+	var rows []string
+	for _, name := range names {
+		if !l.listed[name] && name.Database != change.OwnDatabase {
+			l.listed[name], rows = true, append(rows, spellName(name))
+		}
+	}
+	const rowsPerInsert = 500
+	for some := range slices.Chunk(rows, rowsPerInsert) {
+		if err := l.side.exec(ctx, "INSERT IGNORE INTO afterimage.left_out VALUES "+strings.Join(some, ", ")); err != nil {
+			clear(l.listed)
+			return err
+		}
+	}
+	return nil
+}
+
+func spellName(name change.TableName) string {
+	return fmt.Sprintf("(X'%x', X'%x')", name.Database, name.Table)
+}
+
+// noteStatement takes one that the standby does not run.
+func (l *leftOut) noteStatement(ctx context.Context, q *binlog.Query) error {
+	if l.listed == nil || !changesStandby(q) {
+		return nil
+	}
+	switch summary := q.Summary(); {
+	case summary.Temporary:
+		return nil
+	case len(summary.Tables) == 0:
+		return l.note(ctx, change.TableName{Database: summary.Database})
+	case summary.Class == sqltext.Definition && summary.Verb == "CREATE":
+		return l.note(ctx, summary.Tables[0]) // It only reads the others.
+	default:
+		return l.note(ctx, summary.Tables...)
+	}
+}
+
+func (s selection) keepsListed(name change.TableName) bool {
+	if name.Table == "" {
+		return s.tables.KeepsAll() || s.tables.KeepsDatabase(name.Database)
+	}
+	return s.keeps(name)
+}
+
+// checkLetIn stops a standby whose filter now keeps a table that it lacks changes of.
+func (s *session) checkLetIn(ctx context.Context) error {
+	if s.Restoring {
+		return nil // A restore goes on only with the same tables.
+	}
+	s.leftOut.listed = map[change.TableName]bool{}
+	rows, err := s.conn.Rows(ctx, "SELECT db, name FROM afterimage.left_out ORDER BY name = '', db, name")
+	if dbconn.Code(err) == dbconn.ErrNoSuchTable {
+		return s.beginLeftOut(ctx)
+	} else if err != nil {
+		return err
+	}
+	var letIn []change.TableName
+	for _, row := range rows {
+		if name := (change.TableName{Database: row[0], Table: row[1]}); s.selection.keepsListed(name) {
+			letIn = append(letIn, name)
+		} else {
+			s.leftOut.listed[name] = true
+		}
+	}
+	if len(letIn) == 0 {
+		return nil
+	}
+	// No transaction begins here, so a decision is on this stop alone.
+	here := s.checkpoint.position.At(s.checkpoint.position.Offset - 1)
+	if s.decisionOn(binlog.Transaction{Span: binlog.Span{Begin: here}}).Decision != nil {
+		return s.acceptLetIn(ctx, letIn)
+	}
+	message := fmt.Sprintf("the standby stopped at %s: --include and --exclude now keep %s, whose earlier changes were left out. "+
+		"Leave that out again; or drop the standby's databases, afterimage too, and run `afterimage source resume %s`, "+
+		"which loads a snapshot; or copy it by hand as of that position, and run `afterimage source retry %[3]s`",
+		s.Archive.State().Spell(s.checkpoint.position), listSome(letIn), s.Source)
+	if err := s.checkCascades(ctx); dbconn.Transient(err) {
+		return err
+	} else if err != nil {
+		message += ". Also, " + err.Error()
+	}
+	return &StopError{Transaction: here, message: message}
+}
+
+func listSome(names []change.TableName) string {
+	const most = 10
+	words := make([]string, min(len(names), most))
+	for i := range words {
+		if words[i] = names[i].String(); names[i].Table == "" {
+			words[i] = "the database " + names[i].Database
+		}
+	}
+	if len(names) > most {
+		words = append(words, fmt.Sprintf("%d more", len(names)-most))
+	}
+	return strings.Join(words, ", ")
+}
+
+func (s *session) acceptLetIn(ctx context.Context, letIn []change.TableName) error {
+	note := archive.Note{At: s.checkpoint.position, Time: time.Now().UTC(), Warning: true, Text: fmt.Sprintf(
+		"the standby keeps %s again, without the changes that were left out; check it with `afterimage verify %s`",
+		listSome(letIn), s.Source)}
+	if err := s.Archive.Apply(archive.Command{Note: &note}); err != nil {
+		return err
+	}
+	for _, name := range letIn {
+		if err := s.conn.Exec(ctx, "DELETE FROM afterimage.left_out WHERE (db, name) = "+spellName(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// beginLeftOut starts the list with the tables that a snapshot has and the standby has not.
+func (s *session) beginLeftOut(ctx context.Context) error {
+	if s.selection.tables.KeepsAll() {
+		s.leftOut.listed = nil
+		return nil
+	}
+	catalog, _, err := s.Catalog(s.checkpoint.position)
+	if err != nil {
+		return err
+	}
+	present, err := s.conn.Rows(ctx, "SELECT table_schema, table_name FROM information_schema.tables")
+	if err != nil {
+		return err
+	}
+	lacking := map[change.TableName]bool{}
+	if catalog != nil {
+		for _, table := range catalog.Tables {
+			lacking[table.Name] = !s.selection.keeps(table.Name)
+		}
+	}
+	for _, row := range present {
+		delete(lacking, change.TableName{Database: row[0], Table: row[1]})
+	}
+	var names []change.TableName
+	for name, lacks := range lacking {
+		if lacks {
+			names = append(names, name)
+		}
+	}
+	if err := s.conn.Exec(ctx, createLeftOutTable); err != nil {
+		return err
+	}
+	return s.leftOut.note(ctx, names...)
+}

@@ -1,0 +1,98 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/rowimage"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
+)
+
+// replacement knows whether the rows that are being read come from a REPLACE. Unless its row image is FULL,
+// MariaDB logs that as an update without the columns that went back to their defaults.
+type replacement struct {
+	// table is the one that the statement replaces rows in. It is empty for any other statement.
+	table string
+	maps  []binlog.TableMap
+}
+
+func (r *replacement) annotate(statement []byte) {
+	const head = 4096 // A statement can be long, and its table comes early.
+	r.table, r.maps = "", r.maps[:0]
+	p := sqltext.NewParser(string(statement[:min(len(statement), head)]), sqltext.Dialect{MariaDB: true})
+	if p.Is("LOAD") {
+		p.SkipTo("REPLACE", "INTO")
+	}
+	if !p.Accept("REPLACE") {
+		return
+	}
+	p.AcceptAny("LOW_PRIORITY", "DELAYED")
+	p.Accept("INTO")
+	p.Accept("TABLE")
+	name, _ := p.TableName("")
+	r.table = name.Table
+}
+
+func (r *replacement) addMap(m binlog.TableMap) {
+	if r.table != "" && strings.EqualFold(m.Name().Table, r.table) {
+		m.Definition = append([]byte(nil), m.Definition...)
+		r.maps = append(r.maps, m)
+	}
+}
+
+// addRows passes a row event on, with each row that a REPLACE has rewritten in part as a delete and an insert.
+// The server takes the shortcut only where no trigger or foreign key could tell the two apart.
+func (s *session) addRows(ctx context.Context, e binlog.Event) error {
+	if len(s.replace.maps) == 0 || rowimage.KindOf(e.Type) != rowimage.Update {
+		return s.rows.addRows(ctx, e)
+	}
+	rows, err := e.Rows()
+	if err != nil {
+		return err
+	}
+	m := s.replace.maps[0] // The statement's own table comes before those of its triggers.
+	var parts []rowimage.Part
+	if m.ID == rows.TableID && s.selection.keeps(m.Name()) {
+		if parts, err = s.splitReplaced(ctx, m, rows); err != nil {
+			return &rowsError{table: m.Name(), cause: err}
+		}
+	}
+	if len(parts) == 0 {
+		return s.rows.addRows(ctx, e)
+	}
+	for i, part := range parts {
+		flags := rows.Flags &^ binlog.StatementEnd
+		if i == len(parts)-1 {
+			flags = rows.Flags
+		}
+		split := e
+		split.Type = part.Kind.EventLike(e.Type)
+		split.Body = binlog.AppendRowsBody(nil, split.Type, part.Images)
+		binlog.SetRowsHeader(split.Body, rows.TableID, flags)
+		if err := s.rows.addRows(ctx, split); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) splitReplaced(ctx context.Context, m binlog.TableMap, rows binlog.Rows) ([]rowimage.Part, error) {
+	logged, err := rowimage.ParseTableMap(m.Definition, true)
+	if err != nil {
+		return nil, nil //nolint:nilerr // The server may well know a type that this release does not.
+	}
+	parts, err := rowimage.SplitPartial(logged, rows.Images)
+	if err != nil || len(parts) == 0 {
+		return nil, err
+	}
+	// A delete would give a system-versioned table a history of the standby's own making.
+	versioned, err := s.side.rows(ctx, fmt.Sprintf("SELECT 1 FROM information_schema.tables WHERE table_schema = %s "+
+		"AND table_name = %s AND table_type = 'SYSTEM VERSIONED'", dbconn.Quote(m.Name().Database), dbconn.Quote(m.Name().Table)))
+	if err != nil || len(versioned) > 0 {
+		return nil, err
+	}
+	return parts, nil
+}

@@ -1,0 +1,20 @@
+package snapshot
+
+import (
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/extract"
+)
+
+// CatalogBy returns the definitions in the last sound snapshot at or before a position, and
+// where that lies. The catalog is nil if there is none.
+func (s *Store) CatalogBy(at binlog.Position) (*extract.Catalog, binlog.Position, error) {
+	for _, info := range slices.Backward(s.List()) {
+		if info.Damage == "" && !at.Before(info.Position) {
+			m, err := readSummed[manifest](s.files, s.path(info.ID, manifestFile))
+			return m.Catalog, info.Position, err
+		}
+	}
+	return nil, binlog.Position{}, nil
+}
