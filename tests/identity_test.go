@@ -6,24 +6,31 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/afterimage-db/afterimage/tests/proxy"
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
 
 // startContainers mirrors a shop between two MariaDB servers that have the default server id.
 func startContainers(t *testing.T, agentFlags ...string) *rig.Pipeline {
-	if err := sandbox.CheckHostNames(); err != nil {
-		t.Skip("a server cannot be given a host name here:", err)
-	}
-	t.Parallel()
+	needHostNames(t)
+	return attachContainers(t, rig.StartMirror(t), agentFlags...)
+}
+
+func attachContainers(t *testing.T, mirror *rig.Mirror, agentFlags ...string) *rig.Pipeline {
 	server := func() *sandbox.Server { return sandbox.Start(t, sandbox.MariaDB, "--server-id=1") }
-	p := rig.StartMirror(t).Register("main", server(), server())
+	p := mirror.Register("main", server(), server())
 	p.StartAgent(append(agentFlags, "--from", p.Source.Position())...)
 	createShop(p.Source)
 	addItems(p.Source, "1")
 	p.Wait()
 	return p
+}
+
+func needHostNames(t *testing.T) {
+	if err := sandbox.CheckHostNames(); err != nil {
+		t.Skip("a server cannot be given a host name here:", err)
+	}
+	t.Parallel()
 }
 
 func longOnly(t *testing.T) {
@@ -57,8 +64,16 @@ func loseSource(t *testing.T, p *rig.Pipeline) (old *sandbox.Server, oldAgent *r
 	return p.Standby, p.Agent
 }
 
-func TestRecreatedContainersKeepTheirRoles(t *testing.T) {
-	p := startContainers(t)
+func TestRecreatedContainersKeepTheirRoles(t *testing.T) { wantRolesKept(t, startContainers(t)) }
+
+func TestRecreatedContainersKeepTheirRolesOnACluster(t *testing.T) {
+	longOnly(t)
+	needHostNames(t)
+	c := rig.StartCluster(t)
+	wantRolesKept(t, attachContainers(t, c.Others(c.Leader())[0].Mirror, "--channels", "3"))
+}
+
+func wantRolesKept(t *testing.T, p *rig.Pipeline) {
 	old, oldAgent := loseSource(t, p)
 	recreate(p.Source, "new-db2")
 	recreate(old, "new-db1")
@@ -151,8 +166,7 @@ func TestCopiesAndLookAlikesAreOtherServers(t *testing.T) {
 	old, oldAgent := p.Standby, p.Agent
 
 	// A copy from before is neither the new primary nor the old source.
-	address := rig.StartProxy(t, twin.Addr(), proxy.Faults{})
-	stranger := p.Mirror.StartAgent(p.JoinToken, "root@tcp("+address.Addr()+")/")
+	stranger := p.Mirror.StartAgent(p.JoinToken, twin.DSN())
 	awaitLog(t, stranger, "the standby has been promoted")
 	stranger.Stop()
 	p.StartAgent()
@@ -169,4 +183,31 @@ func TestCopiesAndLookAlikesAreOtherServers(t *testing.T) {
 	p.Mirror.Must("source", "resume", p.Name)
 	wantRefusal(t, p.Mirror.Run("wait", p.Name), exitFailed, "not empty")
 	awaitFenced(t, old)
+}
+
+func TestANewPrimaryThatIsRecreatedBeforeItOpensIsOpened(t *testing.T) {
+	longOnly(t)
+	p := startContainers(t)
+	openSession(t, p.Standby, "BEGIN", "SELECT * FROM afterimage.checkpoint FOR UPDATE")
+	rig.Start(t, rig.Command{Args: []string{"switchover", p.Name, "--yes", "--force", "--standby", p.Source.DSN()}, Env: p.Mirror.Env()})
+	awaitFailoverStep(t, p, `"open"`)
+	p.Source, p.Standby = p.Standby, p.Source
+	p.Source.Kill()
+	recreate(p.Source, "new-db2")
+	p.StartAgent()
+	p.AwaitState(rig.Streaming)
+	addItems(p.Source, "2")
+	p.Converge()
+}
+
+func TestALookAlikeAtTheSourcesAddressIsRefused(t *testing.T) {
+	longOnly(t)
+	p := startContainers(t)
+	other := sandbox.Start(t, sandbox.MariaDB, "--server-id=1")
+	createShop(other)
+	addItems(other, "7", "8")
+	p.Agent.Args = append(p.Agent.Args, "--dsn", other.DSN())
+	p.Agent.Restart()
+	wantGiveUp(t, p.Agent, "another server answers")
+	wantItemsAudited(t, p, "1")
 }

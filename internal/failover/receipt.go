@@ -17,7 +17,7 @@ type Receipt struct {
 	Primary string `json:"primary"`
 	// Position is where the old source's log ends for the new primary. The last transaction before it has the GTID and the time.
 	Position string    `json:"position"`
-	Epoch    uint32    `json:"-"`
+	Epoch    uint32    `json:"epoch,omitempty"`
 	GTID     string    `json:"gtid,omitempty"`
 	Time     time.Time `json:"time,omitzero"`
 	// LeftOut counts the transactions that the archive has after Position.
