@@ -22,7 +22,9 @@ func (a *agent) look(ctx context.Context, probes []binlog.Position) (seen identi
 	}
 	surveyed, _ := a.log.Survey(ctx) // It only adds when each file was opened.
 	for i, file := range seen.Files {
-		j := slices.IndexFunc(surveyed, func(f archive.SurveyedFile) bool { return f.End.FileName() == file.End.FileName() })
+		j := slices.IndexFunc(surveyed, func(f archive.SurveyedFile) bool {
+			return f.End.FileName() == file.End.FileName()
+		})
 		if j >= 0 {
 			seen.Files[i].Opened, seen.Files[i].AfterStart = surveyed[j].Opened, surveyed[j].AfterStart
 		}

@@ -33,7 +33,8 @@ func (s *source) moment(text string, snapshots []snapshot.Info) (binlog.Position
 	}
 	at, err := line.named(text)
 	if err == nil && line.Dropped(at) {
-		err = fmt.Errorf("--until %s lies outside the archive, as retention has dropped it; it can be restored from %s on",
+		err = fmt.Errorf("--until %s lies outside the archive, as retention has dropped it; it can be restored "+
+			"from %s on",
 			line.Spell(at), line.Spell(snapshots[0].Position))
 	}
 	return at, err
@@ -50,8 +51,9 @@ func (l timeline) named(text string) (binlog.Position, error) {
 	}
 	typed, err := binlog.ParseTyped(text)
 	if err != nil {
-		return typed, api.Refuse(http.StatusBadRequest, fmt.Errorf("--until %q is not a time (2026-03-01 14:00, in UTC), "+
-			"a position (binlog.000007:4711, or epoch-3/binlog.000007:4711) or a GTID", text))
+		return typed, api.Refuse(http.StatusBadRequest,
+			fmt.Errorf("--until %q is not a time (2026-03-01 14:00, in UTC), "+
+				"a position (binlog.000007:4711, or epoch-3/binlog.000007:4711) or a GTID", text))
 	}
 	return l.place(typed)
 }

@@ -49,7 +49,8 @@ func (l timeline) place(typed binlog.Position) (binlog.Position, error) {
 		return typed, fmt.Errorf("%s lies outside the archive, which has only %s and ends at %s",
 			typed.Long(), english.Plural(len(l.Epochs), "epoch", ""), l.Spell(l.end))
 	case len(places) == 0:
-		return typed, fmt.Errorf("%s lies outside the archive, which runs from %s to %s", typed.Long(), l.Spell(l.Start()), l.Spell(l.end))
+		return typed, fmt.Errorf("%s lies outside the archive, which runs from %s to %s", typed.Long(),
+			l.Spell(l.Start()), l.Spell(l.end))
 	case len(places) > 1:
 		return typed, l.ambiguity(typed.Short(), "give the one that you mean", places)
 	}
@@ -121,9 +122,11 @@ func (l timeline) afterGTID(gtid string, epoch uint32) (binlog.Position, error) 
 	case err != nil:
 		return binlog.Position{}, err
 	case len(ends) == 0:
-		return binlog.Position{}, fmt.Errorf("no transaction in the archive has the GTID %s; `afterimage audit search` shows them", gtid)
+		return binlog.Position{}, fmt.Errorf("no transaction in the archive has the GTID %s; `afterimage audit "+
+			"search` shows them", gtid)
 	case len(ends) > 1:
-		return binlog.Position{}, l.ambiguity("the GTID "+gtid, "give the position after the transaction that you mean", ends)
+		return binlog.Position{}, l.ambiguity("the GTID "+gtid, "give the position after the transaction that you mean",
+			ends)
 	}
 	return ends[0], nil
 }
@@ -140,16 +143,17 @@ func (l timeline) droppedWithGTID(gtid string, epoch uint32) (begins []binlog.Po
 	}
 	view := l.trail.View()
 	defer view.Close()
-	err = view.Visit(context.Background(), audit.All().Within(audit.Place{}, recorder.PlaceOf(end)), func(hit audit.Hit) error {
-		if hit.GTID != gtid {
-			return nil
-		}
-		at, err := binlog.ParseTyped(hit.LongPosition())
-		if len(begins) == 0 || begins[len(begins)-1] != at {
-			begins = append(begins, at)
-		}
-		return err
-	})
+	err = view.Visit(context.Background(), audit.All().Within(audit.Place{}, recorder.PlaceOf(end)),
+		func(hit audit.Hit) error {
+			if hit.GTID != gtid {
+				return nil
+			}
+			at, err := binlog.ParseTyped(hit.LongPosition())
+			if len(begins) == 0 || begins[len(begins)-1] != at {
+				begins = append(begins, at)
+			}
+			return err
+		})
 	return begins, err
 }
 

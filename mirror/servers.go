@@ -37,7 +37,8 @@ type sighting struct {
 	agent, identity string
 	epochs          int
 	time            time.Time
-	// standsFor is set for a standby that has purged the log that it was known by. Its agent stands by as that of an old source.
+	// standsFor is set for a standby that has purged the log that it was known by. Its agent stands by as that
+	// of an old source.
 	standsFor string
 }
 
@@ -92,7 +93,8 @@ func (s *source) writers() (all writers, err error) {
 	for _, f := range slices.Backward(controlled.Failovers) {
 		// One that has rejoined may have been promoted since, under a newer identity.
 		passed := f.Homecoming == control.Rejoined && f.Epoch.Start.Epoch < s.lastPromotion().Epoch.Start.Epoch
-		if last, retired := controlled.Retirement(s.name, f.OldServer); retired && last.Began.Equal(f.Began) && !passed {
+		if last, retired := controlled.Retirement(s.name, f.OldServer); retired && last.Began.Equal(f.Began) &&
+			!passed {
 			w, err := s.writerOf(f.OldServer, f.Epoch.Fork.Epoch)
 			if err != nil {
 				return all, err
@@ -147,7 +149,8 @@ func (s *source) addTrace(trace *identity.Trace, file archive.File, from []binlo
 }
 
 func (s *source) promotedLog(f control.Failover, ended time.Time) *identity.Promotion {
-	p := &identity.Promotion{Start: f.Epoch.Start, Began: f.Began, Ended: ended, ServerID: f.Epoch.ServerID, History: f.History.Set}
+	p := &identity.Promotion{Start: f.Epoch.Start, Began: f.Began, Ended: ended, ServerID: f.Epoch.ServerID,
+		History: f.History.Set}
 	if p.ServerID == 0 {
 		p.ServerID = s.serverIDAt(f.Epoch.Fork)
 	}
@@ -183,7 +186,9 @@ func (all writers) likely(seen identity.Sighting) string {
 	if all.source.isWhole(seen) || all.source.wasPromoted(seen) {
 		return all.source.server
 	}
-	i := slices.IndexFunc(all.retired, func(w writer) bool { return w.trace.Match(seen) == identity.Part || w.wasPromoted(seen) })
+	i := slices.IndexFunc(all.retired, func(w writer) bool {
+		return w.trace.Match(seen) == identity.Part || w.wasPromoted(seen)
+	})
 	if i < 0 {
 		return ""
 	}
@@ -286,11 +291,13 @@ func (s *source) adoptIdentity(ctx context.Context, seen sighting, server string
 			return fmt.Errorf("another agent, at %s, is shipping this source; stop one of the two", v.conn.Peer())
 		}
 	} else if other.agent != seen.agent && other.runsBeside(seen.identity) {
-		return errors.New("this server has the log of an old source that is running too, so it is a copy; stop one of the two, or its agent")
+		return errors.New("this server has the log of an old source that is running too, so it is a copy; stop " +
+			"one of the two, or its agent")
 	}
 	text := who + " has another host name, port, data folder or server id, and has been recognised by its log"
 	s.log.Info(text)
-	return s.note(ctx, archive.Note{Text: text, Alias: &archive.Alias{Identity: seen.identity, Server: server, Epochs: len(state.Epochs)}})
+	return s.note(ctx, archive.Note{Text: text, Alias: &archive.Alias{Identity: seen.identity, Server: server,
+		Epochs: len(state.Epochs)}})
 }
 
 // recogniseStandby finds out whether a standby without a checkpoint is an old source under a new identity.
@@ -298,7 +305,8 @@ func (s *source) recogniseStandby(ctx context.Context, standby dbconn.DSN) error
 	state := s.archive.State()
 	s.applied.Update(func(status *applier.Status) { status.Server = state.Server(status.Server) })
 	if known := s.applied.Get().Server; state.IsSource(known) {
-		return fmt.Errorf("the standby %s is the source itself; name another server with: afterimage source set %s --standby DSN", standby, s.name)
+		return fmt.Errorf("the standby %s is the source itself; name another server with: afterimage source "+
+			"set %s --standby DSN", standby, s.name)
 	} else if s.isRetired(known) || !s.lastPromotion().Promoted() {
 		return nil
 	}
@@ -343,8 +351,9 @@ func (s *source) adviseEmptying() string {
 	if !unaccounted {
 		return "so drop those"
 	}
-	return fmt.Sprintf("and this one may be an old source, with orphans that no other server has. Start its agent, and see "+
-		"`afterimage orphans %s`, or read its log with `afterimage inspect`. Only then drop its databases", s.name)
+	return fmt.Sprintf("and this one may be an old source, with orphans that no other server has. Start its "+
+		"agent, and see `afterimage orphans %s`, or read its log with `afterimage inspect`. "+
+		"Only then drop its databases", s.name)
 }
 
 // isPromoted reports whether a server is the one that a failover has prepared, under whatever identity.

@@ -29,7 +29,8 @@ func TestATableWithAStaleCharacterSetIsReadInIt(t *testing.T) {
 		p.Agent.Restart()
 		p.Wait()
 		wantRecords(t, name, p.Search("--op", "insert", "--table", name+".*"), "insert "+name+".kept {word=мир}",
-			"insert "+name+".fresh {word=été}", "insert "+name+".gone {word=0xECE8F0}", "insert "+name+".gone {word=plain}")
+			"insert "+name+".fresh {word=été}", "insert "+name+".gone {word=0xECE8F0}",
+			"insert "+name+".gone {word=plain}")
 	}
 	p.Mirror.WantSound()
 }
@@ -55,7 +56,8 @@ func TestAThreadIDThatWasBorrowedBeforeTheConnectionLogNamesNobody(t *testing.T)
 			o.must(o.briefly("ann", "DO 1"))
 		}
 		write := func(number string) {
-			bob.do("INSERT INTO office.plain VALUES ('"+deed("unseen", "bob")+"')", "CREATE USER "+deed("unseen", "bob")+"_"+number)
+			bob.do("INSERT INTO office.plain VALUES ('"+deed("unseen", "bob")+"')", "CREATE USER "+deed("unseen",
+				"bob")+"_"+number)
 		}
 		write("1")
 		o.StartAgent("--connection-log", filepath.Join(o.Source.DataDir(), "connections.log"))
@@ -72,13 +74,16 @@ func TestAHistoryCrossesARenameOfItsKey(t *testing.T) {
 	p := rig.StartMirror(t).Attach("main", sandbox.Borrow(t, sandbox.MariaDB), nil)
 	createShop(p.Source)
 	addItems(p.Source, "1", "2")
-	openSession(t, p.Source, "USE shop", "ALTER TABLE items CHANGE name title VARCHAR(20)", "ALTER TABLE items CHANGE id code INT",
-		"UPDATE items SET title = 'x'", "SET sql_mode = 'ANSI_QUOTES'", `ALTER TABLE items RENAME COLUMN "code" TO sku, RENAME TO goods`,
+	openSession(t, p.Source, "USE shop", "ALTER TABLE items CHANGE name title VARCHAR(20)",
+		"ALTER TABLE items CHANGE id code INT",
+		"UPDATE items SET title = 'x'", "SET sql_mode = 'ANSI_QUOTES'",
+		`ALTER TABLE items RENAME COLUMN "code" TO sku, RENAME TO goods`,
 		"DELETE FROM goods")
 	p.Wait()
 	for _, start := range [][]string{{"shop.items", "id=1"}, {"shop.items", "code=1"}, {"shop.goods", "sku=1"}} {
 		var ops []string
-		for _, r := range parseRecords(t, p.Mirror.Must("audit", "history", "--table", start[0], "--key", start[1], "--format", "jsonl")) {
+		for _, r := range parseRecords(t, p.Mirror.Must("audit", "history", "--table", start[0], "--key", start[1],
+			"--format", "jsonl")) {
 			ops = append(ops, r.Op)
 		}
 		wantList(t, "the history of "+start[1], ops, "insert", "ddl", "update", "ddl", "delete")

@@ -189,7 +189,8 @@ func TestANewPrimaryThatIsRecreatedBeforeItOpensIsOpened(t *testing.T) {
 	longOnly(t)
 	p := startContainers(t)
 	openSession(t, p.Standby, "BEGIN", "SELECT * FROM afterimage.checkpoint FOR UPDATE")
-	rig.Start(t, rig.Command{Args: []string{"switchover", p.Name, "--yes", "--force", "--standby", p.Source.DSN()}, Env: p.Mirror.Env()})
+	rig.Start(t, rig.Command{Args: []string{"switchover", p.Name, "--yes", "--force", "--standby", p.Source.DSN()},
+		Env: p.Mirror.Env()})
 	awaitFailoverStep(t, p, `"open"`)
 	p.Source, p.Standby = p.Standby, p.Source
 	p.Source.Kill()

@@ -76,10 +76,12 @@ func TestAPositionNamesOnePlaceOrIsRefused(t *testing.T) {
 	wantItemsAt(t, p, scratch, young.long(), "1", "2", "3")
 	wantItemsAt(t, p, scratch, "epoch-1/"+old.GTID, "1", "2")
 	for at, column := range map[string]string{old.long(): "name", before: "name", young.long(): "title"} {
-		wantMention(t, "the table at "+at, p.Mirror.Must("dictionary", "show", p.Name, "shop.items", "--at", at), "(?m)^"+column)
+		wantMention(t, "the table at "+at, p.Mirror.Must("dictionary", "show", p.Name, "shop.items", "--at", at),
+			"(?m)^"+column)
 	}
 	wantRecords(t, "the transaction", p.Search("--transaction", old.long()), "insert shop.items {id=2 name=item 2}")
-	for format, want := range map[string]string{"table": quote(old.long()), "html": quote(old.long()), "csv": ",epoch\r\n.*,1\r\n"} {
+	for format, want := range map[string]string{"table": quote(old.long()), "html": quote(old.long()),
+		"csv": ",epoch\r\n.*,1\r\n"} {
 		wantMention(t, "the "+format, p.Mirror.Must("audit", "search", "--key", "id=2", "--format", format), want)
 	}
 	wantMention(t, "the snapshots", p.Mirror.Must("snapshot", "list", p.Name), "epoch-1/binlog")

@@ -35,7 +35,8 @@ func (s State) Places(typed, end binlog.Position) (places []binlog.Position) {
 		if !named || at.Base != begin.Start.Base || at.File < begin.Start.File || last.Before(at) {
 			continue
 		}
-		if file := s.FileFrom(at); s.Dropped(at) || file.End.SameFile(at) && (!file.Closed || at.Offset <= file.End.Offset) {
+		if file := s.FileFrom(at); s.Dropped(at) || file.End.SameFile(at) && (!file.Closed ||
+			at.Offset <= file.End.Offset) {
 			places = append(places, at)
 		}
 	}
@@ -47,7 +48,9 @@ func (s State) Dropped(at binlog.Position) bool { return at.Before(s.Trimmed.Bef
 
 // Noticed returns when the mirror began an epoch after the first. That is now if its note is missing.
 func (s State) Noticed(epoch Begin) time.Time {
-	i := slices.IndexFunc(s.Notes, func(n Note) bool { return n.At == epoch.Ends && strings.HasSuffix(n.Text, epoch.opening()) })
+	i := slices.IndexFunc(s.Notes, func(n Note) bool {
+		return n.At == epoch.Ends && strings.HasSuffix(n.Text, epoch.opening())
+	})
 	if i < 0 {
 		return time.Now()
 	}

@@ -88,7 +88,8 @@ func Look(ctx context.Context, conn *dbconn.Conn, probes []binlog.Position) (see
 			continue
 		}
 		at.Epoch = 0
-		query := fmt.Sprintf("SHOW BINLOG EVENTS IN %s FROM %d LIMIT %d", dbconn.Quote(at.FileName()), at.Offset, eventsPerProbe)
+		query := fmt.Sprintf("SHOW BINLOG EVENTS IN %s FROM %d LIMIT %d", dbconn.Quote(at.FileName()), at.Offset,
+			eventsPerProbe)
 		for _, row := range list(query) {
 			if mark, marks := listedMark(at, row); marks {
 				seen.Marks = append(seen.Marks, mark)
@@ -236,11 +237,16 @@ func (p Promotion) Probe() binlog.Position { return p.Start.At(binlog.FirstEvent
 func (p Promotion) Matches(seen Sighting) bool {
 	const slack = 2 * time.Second
 	file, has := seen.File(p.Start)
-	i := slices.IndexFunc(seen.Marks, func(m Mark) bool { return m.At.FileName() == p.Start.FileName() && !m.ofTransaction() })
+	i := slices.IndexFunc(seen.Marks, func(m Mark) bool {
+		return m.At.FileName() == p.Start.FileName() && !m.ofTransaction()
+	})
 	if !has || i < 0 || file.AfterStart || file.End.Offset < p.Start.Offset || seen.Marks[i].ServerID != p.ServerID {
 		return false
 	}
 	listed := strings.Split(seen.Marks[i].List, ",")
-	lacksSome := slices.ContainsFunc(strings.Split(p.History, ","), func(gtid string) bool { return !slices.Contains(listed, gtid) })
-	return p.History != "" && !lacksSome || file.Opened.After(p.Began.Add(-slack)) && file.Opened.Before(p.Ended.Add(slack))
+	lacksSome := slices.ContainsFunc(strings.Split(p.History, ","), func(gtid string) bool {
+		return !slices.Contains(listed, gtid)
+	})
+	return p.History != "" && !lacksSome || file.Opened.After(p.Began.Add(-slack)) &&
+		file.Opened.Before(p.Ended.Add(slack))
 }

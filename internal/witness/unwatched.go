@@ -17,7 +17,8 @@ type unwatched struct {
 // clockSlack is how far a line's time may be from that of its statement's transaction.
 const clockSlack = 2
 
-var rowVerbs = []string{"select", "insert", "update", "delete", "replace", "begin", "start", "commit", "rollback", "set", "show", "do "}
+var rowVerbs = []string{"select", "insert", "update", "delete", "replace", "begin", "start", "commit", "rollback",
+	"set", "show", "do "}
 
 func (l *ledger) noteUnwatched(by *login, time int64, text []byte) {
 	text = bytes.TrimSpace(text)
@@ -33,7 +34,9 @@ func (l *ledger) noteUnwatched(by *login, time int64, text []byte) {
 		l.Unwatched = map[uint64]unwatched{}
 	}
 	did.Wrote = max(did.Wrote, time)
-	if !slices.ContainsFunc(rowVerbs, func(verb string) bool { return hasPrefixFold(text, verb) }) || hasPrefixFold(text, "set statement") {
+	if !slices.ContainsFunc(rowVerbs, func(verb string) bool {
+		return hasPrefixFold(text, verb)
+	}) || hasPrefixFold(text, "set statement") {
 		did.Defined = did.Wrote
 	}
 	l.Unwatched[by.ID] = did
@@ -63,5 +66,6 @@ func (j *judge) mayBeDisguised(o origin, as *login, around *window) bool {
 
 // neverBorrowed reports whether the polls, which came later, prove that no session of a run has set its thread id.
 func (j *judge) neverBorrowed(r run) bool {
-	return j.setTime && r.until == math.MaxInt64 && j.polls != nil && len(j.polls.polls) > 0 && j.polls.back(0).lastSetter == 0
+	return j.setTime && r.until == math.MaxInt64 && j.polls != nil && len(j.polls.polls) > 0 &&
+		j.polls.back(0).lastSetter == 0
 }
