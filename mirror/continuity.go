@@ -79,7 +79,10 @@ func (in *ingest) unfilteredRanges(reader *binlog.Reader, end binlog.Position) (
 // noteShipping puts a change of the agent's filter on the record, before any byte that came through it.
 func (in *ingest) noteShipping(ctx context.Context, shipping wire.Shipping) error {
 	in.factless = !shipping.Facts
-	if err := errors.Join(in.acknowledge(ctx), in.settleUnaided()); err != nil {
+	if err := in.acknowledge(ctx); err != nil {
+		return err
+	}
+	if err := in.settleUnaided(); err != nil {
 		return err
 	}
 	if before, _ := in.archive.State().Filter(); before.String() != shipping.Filter.String() {

@@ -233,6 +233,9 @@ func (s *source) planSwitchover(ctx context.Context, f *control.Failover, primar
 	if err := overrule(f, append(failover.Obstacles(source, standby, order.Successor), s.shortfalls()...)...); err != nil {
 		return err
 	}
+	if !source.Complete {
+		f.Receipt.Notes = append(f.Receipt.Notes, "the agent is of an older release, so the old source's own replication has been neither looked for nor stopped")
+	}
 	mention(f, append(failover.CheckReplication(source, standby), failover.CompareAudit(source, standby)...)...)
 	switch err := errors.Join(s.applier.failure.Get(), s.interruptedRepair()); {
 	case err != nil:

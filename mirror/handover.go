@@ -77,6 +77,9 @@ func (p *procedure) fence(ctx context.Context) error {
 	case err == nil && answer.Condition.Down != "":
 		err = errors.New(answer.Condition.Down)
 	}
+	if answer.Condition != nil && answer.Condition.CutShort {
+		p.Receipt.MayBeLost = "the old source's last commits, unless it ran with sync_binlog = 1, as its host was restarted with the log open"
+	}
 	if err != nil {
 		p.Unfenced = err.Error()
 		p.Receipt.MayBeLost = "whatever the old source still commits, as it is neither fenced nor known to be dead"
@@ -218,7 +221,7 @@ func (p *procedure) prepare(ctx context.Context) error {
 		p.remark("it may lack some of the old source's GTID history: %v", err)
 	}
 	return p.onPrimary(ctx, func(conn *dbconn.Conn) error {
-		prepared, err := failover.Prepare2(ctx, conn, failover.Inheritance{History: p.History, Spent: p.spentGTIDs(), Force: p.Force})
+		prepared, err := failover.Prepare(ctx, conn, failover.Inheritance{History: p.History, Spent: p.spentGTIDs(), Force: p.Force})
 		p.Inherited = prepared.Executed
 		for _, note := range prepared.Notes {
 			p.remark("%s", note)

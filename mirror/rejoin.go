@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
@@ -46,13 +45,6 @@ func (s *source) rejoin(ctx context.Context, standby dbconn.DSN) (at binlog.Posi
 	} else if f.Homecoming == control.Emptied {
 		return at, s.endRejoin(f.OldServer)
 	}
-	s.rejoiners.Go(func() {
-		if _, err := s.applied.Wait(ctx, func(status applier.Status) bool { return status.Connected }); err == nil {
-			if err := s.endRejoin(f.OldServer); err != nil {
-				s.log.Error("cannot record the rejoin", "cause", err)
-			}
-		}
-	})
 	return f.Epoch.Start, nil
 }
 

@@ -77,7 +77,6 @@ type source struct {
 	drainLimit watch.Value[binlog.Position]
 	// rejoining makes the reading of a failover's record and its change one step.
 	rejoining sync.Mutex
-	rejoiners sync.WaitGroup
 	// retirees are by server. The map is replaced, and never changed.
 	retirees  watch.Value[map[string]retiree]
 	orphaning sync.Mutex
@@ -172,7 +171,10 @@ func (s *source) openStores() (err error) {
 	if s.snapshots, err = snapshot.Open(s.files, s.folders.Snapshots); err != nil {
 		return err
 	}
-	return errors.Join(s.inheritMarks(), s.recallApplied())
+	if err := s.inheritMarks(); err != nil {
+		return err
+	}
+	return s.recallApplied()
 }
 
 func (s *source) recallApplied() error {
@@ -279,7 +281,6 @@ func (s *source) close() {
 	for _, stage := range s.stages() {
 		stage.stop()
 	}
-	s.rejoiners.Wait()
 	var err error
 	if s.openErr == nil && !s.post.follows() {
 		s.notary.dismiss(s)

@@ -109,7 +109,7 @@ func Lift(ctx context.Context, conn *dbconn.Conn, before Posture) error {
 	if err != nil {
 		return err
 	}
-	return switchChannels(ctx, conn, "START", was.Channels)
+	return switchChannels(ctx, conn, "START", stoppedSince(was.Channels, now.Channels))
 }
 
 // fenceAttempts bounds the tries of a second each, between which writers are ended.

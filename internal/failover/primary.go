@@ -116,6 +116,3 @@ func switchEvents(ctx context.Context, conn *dbconn.Conn, from, to string) (swit
 	}
 	return switched, failures, err
 }
-
-// Prepare2 is Prepare.
-var Prepare2 = Prepare

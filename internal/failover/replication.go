@@ -211,6 +211,17 @@ func switchChannels(ctx context.Context, conn *dbconn.Conn, verb string, channel
 	return nil
 }
 
+// stoppedSince returns the threads that were running, and are not. An account that could not stop one cannot start it.
+func stoppedSince(before, now []Channel) (stopped []Channel) {
+	for _, c := range now {
+		if i := slices.IndexFunc(before, func(was Channel) bool { return was.Name == c.Name }); i >= 0 {
+			c.Receiving, c.Applying = before[i].Receiving && !c.Receiving, before[i].Applying && !c.Applying
+			stopped = append(stopped, c)
+		}
+	}
+	return stopped
+}
+
 // leaveCluster is for a server that is read-only. It can still be read afterwards.
 func leaveCluster(ctx context.Context, conn *dbconn.Conn, r Replication) (err error) {
 	if r.Galera != nil {
