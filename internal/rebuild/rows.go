@@ -22,13 +22,22 @@ const statementBytes = 1 << 20
 
 // ExecExact runs a statement that holds values as an extract.Row has them.
 func (t *Target) ExecExact(ctx context.Context, statement string) (changed int64, err error) {
+	changed, _, err = t.execWithWarnings(ctx, statement)
+	return changed, err
+}
+
+func (t *Target) execWithWarnings(ctx context.Context, statement string) (changed int64, warnings [][]string, err error) {
 	if err := t.Exec(ctx, "SET NAMES binary"); err != nil {
-		return 0, err
+		return 0, nil, err
 	}
-	if changed, err = t.Update(ctx, statement); err != nil && (dbconn.Code(err) == 0 || dbconn.Code(err) == dbconn.ErrPacketTooLarge) {
-		return 0, err
+	changed, err = t.Update(ctx, statement)
+	if err == nil { // On MySQL, any other statement clears them.
+		warnings, err = t.Rows(ctx, "SHOW WARNINGS")
 	}
-	return changed, cmp.Or(private(err), t.Exec(ctx, "SET NAMES utf8mb4"))
+	if err != nil && (dbconn.Code(err) == 0 || dbconn.Code(err) == dbconn.ErrPacketTooLarge) {
+		return 0, nil, err
+	}
+	return changed, warnings, cmp.Or(private(err), t.Exec(ctx, "SET NAMES utf8mb4"))
 }
 
 // private marks the server's message, which may quote a row.
@@ -44,7 +53,10 @@ func (t *Target) Insert(ctx context.Context, table *extract.Table, lines []byte)
 	if s := t.stageFor(table); s != nil {
 		return s.insert(ctx, lines)
 	}
-	_, err := t.insertInto(ctx, table, Quoted(table.Name), columnNames(table.Dumped()), lines)
+	if table.Written == 0 { // Its columns are all constants.
+		lines = bytes.Repeat([]byte("()\n"), bytes.Count(lines, []byte("\n")))
+	}
+	_, err := t.insertInto(ctx, table, Quoted(table.Name), columnNames(table.Columns[:table.Written]), lines)
 	return err
 }
 
@@ -70,9 +82,9 @@ func (t *Target) insertInto(ctx context.Context, table *extract.Table, into stri
 			}
 			rest[i], rest = ',', rest[i+1:]
 		}
-		added, err := t.ExecExact(ctx, string(t.text))
+		added, warnings, err := t.execWithWarnings(ctx, string(t.text))
 		if err == nil {
-			err = t.checkUnaltered(ctx, table)
+			err = checkUnaltered(table, warnings)
 		}
 		switch {
 		case dbconn.Code(err) == dbconn.ErrPacketTooLarge:
@@ -90,10 +102,9 @@ func (t *Target) insertInto(ctx context.Context, table *extract.Table, into stri
 // alterations are the warnings for a value that is out of range, too long, or not of the column's character set.
 var alterations = []string{"1264", "1406", "1366"}
 
-// checkUnaltered looks at the last INSERT. The session cannot be strict, which would refuse an ENUM's empty value.
-func (t *Target) checkUnaltered(ctx context.Context, table *extract.Table) error {
+// checkUnaltered judges the warnings of an INSERT. The session cannot be strict, which would refuse an ENUM's empty value.
+func checkUnaltered(table *extract.Table, warnings [][]string) error {
 	const code, message = 1, 2
-	warnings, err := t.Rows(ctx, "SHOW WARNINGS")
 	for _, warning := range warnings {
 		if !slices.Contains(alterations, warning[code]) {
 			continue
@@ -106,7 +117,7 @@ func (t *Target) checkUnaltered(ctx context.Context, table *extract.Table) error
 			}
 		}
 	}
-	return err
+	return nil
 }
 
 const negativeZero = "-0e+00"

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/extract"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
@@ -38,7 +39,7 @@ func (t *Target) stageFor(table *extract.Table) *stage {
 			s.checks = append(s.checks, check)
 		}
 	}
-	if len(s.stored)+len(s.checks) == 0 {
+	if len(s.stored)+len(s.checks) == 0 || table.Written == 0 {
 		return nil
 	}
 	return s
@@ -104,6 +105,9 @@ func (s *stage) create(ctx context.Context) error {
 	if err == nil {
 		err = s.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE %s (%s) %s", stageTable, strings.Join(columns, ", "), options))
 	}
+	if dbconn.Denied(err) {
+		err = fmt.Errorf("%w; grant the account CREATE TEMPORARY TABLES ON %s.*", err, change.OwnDatabase)
+	}
 	if err != nil {
 		return fmt.Errorf("table %s: create the temporary table in which its computed values are checked: %w", s.table.Name, err)
 	}
@@ -164,7 +168,7 @@ func (s *stage) move(ctx context.Context) (int64, error) {
 	names := strings.Join(columnNames(s.table.Columns[:s.table.Written]), ", ")
 	from := " FROM " + stageTable + " WHERE " + s.fits()
 	moved, err := s.Update(ctx, fmt.Sprintf("INSERT INTO %s (%s) SELECT %s%s ORDER BY %s",
-		Quoted(s.table.Name), names, cmp.Or(names, "DEFAULT"), from, stageRow))
+		Quoted(s.table.Name), names, names, from, stageRow))
 	if err != nil || moved == 0 {
 		return 0, private(err)
 	}

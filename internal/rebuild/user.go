@@ -56,6 +56,9 @@ func (u *user) create(ctx context.Context) error {
 		if err = u.run(ctx, "CREATE", throwaway(), settings); err == nil {
 			err = u.writeMethods(ctx)
 		}
+		if rules := u.want.Settings[extract.PasswordRules]; err == nil && rules != "" { // A new password has ended any expiry.
+			err = u.run(ctx, "ALTER", rules)
+		}
 	}
 	if err != nil {
 		return err
@@ -124,7 +127,7 @@ func (u *user) identify(ctx context.Context) error {
 func (u *user) writeMethods(ctx context.Context) error {
 	main := u.want.Methods[len(u.want.Methods)-1]
 	if !u.Dialect.MariaDB {
-		return u.update(ctx, "mysql.user", fmt.Sprintf("plugin = %s, authentication_string = %s",
+		return u.update(ctx, "mysql.user", fmt.Sprintf("plugin = %s, authentication_string = %s, password_expired = 'N'",
 			dbconn.Literal(u.want.Methods[0].Plugin), dbconn.Literal(u.want.Methods[0].Secret)))
 	}
 	type method struct {
@@ -146,7 +149,8 @@ func (u *user) writeMethods(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return u.update(ctx, "mysql.global_priv", "priv = JSON_MERGE_PATCH(priv, "+dbconn.Literal(string(text))+")")
+	return u.update(ctx, "mysql.global_priv", "priv = JSON_SET(JSON_MERGE_PATCH(priv, "+dbconn.Literal(string(text))+
+		"), '$.password_last_changed', UNIX_TIMESTAMP())")
 }
 
 // writeSecondPassword has no statement to use: MySQL retains only a password that is being replaced by one in clear.

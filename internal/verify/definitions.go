@@ -29,8 +29,10 @@ func (p *pair) sameFlavor() bool {
 	return p.source.Catalog().Server.MariaDB == p.standby.Catalog().Server.MariaDB
 }
 
-// collation gives utf8mb3 one name.
-func collation(name string) string { return strings.Replace(name, "utf8_", "utf8mb3_", 1) }
+// collation gives one name to utf8mb3, and to that of a binary ENUM.
+func collation(name string) string {
+	return strings.Replace(strings.TrimPrefix(name, "binary"), "utf8_", "utf8mb3_", 1)
+}
 
 // compareOutlines reads both definitions as the trail does.
 func (p *pair) compareOutlines(source, standby *extract.Table) string {
@@ -116,7 +118,12 @@ func (p *pair) compareDefinitions(source, standby *extract.Table) string {
 func elements(create []byte, d sqltext.Dialect) (lines []string) {
 	// A table's CONNECTION can hold a password.
 	for line := range strings.SplitSeq(canonical(sqltext.Mask(string(create), d), d), "\n") {
-		lines = append(lines, strings.Trim(line, " ,"))
+		line = strings.Trim(line, " ,")
+		// MariaDB 11 prints this word later in the line.
+		if p := sqltext.NewParser(line, d); d.MariaDB && p.SkipTo("INVISIBLE") {
+			line = strings.TrimSpace(line[:p.Start]) + line[p.Start+len(p.Text):] + " INVISIBLE"
+		}
+		lines = append(lines, line)
 	}
 	return lines
 }
