@@ -65,7 +65,7 @@ func TestALeaderWithAFullDiskHandsOver(t *testing.T) {
 	p := startClusteredShop(t, c)
 	old := c.Leader()
 	p.Mirror = c.Others(old)[0].Mirror
-	free := fillDisk(t, old.Mirror)
+	free := keepDiskFull(t, old.Sees(old.DataDir)) // Its stores give room back when they are opened anew.
 	p.Source.Exec("CREATE TABLE shop.large SELECT REPEAT('x', 1 << 20) AS filling")
 	addItems(p.Source, "2")
 	p.Converge()

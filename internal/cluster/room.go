@@ -8,6 +8,7 @@ import (
 	raftbolt "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/afterimage-db/afterimage/internal/disk"
+	"github.com/afterimage-db/afterimage/internal/watch"
 )
 
 // bulkBytes tells entries with log or rows from those with a setting, a step of a failover or a seal.
@@ -17,6 +18,8 @@ const bulkBytes = 16 << 10
 type logStore struct {
 	*raftbolt.BoltStore
 	volume *disk.Volume
+	// failure is that of the last entries. The leader may take some seconds to send them again.
+	failure watch.Value[error]
 }
 
 func openLogStore(volume *disk.Volume, path string) (*logStore, error) {
@@ -41,7 +44,9 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	if bytes > bulkBytes {
 		share = disk.HalfShare
 	}
-	return s.volume.Spend(share, bytes, func() error { return s.BoltStore.StoreLogs(entries) })
+	err := s.volume.Spend(share, bytes, func() error { return s.BoltStore.StoreLogs(entries) })
+	s.failure.Set(err)
+	return err
 }
 
 func (s *logStore) DeleteRange(first, last uint64) error {

@@ -70,7 +70,7 @@ func (n *Node) report() Report {
 	r.Full, r.FailoverHook = n.Volume.Room() != nil, &n.FailoverHook
 	if !r.Whole {
 		r.Problem = n.machine.lack()
-	} else if err := cmp.Or(n.trouble.Get(), n.mirror.Problem()); err != nil {
+	} else if err := cmp.Or(n.trouble.Get(), n.mirror.Problem(), n.store.failure.Get()); err != nil {
 		r.Problem = err.Error()
 	}
 	return r
