@@ -42,10 +42,9 @@ func (m *trailMender) open(s *source) (*audit.Trail, error) {
 	return audit.Open(audit.Config{Files: s.volume.Stores, Folder: s.folders.Trail, Source: s.name, Log: s.log,
 		Irreplaceable: func() bool { return !trimmed().IsZero() },
 		CheckBookmark: func(stored []byte) error {
-			// Retention waits for the trail, though not for that of a node which is away.
 			b, err := recorder.ParseBookmark(stored)
-			if err == nil && s.post == nil && b.Audited.Before(trimmed()) {
-				return fmt.Errorf("it had reached %s, and no longer does", trimmed())
+			if err == nil && b.Audited.Before(trimmed()) { // Retention makes the trail durable first.
+				return fmt.Errorf("its manifest is unreadable before %s", trimmed())
 			}
 			return err
 		}})

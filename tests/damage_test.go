@@ -133,6 +133,13 @@ func TestADamagedStoreIsRebuilt(t *testing.T) {
 			t.Errorf("the rebuilds have left %q, and the warnings %q", stored(t, p, "*.*"), status.Warnings)
 		}
 
+		p.Mirror.Stop()
+		trail := stored(t, p, "trail")[0]
+		backup := copyFolder(t, trail)
+		p.Mirror.Restart()
+		addItems(p.Source, "2")
+		p.Wait()
+
 		// The archive can no longer make up for the trail.
 		retainLittle(t, p)
 		p.Mirror.Stop()
@@ -140,13 +147,19 @@ func TestADamagedStoreIsRebuilt(t *testing.T) {
 		p.Mirror.Restart()
 		addItems(p.Source, "1")
 		p.Converge()
-		p.Mirror.Stop()
-		p.Mirror.Restart()
 		wantMention(t, "the coverage", p.Mirror.Run("audit", "search", "--table", "shop.items").Stderr,
 			"NOT continuous", "trail lacks its records up to binlog")
 		kept := only(t, p.Mirror.DataDir, "sources/*/trail.damaged-*")
 		wantMention(t, "the warnings", strings.Join(p.Status().Warnings, "\n"), "trail lacks its records", kept)
 		wantItemsAudited(t, p, "1")
+
+		// An older backup leaves a smaller gap.
+		p.Mirror.Stop()
+		check(t, os.RemoveAll(trail))
+		check(t, os.Rename(backup, trail))
+		p.Mirror.Restart()
+		awaitAllItems(t, p.Mirror, "a restore", count+1)
+		wantMention(t, "the warnings", strings.Join(p.Status().Warnings, "\n"), "trail lacks its records from binlog")
 	})
 }
 

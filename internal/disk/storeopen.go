@@ -37,7 +37,8 @@ type StoreConfig struct {
 	// Appending gives the keys that begin with it files of their own. As they come in order, no two of
 	// those overlap, and they are not written again each time that the other keys are merged.
 	Appending byte
-	// Check, if set, sees a store before any of its files is changed. An error means that it is damaged.
+	// Check, if set, sees a store whose manifest ends in a bad record, before the files that it no longer names
+	// are deleted. An error means that more is lost than a crash can take.
 	Check func(Reader) error
 	// Irreplaceable, if set, reports whether a damaged store may hold what cannot be derived again.
 	Irreplaceable func() bool
@@ -190,7 +191,7 @@ func (s *Store) begin() error {
 	if err := s.checkWhole(header != nil); err != nil {
 		return err
 	}
-	if s.config.ReadOnly && s.config.Check != nil {
+	if s.config.ReadOnly && s.config.Check != nil && s.readManifest() != nil {
 		return s.judge(s.config.Check(s.Reader))
 	} else if s.config.ReadOnly || s.link > 0 && bytes.Equal(header, s.config.Format.Header()) {
 		return nil
