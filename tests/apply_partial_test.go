@@ -81,3 +81,44 @@ func TestACascadeFromBehindTheAgentsFilterStopsTheStandby(t *testing.T) {
 		wantStopped(t, p, "shop.cards cascade to shop.payments", "agent")
 	})
 }
+
+func TestAStatementThatIsCarriedAcrossTheFilterStopsTheStandby(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		// The trigger is older than the log, and reaches the standby's side only through a snapshot.
+		source, standby := sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor)
+		createShop(source)
+		source.Exec("USE shop", "CREATE TABLE log (id INT)", "CREATE TABLE log_old (id INT)",
+			"CREATE PROCEDURE stock(id INT) INSERT INTO items VALUES (id, '')",
+			"CREATE TRIGGER carry AFTER INSERT ON log FOR EACH ROW CALL stock(NEW.id)")
+		p := rig.StartMirror(t).Register("main", source, nil)
+		p.Mirror.Must("source", "set", p.Name, "--standby", standby.DSN(), "--exclude", "shop.log*")
+		p.StartAgent()
+		p.AwaitState(rig.Streaming)
+		p.Wait()
+		source.Exec("USE shop", "CREATE VIEW log_view AS SELECT * FROM items",
+			"CREATE FUNCTION restock() RETURNS INT DETERMINISTIC BEGIN UPDATE items SET name = 'new'; RETURN 1; END")
+		for _, statement := range []string{"INSERT INTO log VALUES (1)", "DELETE FROM log_view", "UPDATE log SET id = restock()"} {
+			source.Exec("USE shop", asStatements, "DELETE FROM log WHERE id = 0")
+			p.Wait()
+			source.Exec("USE shop", asStatements, statement)
+			wantStopped(t, p, "carries its change to shop.items", "binlog_format")
+			p.Mirror.Must("source", "skip", p.Name, "--yes")
+		}
+		source.Exec("USE shop", "DROP TRIGGER carry", asStatements, "INSERT INTO log VALUES (2)")
+		p.Wait()
+
+		// One has missed changes, and the other was never loaded.
+		p.Mirror.Must("source", "set", p.Name, "--exclude", "shop.log_view")
+		wantStopped(t, p, `now keep shop.log, shop.log_old,`, "source retry")
+		p.Mirror.Must("source", "set", p.Name, "--exclude", "shop.log*", "--exclude", "shop.unused")
+		p.Wait()
+		p.Mirror.Must("source", "set", p.Name, "--exclude", "shop.log_*")
+		wantStopped(t, p, `now keep shop.log,`)
+		standby.Exec("CREATE TABLE shop.log (id INT)", "INSERT INTO shop.log VALUES (1), (2)")
+		p.Mirror.Must("source", "retry", p.Name)
+		addItems(source, "9")
+		p.Wait()
+		wantItems(t, standby, "9")
+		awaitWarning(t, p, "keeps shop.log again")
+	})
+}

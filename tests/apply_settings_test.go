@@ -1,0 +1,253 @@
+package tests
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/afterimage-db/afterimage/tests/compare"
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+func moveTo(server *sandbox.Server, zone string) {
+	server.TimeZone = zone
+	server.Restart()
+}
+
+func wantSameAnswer(t *testing.T, a, b *sandbox.Server, query string) {
+	t.Helper()
+	wantList(t, query, slices.Concat(b.Rows(query)...), slices.Concat(a.Rows(query)...)...)
+}
+
+// writeMoments logs statements that convert both ways, in both seasons and around the changes between them.
+func writeMoments(source *sandbox.Server, table string) {
+	statements := []string{"USE shop", asStatements,
+		"CREATE TABLE " + table + " (local DATETIME, at TIMESTAMP NULL DEFAULT '2026-07-01 12:00:00', other DATETIME)",
+		"INSERT INTO " + table + " (local) VALUES (NOW())",
+	}
+	for _, moment := range []string{
+		"2026-03-01 12:00:00", "2026-07-01 12:00:00", "1985-07-01 00:00:00", "2037-08-01 00:00:00", "2026-03-29 01:59:59",
+		"2026-03-29 03:00:00", "2026-10-25 02:30:00", "2026-10-25 03:00:00", "2026-03-08 03:00:00", "2026-11-01 01:30:00",
+	} {
+		statements = append(statements, fmt.Sprintf("INSERT INTO %s VALUES ('%s', '%[2]s', '%[2]s')", table, moment))
+	}
+	if source.Flavor == sandbox.MariaDB {
+		statements = append(statements, "SET timestamp = 1792888200", // Berlin's first 02:30.
+			"INSERT INTO "+table+" (local, at) VALUES (NOW(), NOW())", "INSERT INTO "+table+" (at) VALUES ('2026-10-25 02:30:00')",
+			"SET timestamp = DEFAULT")
+	}
+	source.Exec(append(statements,
+		"INSERT INTO "+table+" (local) VALUES (FROM_UNIXTIME(1783000000)), (CONVERT_TZ('2026-07-01 12:00', '+00:00', 'system'))",
+		"INSERT IGNORE INTO "+table+" (at) VALUES ('2026-03-29 02:30:00'), ('2026-03-08 02:30:00')",
+		"ALTER TABLE "+table+" MODIFY other TIMESTAMP NULL")...)
+}
+
+func TestStatementsRunInTheTimeZoneOfTheSourcesHost(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		if flavor != sandbox.MariaDB && !sandbox.Long() {
+			t.Skip("only in the long form")
+		}
+		source := sandbox.Start(t, flavor)
+		moveTo(source, "Europe/Berlin")
+		p := rig.StartMirror(t).Attach("main", source, sandbox.Borrow(t, flavor))
+		createShop(source)
+		p.Mirror.Must("snapshot", "create", p.Name)
+		writeMoments(source, "berlin")
+		p.Converge()
+
+		// A paused standby meets each run's statements only when the source is in another zone.
+		asOneBatch(p, func() {
+			moveTo(source, "Asia/Tokyo")
+			writeMoments(source, "tokyo")
+			p.Mirror.Must("snapshot", "create", p.Name) // For the restore to begin in the middle.
+			p.Agent.Stop()
+			writeMoments(source, "tokyo_unwatched")
+			moveTo(source, "America/New_York")
+			writeMoments(source, "new_york")
+			p.Agent.Restart()
+		})
+		p.Converge()
+
+		restored := sandbox.Borrow(t, flavor)
+		p.Mirror.Must("restore", p.Name, "--to", restored.DSN())
+		compare.Equal(t, source.DB(), restored.DB())
+
+		source.Exec("CREATE EVENT shop.once ON SCHEDULE AT '2036-07-01 12:00:00' DISABLE DO DO 1")
+		p.Wait()
+		wantSameAnswer(t, source, p.Standby, "SELECT CONVERT_TZ(execute_at, time_zone, '+00:00') FROM information_schema.events")
+		p.Mirror.Must("verify", p.Name)
+	})
+}
+
+func TestTheTimeZoneFollowsAFailover(t *testing.T) {
+	longFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		source, standby := sandbox.Start(t, flavor), sandbox.Start(t, flavor)
+		moveTo(source, "America/New_York")
+		moveTo(standby, "Europe/Berlin")
+		p := attachWith(t, source, standby, "--standby", standby.DSN(), "--apply", "sql")
+		createShop(source)
+		writeMoments(source, "first")
+		p.Converge()
+		p.Mirror.Must("switchover", p.Name, "--yes", "--standby", source.DSN())
+		p.Source, p.Standby = standby, source
+		p.StartAgent()
+		writeMoments(p.Source, "second")
+		p.AwaitState(rig.Streaming)
+		p.Converge()
+	})
+}
+
+func TestStatementsGetTheSourcesGlobalSettings(t *testing.T) {
+	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+		settings := map[string]string{
+			"div_precision_increment": "9", "default_week_format": "3", "group_concat_max_len": "4", "default_storage_engine": "MyISAM",
+		}
+		compute := "INSERT INTO computed SELECT CONCAT(1/3), WEEK('2027-01-01'), (SELECT GROUP_CONCAT('abc') FROM items)"
+		if p.Source.Flavor != sandbox.MariaDB {
+			settings["block_encryption_mode"] = "'aes-256-ecb'"
+			compute = "INSERT INTO computed SELECT CONCAT(1/3), WEEK('2027-01-01'), (SELECT HEX(AES_ENCRYPT(GROUP_CONCAT('abc'), 'k')) FROM items)"
+		}
+		addItems(p.Source, "1", "2")
+		p.Source.Exec("CREATE TABLE shop.computed (third TEXT, week INT, list TEXT)")
+		for _, undo := range []bool{false, true} {
+			p.Wait()
+			for name, value := range settings {
+				if undo {
+					value = "DEFAULT"
+				}
+				p.Source.Exec("SET GLOBAL " + name + " = " + value)
+			}
+			// The pool may hold sessions that began before.
+			openSession(t, p.Source, "USE shop", asStatements, "SET sql_mode = ''", compute, fmt.Sprintf("CREATE TABLE undone_%t (id INT)", undo))
+		}
+		p.Converge()
+
+		if p.Source.Flavor == sandbox.MariaDB {
+			p.Source.Exec("SET GLOBAL mysql56_temporal_format = OFF", "CREATE TABLE shop.plain (id INT)", "CREATE TABLE shop.old (at DATETIME(3))")
+			wantStopped(t, p, "shop.old", "mysql56_temporal_format")
+			p.Standby.Exec("SET GLOBAL mysql56_temporal_format = OFF")
+			p.Mirror.Must("source", "retry", p.Name)
+			p.Converge()
+			unlogged(p, "SET GLOBAL mysql56_temporal_format = ON")
+		}
+	})
+}
+
+func TestAStandbyThatFoldsNamesStopsAtCapitals(t *testing.T) {
+	longFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p := rig.StartMirror(t).Attach("main", sandbox.Borrow(t, flavor), sandbox.Start(t, flavor, "--lower-case-table-names=1"))
+		createShop(p.Source)
+		p.Wait()
+		p.Source.Exec("CREATE TABLE shop.Orders (id INT)")
+		wantStopped(t, p, "shop.Orders", "lower_case_table_names")
+	})
+}
+
+func TestANewerStandbyReadsDDLAsTheSourceDid(t *testing.T) {
+	if !sandbox.Long() {
+		t.Skip("only in the long form")
+	}
+	for _, pair := range [][2]sandbox.Flavor{
+		{sandbox.MySQL57, sandbox.MySQL80}, {sandbox.MySQL57, sandbox.MySQL96}, {sandbox.MySQL80, sandbox.MySQL84},
+		{sandbox.MySQL84, sandbox.MySQL96}, {sandbox.MariaDB, sandbox.MariaDB118},
+	} {
+		for _, mode := range []string{"replay", "sql"} {
+			t.Run(fmt.Sprint(pair[0], " to ", pair[1], " by ", mode), func(t *testing.T) {
+				if t.Parallel(); !pair[0].Installed() || !pair[1].Installed() {
+					t.Skipf("run scripts/install %s %s", pair[0], pair[1])
+				}
+				standby := sandbox.Borrow(t, pair[1])
+				p := attachWith(t, sandbox.Borrow(t, pair[0]), standby, "--standby", standby.DSN(), "--apply", mode)
+				p.Source.Exec("CREATE DATABASE early CHARACTER SET utf8mb4", "USE early", "CREATE TABLE t (a CHAR(3)) CHARSET utf8mb4")
+				p.Mirror.Must("snapshot", "create", p.Name)
+				writeAmbiguousDDL(p.Source)
+				p.Wait()
+				restored := sandbox.Borrow(t, pair[1])
+				p.Mirror.Must("restore", p.Name, "--to", restored.DSN())
+				wantSameTables(t, p.Source, standby)
+				wantSameTables(t, p.Source, restored)
+			})
+		}
+	}
+}
+
+func writeAmbiguousDDL(source *sandbox.Server) {
+	source.Exec("CREATE DATABASE shop DEFAULT CHARSET = utf8mb4", "USE shop",
+		"CREATE TABLE parent (id INT PRIMARY KEY, loose INT, a CHAR(3) CHARSET utf8, b CHAR(3) CHARSET utf8mb4, n NCHAR(3), KEY (loose))",
+		"CREATE TABLE child (id INT, k INT REFERENCES parent (id) ON DELETE CASCADE, at TIMESTAMP, KEY (id DESC)) DEFAULT CHARSET = utf8mb4",
+		"ALTER TABLE child ADD j INT REFERENCES parent (id) ON DELETE SET NULL AFTER k",
+		"CREATE TABLE checked (n INT CHECK (n > 0), t TEXT, CONSTRAINT small CHECK (n < 9)) CHARSET latin1",
+		"ALTER TABLE checked CONVERT TO CHARACTER SET utf8mb4",
+		"CREATE TABLE named (k INT, FOREIGN KEY own (k) REFERENCES parent (id))",
+		"CREATE TABLE made AS SELECT _utf8mb4'a' AS a, CONVERT('b' USING utf8mb4) AS b",
+		"INSERT INTO parent (id) VALUES (1), (2)", "INSERT INTO child (id, k, j) VALUES (1, 1, 2), (2, 2, 1)",
+		"DELETE FROM parent WHERE id = 1", "INSERT IGNORE INTO checked (n) VALUES (-1), (1), (10)",
+		asStatements, "INSERT INTO checked (n) VALUES (1 + (_utf8mb4'ß' = _utf8mb4'ss'))")
+	loose := "CREATE TABLE loose (k INT, CONSTRAINT to_loose FOREIGN KEY (k) REFERENCES parent (loose))"
+	if source.Flavor == sandbox.MySQL84 {
+		source.Exec("USE shop", "SET restrict_fk_on_non_standard_key = OFF", loose)
+	} else {
+		source.Exec("USE shop", loose)
+	}
+}
+
+// wantSameTables compares what releases spell alike.
+func wantSameTables(t *testing.T, a, b *sandbox.Server) {
+	t.Helper()
+	const ours = " IN ('shop', 'early') ORDER BY 1, 2"
+	for _, query := range []string{
+		"SELECT schema_name, default_collation_name FROM information_schema.schemata WHERE schema_name" + ours,
+		"SELECT table_name, table_collation FROM information_schema.tables WHERE table_schema" + ours,
+		"SELECT table_name, ordinal_position, data_type, is_nullable, REPLACE(collation_name, 'mb3', ''), extra LIKE '%on update%' " +
+			"FROM information_schema.columns WHERE table_schema" + ours,
+		"SELECT table_name, index_name, collation <=> 'D' FROM information_schema.statistics WHERE table_schema" + ours,
+		"SELECT table_name, constraint_name, constraint_type FROM information_schema.table_constraints WHERE table_schema" + ours,
+		"SELECT * FROM shop.child ORDER BY id", "SELECT * FROM shop.checked ORDER BY n",
+	} {
+		wantSameAnswer(t, a, b, query)
+	}
+}
+
+func TestAKillLeavesNothingBorrowedOnTheStandby(t *testing.T) {
+	t.Parallel()
+	p := rig.StartPipeline(t, sandbox.MariaDB)
+	createShop(p.Source)
+	p.Source.Exec("CREATE USER app_lead@localhost", "CREATE ROLE app_clerks WITH ADMIN app_lead@localhost")
+	t.Cleanup(func() {
+		for _, server := range []*sandbox.Server{p.Source, p.Standby} {
+			_ = server.Instance.Exec("DROP ROLE app_clerks", "SET GLOBAL local_infile = ON")
+		}
+	})
+	p.Wait()
+	p.Standby.Exec("SET GLOBAL local_infile = OFF")
+	// The lock holds the statement up after the applier has made its change.
+	killWhile := func(lock, borrowed string, write func()) {
+		holder := openSession(t, p.Standby, lock)
+		write()
+		rig.Eventually(t, func() error {
+			if p.Standby.Value(borrowed) == "0" {
+				return errors.New("the applier has not made its change")
+			}
+			return nil
+		})
+		p.Mirror.Kill()
+		holder.close()
+		p.Mirror.Restart()
+		if p.Wait(); p.Standby.Value(borrowed) != "0" {
+			t.Errorf("after a kill, this is not 0: %s", borrowed)
+		}
+	}
+	path := filepath.Join(p.Source.DataDir(), "items.csv")
+	check(t, os.WriteFile(path, []byte("1\ta\n"), 0o644))
+	killWhile("LOCK TABLES shop.items READ", "SELECT @@local_infile", func() {
+		p.Source.Exec(asStatements, "LOAD DATA INFILE '"+path+"' INTO TABLE shop.items")
+	})
+	wantItems(t, p.Standby, "1")
+	killWhile("LOCK TABLES mysql.servers WRITE", "SELECT COUNT(*) FROM mysql.roles_mapping WHERE user = 'root'", func() {
+		check(t, transact(connect(t, "app_lead@tcp("+p.Source.Addr()+")/"), "GRANT app_clerks TO app_lead@localhost"))
+	})
+}
