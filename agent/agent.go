@@ -127,8 +127,10 @@ func (a *agent) connect(ctx context.Context) (shipped bool, err error) {
 	dialer := a.dialer
 	dialer.Server, dialer.ServerID = a.memory.Site.Server, a.folderServerID()
 	if a.source != nil {
-		_, port, _ := net.SplitHostPort(a.source.DSN.Login().Addr) // A socket has none.
-		dialer.Port = cmp.Or(port, "3306")
+		host, port, _ := net.SplitHostPort(a.source.DSN.Login().Addr) // A socket has neither.
+		if dialer.Port = cmp.Or(port, a.memory.Site.Port); host != "localhost" && !net.ParseIP(host).IsLoopback() {
+			dialer.Host = host
+		}
 	}
 	if a.reached && sourceErr == nil {
 		dialer.Look = a.look

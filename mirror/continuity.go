@@ -95,6 +95,9 @@ func (in *ingest) noteShipping(ctx context.Context, shipping wire.Shipping) erro
 			return err
 		}
 	}
+	if err := in.recordAddress(in.conn.Peer(), in.hello); err != nil {
+		return err
+	}
 	in.log.Info("the agent is shipping", "peer", in.conn.Peer())
 	in.link.state.Set(linkState{visit: in.visit})
 	in.keeper.start(in.life) // This agent may be allowed what the last was not.

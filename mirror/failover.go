@@ -265,9 +265,13 @@ func (s *source) planPromotion(ctx context.Context, f *control.Failover, primary
 	}
 	patient, cancel := context.WithTimeout(ctx, rescuePatience)
 	defer cancel()
-	if _, away := s.link.state.Wait(patient, func(link linkState) bool { return link.visit != nil }); away == nil {
-		if err := s.checkSourceIsQuiet(ctx, f); err != nil && !f.Force {
-			return fmt.Errorf("%w; use `afterimage switchover %s`, which loses nothing, or pass --force", err, s.name)
+	_, _ = s.link.state.Wait(patient, func(link linkState) bool { return link.visit != nil }) // The order finds out.
+	unfenced, err := s.checkSourceIsQuiet(ctx, f)
+	if err != nil && !f.Force {
+		return fmt.Errorf("%w; use `afterimage switchover %s`, which loses nothing, or pass --force", err, s.name)
+	} else if unfenced != "" && !f.Force {
+		if err := s.checkSourceIsGone(ctx, f, unfenced); err != nil {
+			return err
 		}
 	}
 	if err := context.Cause(ctx); err != nil {
@@ -287,28 +291,29 @@ func (s *source) planPromotion(ctx context.Context, f *control.Failover, primary
 	return s.checkNotPast(f.Until)
 }
 
-func (s *source) checkSourceIsQuiet(ctx context.Context, f *control.Failover) error {
+// checkSourceIsQuiet also says why no agent could fence the source now, if none could.
+func (s *source) checkSourceIsQuiet(ctx context.Context, f *control.Failover) (unfenced string, err error) {
 	first, err := s.order(ctx, wire.Order{})
 	if errors.Is(err, errNoAgent) {
-		return nil
+		return err.Error(), nil
 	} else if err != nil {
-		return fmt.Errorf("the source may still be taking writes: %w", err)
+		return "", fmt.Errorf("the source may still be taking writes: %w", err)
 	}
 	if first.Condition.Down == "" {
 		if f.Posture = &first.Condition.Posture; !f.Posture.ReadOnly || f.Posture.Replication.Writes() {
-			return errors.New("the source is alive and still taking writes")
+			return "", errors.New("the source is alive and still taking writes")
 		}
-		return nil
+		return "", nil
 	}
 	select {
 	case <-time.After(growthWatch):
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return "", context.Cause(ctx)
 	}
 	if end, err := s.look(ctx); err == nil && first.End.Before(end) {
-		return errors.New("the source does not answer its agent, but it is still taking writes, as its log is growing")
+		return "", errors.New("the source does not answer its agent, but it is still taking writes, as its log is growing")
 	}
-	return nil
+	return first.Condition.Down, nil
 }
 
 // awaitFailover returns a failover once it has ended, or has been stuck for long.

@@ -60,9 +60,13 @@ func TestACancelledFailoverDoesNotGoAhead(t *testing.T) {
 			t.Fatal("both servers are writable")
 		}
 
-		// Left to run, it fences the old source by the only way that it has.
+		// Left to run, it finds the source alive, at an address that outlasts a restart.
 		p.Agent.Stop()
-		r := failOver(t, p, "promote", "--standby", p.Source.DSN())
+		p.Mirror.Restart()
+		wantRefusal(t, p.Mirror.Run("promote", p.Name, "--yes"), exitFailed, p.Source.Addr(), "both servers", "--force")
+
+		// Forced, it fences the old source by the only way that it has.
+		r := failOver(t, p, "promote", "--force", "--standby", p.Source.DSN())
 		wantMention(t, "the receipt", strings.Join(r.Notes, "\n"), "fenced through --standby")
 		if tellers.Writable(p.Standby) {
 			t.Error("both servers are writable")

@@ -89,7 +89,9 @@ func TestAnAgentWithoutALoginPromisesNoFence(t *testing.T) {
 		addItems(p.Source, "1")
 		p.AwaitState(rig.WaitingForAgent)
 		rig.Start(t, rig.Command{Args: []string{"agent", "--mirror", p.Mirror.Listen, "--join", p.JoinToken, "--data", rig.TempDir(t), "--dir", p.Source.DataDir()}})
-		if r := failOver(t, p, "promote"); r.MayBeLost == "" || !strings.Contains(r.Notes[0], "NOT been fenced") {
+		wantRefusal(t, p.Mirror.Run("promote", p.Name, "--yes"), exitFailed, "has no --dsn", "both servers", "--force")
+		r := failOver(t, p, "promote", "--force")
+		if r.MayBeLost == "" || !strings.Contains(r.Notes[0], "NOT been fenced") {
 			t.Errorf("the receipt is %+v", r)
 		}
 		wantItems(t, p.Source, "1")

@@ -24,6 +24,8 @@ type Command struct {
 	Note     *Note               `json:"note,omitempty"`
 	Trim     *Trim               `json:"trim,omitempty"`
 	Settings *globals.Settings   `json:"settings,omitempty"`
+	// Address is where an agent has shown the source to be, as host:port.
+	Address string `json:"address,omitempty"`
 	// Compressed comes from Compress alone.
 	Compressed *Compressed `json:"compressed,omitempty"`
 
@@ -167,6 +169,8 @@ type State struct {
 	Notes    []Note
 	// Settings are those of the source that its log leaves out.
 	Settings globals.History
+	// Address is the last that an agent has shown for the server that is the source now, if one has.
+	Address string
 	// Trimmed is all the trims so far, as one.
 	Trimmed Trim
 }
@@ -245,6 +249,9 @@ func (s State) after(c Command) (State, error) {
 		if !s.Received.IsZero() {
 			s.Closed = append(s.Closed, File{End: c.Begin.Ends, Closed: true})
 		}
+		if c.Begin.Promoted {
+			s.Address = ""
+		}
 		s.Epochs, s.Received = append(s.Epochs, *c.Begin), c.Begin.Start.At(0)
 	case c.Rotate != nil:
 		if end := c.Rotate.End; s.Received.IsZero() || !end.SameFile(s.Received) || c.Rotate.Next <= end.File {
@@ -258,6 +265,8 @@ func (s State) after(c Command) (State, error) {
 		s.Notes = append(s.Notes, *c.Note)
 	case c.Settings != nil:
 		s.Settings = append(s.Settings, *c.Settings)
+	case c.Address != "":
+		s.Address = c.Address
 	case c.Trim != nil:
 		return s.trimmed(*c.Trim)
 	case c.Compressed != nil:

@@ -52,6 +52,7 @@ type Site struct {
 	ServerID uint32 `json:"server_id"`
 	Folder   string `json:"folder"`
 	Index    string `json:"index"`
+	Port     string `json:"port,omitempty"`
 }
 
 // SeenAt returns the site for a host that has the log's folder at another path, unless that is empty.
@@ -144,8 +145,8 @@ func (s *Source) Site(ctx context.Context) (site Site, err error) {
 	var index, base, dataFolder sql.NullString
 	if err := s.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
 		site.Server = conn.Identity
-		return conn.Scan(ctx, "SELECT @@log_bin, @@log_bin_index, @@log_bin_basename, @@datadir, @@global.server_id",
-			&logging, &index, &base, &dataFolder, &site.ServerID)
+		return conn.Scan(ctx, "SELECT @@log_bin, @@log_bin_index, @@log_bin_basename, @@datadir, @@global.server_id, @@port",
+			&logging, &index, &base, &dataFolder, &site.ServerID, &site.Port)
 	}); err != nil {
 		return Site{}, err
 	}

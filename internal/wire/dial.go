@@ -23,9 +23,9 @@ const MaxChannels = 32
 type Dialer struct {
 	Token Token
 	Agent string
-	// Server, ServerID and Port are as in Hello.
-	Server, Port string
-	ServerID     uint32
+	// Server, ServerID, Host and Port are as in Hello.
+	Server, Host, Port string
+	ServerID           uint32
 	// Look answers the mirror's. It is nil while the server is down.
 	Look func(context.Context, []binlog.Position) (identity.Sighting, error)
 	// Channels is the number of connections in each link.
@@ -37,7 +37,7 @@ type Dialer struct {
 // Dial opens a link, and returns it with the mirror's Welcome.
 func (d Dialer) Dial(ctx context.Context, address string) (Link, Welcome, error) {
 	hello := Hello{Version: Version, Source: d.Token.Source, Secret: d.Token.Secret, Agent: d.Agent, Server: d.Server, ServerID: d.ServerID, Port: d.Port}
-	hello.Looks = d.Look != nil
+	hello.Host, hello.Looks = d.Host, d.Look != nil
 	if d.Channels > 1 {
 		hello.Bundle = rand.Text()
 	}

@@ -88,6 +88,8 @@ type Hello struct {
 	Looks bool `json:"looks,omitempty"`
 	// Port is the one at which the agent logs in to its server, if it does.
 	Port string `json:"port,omitempty"`
+	// Host is that server's, unless it is the agent's own.
+	Host string `json:"host,omitempty"`
 	// Bundle names the Bundle that this connection opens or, with Joins, is added to.
 	Bundle string `json:"bundle,omitempty"`
 	Joins  bool   `json:"joins,omitempty"`
