@@ -284,7 +284,10 @@ func (p *procedure) onPrimary(ctx context.Context, work func(*dbconn.Conn) error
 // takeStock fills in what the receipt says of the old source's log.
 func (p *procedure) takeStock(ctx context.Context, fork binlog.Position) error {
 	r := &p.Receipt
-	last, err := p.queue.LastBy(fork)
+	last, err := p.timeline().lastKept(fork)
+	for err == nil && last.Ending == binlog.Restarted { // A start of the server is no transaction.
+		last, err = p.timeline().lastKept(last.Begin)
+	}
 	if err != nil {
 		return err
 	}

@@ -92,6 +92,9 @@ func (l timeline) ambiguity(text, remedy string, places []binlog.Position) error
 	for i, at := range places {
 		names[i] = at.Long()
 		last, _ := l.queue.LastBy(at) // Its time is only a hint.
+		if next, _ := l.queue.Transactions(at, 1); last.End().Epoch != at.Epoch && len(next) > 0 {
+			last = next[0]
+		}
 		switch {
 		case l.Dropped(at):
 			names[i] += " (which retention has dropped)"

@@ -27,7 +27,7 @@ func (s *source) compareServers(ctx context.Context) []failover.Check {
 	}
 	if err != nil {
 		return []failover.Check{{Name: "fence", Finding: "the source cannot be asked, so it could not be fenced either: " + err.Error(),
-			Remedy: "run the agent beside it, with --dsn"}}
+			Remedy: "have it up, and its agent running with a --dsn that can log in"}}
 	}
 	source := *answer.Condition.Portrait
 	if noStandby != nil {

@@ -23,7 +23,7 @@ func (p placed) long() string { return fmt.Sprintf("epoch-%d/%s", p.Epoch, p.Pos
 
 func placeOfItem(t *testing.T, p *rig.Pipeline, id string) (record placed) {
 	t.Helper()
-	line := p.Mirror.Must("audit", "search", "--format", "jsonl", "--op", "insert", "--key", "id="+id)
+	line := p.Mirror.Must("audit", "search", "--format", "jsonl", "--op", "insert", "--table", "shop.items", "--key", "id="+id)
 	check(t, json.Unmarshal([]byte(line), &record))
 	return record
 }
@@ -69,6 +69,8 @@ func TestAPositionNamesOnePlaceOrIsRefused(t *testing.T) {
 	wantRefusal(t, p.Mirror.Run("promote", p.Name, "--yes", "--force", "--until", old.Position), exitFailed, both...)
 	wantRefusal(t, p.Mirror.Run("dictionary", "show", p.Name, "shop.items", "--at", old.Position), exitUsage, both...)
 	wantRefusal(t, p.Mirror.Run("audit", "undo", "--source", p.Name, "--transaction", old.Position), exitUsage, both...)
+	first := placeOfItem(t, p, "3") // No transaction of its epoch comes before it.
+	wantRefusal(t, restore(first.Position), exitFailed, quote(first.long())+` \(\d{4}-`)
 	wantRefusal(t, restore(old.GTID), exitFailed, "epoch-1/binlog", "epoch-2/binlog")
 	wantRefusal(t, restore("epoch-3/"+old.Position), exitFailed, "only 2 epochs")
 
