@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -89,11 +90,20 @@ func (s *source) noteOrphans(f control.Failover, count int) error {
 	if count == s.orphanCount(f) {
 		return nil
 	}
-	return s.note(s.life, archive.Note{Orphans: &archive.Orphans{Fork: f.Epoch.Fork, Transactions: count}, Text: describeOrphans(f, count)})
+	return s.note(s.life, archive.Note{Orphans: &archive.Orphans{Fork: f.Epoch.Fork, Transactions: count}, Text: s.describeOrphans(f, count)})
 }
 
-func describeOrphans(f control.Failover, count int) string {
-	return fmt.Sprintf("the old source has %d orphaned transactions after %s, which the new primary lacks; see `afterimage orphans %s`", count, f.Epoch.Fork.Long(), f.Source)
+func (s *source) describeOrphans(f control.Failover, count int) string {
+	return fmt.Sprintf("the old source has %d orphaned transactions after %s, which the new primary lacks; see `%s`",
+		count, f.Epoch.Fork.Long(), s.orphansCommand(f))
+}
+
+// orphansCommand lists those of one old source, and never another's in their place.
+func (s *source) orphansCommand(f control.Failover) string {
+	if f.Epoch.Fork.Epoch == 1 && s.lastPromotion().Began.Equal(f.Began) {
+		return "afterimage orphans " + s.name
+	}
+	return fmt.Sprintf("afterimage orphans %s --epoch %d", s.name, f.Epoch.Fork.Epoch)
 }
 
 func (s *source) orphanCount(f control.Failover) (count int) {
@@ -115,11 +125,13 @@ func (s *source) lastPromotion() (last control.Failover) {
 	return last
 }
 
-// strays returns the failovers whose old sources have not rejoined, oldest first: the last, and those of the week before it.
+// strays returns the failovers whose old sources have not rejoined, oldest first: the last, those of the week
+// before it, and those whose agents have been heard from within a week.
 func (s *source) strays() []control.Failover {
 	last := s.lastPromotion()
 	return slices.DeleteFunc(slices.Clone(s.control.State().Failovers), func(f control.Failover) bool {
-		return f.Source != s.name || !f.Promoted() || f.Homecoming != "" || last.Began.Sub(f.Began) > strayMemory
+		forgotten := last.Began.Sub(f.Began) > strayMemory && time.Since(s.retirees.Get()[f.OldServer].heard) > strayMemory
+		return f.Source != s.name || !f.Promoted() || f.Homecoming != "" || forgotten
 	})
 }
 
@@ -127,7 +139,7 @@ func (s *source) strays() []control.Failover {
 func (s *source) failoverWarnings() (warnings []string) {
 	for _, f := range s.strays() {
 		if count := s.orphanCount(f); count > 0 {
-			warnings = append(warnings, describeOrphans(f, count))
+			warnings = append(warnings, s.describeOrphans(f, count))
 		}
 		if problem := s.retirees.Get()[f.OldServer].problem; problem != "" {
 			warnings = append(warnings, "the old source: "+problem)
@@ -148,25 +160,43 @@ type orphans struct {
 	chosen bool
 }
 
-// eachOrphan visits the transactions that its successor lacks, of the last old source that has any.
-func (m *mirror) eachOrphan(ctx context.Context, name string, visit func(orphans, binlog.Transaction) error) error {
+// orphaned returns the failovers whose orphans are asked for: the one that has ended an epoch, or with zero
+// those of all old sources that have any, or else the last.
+func (s *source) orphaned(epoch uint32) ([]control.Failover, error) {
+	if f, promoted := s.promotionOf(epoch + 1); epoch > 0 && promoted {
+		return []control.Failover{f}, nil
+	} else if epoch > 0 {
+		return nil, fmt.Errorf("no failover has ended epoch %d of %s, so it has no orphaned transactions", epoch, s.name)
+	}
+	found := slices.DeleteFunc(s.strays(), func(f control.Failover) bool { return s.orphanCount(f) == 0 })
+	if last := s.lastPromotion(); !last.Promoted() {
+		return nil, fmt.Errorf("%s has had no failover, so it has no orphaned transactions", s.name)
+	} else if len(found) == 0 {
+		return []control.Failover{last}, nil
+	}
+	return found, nil
+}
+
+// readOrphans has read go through the failovers that orphaned returns.
+func (m *mirror) readOrphans(ctx context.Context, name string, epoch uint32,
+	read func(context.Context, *source, []control.Failover) error) error {
 	s, ctx, release, err := m.use(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer release()
-	f := s.lastPromotion()
-	for _, stray := range s.strays() {
-		if s.orphanCount(stray) > 0 {
-			f = stray
-		}
-	}
-	if !f.Promoted() {
-		return api.Refuse(http.StatusConflict, fmt.Errorf("%s has had no failover, so it has no orphaned transactions", name))
+	failovers, err := s.orphaned(epoch)
+	if err != nil {
+		return api.Refuse(http.StatusConflict, err)
 	}
 	if err := m.gate.Log.Add(access.Of(ctx), name, "read the orphaned changes"); err != nil {
 		return err
 	}
+	return read(ctx, s, failovers)
+}
+
+// eachOrphan visits the transactions that an old source has, and its successor lacks.
+func (s *source) eachOrphan(ctx context.Context, f control.Failover, visit func(orphans, binlog.Transaction) error) error {
 	// The order to fence the old source waits for this lock, so it is given up before the client is written to.
 	s.orphaning.Lock()
 	unlock := sync.OnceFunc(s.orphaning.Unlock)
@@ -191,7 +221,7 @@ func (m *mirror) eachOrphan(ctx context.Context, name string, visit func(orphans
 			return err
 		}
 		return visit(orphans{decoder, definitions, func(record change.Record) (change.Record, bool) {
-			record.Source, record.OtherEpochs = name, true
+			record.Source, record.OtherEpochs = s.name, true
 			masker.Mask(&record)
 			return record, true
 		}, !f.Until.IsZero() && f.Receipt.LeftOut > 0}, txn)
@@ -199,25 +229,33 @@ func (m *mirror) eachOrphan(ctx context.Context, name string, visit func(orphans
 }
 
 // Orphans implements api.Mirror.
-func (m *mirror) Orphans(ctx context.Context, name string, printer audit.Printer) error {
-	return m.eachOrphan(ctx, name, func(o orphans, txn binlog.Transaction) error {
+func (m *mirror) Orphans(ctx context.Context, name string, epoch uint32, printer audit.Printer) error {
+	list := func(o orphans, txn binlog.Transaction) error {
 		_, err := o.decoder.Decode(txn, func(record change.Record) error {
 			record, _ = o.shown(record)
 			return printer.Print(record)
 		})
 		return err
+	}
+	return m.readOrphans(ctx, name, epoch, func(ctx context.Context, s *source, failovers []control.Failover) error {
+		for _, f := range failovers {
+			if err := s.eachOrphan(ctx, f, list); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
 // RedoOrphans implements api.Mirror.
-func (m *mirror) RedoOrphans(ctx context.Context, name string, out io.Writer) error {
+func (m *mirror) RedoOrphans(ctx context.Context, name string, epoch uint32, out io.Writer) error {
 	plan, err := undo.NewRedo()
 	if err != nil {
 		return err
 	}
 	defer plan.Close()
 	first := true
-	err = m.eachOrphan(ctx, name, func(o orphans, txn binlog.Transaction) error {
+	add := func(o orphans, txn binlog.Transaction) error {
 		plan.SetSource(name, o.definitions, txn.End())
 		if o.chosen && first && txn.Ending != binlog.Restarted {
 			first = false
@@ -225,6 +263,17 @@ func (m *mirror) RedoOrphans(ctx context.Context, name string, out io.Writer) er
 			return nil
 		}
 		return plan.Add(o.decoder, txn, o.shown)
+	}
+	err = m.readOrphans(ctx, name, epoch, func(ctx context.Context, s *source, failovers []control.Failover) error {
+		if len(failovers) == 1 {
+			return s.eachOrphan(ctx, failovers[0], add)
+		}
+		var flags []string
+		for _, f := range failovers {
+			flags = append(flags, fmt.Sprint("--epoch ", f.Epoch.Fork.Epoch))
+		}
+		return api.Refuse(http.StatusConflict, fmt.Errorf("%d old sources have orphans, and each takes a script of its own; add %s",
+			len(flags), strings.Join(flags, " or ")))
 	})
 	if _, refused := errors.AsType[*undo.Refusal](err); refused {
 		return api.Refuse(http.StatusConflict, err)

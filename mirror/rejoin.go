@@ -81,10 +81,10 @@ func (s *source) admit(ctx context.Context, conn *dbconn.Conn, standby dbconn.DS
 
 func (s *source) adviseOnOrphans(f control.Failover) string {
 	if s.orphanLog(f).Exists() {
-		return fmt.Sprintf("See `afterimage orphans %s`. Then", s.name)
+		return fmt.Sprintf("See `%s`. Then", s.orphansCommand(f))
 	}
 	return fmt.Sprintf("What only it has is not on the mirror yet: start its agent, with the same join token, "+
-		"and see `afterimage orphans %s`. Only then", s.name)
+		"and see `%s`. Only then", s.orphansCommand(f))
 }
 
 // endRejoin is called before anything is applied to a standby. From then on, an old source

@@ -195,11 +195,34 @@ func TestASecondPromotionHidesNoOrphans(t *testing.T) {
 		p.StartAgent()
 		addItems(p.Source, "2")
 		p.Converge()
+		p.Source.Restart()
+		p.Wait()
+		agent := p.Agent
+		agent.Kill()
+		addItems(p.Source, "3", "4")
 		p.Source.Kill()
-		failOver(t, p, "promote")
+		if r, want := failOver(t, p, "promote"), placeOfItem(t, p, "2").GTID; r.GTID != want {
+			t.Errorf("the receipt takes a restart for the last transaction, which is %s: %+v", want, r)
+		}
 		wantItems(t, p.Source, "2")
-		awaitWarning(t, p, "1 orphaned")
-		wantRecords(t, "the orphans", parseRecords(t, p.Mirror.Must("orphans", p.Name, "--format", "jsonl")), "insert shop.items {id=1 name=item 1}")
+		awaitWarning(t, p, "see `afterimage orphans main --epoch 1`")
+		listed := func(flags ...string) string {
+			return p.Mirror.Must(append([]string{"orphans", p.Name, "--format", "jsonl"}, flags...)...)
+		}
+		const first, third = "insert shop.items {id=1 name=item 1}", "insert shop.items {id=3 name=item 3}"
+		const fourth = "insert shop.items {id=4 name=item 4}"
+		wantRecords(t, "the orphans", parseRecords(t, listed()), first)
+		wantRefusal(t, p.Mirror.Run("orphans", p.Name, "--epoch", "2"), exitFailed, "has not been read")
+		wantRefusal(t, p.Mirror.Run("orphans", p.Name, "--epoch", "3"), exitFailed, "no failover has ended epoch 3")
+
+		p.Standby.Restart()
+		agent.Restart()
+		awaitWarning(t, p, "see `afterimage orphans main --epoch 2`")
+		wantRecords(t, "the orphans of both", parseRecords(t, listed()), first, third, fourth)
+		wantRecords(t, "the orphans of the first", parseRecords(t, listed("--epoch", "1")), first)
+		wantRefusal(t, p.Mirror.Run("orphans", p.Name, "--sql"), exitFailed, "--epoch 1 or --epoch 2")
+		p.Source.Script(p.Mirror.Must("orphans", p.Name, "--sql", "--epoch", "2"))
+		wantItems(t, p.Source, "2", "3", "4")
 	})
 }
 

@@ -32,6 +32,7 @@ func withGTIDs(flavor sandbox.Flavor, options ...string) []string {
 }
 
 type receipt struct {
+	GTID      string
 	LeftOut   int      `json:"left_out"`
 	MayBeLost string   `json:"may_be_lost"`
 	InDoubt   []string `json:"xa_in_doubt"`

@@ -1,9 +1,12 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/access"
@@ -18,8 +21,9 @@ type Failing interface {
 	Drills(ctx context.Context, name string) ([]failover.Drill, error)
 	// Failovers returns them oldest first.
 	Failovers(ctx context.Context, name string) ([]PastFailover, error)
-	Orphans(ctx context.Context, name string, printer audit.Printer) error
-	RedoOrphans(ctx context.Context, name string, out io.Writer) error
+	// Orphans and RedoOrphans take the epoch of one old source, or zero for all that have any.
+	Orphans(ctx context.Context, name string, epoch uint32, printer audit.Printer) error
+	RedoOrphans(ctx context.Context, name string, epoch uint32, out io.Writer) error
 }
 
 // FailoverRequest makes the standby the source.
@@ -76,10 +80,37 @@ func failoverRoutes(m Mirror) []route {
 			})},
 		{"GET /sources/{name}/drills", access.Watch, "read the reports of drills", look(func(r *http.Request) ([]failover.Drill, error) { return m.Drills(r.Context(), name(r)) })},
 		{"GET /sources/{name}/orphans", access.Audit, "read orphaned changes",
-			records(func(r *http.Request, printer audit.Printer) error { return m.Orphans(r.Context(), name(r), printer) })},
+			records(func(r *http.Request, printer audit.Printer) error {
+				epoch, err := epochOf(r)
+				if err != nil {
+					return err
+				}
+				return m.Orphans(r.Context(), name(r), epoch, printer)
+			}).taking("epoch")},
 		{"GET /sources/{name}/orphans/sql", access.Audit, "read the SQL for orphaned changes",
-			stream("application/sql", func(r *http.Request, out io.Writer) error { return m.RedoOrphans(r.Context(), name(r), out) })},
+			stream("application/sql", func(r *http.Request, out io.Writer) error {
+				epoch, err := epochOf(r)
+				if err != nil {
+					return err
+				}
+				return m.RedoOrphans(r.Context(), name(r), epoch, out)
+			}).taking("epoch")},
 	}
+}
+
+func epochOf(r *http.Request) (uint32, error) {
+	epoch, err := strconv.ParseUint(cmp.Or(r.FormValue("epoch"), "0"), 10, 31)
+	if err != nil {
+		return 0, Refuse(http.StatusBadRequest, fmt.Errorf("epoch: %q is not the number of one", r.FormValue("epoch")))
+	}
+	return uint32(epoch), nil
+}
+
+func epochQuery(epoch uint32) string {
+	if epoch == 0 {
+		return ""
+	}
+	return fmt.Sprint("?epoch=", epoch)
 }
 
 // FailOver returns once the standby is the source.
@@ -97,12 +128,12 @@ func (c Client) Drills(ctx context.Context, name string) ([]failover.Drill, erro
 	return call[[]failover.Drill](ctx, c, http.MethodGet, sourcePath(name)+"/drills", none{})
 }
 
-// Orphans copies the changes that the last old source alone has to out, as JSON Lines.
-func (c Client) Orphans(ctx context.Context, name string, out io.Writer) error {
-	return c.download(ctx, sourcePath(name)+"/orphans", out)
+// Orphans copies the changes that old sources alone have to out, as JSON Lines.
+func (c Client) Orphans(ctx context.Context, name string, epoch uint32, out io.Writer) error {
+	return c.download(ctx, sourcePath(name)+"/orphans"+epochQuery(epoch), out)
 }
 
 // RedoOrphans copies SQL that makes those changes again to out.
-func (c Client) RedoOrphans(ctx context.Context, name string, out io.Writer) error {
-	return c.download(ctx, sourcePath(name)+"/orphans/sql", out)
+func (c Client) RedoOrphans(ctx context.Context, name string, epoch uint32, out io.Writer) error {
+	return c.download(ctx, sourcePath(name)+"/orphans/sql"+epochQuery(epoch), out)
 }
