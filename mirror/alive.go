@@ -27,6 +27,19 @@ func (s *source) recordAddress(agent string, hello *wire.Hello) error {
 	return s.archive.Apply(archive.Command{Address: address})
 }
 
+// routeToSource returns the address from which the mirror would call the source, or "". It sends nothing there.
+func (s *source) routeToSource(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, loginPatience)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "udp", s.archive.State().Address)
+	if err != nil {
+		return ""
+	}
+	defer conn.Close()
+	host, _, _ := net.SplitHostPort(conn.LocalAddr().String())
+	return host
+}
+
 // tcpAddress is empty unless a DSN has one.
 func tcpAddress(text string) string {
 	if dsn, err := dbconn.ParseDSN(text); err == nil && strings.HasPrefix(dsn.Login().Net, "tcp") {

@@ -44,7 +44,8 @@ func (s *source) compareServers(ctx context.Context) []failover.Check {
 		return []failover.Check{failover.CheckFence(source),
 			{Name: "promotion", Finding: fmt.Sprintf("the standby %s cannot be asked: %v", dsn, err), Remedy: "start it, or mend its DSN"}}
 	}
-	return slices.Concat(failover.Compare(source, standby), s.checkXA(ctx, answer.Condition.Prepared), s.checkSteps())
+	checks := failover.Compare(source, standby, s.routeToSource(ctx))
+	return slices.Concat(checks, s.checkXA(ctx, answer.Condition.Prepared), s.checkSteps())
 }
 
 // checkXA fails for those of some XA transactions that stay prepared.

@@ -53,6 +53,12 @@ func TestTheRunbookWorksWithTheDocumentedAccounts(t *testing.T) {
 			wantDrill(t, p, c[0], "agent")
 			second.Exec("SET sql_log_bin = 0", c[1])
 		}
+		first.Exec("SET sql_log_bin = 0", "RENAME USER applier@'%' TO applier@'192.0.2.%'")
+		second.Exec("SET sql_log_bin = 0", "CREATE USER applier@'192.0.2.%' IDENTIFIED BY 'secret'",
+			"GRANT ALL ON *.* TO applier@'192.0.2.%' WITH GRANT OPTION")
+		wantDrill(t, p, "an applier that the source lets in only from elsewhere", "rejoin")
+		first.Exec("SET sql_log_bin = 0", "RENAME USER applier@'192.0.2.%' TO applier@'%'")
+		second.Exec("SET sql_log_bin = 0", "DROP USER applier@'192.0.2.%'")
 		wantDrill(t, p, "the documented accounts")
 
 		for round := range 2 {

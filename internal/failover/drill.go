@@ -98,10 +98,11 @@ func Obstacles(source, standby Portrait, successor string) []Check {
 
 // Compare returns the checks of a drill: all that a switchover refuses on, with the standby's account in its
 // --standby, and then all that would not go on as before. The checks of one name follow each other.
-func Compare(source, standby Portrait) []Check {
+// Route is the mirror's address on the way to the source, or empty.
+func Compare(source, standby Portrait, route string) []Check {
 	all := slices.Concat(Obstacles(source, standby, standby.User()), []Check{checkReadOnly(standby), checkNextApplier(source, standby),
 		checkNextAgent(source, standby), compareAccounts(source, standby), compareTriggers(source, standby), compareEvents(source, standby)},
-		compareSettings(source, standby), CompareAudit(source, standby))
+		[]Check{checkRejoinHost(source, standby, route)}, compareSettings(source, standby), CompareAudit(source, standby))
 	if !source.Complete {
 		all = append(all, Check{"replication", "the agent is of an older release, which does not look at the source's replication", "upgrade it"})
 	}

@@ -31,6 +31,8 @@ type Portrait struct {
 
 	// Complete says that the rest is there, and the replication in Posture.
 	Complete bool `json:"complete,omitempty"`
+	// Caller is the host from which the server has seen Login come.
+	Caller string `json:"caller,omitempty"`
 	// Replicas are those that are fetching its log, but for agents.
 	Replicas []string `json:"replicas,omitempty"`
 	// Forgoes is what Login does without, of all that its role has a use for.
@@ -84,7 +86,7 @@ func Portray(ctx context.Context, conn *dbconn.Conn, inquiry Inquiry) (p Portrai
 		err = nil // The privilege is asked for.
 	}
 	if err == nil {
-		err = conn.Scan(ctx, "SELECT CURRENT_USER()", &p.Login)
+		err = conn.Scan(ctx, "SELECT CURRENT_USER(), SUBSTRING_INDEX(USER(), '@', -1)", &p.Login, &p.Caller)
 	}
 	if err == nil {
 		p.Replicas, err = readReplicas(ctx, conn, inquiry.Agents)
