@@ -55,6 +55,23 @@ func (s *session) asRoleAdmin(ctx context.Context, run func() error) error {
 	return errors.Join(err, s.giveBack(ctx))
 }
 
+// refusesHash is true of MariaDB with a password policy, although it logs SET PASSWORD with a hash.
+func refusesHash(err error) bool {
+	refusal, ok := errors.AsType[*dbconn.ServerError](err)
+	return ok && refusal.Code == dbconn.ErrReadOnly && strings.Contains(refusal.Message, "strict-password-validation")
+}
+
+// acceptingHashes lets one statement through as the server's own replication would. Passwords in clear are still checked.
+func (s *session) acceptingHashes(ctx context.Context, run func() error) error {
+	err := s.borrow(ctx, borrowedHashes, "", "SET GLOBAL strict_password_validation = OFF")
+	if err == nil {
+		err = run()
+	} else {
+		err = fmt.Errorf("it sets a password by its hash, which needs strict_password_validation = OFF on the standby: %w", err)
+	}
+	return errors.Join(err, s.giveBack(ctx))
+}
+
 func (s *session) borrowRoles(ctx context.Context) error {
 	user, host := dbconn.Literal(s.account.User), dbconn.Literal(s.account.Host)
 	lacking, err := s.side.rows(ctx, fmt.Sprintf("SELECT u.user FROM mysql.user u WHERE u.is_role = 'Y' AND u.user <> 'PUBLIC' "+

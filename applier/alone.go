@@ -115,6 +115,9 @@ func (l *lone) statement(ctx context.Context, q *binlog.Query) error {
 	if dbconn.Code(err) == dbconn.ErrNotRoleAdmin && summary.Class == sqltext.Account && l.conn.Dialect.MariaDB {
 		err = l.asRoleAdmin(ctx, func() error { return l.runStatement(ctx, q) })
 	}
+	if refusesHash(err) {
+		err = l.acceptingHashes(ctx, func() error { return l.runStatement(ctx, q) })
+	}
 	if err != nil && (!lasting || l.resumed != maybeDone || !alreadyDone(summary, dbconn.Code(err))) {
 		return err
 	}

@@ -20,8 +20,15 @@ const createBorrowedTable = `CREATE TABLE IF NOT EXISTS afterimage.borrowed (
 // The kinds of row in afterimage.borrowed.
 const (
 	borrowedLocalInfile = "local_infile"
+	borrowedHashes      = "hashes"
 	borrowedRole        = "role"
 )
+
+// borrowedSettings has, by kind, the global switches and their usual values.
+var borrowedSettings = map[string]setting{
+	borrowedLocalInfile: {"local_infile", "0"},
+	borrowedHashes:      {"strict_password_validation", "1"},
+}
 
 // borrow records a change and then makes it. Follow it with giveBack, whatever it returns.
 func (s *session) borrow(ctx context.Context, kind, role, change string) error {
@@ -56,12 +63,13 @@ func (s *session) giveBack(ctx context.Context) error {
 				dbconn.Literal(row[1]), dbconn.Literal(row[2]), dbconn.Literal(row[3])))
 			continue
 		}
-		// It is off if the account could not turn it on, and could then not turn it off either.
-		on, err := s.side.rows(ctx, "SELECT 1 FROM DUAL WHERE @@global.local_infile")
+		// It is as usual if the account could not change it, and could then not change it back either.
+		usual := borrowedSettings[row[0]]
+		changed, err := s.side.rows(ctx, "SELECT 1 FROM DUAL WHERE @@global."+usual.name+" <> "+usual.value)
 		if err != nil {
 			return err
-		} else if len(on) > 0 {
-			undo = append(undo, "SET GLOBAL local_infile = OFF")
+		} else if len(changed) > 0 {
+			undo = append(undo, "SET GLOBAL "+usual.name+" = "+usual.value)
 		}
 	}
 	if roles {

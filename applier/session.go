@@ -25,20 +25,21 @@ type session struct {
 	maxPacket int
 	selection selection
 
-	checkpoint checkpoint
-	context    sessionContext
-	mode       Mode // never Automatic
-	rows       rowWriter
-	variables  []binlog.Variable // logged for the next statement
-	loads      map[uint32]*loadFile
-	engines    engines
-	keys       keys
-	recheck    recheck
-	unlogged   unlogged
-	zone       systemZone
-	replace    replacement
-	reach      reach
-	leftOut    leftOut
+	checkpoint  checkpoint
+	context     sessionContext
+	mode        Mode // never Automatic
+	rows        rowWriter
+	variables   []binlog.Variable // logged for the next statement
+	loads       map[uint32]*loadFile
+	engines     engines
+	keys        keys
+	recheck     recheck
+	unlogged    unlogged
+	zone        systemZone
+	conversions conversions
+	replace     replacement
+	reach       reach
+	leftOut     leftOut
 	// live is the temporary tables as they are now, even in the middle of a transaction.
 	live []temporary
 	// triggersGuarded and cascadesChecked are cleared by DDL that may undo them.
@@ -70,7 +71,7 @@ func openSession(ctx context.Context, config Config) (*session, error) {
 	conn.WatchLink(config.Standby)
 	s := &session{Config: config, conn: conn, reader: config.Queue.NewReader(), loads: map[uint32]*loadFile{}}
 	s.context.conn, s.unlogged.conn, s.selection = conn, conn, selected
-	s.side.standby = config.Standby
+	s.side.standby, s.conversions.zone = config.Standby, &s.zone
 	s.keys.side, s.zone.side, s.leftOut.side = &s.side, &s.side, &s.side
 	s.recheck = recheck{side: &s.side, keys: &s.keys, tables: map[change.TableName]*reliedOn{}}
 	if err := s.prepare(ctx); err != nil {

@@ -39,6 +39,9 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 			return err
 		}
 	}
+	if err := s.conversions.check(ctx, q); err != nil {
+		return err
+	}
 	zone, err := s.zone.forStatement(ctx, q, s.variables)
 	if err != nil {
 		return err
@@ -91,6 +94,7 @@ func (s *session) forgetAfter(q *binlog.Query) {
 	}
 	s.rows.forgetDefinitions()
 	s.recheck.forget()
+	s.conversions.follow(q)
 	s.keys.doubted, s.zone.installed = true, nil
 	s.cascadesChecked = nil
 	s.triggersGuarded = s.triggersGuarded && q.Summary().Object != "TRIGGER"
@@ -100,7 +104,7 @@ func (s *session) forgetStandby() {
 	s.context.forgetDatabase()
 	s.rows.forgetDefinitions()
 	s.recheck.forget()
-	s.keys.related, s.zone.installed = nil, nil
+	s.keys.related, s.zone.installed, s.conversions.through = nil, nil, nil
 	s.forgetEngines()
 	s.cascadesChecked, s.triggersGuarded = nil, false
 }

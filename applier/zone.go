@@ -2,14 +2,10 @@ package applier
 
 import (
 	"context"
-	"encoding/binary"
-	"fmt"
-	"hash/crc32"
 	"slices"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
-	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/globals"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
@@ -34,7 +30,7 @@ func (z *systemZone) differs(ctx context.Context) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if z.own, err = globals.ReadZone(ctx, conn); err != nil {
+		if z.own, err = globals.ReadZone(ctx, conn, globals.System); err != nil {
 			return false, err
 		}
 	}
@@ -110,57 +106,19 @@ func (z *systemZone) name(ctx context.Context) (string, error) {
 	return z.install(ctx, z.source.Zone)
 }
 
-// install adds a zone to the standby's time zone tables, which a server reads when a name is first used.
-// The rows stay, for the events that have this zone and for whoever replays the standby's own log.
+// install adds a zone to the standby's time zone tables, and returns its name there.
 func (z *systemZone) install(ctx context.Context, zone globals.Zone) (string, error) {
-	periods := zone.Through(z.own.Until)
-	var packed []byte
-	for _, period := range periods {
-		packed = binary.AppendVarint(binary.AppendVarint(packed, period.From), period.Offset)
+	copied := zone.CopyFor(z.own)
+	if slices.Contains(z.installed, copied.Name) {
+		return copied.Name, nil
 	}
-	sum := crc32.ChecksumIEEE(packed)
-	name := fmt.Sprintf("%s%08x", globals.CopyPrefix, sum)
-	if slices.Contains(z.installed, name) {
-		return name, nil
+	conn, err := z.side.get(ctx)
+	if err == nil {
+		err = copied.Install(ctx, conn)
 	}
-	found, err := z.side.rows(ctx, "SELECT 1 FROM mysql.time_zone_name WHERE name = '"+name+"'")
-	if err == nil && len(found) == 0 {
-		// The id lies far above those that the source's own zones may arrive with.
-		err = z.side.exec(ctx, zoneRows(name, 1<<30|sum>>2, periods)...)
+	if err != nil {
+		return "", err
 	}
-	if dbconn.Denied(err) {
-		return "", fmt.Errorf("the time zone SYSTEM is another on the source than on the standby, whose account may not "+
-			"add the source's to its time zone tables (%w); grant it SELECT and INSERT on mysql.*, or start the standby "+
-			"in the source's time zone", err)
-	} else if err != nil {
-		return "", fmt.Errorf("add the source's time zone to the standby's time zone tables: %w", err)
-	}
-	z.installed = append(z.installed, name)
-	return name, nil
-}
-
-// zoneRows returns statements that are safe to run again. The name comes last, so no server finds half a zone.
-func zoneRows(name string, id uint32, periods []globals.Period) []string {
-	var offsets []int64
-	var types, transitions []string
-	for _, period := range periods {
-		if !slices.Contains(offsets, period.Offset) {
-			types = append(types, fmt.Sprintf("(%d, %d, %d, 0, '')", id, len(offsets), period.Offset))
-			offsets = append(offsets, period.Offset)
-		}
-		if period.From > 0 { // Before the first transition, the first type holds.
-			transitions = append(transitions, fmt.Sprintf("(%d, %d, %d)", id, period.From, slices.Index(offsets, period.Offset)))
-		}
-	}
-	var statements []string
-	insert := func(table string, rows ...string) {
-		if len(rows) > 0 {
-			statements = append(statements, "INSERT IGNORE INTO mysql."+table+" VALUES "+strings.Join(rows, ", "))
-		}
-	}
-	insert("time_zone", fmt.Sprintf("(%d, 'N')", id))
-	insert("time_zone_transition_type", types...)
-	insert("time_zone_transition", transitions...)
-	insert("time_zone_name", fmt.Sprintf("('%s', %d)", name, id))
-	return statements
+	z.installed = append(z.installed, copied.Name)
+	return copied.Name, nil
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/afterimage-db/afterimage/tests/compare"
@@ -80,6 +81,52 @@ func TestStatementsRunInTheTimeZoneOfTheSourcesHost(t *testing.T) {
 		p.Wait()
 		wantSameAnswer(t, source, p.Standby, "SELECT CONVERT_TZ(execute_at, time_zone, '+00:00') FROM information_schema.events")
 		p.Mirror.Must("verify", p.Name)
+	})
+}
+
+func TestEventsAndConversionsKeepTheSourcesTimeZones(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		if flavor != sandbox.MariaDB && !sandbox.Long() {
+			t.Skip("only in the long form")
+		}
+		source, standby := sandbox.Start(t, flavor), sandbox.Start(t, flavor)
+		moveTo(source, "Europe/Berlin")
+		const daily = " ON SCHEDULE EVERY 1 DAY STARTS '2030-07-01 03:00:00' DO DO 1"
+		addZone := []string{"SET sql_log_bin = 0", "INSERT INTO mysql.time_zone VALUES (1, 'N')",
+			"INSERT INTO mysql.time_zone_transition_type VALUES (1, 0, 32400, 0, 'JST')",
+			"INSERT INTO mysql.time_zone_name VALUES ('Japan', 1)"}
+		source.Exec(addZone...)
+		createShop(source)
+		source.Exec("USE shop", "CREATE EVENT loaded"+daily, "CREATE TABLE direct (at DATETIME)", "CREATE TABLE fired (at DATETIME)",
+			"CREATE TRIGGER to_utc BEFORE INSERT ON fired FOR EACH ROW SET NEW.at = CONVERT_TZ(NEW.at, 'SYSTEM', '+00:00')")
+		p := rig.StartMirror(t).Register("main", source, standby)
+		p.StartAgent()
+		p.Wait()
+		source.Exec("CREATE EVENT shop.logged"+daily, "CREATE EVENT shop.from_now ON SCHEDULE EVERY 1 DAY DISABLE DO DO 1")
+		p.Wait()
+		const starts = "SELECT CONVERT_TZ(starts, time_zone, '+00:00') FROM information_schema.events ORDER BY event_name"
+		wantSameAnswer(t, source, standby, starts)
+		wantVerified(t, p)
+		standby.Exec("DROP EVENT shop.loaded", "CREATE EVENT shop.loaded"+daily)
+		wantMention(t, "the repair", p.Mirror.Must("verify", p.Name, "--repair"), "repaired: event shop.loaded.*time zone")
+		wantSameAnswer(t, source, standby, starts)
+
+		source.Exec("USE shop", asStatements, "INSERT INTO direct VALUES (CONVERT_TZ('2026-03-01', 'SYSTEM', '+00:00'))",
+			"INSERT INTO direct VALUES (CONVERT_TZ('2026-03-01', '+00:00', 'Japan'))")
+		wantStopped(t, p, "Japan", "mysql_tzinfo_to_sql")
+		standby.Exec(addZone...)
+		source.Exec("USE shop", asStatements, "INSERT INTO fired VALUES ('2026-03-01')")
+		p.Mirror.Must("source", "retry", p.Name)
+		rig.Eventually(t, func() error {
+			if !strings.Contains(p.AwaitState(rig.Stopped).Error, "start the standby in the source's") {
+				return errors.New("the standby has not stopped at the trigger")
+			}
+			return nil
+		})
+		moveTo(standby, "Europe/Berlin")
+		p.Mirror.Must("source", "retry", p.Name)
+		p.Wait()
+		wantVerified(t, p)
 	})
 }
 

@@ -190,6 +190,12 @@ func TestAccountsAreLoadedPastAPasswordPolicy(t *testing.T) {
 		wantLogin(t, p.Standby, "app_open", "SELECT id FROM shop.items")
 		wantLogin(t, p.Standby, "app_weak:x", "SELECT * FROM shop.stock")
 		wantLogin(t, p.Standby, "app_there:Source-pw-1", "SELECT * FROM shop.items")
+		if !isMySQL8(p.Source.Flavor) { // MariaDB logs this with a hash.
+			p.Source.Exec("SET PASSWORD FOR app_there@localhost = PASSWORD('Source-pw-3')")
+			p.Wait()
+			wantLogin(t, p.Standby, "app_there:Source-pw-3", "DO 1")
+			wantSame(t, p.Source, p.Standby, "SELECT @@strict_password_validation")
+		}
 		wantNoWarning(t, p)
 		wantVerified(t, p)
 	})
@@ -253,5 +259,26 @@ func TestVerifyComparesAccountsDefinersAndTriggerOrder(t *testing.T) {
 		if clean := p.Mirror.Search("--text", "equals the source; not compared: each server's own accounts"); len(clean) != 1 {
 			t.Errorf("the trail has %d clean results that name their exceptions", len(clean))
 		}
+	})
+}
+
+func TestVerifyFindsAccountsThatHideAmongItsExceptions(t *testing.T) {
+	longFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		source := sandbox.Start(t, flavor)
+		p := rig.StartMirror(t).Register("main", source, sandbox.Borrow(t, flavor))
+		source.Exec("CREATE USER app_agent", "GRANT ALL ON *.* TO app_agent")
+		p.Agent = p.Mirror.StartAgent(p.JoinToken, "app_agent@tcp("+source.Addr()+")/")
+		p.Wait()
+		own := "mysql.sys"
+		if flavor == sandbox.MariaDB {
+			own = "mariadb.sys"
+		}
+		source.Exec("SET sql_log_bin = 0", "CREATE USER app_agent@'192.0.2.1'", "CREATE USER `"+own+"`@'192.0.2.1'",
+			"ALTER USER `"+own+"`@localhost ACCOUNT UNLOCK")
+		wantDifferences(t, p, "account app_agent@192.0.2.1: missing from the standby",
+			"account "+own+"@192.0.2.1: missing from the standby",
+			"account "+own+"@localhost: differs on the standby: it is unlocked on only one server; lock it by hand")
+		source.Exec("SET sql_log_bin = 0", "ALTER USER `"+own+"`@localhost ACCOUNT LOCK", "DROP USER `"+own+"`@'192.0.2.1'")
+		p.Mirror.Must("verify", p.Name, "--repair")
 	})
 }

@@ -19,9 +19,14 @@ type Access struct {
 	Hostname string  `json:"hostname,omitempty"`
 	// Privileges are those that the server knows, in upper case.
 	Privileges []string `json:"privileges,omitempty"`
+	// Unlocked are those of the release's own users, all at localhost, that someone has unlocked.
+	Unlocked []string `json:"unlocked,omitempty"`
 }
 
-// ReadAccounts leaves out the accounts that nothing can log in as, and that belong to the server's release.
+// ofRelease are the users that a release makes for its own views and plugins.
+var ofRelease = []string{"mysql.sys", "mysql.session", "mysql.infoschema", "mariadb.sys"}
+
+// ReadAccounts leaves out the accounts that belong to the server's release.
 func ReadAccounts(ctx context.Context, conn *dbconn.Conn) (accounts Accounts, access Access, err error) {
 	var login string
 	if err := conn.Scan(ctx, "SELECT CURRENT_USER(), @@hostname", &login, &access.Hostname); err != nil {
@@ -42,8 +47,7 @@ func ReadAccounts(ctx context.Context, conn *dbconn.Conn) (accounts Accounts, ac
 	} else if conn.Dialect.MySQLSince(80014) {
 		second = "user_attributes ->> '$.additional_password'"
 	}
-	listed, err := conn.Rows(ctx, "SELECT user, host, "+isRole+", "+second+" FROM mysql.user "+
-		"WHERE user NOT IN ('mysql.sys', 'mysql.session', 'mysql.infoschema', 'mariadb.sys') ORDER BY 3 DESC, 1, 2")
+	listed, err := conn.Rows(ctx, "SELECT user, host, "+isRole+", "+second+" FROM mysql.user ORDER BY 3 DESC, 1, 2")
 	if err != nil {
 		return nil, Access{}, err
 	}
@@ -52,7 +56,11 @@ func ReadAccounts(ctx context.Context, conn *dbconn.Conn) (accounts Accounts, ac
 		if err := a.show(ctx, conn); err != nil {
 			return nil, Access{}, fmt.Errorf("account %s: %w", a.Quoted(), err)
 		}
-		accounts = append(accounts, a)
+		if a.Host != "localhost" || !slices.Contains(ofRelease, a.User) {
+			accounts = append(accounts, a)
+		} else if !strings.Contains(string(a.Create), " ACCOUNT LOCK") {
+			access.Unlocked = append(access.Unlocked, a.User)
+		}
 	}
 	return accounts, access, nil
 }

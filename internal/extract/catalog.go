@@ -6,6 +6,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/globals"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
@@ -93,6 +94,8 @@ type Object struct {
 	Charset           string `json:"charset"`
 	Collation         string `json:"collation"`
 	DatabaseCollation string `json:"database_collation,omitempty"`
+	// SystemZone is what an event's TimeZone means, where that is SYSTEM. Earlier releases did not read it.
+	SystemZone *globals.Zone `json:"system_zone,omitempty"`
 }
 
 // Account is a user or a role. A role of MariaDB's has no host.

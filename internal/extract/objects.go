@@ -45,6 +45,26 @@ func (v *View) readObjects(ctx context.Context) error {
 			v.catalog.Objects = append(v.catalog.Objects, o)
 		}
 	}
+	return v.readEventZones(ctx)
+}
+
+// readEventZones tells what SYSTEM means to each event. On a standby, a copy of the source's stands for it.
+func (v *View) readEventZones(ctx context.Context) error {
+	zones := map[string]*globals.Zone{}
+	for i := range v.catalog.Objects {
+		o := &v.catalog.Objects[i]
+		if o.TimeZone != globals.System && !strings.HasPrefix(o.TimeZone, globals.CopyPrefix) {
+			continue
+		}
+		if zones[o.TimeZone] == nil {
+			zone, err := globals.ReadZone(ctx, v.admin, o.TimeZone)
+			if err != nil {
+				return fmt.Errorf("event %s: %w", o.Name, err)
+			}
+			zones[o.TimeZone] = &zone
+		}
+		o.SystemZone, o.TimeZone = zones[o.TimeZone], globals.System
+	}
 	return nil
 }
 
@@ -59,9 +79,6 @@ func (v *View) show(ctx context.Context, o *Object) error {
 	}
 	if o.Kind == "EVENT" {
 		o.TimeZone, row = row[0], row[1:]
-		if strings.HasPrefix(o.TimeZone, globals.CopyPrefix) {
-			o.TimeZone = globals.System // That is what it is called on the source.
-		}
 	}
 	if o.Create, o.Charset, o.Collation = []byte(row[0]), row[1], row[2]; o.Kind != "VIEW" {
 		o.DatabaseCollation = row[3]

@@ -91,11 +91,14 @@ type Settings struct {
 	Started   time.Time `json:"started"`
 	Zone      Zone      `json:"zone"`
 	Variables Variables `json:"variables"`
+	// NamedZones says that its time zone tables are loaded.
+	NamedZones bool `json:"named_zones,omitempty"`
 }
 
 // Same reports whether two readings found the same run with the same settings.
 func (s Settings) Same(other Settings) bool {
-	return s.Started.Equal(other.Started) && slices.Equal(s.Variables, other.Variables) && s.Zone.Agrees(other.Zone)
+	return s.Started.Equal(other.Started) && slices.Equal(s.Variables, other.Variables) &&
+		s.Zone.Agrees(other.Zone) && s.NamedZones == other.NamedZones
 }
 
 // Reader reads a server's settings again and again. Its zero value is ready.
@@ -107,15 +110,18 @@ type Reader struct {
 
 // Read returns the settings, without From.
 func (r *Reader) Read(ctx context.Context, conn *dbconn.Conn) (now Settings, err error) {
+	if now.NamedZones, err = HasNamedZones(ctx, conn); err != nil {
+		return now, err
+	}
 	if conn == r.conn {
-		now = r.last
+		now.Started, now.Zone = r.last.Started, r.last.Zone
 		now.Variables, err = r.last.Variables.reread(ctx, conn)
 		return now, err
 	}
 	if now.Started, err = readStart(ctx, conn); err != nil {
 		return now, err
 	}
-	if now.Zone, err = ReadZone(ctx, conn); err != nil {
+	if now.Zone, err = ReadZone(ctx, conn, System); err != nil {
 		return now, err
 	}
 	if now.Variables, err = ReadVariables(ctx, conn); err != nil {

@@ -15,9 +15,6 @@ import (
 // System is the name under which a server logs its host's time zone.
 const System = "SYSTEM"
 
-// CopyPrefix begins the name of a source's System zone in the time zone tables of a standby.
-const CopyPrefix = "afterimage/"
-
 const unixEpoch = "TIMESTAMP'1970-01-01 00:00:00'"
 
 // Zone is what System means on a server. It is known by its behavior, as many zones share an abbreviation.
@@ -66,8 +63,9 @@ func SpellOffset(seconds int64) (text string, ok bool) {
 	return fmt.Sprintf("%c%02d:%02d", sign, minutes/60, minutes%60), seconds%60 == 0 && seconds >= west && seconds <= east
 }
 
-// ReadZone samples the offset, and then narrows each change down to its second. It sets nothing in the session.
-func ReadZone(ctx context.Context, conn *dbconn.Conn) (zone Zone, err error) {
+// ReadZone samples the offset of System or of a Copy, and then narrows each change down to its second.
+// It sets nothing in the session.
+func ReadZone(ctx context.Context, conn *dbconn.Conn, name string) (zone Zone, err error) {
 	// No zone has kept an offset for less than this step. The first and last day are partly out of range.
 	const day, step = 24 * 60 * 60, 5 * 24 * 60 * 60
 	var wide bool
@@ -79,8 +77,9 @@ func ReadZone(ctx context.Context, conn *dbconn.Conn) (zone Zone, err error) {
 		zone.Until = math.MaxUint32 - 2*day
 	}
 	digits := numbers([]int64{0, 1, 2, 3, 4, 5, 6, 7, 8, 9})
-	samples, err := readOffsets(ctx, conn, fmt.Sprintf("SELECT DISTINCT LEAST(%d + %d * (a.n + 10*b.n + 100*c.n + 1000*d.n), %d) AS n "+
-		"FROM (%s) a, (%[4]s) b, (%[4]s) c, (%[4]s) d", day, step, zone.Until, digits))
+	samples, err := readOffsets(ctx, conn, name, fmt.Sprintf(
+		"SELECT DISTINCT LEAST(%d + %d * (a.n + 10*b.n + 100*c.n + 1000*d.n), %d) AS n "+
+			"FROM (%s) a, (%[4]s) b, (%[4]s) c, (%[4]s) d", day, step, zone.Until, digits))
 	if err != nil {
 		return zone, err
 	}
@@ -96,7 +95,7 @@ func ReadZone(ctx context.Context, conn *dbconn.Conn) (zone Zone, err error) {
 		for i := range middles {
 			middles[i] = (earlier[i].From + later[i].From) / 2
 		}
-		found, err := readOffsets(ctx, conn, numbers(middles))
+		found, err := readOffsets(ctx, conn, name, numbers(middles))
 		if err != nil {
 			return zone, err
 		}
@@ -109,7 +108,9 @@ func ReadZone(ctx context.Context, conn *dbconn.Conn) (zone Zone, err error) {
 		}
 	}
 	zone.Periods = append([]Period{{Offset: samples[0].Offset}}, later...)
-	zone.TakesSecond, err = zone.readTakesSecond(ctx, conn)
+	if name == System {
+		zone.TakesSecond, err = zone.readTakesSecond(ctx, conn)
+	}
 	return zone, err
 }
 
@@ -122,11 +123,11 @@ func numbers(list []int64) string {
 }
 
 // readOffsets returns, in order, the offset at each moment that a query gives as n.
-func readOffsets(ctx context.Context, conn *dbconn.Conn, moments string) ([]Period, error) {
+func readOffsets(ctx context.Context, conn *dbconn.Conn, name, moments string) ([]Period, error) {
 	const utc = unixEpoch + " + INTERVAL n SECOND"
 	// The LIMIT overrides the server's sql_select_limit.
-	rows, err := conn.Rows(ctx, fmt.Sprintf("SELECT n, TIMESTAMPDIFF(SECOND, %s, CONVERT_TZ(%[1]s, '+00:00', 'SYSTEM')) "+
-		"FROM (%s) moments ORDER BY n LIMIT 10000", utc, moments))
+	rows, err := conn.Rows(ctx, fmt.Sprintf("SELECT n, TIMESTAMPDIFF(SECOND, %s, CONVERT_TZ(%[1]s, '+00:00', %s)) "+
+		"FROM (%s) moments ORDER BY n LIMIT 10000", utc, dbconn.Literal(name), moments))
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +137,7 @@ func readOffsets(ctx context.Context, conn *dbconn.Conn, moments string) ([]Peri
 			return nil, err
 		}
 		if samples[i].Offset, err = strconv.ParseInt(row[1], 10, 64); err != nil {
-			return nil, fmt.Errorf("the offset of the time zone SYSTEM at %s: %w", row[0], err)
+			return nil, fmt.Errorf("the offset of the time zone %s at %s: %w", name, row[0], err)
 		}
 	}
 	return samples, nil

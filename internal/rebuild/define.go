@@ -9,6 +9,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/extract"
+	"github.com/afterimage-db/afterimage/internal/globals"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
@@ -116,7 +117,11 @@ func (t *Target) createIn(ctx context.Context, o extract.Object) error {
 	settings := fmt.Sprintf("SET character_set_client = %s, collation_connection = %s, sql_mode = %s",
 		dbconn.Literal(o.Charset), dbconn.Literal(o.Collation), dbconn.Literal(strings.Join(modes, ",")))
 	if o.TimeZone != "" {
-		settings += ", time_zone = " + dbconn.Literal(o.TimeZone)
+		zone, err := t.zoneFor(ctx, o)
+		if err != nil {
+			return err
+		}
+		settings += ", time_zone = " + dbconn.Literal(zone)
 	}
 	err := t.use(ctx, o.Name.Database) // Again, for its collation.
 	if err == nil {
@@ -131,6 +136,23 @@ func (t *Target) createIn(ctx context.Context, o extract.Object) error {
 	}
 	err = t.create(ctx, sqltext.DisableEvent(string(o.Create), dialect, t.Dialect))
 	return cmp.Or(t.Exec(ctx, "SET NAMES utf8mb4, "+plainSession), err)
+}
+
+// zoneFor returns the time zone in which an event runs here when it would on the source.
+func (t *Target) zoneFor(ctx context.Context, event extract.Object) (name string, err error) {
+	if event.SystemZone == nil {
+		return event.TimeZone, nil
+	}
+	if t.zone.Periods == nil {
+		if t.zone, err = globals.ReadZone(ctx, t.Conn, globals.System); err != nil {
+			return "", err
+		}
+	}
+	if event.SystemZone.Agrees(t.zone) {
+		return globals.System, nil
+	}
+	copied := event.SystemZone.CopyFor(t.zone)
+	return copied.Name, copied.Install(ctx, t.Conn)
 }
 
 // DropObject drops one if it is there.

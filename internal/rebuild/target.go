@@ -9,6 +9,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/globals"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
@@ -22,6 +23,8 @@ type Target struct {
 	maxPacket int
 	text      []byte
 	sessions  sessions
+	// zone is the server's SYSTEM. It has no periods until it has been read.
+	zone globals.Zone
 }
 
 // Connect opens a connection on which foreign keys are neither checked nor followed.
@@ -35,10 +38,6 @@ func Connect(ctx context.Context, dsn dbconn.DSN, source sqltext.Dialect) (*Targ
 		"innodb_strict_mode = OFF", "explicit_defaults_for_timestamp = ON", "sql_require_primary_key = OFF", "sql_generate_invisible_primary_key = OFF",
 		"check_constraint_checks = OFF", "system_versioning_insert_history = ON", "max_statement_time = 0",
 		"max_error_count = 65535", "restrict_fk_on_non_standard_key = OFF",
-	}
-	wishes = append(wishes, "restrict_fk_on_non_standard_key = OFF")
-	if !source.MariaDBSince(110200) {
-		wishes = append(wishes, "character_set_collations = ''")
 	}
 	if !source.MySQLSince(80000) {
 		wishes = append(wishes, "default_collation_for_utf8mb4 = utf8mb4_general_ci")

@@ -34,6 +34,8 @@ func (p *pair) compareAccounts() *accountComparison {
 	for _, a := range c.ours.Accounts {
 		other, exists := c.theirs.Accounts.Find(a)
 		switch {
+		case !exists && c.isNamesake(a):
+			c.add(a, Missing, "")
 		case c.passOver(a):
 		case exists || a.User == "PUBLIC" && !c.otherFlavor(): // That role is listed only once it has had a grant.
 			c.compare(a, other)
@@ -47,7 +49,22 @@ func (p *pair) compareAccounts() *accountComparison {
 			c.add(a, Extra, "")
 		}
 	}
+	ours, theirs := c.ours.Access.Unlocked, c.theirs.Access.Unlocked
+	for _, user := range append(without(ours, theirs), without(theirs, ours)...) {
+		c.add(extract.Account{User: user, Host: "localhost"}, Changed, "it is unlocked on only one server; lock it by hand")
+	}
 	return c
+}
+
+// isNamesake is true of an account of the source's with the name of the agent's or the applier's, where
+// another of that name is the one in use. Such an account could otherwise be hidden among the exceptions.
+func (c *accountComparison) isNamesake(a extract.Account) bool {
+	agent, applier := c.ours.Access.Login, c.theirs.Access.Login
+	return !c.otherFlavor() && !a.Role && a.User != "root" && slices.ContainsFunc([]extract.Account{agent, applier},
+		func(login extract.Account) bool {
+			_, onSource := c.ours.Accounts.Find(login)
+			return onSource && a.User == login.User && a.Host != login.Host
+		}) && a.String() != agent.String()
 }
 
 // unread says why accounts cannot be compared, or nothing.

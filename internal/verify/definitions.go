@@ -10,6 +10,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
 	"github.com/afterimage-db/afterimage/internal/extract"
+	"github.com/afterimage-db/afterimage/internal/globals"
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
@@ -159,10 +160,19 @@ type essence struct {
 	definer   string
 	// fires names a trigger's table, time and event.
 	fires string
+	// zone is the time zone of an event, and systemZone what SYSTEM means to it, if that is known.
+	zone       string
+	systemZone *globals.Zone
+}
+
+func (e essence) sameZone(other essence) bool {
+	return strings.EqualFold(e.zone, other.zone) &&
+		(e.systemZone == nil || other.systemZone == nil || e.systemZone.Agrees(*other.systemZone))
 }
 
 func essenceOf(o extract.Object, d sqltext.Dialect) essence {
 	e := essence{collation: collation(o.Collation), definer: o.Definer(d).String()}
+	e.zone, e.systemZone = o.TimeZone, o.SystemZone
 	text := string(o.Create)
 	if d.Charset = o.Charset; strings.Contains(o.SQLMode, "ANSI_QUOTES") {
 		d.SQLMode = sqltext.ModeANSIQuotes
@@ -254,6 +264,8 @@ func (p *pair) compareObjects() (found []Difference) {
 			d.Problem = Missing
 		case ours.definer != theirs.definer:
 			d.Detail = fmt.Sprintf("its definer is %s, and the source's %s", theirs.definer, ours.definer)
+		case !ours.sameZone(theirs):
+			d.Detail = "its schedule is in another time zone than the source's"
 		case ours.fires != theirs.fires, ours.typed != theirs.typed && p.sameFlavor(), ours.printed != theirs.printed && p.alike():
 		case ours.collation != theirs.collation && p.sameFlavor():
 			d.Detail = fmt.Sprintf("its collation is %s, and the source's %s", theirs.collation, ours.collation)
