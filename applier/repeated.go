@@ -51,7 +51,7 @@ func (z *systemZone) mayReadRepeated(q *binlog.Query, variables []binlog.Variabl
 		return true
 	}
 	p := sqltext.NewParser(q.Text, q.Dialect)
-	converts = converts && p.Is("ALTER")
+	converts = converts && p.Is("ALTER") && !mayCopy(q)
 	for changes := false; p.Kind != sqltext.End; p.Next() {
 		changes = changes || p.IsAny("MODIFY", "CHANGE")
 		literal := p.Kind == sqltext.String || p.Kind == sqltext.Number

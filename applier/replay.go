@@ -72,8 +72,10 @@ type mappedTable struct {
 	kept bool
 	// unmerged says that where one statement ends has an effect on the table.
 	unmerged bool
-	id       uint64
-	event    []byte
+	// rowEnd is nil unless the standby marks the current rows of this table otherwise.
+	rowEnd *rowEnd
+	id     uint64
+	event  []byte
 	// statement is the last one that this map was put in.
 	statement uint64
 
@@ -156,6 +158,7 @@ func (r *replay) announce(ctx context.Context, format *binlog.Format) error {
 			}
 		}
 		r.announced = description
+		clear(r.byDefinition) // The source may be of another release now.
 	}
 	r.format = format
 	return nil
@@ -171,6 +174,9 @@ func (r *replay) addMap(ctx context.Context, e binlog.Event) error {
 		r.lastID = r.lastID%(1<<31) + 1
 		table = &mappedTable{name: m.Name(), kept: r.keeps(m.Name()), id: r.lastID, event: e.AppendRenumbered(nil, r.lastID), definition: bytes.Clone(m.Definition)}
 		if table.unmerged, err = r.partitionsHistory(ctx, table); err != nil {
+			return err
+		}
+		if table.rowEnd, err = r.findRowEnd(ctx, table); err != nil {
 			return err
 		}
 		r.byDefinition[string(m.Definition)] = table
@@ -203,6 +209,10 @@ func (r *replay) addRows(ctx context.Context, e binlog.Event) error {
 	switch {
 	case table == nil && !rows.IsPlaceholder():
 		return fmt.Errorf("the row event at offset %d has no table map", e.Offset)
+	case table != nil && table.rowEnd != nil:
+		if e, err = r.withOwnEnd(e, rows, table); err == nil {
+			err = r.append(ctx, e, table, rows.StandbyFlags(), r.inForce)
+		}
 	case table != nil && table.kept:
 		var held bool
 		if held, err = r.hold(ctx, e, rows, table); !held && err == nil {

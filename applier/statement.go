@@ -46,7 +46,7 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 	if err != nil {
 		return err
 	}
-	local := *q
+	logged, local := q, *q
 	local.Session.TimeZone, q = zone, &local
 	seeds, err := s.setVariables(ctx, q)
 	if err != nil {
@@ -66,6 +66,9 @@ func (s *session) tryStatement(ctx context.Context, q *binlog.Query) error {
 		text = sqltext.ReplaceCalls(text, q.Dialect, "NULLIF(DATABASE(), DATABASE())", "DATABASE", "SCHEMA")
 	}
 	err = s.runText(ctx, q, text, seeds)
+	if err == nil && q.Class() == sqltext.Definition {
+		err = s.zone.settleCopy(ctx, s.conn, logged)
+	}
 	if s.selection.excuses(q, dbconn.Code(err)) {
 		err = nil
 	}

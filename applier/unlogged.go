@@ -128,6 +128,10 @@ func (u *unlogged) checkDefinition(q *binlog.Query) error {
 	if summary.Class != sqltext.Definition || summary.Verb == "DROP" || summary.Temporary {
 		return nil
 	}
+	if summary.Verb == "ALTER" && q.Dialect.MySQLSince(90000) != u.conn.Dialect.MySQLSince(90000) && storesQuotient(q) {
+		return errors.New("it fills a stored generated column by a division, which MySQL 9 rounds earlier than other " +
+			"releases do; use a standby of the source's release, or make the column VIRTUAL")
+	}
 	own, _ := u.session.Get(globals.LowerCaseNames)
 	if source := u.sourceHas(globals.LowerCaseNames); (own == "1") != (source == "1") && makesCapitals(summary) {
 		return fmt.Errorf("its name has capitals, and lower_case_table_names is %s on the source and %s on the standby; "+
@@ -153,6 +157,16 @@ func makesCapitals(summary sqltext.Summary) bool {
 		made = append(made, change.TableName{Table: summary.Tables[0].Table})
 	}
 	return slices.ContainsFunc(made, func(name change.TableName) bool { return name.String() != strings.ToLower(name.String()) })
+}
+
+func storesQuotient(q *binlog.Query) bool {
+	divides := false
+	for p := sqltext.NewParser(q.Text, q.Dialect); p.Kind != sqltext.End; p.Next() {
+		if divides = divides || p.Is("/"); divides && p.IsAny("STORED", "PERSISTENT") {
+			return true
+		}
+	}
+	return false
 }
 
 func hasTimeColumn(q *binlog.Query) bool {

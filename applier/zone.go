@@ -37,6 +37,11 @@ func (z *systemZone) differs(ctx context.Context) (bool, error) {
 	return !z.source.Zone.Agrees(z.own), nil
 }
 
+// readsOtherwise reports whether the standby takes a local time that comes twice for the other moment.
+func (z *systemZone) readsOtherwise(differs bool) bool {
+	return z.source.Zone.TakesSecond != (z.own.TakesSecond && !differs)
+}
+
 // forStatement returns the zone in which the standby converts as the source did. It is empty if any will do.
 func (z *systemZone) forStatement(ctx context.Context, q *binlog.Query, variables []binlog.Variable) (string, error) {
 	if q.Session.TimeZone == "" {
@@ -48,12 +53,11 @@ func (z *systemZone) forStatement(ctx context.Context, q *binlog.Query, variable
 	if err != nil {
 		return "", err
 	}
-	readsOtherwise := z.source.Zone.TakesSecond != (z.own.TakesSecond && !differs)
 	switch {
 	case differs && q.Defines() && q.Summary().Object == "EVENT":
 		// An event keeps its zone, and by this name a verification knows it for SYSTEM.
 		return z.install(ctx, z.source.Zone)
-	case readsOtherwise && z.mayReadRepeated(q, variables, differs):
+	case z.readsOtherwise(differs) && z.mayReadRepeated(q, variables, differs):
 		return z.forRepeated(ctx, q)
 	case differs:
 		return z.name(ctx)

@@ -130,6 +130,33 @@ func TestEventsAndConversionsKeepTheSourcesTimeZones(t *testing.T) {
 	})
 }
 
+func TestAnAlterThatCopiesMovesMomentsAsOnTheSource(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		if !sandbox.Long() {
+			t.Skip("only in the long form")
+		}
+		source := sandbox.Start(t, flavor)
+		p := rig.StartMirror(t).Attach("main", source, sandbox.Borrow(t, flavor))
+		createShop(source)
+		// Whatever the season, a server in one of these takes the second of two like hours.
+		for zone, first := range map[string]string{"America/New_York": "2026-11-01 05:30", "Australia/Sydney": "2026-04-04 15:30"} {
+			moveTo(source, zone)
+			source.Exec("USE shop", "CREATE OR REPLACE VIEW moments AS SELECT TIMESTAMP'"+first+":00' + INTERVAL n HOUR AS at "+
+				"FROM (SELECT -1 AS n UNION SELECT 0 UNION SELECT 1 UNION SELECT 2) hours")
+			for i, change := range []string{"ADD KEY (n)", "MODIFY n BIGINT", "MODIFY at TIMESTAMP(3) NULL", "MODIFY at DATETIME",
+				"MODIFY local TIMESTAMP NULL", "PARTITION BY HASH (n) PARTITIONS 2"} {
+				table := fmt.Sprint(strings.ToLower(zone[:2]), "_", i)
+				source.Exec("USE shop", "SET time_zone = '+00:00'", "CREATE TABLE "+table+" (n INT, at TIMESTAMP NULL, "+
+					"local DATETIME, changed DATETIME DEFAULT '2020-01-01' ON UPDATE CURRENT_TIMESTAMP)",
+					"INSERT INTO "+table+" (n, at) SELECT 1, at FROM moments", "SET time_zone = SYSTEM",
+					"UPDATE "+table+" SET local = at, changed = changed", "ALTER TABLE "+table+" "+change)
+			}
+			p.Wait()
+			wantVerified(t, p)
+		}
+	})
+}
+
 func TestTheTimeZoneFollowsAFailover(t *testing.T) {
 	longFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source, standby := sandbox.Start(t, flavor), sandbox.Start(t, flavor)

@@ -56,3 +56,54 @@ func TestALoadAcrossFlavorsStopsUntilTheAccountsAreThere(t *testing.T) {
 	wantLogin(t, p.Standby, "app_a:two", "SELECT * FROM shop.items")
 	wantMention(t, "verify", p.Mirror.Must("verify", p.Name), "not compared: .*how accounts log in")
 }
+
+func TestCurrentRowsStayCurrentOnAMariaDBWithALaterEndOfTime(t *testing.T) {
+	if !sandbox.Long() || !sandbox.MariaDB118.Installed() {
+		t.Skip("only in the long form, with MariaDB 11.8")
+	}
+	t.Parallel()
+	p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, sandbox.MariaDB), sandbox.Borrow(t, sandbox.MariaDB118))
+	createShop(p.Source)
+	p.Source.Exec("USE shop",
+		"CREATE TABLE implied (id INT PRIMARY KEY, n INT, due TIMESTAMP(6) DEFAULT '2038-01-19 03:14:07.999999') WITH SYSTEM VERSIONING",
+		"CREATE TABLE named (a TIMESTAMP(6) AS ROW START, z TIMESTAMP(6) AS ROW END, id INT, n INT, at TIMESTAMP(6) NULL, "+
+			"PERIOD FOR SYSTEM_TIME (a, z)) WITH SYSTEM VERSIONING")
+	write := func(format, id string) {
+		for _, table := range []string{"implied", "named"} {
+			p.Source.Exec("USE shop", "SET binlog_format = "+format, "INSERT INTO "+table+" (id, n) VALUES ("+id+", 0), (1"+id+", 0)",
+				"UPDATE "+table+" SET n = n + 1", "DELETE FROM "+table+" WHERE id = 1"+id)
+		}
+	}
+	current := []string{"SELECT id, n, due FROM shop.implied ORDER BY id", "SELECT id, n FROM shop.named ORDER BY id"}
+	write("ROW", "1")
+	p.StartAgent()
+	p.Wait()
+	wantSame(t, p.Source, p.Standby, current...)
+	write("ROW", "2")
+	write("STATEMENT", "3")
+	p.Source.Exec("SET system_versioning_alter_history = KEEP", "ALTER TABLE shop.implied ADD later TIMESTAMP(6) NULL")
+	write("ROW", "4")
+	p.Wait()
+	wantSame(t, p.Source, p.Standby, current...)
+	wantVerified(t, p)
+	p.Standby.Exec("DELETE FROM shop.implied")
+	p.Mirror.Must("verify", p.Name, "--repair")
+	wantSame(t, p.Source, p.Standby, current...)
+}
+
+func TestAStoredQuotientStopsAStandbyThatRoundsEarlier(t *testing.T) {
+	if !sandbox.Long() || !sandbox.MySQL84.Installed() || !sandbox.MySQL96.Installed() {
+		t.Skip("only in the long form, with MySQL 8.4 and 9.6")
+	}
+	t.Parallel()
+	p := rig.StartMirror(t).Attach("main", sandbox.Borrow(t, sandbox.MySQL84), sandbox.Borrow(t, sandbox.MySQL96))
+	createShop(p.Source)
+	const share = "share DECIMAL(20, 12) AS (n / 3) STORED"
+	p.Source.Exec("CREATE TABLE shop.unkeyed (n INT, "+share+")", "CREATE TABLE shop.altered (n INT)",
+		"INSERT INTO shop.altered VALUES (1)", "INSERT INTO shop.unkeyed (n) VALUES (1)")
+	wantStopped(t, p, "shop.unkeyed", "stored generated column")
+	p.Mirror.Must("source", "skip", p.Name, "--yes")
+	p.Wait()
+	p.Source.Exec("ALTER TABLE shop.altered ADD " + share)
+	wantStopped(t, p, "shop.altered", "division")
+}

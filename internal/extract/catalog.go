@@ -76,6 +76,8 @@ type Column struct {
 	Type      string `json:"type"`
 	Charset   string `json:"charset,omitempty"`
 	Collation string `json:"collation,omitempty"`
+	// readAs, unless it is empty, is selected in its place.
+	readAs string
 }
 
 // Object is a view, trigger, event or routine, with the settings that it was created under.

@@ -2,6 +2,7 @@ package extract
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql"
 	"fmt"
 	"strconv"
@@ -61,7 +62,7 @@ func (c Column) selected() string {
 	case asFloat:
 		return name + " * 1e0" // A FLOAT prints only six digits.
 	default:
-		return name
+		return cmp.Or(c.readAs, name)
 	}
 }
 

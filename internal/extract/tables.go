@@ -81,6 +81,7 @@ func (v *View) describe(ctx context.Context, condition string, tables ...*Table)
 			return explain(err, t.Name)
 		}
 		t.setKey(keys[t.Name])
+		t.readEndAs(v.admin.Dialect, v.Like)
 		t.WithStored = v.Exact && t.Written < len(t.Columns)
 	}
 	return nil

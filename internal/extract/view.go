@@ -19,6 +19,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
 // Options say how a View is opened.
@@ -33,6 +34,8 @@ type Options struct {
 	Accounts bool
 	// Exact corrects the definitions, and dumps stored generated columns too. Earlier releases know neither.
 	Exact bool
+	// Like is the server that this one is to be compared with. It is never sent to an agent.
+	Like sqltext.Dialect `json:"-"`
 	// First are tables at which earlier attempts have met DDL. They are copied along with the definitions.
 	First []change.TableName
 	// Rate limits the bytes read per second. Zero is no limit.

@@ -48,3 +48,18 @@ func (z Zone) readTakesSecond(ctx context.Context, conn *dbconn.Conn) (second bo
 	}
 	return second, err
 }
+
+// Move is what becomes of the moments from From to before To when they are converted to local time and back.
+type Move struct{ From, To, By int64 }
+
+// Moves has one for each hour that comes twice.
+func (z Zone) Moves() (moves []Move) {
+	for i, period := range z.Periods {
+		if by := z.setBack(i); by > 0 && z.TakesSecond {
+			moves = append(moves, Move{period.From - by, period.From, by})
+		} else if by > 0 {
+			moves = append(moves, Move{period.From, period.From + by, -by})
+		}
+	}
+	return moves
+}

@@ -50,6 +50,7 @@ func private(err error) error {
 
 // Insert adds the rows of a piece, as extract.Lines gives them. Call Prepare first.
 func (t *Target) Insert(ctx context.Context, table *extract.Table, lines []byte) error {
+	lines = t.withOwnEnd(table, lines)
 	if s := t.stageFor(table); s != nil {
 		return s.insert(ctx, lines)
 	}
@@ -58,6 +59,22 @@ func (t *Target) Insert(ctx context.Context, table *extract.Table, lines []byte)
 	}
 	_, err := t.insertInto(ctx, table, Quoted(table.Name), columnNames(table.Columns[:table.Written]), lines)
 	return err
+}
+
+// withOwnEnd marks the current rows of a system-versioned table as this release does. They would be history otherwise.
+func (t *Target) withOwnEnd(table *extract.Table, lines []byte) (marked []byte) {
+	theirs, ours := "'"+extract.EndOfTime(t.source)+"'", "'"+extract.EndOfTime(t.Dialect)+"'"
+	if !table.History || theirs == ours {
+		return lines
+	}
+	marked, place := bytes.Clone(lines), table.RowEnd(t.source)
+	var values [][]byte
+	for line := range bytes.Lines(marked) {
+		if values = splitTuple(values[:0], line); place < len(values) && string(values[place]) == theirs {
+			copy(values[place], ours)
+		}
+	}
+	return marked
 }
 
 func (t *Target) insertInto(ctx context.Context, table *extract.Table, into string, columns []string, lines []byte) (total int64, err error) {

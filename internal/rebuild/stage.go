@@ -232,10 +232,10 @@ const startOver = "and repair again; for a load, take a new snapshot and drop th
 
 func (s *stage) unreproducible(what string) error {
 	return fmt.Errorf("%s has a value on the source that this server computes under no time zone and sql_mode. If it was written "+
-		"under a named time zone, or another lc_time_names or div_precision_increment, "+
-		"give this server those tables or that setting. If the source "+
-		"is of another release, which may compute otherwise, use a server of that one. Otherwise make it an "+
-		"ordinary column on the source, or have the source compute it again with ALTER TABLE .. FORCE, ALGORITHM = COPY, %s", what, startOver)
+		"under a named time zone, or another lc_time_names or div_precision_increment, give this server those tables or "+
+		"that setting. If the source is of another release, which may compute otherwise, use a server of that one. "+
+		"Otherwise make it an ordinary column on the source, or have the source compute it again with "+
+		"ALTER TABLE .. FORCE, ALGORITHM = COPY, %s", what, startOver)
 }
 
 func columnNames(columns []extract.Column) []string {

@@ -67,7 +67,7 @@ func (c *Checker) Watches(ctx context.Context, m binlog.TableMap) (watched, tran
 var zoneFunction = regexp.MustCompile(`(?i)unix_?time|convert_tz`)
 
 func (c *Checker) describe(ctx context.Context, m binlog.TableMap) (*checkedTable, error) {
-	stored, zoned, err := c.readExpressions(ctx, m.Name())
+	stored, doubtful, err := c.readExpressions(ctx, m.Name())
 	if err != nil || !stored {
 		return nil, err
 	}
@@ -84,14 +84,14 @@ func (c *Checker) describe(ctx context.Context, m binlog.TableMap) (*checkedTabl
 	if slices.ContainsFunc(t.key, func(i int) bool { return t.columns[i].Generated }) {
 		t.key = nil // It would not find a row that has come out wrong.
 	}
-	if len(t.key) == 0 && !zoned {
+	if len(t.key) == 0 && !doubtful {
 		return nil, nil // Each row would cost a scan of the table.
 	}
 	return &checkedTable{table: t, expected: map[place]string{}}, nil
 }
 
-// readExpressions reports whether a table has a stored generated column, and whether one may depend on the time zone.
-func (c *Checker) readExpressions(ctx context.Context, name change.TableName) (stored, zoned bool, err error) {
+// readExpressions reports whether a table has a stored generated column, and whether one may well come out otherwise.
+func (c *Checker) readExpressions(ctx context.Context, name change.TableName) (stored, doubtful bool, err error) {
 	columns, err := c.writer.conn.Rows(ctx, fmt.Sprintf("SELECT column_name, data_type, extra, generation_expression "+
 		"FROM information_schema.columns WHERE table_schema = %s AND table_name = %s",
 		dbconn.Literal(name.Database), dbconn.Literal(name.Table)))
@@ -100,11 +100,13 @@ func (c *Checker) readExpressions(ctx context.Context, name change.TableName) (s
 		stored = stored || strings.Contains(column[2], "STORED")
 		expressions += strings.ToLower(column[3])
 	}
-	zoned = zoneFunction.MatchString(expressions) || slices.ContainsFunc(columns, func(column []string) bool {
+	doubtful = zoneFunction.MatchString(expressions) || slices.ContainsFunc(columns, func(column []string) bool {
 		used := strings.Contains(expressions, sqltext.QuoteName(strings.ToLower(column[0])))
 		return column[1] == "timestamp" && (used || column[3] != "")
 	})
-	return stored, zoned, err
+	// MySQL 9 rounds a quotient earlier than its source may have.
+	divides := c.writer.conn.Dialect.MySQLSince(90000) && strings.Contains(expressions, " / ")
+	return stored, doubtful || divides, err
 }
 
 // Add takes a row event of a table that it Watches.

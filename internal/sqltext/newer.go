@@ -53,15 +53,15 @@ type ignoredRemover struct {
 func (r *ignoredRemover) list() {
 	kept := false
 	for comma := r.p.Start; ; {
-		start := r.p.Start
-		if !r.skipsCheck() {
+		switch start := r.p.Start; {
+		case !r.skipsCheck():
 			r.element()
 			kept = true
-		} else if kept {
+		case kept:
 			r.out.replace(comma, r.p.consumed, "")
-		} else if r.p.Is(",") {
+		case r.p.Is(","):
 			r.out.replace(start, r.p.end(), "")
-		} else {
+		default:
 			r.out.replace(start, r.p.consumed, "")
 		}
 		comma = r.p.Start

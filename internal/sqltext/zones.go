@@ -1,6 +1,9 @@
 package sqltext
 
-import "strings"
+import (
+	"math"
+	"strings"
+)
 
 // ZoneUse says what the calls of CONVERT_TZ in some text may need of a server.
 type ZoneUse struct {
@@ -39,4 +42,12 @@ func ReadZoneUse(text string, d Dialect) (use ZoneUse) {
 		}
 	}
 	return use
+}
+
+// LastTimestamp is the last second that a server's TIMESTAMP holds, in Unix time.
+func (d Dialect) LastTimestamp() uint32 {
+	if d.MariaDBSince(110500) {
+		return math.MaxUint32
+	}
+	return math.MaxInt32
 }

@@ -119,7 +119,7 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 	if r.repairing {
 		open = extract.OpenHeld
 	}
-	options.Exact = source.Catalog().Exact
+	options.Exact, options.Like = source.Catalog().Exact, source.Catalog().Server
 	standby, err := open(ctx, r.Standby, options, r.Scope.Keeps)
 	if err != nil {
 		return false, fmt.Errorf("the standby %s: %w", r.Standby, err)
