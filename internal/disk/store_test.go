@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -155,20 +156,30 @@ func TestACompactionThatMeetsDamageFailsOnlyItsStore(t *testing.T) {
 	files := vfs.NewMem()
 	s, err := OpenStore(testStore(files))
 	must(t, err)
-	must(t, s.Set([]byte("big"), []byte(strings.Repeat("value", 1000))))
+	const valueSize = 64 << 10
+	noise := make([]byte, valueSize)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for _, key := range []string{"before", "big", "beyond", "past"} { // Each fills a block.
+		must(t, s.Set([]byte(key), noise))
+	}
 	must(t, s.Compact(t.Context()))
-	reader := s.Snapshot()
-	defer reader.Close()
+	must(t, s.Close())
 	names, err := files.List(testFolder)
 	must(t, err)
-	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".sst") }) {
-		file, err := files.OpenReadWrite(files.PathJoin(testFolder, name), vfs.WriteCategoryUnspecified)
-		must(t, err)
-		_, err = file.WriteAt([]byte("rot"), 200)
-		must(t, errors.Join(err, file.Close()))
+	for _, name := range names {
+		path := files.PathJoin(testFolder, name)
+		content, err := ReadFile(files, path)
+		if must(t, err); strings.HasSuffix(name, ".sst") && len(content) > 4*valueSize {
+			content[2*valueSize+1000] ^= 1
+			must(t, WriteFile(files, path, content))
+		}
 	}
-	must(t, s.Set([]byte("big"), nil))
-	if err := s.Compact(t.Context()); !errors.Is(err, ErrDamaged) {
+	// A new start has no block in its cache, and reads only the first and the last.
+	s, err = OpenStore(testStore(files))
+	must(t, err)
+	reader := s.Snapshot()
+	defer reader.Close()
+	if err := cmp.Or(s.Set([]byte("big"), nil), s.Compact(t.Context())); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("the compaction gave %v", err)
 	}
 	next, err := s.Reopen()
