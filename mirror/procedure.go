@@ -141,12 +141,12 @@ func (p *procedure) take(ctx context.Context, step func(context.Context) error) 
 func (p *procedure) advance(next control.Failover) error {
 	p.rejoining.Lock()
 	defer p.rejoining.Unlock()
-	stored := p.failover()
-	if !stored.Began.Equal(p.Began) {
+	switch stored := p.failover(); {
+	case !stored.Began.Equal(p.Began):
 		return errors.New("another failover has taken its place")
-	} else if stored.Step != p.Step {
+	case stored.Step != p.Step:
 		return nil // It has been called off, so what the step has come to does not count.
-	} else if stored.Promoted() { // A rejoin writes these.
+	case stored.Promoted(): // A rejoin writes these.
 		next.Homecoming, next.Orphaned = stored.Homecoming, stored.Orphaned
 	}
 	if err := p.store(next, ""); err != nil {

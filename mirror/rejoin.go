@@ -58,13 +58,14 @@ func (s *source) admit(ctx context.Context, conn *dbconn.Conn, standby dbconn.DS
 	if err == nil && !s.archive.State().Leads(f.Epoch.Start, s.archive.State().Received) {
 		err = fmt.Errorf("%w: the archive no longer leads from there to the present", failover.ErrDiverged)
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		f.Homecoming = control.Rejoining
 		return f, s.amend(f.OldServer, fmt.Sprintf("the old source %s rejoins as the standby, at %s", standby, f.Epoch.Start.Long()),
 			func(stored *control.Failover) { stored.Homecoming = control.Rejoining })
-	} else if !errors.Is(err, failover.ErrDiverged) {
+	case !errors.Is(err, failover.ErrDiverged):
 		return f, err
-	} else if databases > 0 {
+	case databases > 0:
 		return f, fmt.Errorf("the old source %s cannot rejoin: %w. %s lift its fence, drop its databases, and run "+
 			"`afterimage source resume %s`, so that a snapshot is loaded", standby, err, s.adviseOnOrphans(f), s.name)
 	}
