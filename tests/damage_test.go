@@ -297,3 +297,23 @@ func TestADrillReadsItsOwnSourcesFiles(t *testing.T) {
 		}
 	}
 }
+
+// A node would pass a changed entry on to its peers, whose manifests would then vouch for it.
+func TestANodeDoesNotStartWithADamagedLog(t *testing.T) {
+	t.Parallel()
+	node := rig.NewCluster(t).Grow(1).Nodes[0]
+	addUser(t, node.Mirror, "evelyn", "auditor")
+	node.Stop()
+	path := filepath.Join(node.DataDir, "cluster", "log")
+	for _, how := range []spoiler{
+		func(b []byte) []byte { return bytes.ReplaceAll(b, []byte("evelyn"), []byte("evelym")) },
+		func(b []byte) []byte { return b[:3*os.Getpagesize()] },
+		func(b []byte) []byte { return b[:0] },
+	} {
+		restore := spoil(t, how, path)
+		wantGiveUp(t, rig.Start(t, node.Command), path, "--cluster-join")
+		restore()
+	}
+	node.Restart()
+	wantMention(t, "the users", node.Must("user", "list"), "evelyn")
+}

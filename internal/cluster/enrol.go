@@ -73,8 +73,9 @@ func (n *Node) enrol(ctx context.Context) error {
 			credential = append(credentialFormat.Header(), credential...)
 			err = disk.WriteFile(vfs.Default, path, credential)
 		}
-	} else if _, lost := os.Stat(n.own("log")); lost != nil {
+	} else if log, lost := os.Stat(n.own("log")); lost != nil || log.Size() == 0 {
 		// It would have forgotten how it voted, and what it had acknowledged.
+		lost = cmp.Or(lost, fmt.Errorf("%s is empty", n.own("log")))
 		return fmt.Errorf("the cluster's log is lost: %w; %s", lost, n.rejoinRemedy())
 	}
 	if err == nil {

@@ -132,8 +132,11 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 	// A node forgets its leader in a restart, and must not vote for another while that one still trusts its word.
 	retry.Pause(ctx, lease)
 	logs, _ := raft.NewLogCache(cachedEntries, n.store) // It refuses only a size of zero.
-	if n.raft, err = raft.NewRaft(settings, n.machine, logs, n.store, snapshots, n.transport()); err != nil {
-		return nil, fmt.Errorf("open the cluster's log: %w; %s", err, n.rejoinRemedy())
+	if err := survive(func() (err error) {
+		n.raft, err = raft.NewRaft(settings, n.machine, logs, n.store, snapshots, n.transport())
+		return err
+	}); err != nil {
+		return nil, n.unreadableLog(err)
 	}
 	go func() {
 		for {
@@ -155,6 +158,18 @@ func (n *Node) rejoinRemedy() string {
 	return fmt.Sprintf("empty %s, and start the node with --cluster-join, so that it copies everything from its peers", n.Data)
 }
 
+func (n *Node) unreadableLog(cause error) error {
+	return fmt.Errorf("read the cluster's log %s: %w; %s", n.own("log"), cause, n.rejoinRemedy())
+}
+
+// watchLog ends the node if its log is damaged, as Raft would try the same entry for good.
+func (n *Node) watchLog(ctx context.Context) error {
+	if damage, ended := n.store.damage.Wait(ctx, func(damage error) bool { return damage != nil }); ended == nil {
+		return n.unreadableLog(damage)
+	}
+	return nil
+}
+
 func (n *Node) own(name string) string { return filepath.Join(FolderIn(n.Data), name) }
 
 func (n *Node) openFolder() (*replica.Folder, error) {
@@ -166,7 +181,7 @@ func (n *Node) openStores() (snapshots raft.SnapshotStore, err error) {
 		snapshots, err = raft.NewFileSnapshotStoreWithLogger(FolderIn(n.Data), 1, raftLogger(n.Log))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open the cluster's log in %s: %w; if it is damaged, %s", FolderIn(n.Data), err, n.rejoinRemedy())
+		return nil, fmt.Errorf("open the cluster's log %s: %w; if it is damaged, %s", n.own("log"), err, n.rejoinRemedy())
 	}
 	return snapshots, nil
 }
@@ -198,7 +213,9 @@ func (n *Node) Run(ctx context.Context, mirror Mirror) error {
 	defer serving.Wait()
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
-	for _, work := range []func(context.Context) error{n.playRoles, n.standAside, n.machine.keepWhole, n.survey, n.steward, n.keepScrubbing} {
+	for _, work := range []func(context.Context) error{
+		n.playRoles, n.standAside, n.machine.keepWhole, n.survey, n.steward, n.keepScrubbing, n.watchLog,
+	} {
 		group.Go(func() error { return work(ctx) })
 	}
 	err := group.Wait()
