@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -208,7 +209,7 @@ func (m *mirror) open() (err error) {
 	if m.control, err = control.Open(m.files, control.Path(m.Data)); err != nil {
 		return err
 	}
-	if m.authority, err = wire.OpenAuthority(m.files, filepath.Join(m.Data, authorityFile)); err != nil {
+	if err := m.openAuthority(); err != nil {
 		return err
 	}
 	if err := sealer.Resume(); err != nil {
@@ -235,6 +236,17 @@ func (m *mirror) open() (err error) {
 		}
 	}
 	return nil
+}
+
+// openAuthority goes on without a lost one, since a promotion needs no agent.
+func (m *mirror) openAuthority() (err error) {
+	path := filepath.Join(m.Data, authorityFile)
+	if _, err := m.files.Stat(path); errors.Is(err, fs.ErrNotExist) && len(m.control.State().Sources) > 0 {
+		m.Log.Error("the certificate authority is missing, and no agent trusts the one that takes its place; "+
+			"restore the file and restart, or give each agent a new `afterimage source token`", "file", path)
+	}
+	m.authority, err = wire.OpenAuthority(m.files, path)
+	return err
 }
 
 func (m *mirror) closeSources() {

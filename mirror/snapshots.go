@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -76,8 +78,26 @@ func (m *mirror) DeleteSnapshot(ctx context.Context, name, id string) error {
 	return err
 }
 
+// deletedSnapshot comes before the id in the note of a deletion, which has no field for it.
+const deletedSnapshot = " deleted the snapshot "
+
+// expectSnapshots holds the store against the journal, so that none goes missing unnoticed.
+func (s *source) expectSnapshots() {
+	kept := map[string]bool{}
+	for _, note := range s.archive.State().Notes {
+		if note.Snapshot != "" {
+			kept[note.Snapshot] = true
+		} else if _, id, deleted := strings.Cut(note.Text, deletedSnapshot); deleted {
+			delete(kept, id)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(kept)) {
+		s.snapshots.Expect(id)
+	}
+}
+
 func (s *source) deleteSnapshot(ctx context.Context, id, who string) error {
-	if err := s.note(ctx, archive.Note{Text: fmt.Sprintf("%s deleted the snapshot %s", who, id)}); err != nil {
+	if err := s.note(ctx, archive.Note{Text: who + deletedSnapshot + id}); err != nil {
 		return err
 	}
 	return s.snapshots.Delete(id)

@@ -171,6 +171,9 @@ func (s *source) openStores() (err error) {
 	if s.snapshots, err = snapshot.Open(s.files, s.folders.Snapshots); err != nil {
 		return err
 	}
+	if s.post == nil { // A node's manifest does this, and a peer makes up for the loss.
+		s.expectSnapshots()
+	}
 	if err := s.inheritMarks(); err != nil {
 		return err
 	}

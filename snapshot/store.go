@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -102,6 +103,14 @@ func Open(files vfs.FS, folder string) (*Store, error) {
 	return s, nil
 }
 
+// Expect lists a snapshot as damaged if all of its folder is gone.
+func (s *Store) Expect(id string) {
+	if !slices.ContainsFunc(s.List(), func(info Info) bool { return info.ID == id }) {
+		s.add(Info{ID: id, Damage: fmt.Sprintf("the snapshot folder %s is missing; "+
+			"restore it from a backup, or delete that snapshot and create another", s.path(id))})
+	}
+}
+
 func (s *Store) path(names ...string) string {
 	return s.files.PathJoin(append([]string{s.folder}, names...)...)
 }
@@ -122,7 +131,7 @@ func (s *Store) List() []Info { return s.list.Get() }
 // Delete removes a snapshot that List has.
 func (s *Store) Delete(id string) error {
 	// After a crash, no half of it must be left to be listed.
-	if err := s.files.Rename(s.path(id), s.path(id+draftSuffix)); err != nil {
+	if err := s.files.Rename(s.path(id), s.path(id+draftSuffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	s.list.Update(func(list *[]Info) {

@@ -236,6 +236,11 @@ func TestDamageToAJournalUndoesNothing(t *testing.T) {
 	wantRefusal(t, eve.Run("status"), exitFailed, "token")
 	wantItemsAudited(t, p, "1")
 	p.Mirror.WantSound()
+
+	p.Mirror.Stop()
+	spoil(t, lose, filepath.Join(p.Mirror.DataDir, "authority.pem"))
+	p.Mirror.Restart()
+	p.Mirror.AwaitLog("the certificate authority is missing", 1)
 }
 
 func TestAFlippedBitInTheArchiveReachesNoServer(t *testing.T) {
@@ -283,6 +288,15 @@ func TestADrillReadsItsOwnSourcesFiles(t *testing.T) {
 		wantFinding(path + " is damaged")
 		restore()
 	}
+
+	lost := stored(t, p, "snapshots/*")[0]
+	p.Mirror.Stop()
+	check(t, os.RemoveAll(lost))
+	p.Mirror.Restart()
+	wantMention(t, "the warnings", strings.Join(p.Status().Warnings, "\n"), lost+" is missing")
+	p.Mirror.Must("snapshot", "delete", p.Name, filepath.Base(lost), "--yes")
+	p.Mirror.Stop()
+	p.Mirror.Restart()
 
 	// Checks go on while the other source's files are compressed and dropped, and while it is removed.
 	for _, command := range [][]string{{"source", "set", other.Name, "--retain-size", "1"}, {"source", "remove", other.Name, "--yes"}} {

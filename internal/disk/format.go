@@ -48,7 +48,8 @@ func (f Format) Strip(place string, data []byte) ([]byte, error) {
 // Check refuses a version that this release cannot read.
 func (f Format) Check(place string, version int) error {
 	if version > f.Version {
-		return fmt.Errorf("cannot open %s: %w (%s format %d, and this release reads up to %d); upgrade afterimage",
+		return fmt.Errorf("cannot open %s: %w (%s format %d, and this release reads up to %d); upgrade afterimage, "+
+			"or, if no newer release has run here, restore that from a backup, as it is damaged",
 			place, ErrNewer, f.Name, version, f.Version)
 	}
 	return nil
