@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/dbconn"
+	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
 // Status implements api.Mirror.
@@ -31,13 +33,11 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	}
 	_, release, err := s.use(context.Background())
 	if err != nil {
-		status.State, status.Error = api.Stopped, err.Error()
-		return status
+		return s.describeUnreadable(status, err)
 	}
 	defer release()
 	if err := s.queue.Rebuilding(); err != nil { // The rest would wait for it, and keep the other sources waiting.
-		status.State, status.Error = api.Stopped, err.Error()
-		return status
+		return s.describeUnreadable(status, err)
 	}
 	link, applied, audited := s.link.state.Get(), s.applied.Get(), s.recorded.Get().Audited
 	status.State, status.Error = s.state()
@@ -77,6 +77,20 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	status.Error = caller.Discreet(status.Error)
 	for i, warning := range status.Warnings {
 		status.Warnings[i] = caller.Discreet(warning)
+	}
+	return status
+}
+
+// describeUnreadable gives the little that is known of a source whose stores cannot be asked.
+func (s *source) describeUnreadable(status api.SourceStatus, cause error) api.SourceStatus {
+	status.State, status.Error = api.Stopped, cause.Error()
+	size := func(folder string) int64 { return disk.FolderSize(s.files, folder) }
+	status.Disk = api.DiskUse{
+		Archive: size(s.folders.Archive), Snapshots: size(s.folders.Snapshots), Trail: size(s.folders.Trail),
+	}
+	if s.openErr != nil { // Nothing has been taken in since the start.
+		since := time.Since(s.opened).Round(time.Millisecond).Seconds()
+		status.Lag, status.LagSeconds = api.Lag{Archive: since, Trail: since, Standby: since}, since
 	}
 	return status
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -221,6 +222,9 @@ func TestDamageToAJournalUndoesNothing(t *testing.T) {
 			p.Mirror.Restart()
 			wantMention(t, "the status", p.AwaitState(rig.Stopped).Error, paths[len(paths)-1], "backup")
 			p.Mirror.AwaitState("other", rig.WaitingForAgent)
+			if shown := p.Mirror.Must("status"); !regexp.MustCompile(p.Name + `: on disk: archive [1-9]`).MatchString(shown) {
+				t.Errorf("the status hides what is on disk:\n%s", shown)
+			}
 			p.Mirror.Stop()
 			restore()
 		}

@@ -55,6 +55,11 @@ func showStatus(status api.Status) error {
 }
 
 func describeUpkeep(s api.SourceStatus) string {
+	sizes := fmt.Sprintf("on disk: archive %s, snapshots %s, trail %s",
+		describeSize(s.Disk.Archive), describeSize(s.Disk.Snapshots), describeSize(s.Disk.Trail))
+	if s.State == api.Stopped && s.Archived == "" { // Its stores may not be open, and then the rest is not known.
+		return sizes
+	}
 	restorable, verified := "no snapshot to restore from", ""
 	if span := s.Restorable; span != nil {
 		restorable = "restorable from " + span.From.Format(timeLayout) + " to " + span.To.Format(timeLayout)
@@ -64,8 +69,7 @@ func describeUpkeep(s api.SourceStatus) string {
 	} else if s.Standby != "" {
 		verified = "; never verified"
 	}
-	return fmt.Sprintf("%s%s; on disk: archive %s, snapshots %s, trail %s", restorable, verified,
-		describeSize(s.Disk.Archive), describeSize(s.Disk.Snapshots), describeSize(s.Disk.Trail))
+	return restorable + verified + "; " + sizes
 }
 
 // describeApply gives the mode, and whatever keeps the standby from being a full and current copy.

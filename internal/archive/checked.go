@@ -96,7 +96,7 @@ func (f *checkedFile) load(at, upTo int64) error {
 	}
 	disk.Doubt(f.files)
 	return fmt.Errorf("%w: %s has been changed or cut between byte %d and %d; restore that file from a backup, "+
-		"or copy it from the source", ErrDamaged, f.path, found.start, found.end)
+		"or copy it from the source once that has closed it", ErrDamaged, f.path, found.start, found.end)
 }
 
 // read fills the run unchecked. It fails only if it gets nothing.

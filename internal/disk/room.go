@@ -195,11 +195,14 @@ type FullError string
 func (e FullError) Error() string { return string(e) }
 func (e FullError) Unwrap() error { return syscall.ENOSPC }
 
-// FolderSize returns the bytes of the files in a folder, as far as they can be seen.
+// FolderSize returns the bytes of the files in and below a folder, as far as they can be seen.
 func FolderSize(files vfs.FS, folder string) (size int64) {
 	names, _ := files.List(folder) // A folder that cannot be read has none.
 	for _, name := range names {
-		if info, err := files.Stat(files.PathJoin(folder, name)); err == nil {
+		path := files.PathJoin(folder, name)
+		if info, err := files.Stat(path); err == nil && info.IsDir() {
+			size += FolderSize(files, path)
+		} else if err == nil {
 			size += info.Size()
 		}
 	}

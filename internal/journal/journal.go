@@ -116,6 +116,10 @@ func (j *Journal[T]) Append(command T) error {
 	if err != nil {
 		return err
 	}
+	// Opening it would make a file with a hole where its lines were.
+	if _, err := j.files.Stat(j.path); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s has been moved or deleted while the mirror ran; put it back, or restart the mirror", j.path)
+	}
 	if j.torn {
 		if err := disk.Truncate(j.files, j.path, j.size); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -37,5 +38,23 @@ func TestOnlyAnUnfinishedLineIsDropped(t *testing.T) {
 				t.Errorf("%q reads up to byte %d (%v)", torn, size, err)
 			}
 		}
+	}
+}
+
+func TestAJournalThatWasMovedAwayIsNotMadeAgainWithAHole(t *testing.T) {
+	files := vfs.Default
+	path := files.PathJoin(t.TempDir(), "journal")
+	j, err := Open(files, path, disk.Format{Name: "test", Version: 1}, func(string) error { return nil })
+	if err = errors.Join(err, files.Rename(path, path+".aside")); err != nil {
+		t.Fatal(err)
+	}
+	if err := j.Append("lost"); err == nil {
+		t.Error("a command that no start could read has been acknowledged")
+	}
+	if _, err := files.Stat(path); err == nil {
+		t.Error("the journal has been made again")
+	}
+	if err := errors.Join(files.Rename(path+".aside", path), j.Append("kept")); err != nil {
+		t.Error(err)
 	}
 }
