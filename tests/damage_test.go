@@ -332,6 +332,10 @@ func TestANodeDoesNotStartWithADamagedLog(t *testing.T) {
 		wantGiveUp(t, rig.Start(t, node.Command), path, "--cluster-join")
 		restore()
 	}
+	credential := filepath.Join(node.DataDir, "cluster", "credential")
+	restore := spoil(t, lose, credential)
+	wantGiveUp(t, rig.Start(t, node.Command), credential, "--cluster-join")
+	restore()
 	node.Restart()
 	wantMention(t, "the users", node.Must("user", "list"), "evelyn")
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
-// The credential is written last, so a folder without one has never taken part.
+// The credential is written last, so a folder without one has never taken part, or has lost it.
 const credentialFile = "credential"
 
 var (
@@ -68,7 +68,10 @@ func (n *Node) settleAddresses() error {
 func (n *Node) enrol(ctx context.Context) error {
 	path := n.own(credentialFile)
 	credential, err := disk.ReadFile(vfs.Default, path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && n.hasTakenPart() {
+		// Beginning anew could found a second cluster, with a leader of its own on the same standbys.
+		return fmt.Errorf("%s is missing, though this node has been a member; restore it, or %s", path, n.rejoinRemedy())
+	} else if errors.Is(err, fs.ErrNotExist) {
 		if credential, err = n.begin(ctx); err == nil {
 			credential = append(credentialFormat.Header(), credential...)
 			err = disk.WriteFile(vfs.Default, path, credential)
@@ -91,6 +94,19 @@ func (n *Node) enrol(ctx context.Context) error {
 		return fmt.Errorf("the data folder %s is that of the node %s; pass --node %[2]s, or give %s an empty folder", n.Data, id, n.ID)
 	}
 	return nil
+}
+
+// hasTakenPart reports whether the log has more than the one entry that founds a cluster.
+func (n *Node) hasTakenPart() bool {
+	var last uint64
+	if store, err := openLogStore(n.Volume, n.own("log")); err == nil { // A crash in begin may leave any file.
+		defer store.Close()
+		_ = survive(func() (err error) {
+			last, err = store.LastIndex()
+			return err
+		})
+	}
+	return last > 1
 }
 
 func (n *Node) begin(ctx context.Context) (credential []byte, err error) {
