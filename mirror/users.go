@@ -67,9 +67,12 @@ func (m *mirror) adjustUser(user *access.User, given api.UserSettings) (_ string
 		}
 	}
 	if given.Password != nil && *given.Password == "" {
-		user.PasswordHash, changes = "", append(changes, "no password")
+		user.SetPassword("")
+		changes = append(changes, "no password")
 	} else if given.Password != nil {
-		user.PasswordHash, err = access.HashPassword(*given.Password)
+		var hash string
+		hash, err = access.HashPassword(*given.Password)
+		user.SetPassword(hash)
 		changes = append(changes, "a new password")
 	}
 	return strings.Join(changes, ", "), api.Refuse(http.StatusBadRequest, errors.Join(err, user.Check()))
@@ -162,7 +165,7 @@ func (m *mirror) ChangePassword(ctx context.Context, change api.PasswordChange) 
 		return api.Refuse(http.StatusBadRequest, err)
 	}
 	return m.changeUser(ctx, caller.Name, func(user *access.User) (string, error) {
-		user.PasswordHash = hash
+		user.SetPassword(hash)
 		return "the user " + user.Name + " was changed: a new password", nil
 	})
 }

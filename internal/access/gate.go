@@ -24,7 +24,7 @@ const LinkLife = 10 * time.Minute
 var (
 	ErrPassword  = errors.New("the name or the password is wrong")
 	ErrThrottled = errors.New("there have been too many wrong passwords")
-	ErrLink      = errors.New("this link has been used, or has expired; get another with `afterimage console`")
+	ErrLink      = errors.New("this link has been used, or has expired or been revoked; get another with `afterimage console`")
 	ErrRevoked   = errors.New("the caller's token, password or role has been changed; sign in again")
 )
 
@@ -123,6 +123,7 @@ func (g *Gate) NewLink(caller Caller) string {
 	}
 	maps.DeleteFunc(g.links, func(_ string, l link) bool { return time.Now().After(l.expires) })
 	code := rand.Text()
+	caller.Via = "link"
 	g.links[code] = link{caller, time.Now().Add(LinkLife)}
 	return code
 }
@@ -134,13 +135,14 @@ func (g *Gate) Redeem(r *http.Request, code string) (Caller, error) {
 	delete(g.links, code)
 	g.linking.Unlock()
 	caller, holds := g.Renew(r, l.caller)
-	if caller.Via = "link"; !holds || time.Now().After(l.expires) {
+	if !holds || time.Now().After(l.expires) {
 		return Caller{}, ErrLink
 	}
 	return caller, g.Log.Add(caller, "", "signed in to the console")
 }
 
 // Renew returns a caller as of a later request, unless the user, or the token or password that proved it, has gone.
+// A new password also ends what a link has begun.
 func (g *Gate) Renew(r *http.Request, caller Caller) (Caller, bool) {
 	users, _ := g.Users()
 	caller.Address = g.addressOf(r)
@@ -150,6 +152,9 @@ func (g *Gate) Renew(r *http.Request, caller Caller) (Caller, bool) {
 func (g *Gate) find(c Caller, users map[string]User) (Caller, bool) {
 	if c.Name == BuiltIn {
 		return c, c.credential == string(digest(g.AdminToken.Get()))
+	}
+	if c.Via == "link" && c.PasswordChanges != users[c.Name].PasswordChanges {
+		return Caller{}, false
 	}
 	c.User = users[c.Name]
 	return c, c.Name != "" && (c.credential == c.PasswordHash || slices.ContainsFunc(c.Tokens, func(t Token) bool { return t.ID == c.credential }))

@@ -54,8 +54,18 @@ type User struct {
 	// Sources limits an auditor. Without any, it is all of them.
 	Sources []string `json:"sources,omitempty"`
 	// PasswordHash is empty for one who has only tokens.
-	PasswordHash string  `json:"password_hash,omitempty"`
-	Tokens       []Token `json:"tokens,omitempty"`
+	PasswordHash string `json:"password_hash,omitempty"`
+	// PasswordChanges counts them. A session or a link ends with the next.
+	PasswordChanges int     `json:"password_changes,omitempty"`
+	Tokens          []Token `json:"tokens,omitempty"`
+}
+
+// SetPassword takes a hash, or none.
+func (u *User) SetPassword(hash string) {
+	if hash != u.PasswordHash {
+		u.PasswordHash = hash
+		u.PasswordChanges++
+	}
 }
 
 // Token is what is stored of an API token.

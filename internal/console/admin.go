@@ -1,6 +1,8 @@
 package console
 
 import (
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -18,10 +20,34 @@ type adminPage struct {
 	Roles   []access.Role
 	// User is the one that is being looked at.
 	User api.User
+	// Role and Limit are chosen in the form for a user.
+	Role  access.Role
+	Limit []string
+	// HeldPassword is the id of the one that the form had when it was refused.
+	HeldPassword string
 }
 
+// heldPassword lets a refused form keep a password that its page does not repeat.
+type heldPassword struct{ id, text string }
+
 func (v *visit) adminPage() adminPage {
-	return adminPage{Sources: v.mirror.Status(v.ctx).Sources, Users: v.mirror.Users(v.ctx).Users, Roles: []access.Role{access.Auditor, access.Operator, access.Monitor, access.Admin}}
+	p := adminPage{Sources: v.mirror.Status(v.ctx).Sources, Users: v.mirror.Users(v.ctx).Users,
+		Roles: []access.Role{access.Auditor, access.Operator, access.Monitor, access.Admin},
+		Role:  access.Role(v.r.PostForm.Get("role")), Limit: v.r.PostForm["source"]}
+	if password, _ := v.newPassword(); password != "" { // The page says so if it has been lost.
+		p.HeldPassword = rand.Text()
+		v.session.password.Store(&heldPassword{p.HeldPassword, password})
+	}
+	return p
+}
+
+// Boxes names the sources that can be ticked. One that is gone keeps its box, or else saving would lift the limit.
+func (p adminPage) Boxes() []string {
+	names := slices.Concat(p.Limit, p.User.Sources)
+	for _, source := range p.Sources {
+		names = append(names, source.Name)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 func (v *visit) admin() error { return render(v, "admin", "Administration", v.adminPage()) }
@@ -50,17 +76,34 @@ func (v *visit) addSource() error {
 	return render(v, "join", "Connect "+added.Name, joinPage{added, net.JoinHostPort(host, port), local})
 }
 
-func (v *visit) userSettings() api.UserSettings {
+// newPassword returns the one that was typed, now or before the form was refused.
+func (v *visit) newPassword() (string, error) {
+	typed, id := v.r.PostForm.Get("password"), v.r.PostForm.Get("held-password")
+	if typed != "" || id == "" {
+		return typed, nil
+	} else if held := v.session.password.Load(); held != nil && held.id == id {
+		return held.text, nil
+	}
+	return "", api.Refuse(http.StatusBadRequest, errors.New("the password that you typed is no longer held; type it again"))
+}
+
+func (v *visit) userSettings() (api.UserSettings, error) {
 	form := v.r.PostForm
 	settings := api.UserSettings{Role: new(access.Role(form.Get("role"))), Sources: new(form["source"])}
-	if password := form.Get("password"); password != "" {
+	password, err := v.newPassword()
+	if password != "" {
 		settings.Password = &password
 	}
-	return settings
+	return settings, err
 }
 
 func (v *visit) addUser() error {
-	token, err := v.mirror.AddUser(v.ctx, api.NewUser{Name: strings.TrimSpace(v.r.PostForm.Get("name")), UserSettings: v.userSettings()})
+	var token api.IssuedToken
+	settings, err := v.userSettings()
+	if err == nil {
+		user := api.NewUser{Name: strings.TrimSpace(v.r.PostForm.Get("name")), UserSettings: settings}
+		token, err = v.mirror.AddUser(v.ctx, user)
+	}
 	if v.problem = err; err != nil {
 		return v.admin()
 	}
@@ -73,17 +116,17 @@ func (v *visit) userForm() error {
 	if i < 0 {
 		return api.Refuse(http.StatusNotFound, fmt.Errorf("there is no user %q", name))
 	}
-	p.User = p.Users[i]
-	for _, name := range p.User.Sources { // Without its box, saving would lift the limit.
-		if !slices.ContainsFunc(p.Sources, func(s api.SourceStatus) bool { return s.Name == name }) {
-			p.Sources = append(p.Sources, api.SourceStatus{Name: name})
-		}
+	if p.User = p.Users[i]; p.Role == "" {
+		p.Role, p.Limit = p.User.Role, p.User.Sources
 	}
 	return render(v, "user", name, p)
 }
 
 func (v *visit) setUser() error {
-	_, err := v.mirror.SetUser(v.ctx, v.r.PathValue("user"), v.userSettings())
+	settings, err := v.userSettings()
+	if err == nil {
+		_, err = v.mirror.SetUser(v.ctx, v.r.PathValue("user"), settings)
+	}
 	return v.conclude(err, v.userForm, "/admin", "The user "+v.r.PathValue("user")+" is changed.")
 }
 
@@ -92,26 +135,42 @@ func (v *visit) removeUser() error {
 	return v.conclude(err, v.userForm, "/admin", "The user "+v.r.PathValue("user")+" is removed. Their profiles stay in force.")
 }
 
-func (v *visit) account() error { return render(v, "account", "Your account", v.mirror.Me(v.ctx)) }
+func (v *visit) account() error {
+	return render(v, "account", "Your account", adminPage{User: v.mirror.Me(v.ctx)})
+}
 
 func (v *visit) changePassword() error {
-	err := v.mirror.ChangePassword(v.ctx, api.PasswordChange{Current: v.r.PostForm.Get("current"), New: v.r.PostForm.Get("new")})
-	return v.conclude(err, v.account, "/account", "Your password is changed.")
+	change := api.PasswordChange{Current: v.r.PostForm.Get("current"), New: v.r.PostForm.Get("new")}
+	err := v.mirror.ChangePassword(v.ctx, change)
+	if err == nil { // That has ended all of the user's sessions, and this browser knows the new password.
+		caller, err := v.gate.SignIn(v.r, v.caller.Name, change.New)
+		if err != nil {
+			return v.askToSignIn()
+		}
+		v.session = v.replaceSession(caller, v.session.actions)
+	}
+	return v.conclude(err, v.account, "/account", "Your password is changed. Your other sessions and links have ended.")
+}
+
+// tokensPage returns the page that lists the tokens of the user in the path, and its address.
+func (v *visit) tokensPage() (show func() error, address string) {
+	if name := v.r.PathValue("user"); name != v.caller.Name && v.caller.May(access.Administer) {
+		return v.userForm, "/admin/users/" + url.PathEscape(name)
+	}
+	return v.account, "/account"
 }
 
 func (v *visit) issueToken() error {
 	token, err := v.mirror.IssueToken(v.ctx, v.r.PathValue("user"), api.TokenRequest{Label: strings.TrimSpace(v.r.PostForm.Get("label"))})
-	if err != nil {
-		return err
+	if v.problem = err; err != nil {
+		show, _ := v.tokensPage()
+		return show()
 	}
 	return render(v, "token", "A new token for "+token.User, token)
 }
 
 func (v *visit) revokeToken() error {
-	name, target := v.r.PathValue("user"), "/account"
-	if name != v.caller.Name {
-		target = "/admin/users/" + url.PathEscape(name)
-	}
-	err := v.mirror.RevokeToken(v.ctx, name, v.r.PathValue("id"))
-	return v.conclude(err, func() error { return err }, target, "The token is revoked.")
+	show, address := v.tokensPage()
+	err := v.mirror.RevokeToken(v.ctx, v.r.PathValue("user"), v.r.PathValue("id"))
+	return v.conclude(err, show, address, "The token is revoked.")
 }

@@ -9,7 +9,6 @@ import (
 	"embed"
 	"errors"
 	"net/http"
-	"net/url"
 
 	"github.com/afterimage-db/afterimage/internal/access"
 	"github.com/afterimage-db/afterimage/internal/api"
@@ -80,18 +79,19 @@ type Console struct {
 	mirror   api.Mirror
 	gate     *access.Gate
 	sessions sessions
+	signIns  *actions
 	jobs     jobs
 }
 
 // New returns a console whose background work ends with life.
 func New(life context.Context, mirror api.Mirror, gate *access.Gate) *Console {
-	c := &Console{mirror: mirror, gate: gate, jobs: jobs{life: life}}
+	c := &Console{mirror: mirror, gate: gate, signIns: newActions(), jobs: jobs{life: life}}
 	mux := http.NewServeMux()
 	for _, route := range Routes() {
 		mux.Handle(route.Pattern, c.page(func(v *visit) error { return v.enter(route) }))
 	}
 	mux.Handle("GET /signin", c.page((*visit).signInForm))
-	mux.Handle("POST /signin", c.page((*visit).signIn))
+	mux.Handle("POST /signin", c.page(func(v *visit) error { return v.once(c.signIns, (*visit).signIn) }))
 	mux.Handle("GET /link/{code}", c.page((*visit).followLink))
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
 	mux.Handle("/", c.page(func(v *visit) error {
@@ -147,17 +147,23 @@ func (c *Console) page(serve func(*visit) error) http.Handler {
 // enter serves a route to a session that has its right.
 func (v *visit) enter(route Route) error {
 	if !v.resumeSession() {
-		target := "/signin"
-		if v.r.Method == http.MethodGet && v.r.URL.Path != "/" {
-			target += "?next=" + url.QueryEscape(v.r.URL.RequestURI())
-		}
-		return v.redirect(target)
+		return v.askToSignIn()
 	} else if err := v.gate.Demand(v.caller, route.Right, route.deed); err != nil {
 		return api.Refuse(http.StatusForbidden, err)
 	}
-	ctx, release := v.gate.Attend(v.ctx, v.caller)
+	posted := v.r.Method == http.MethodPost
+	if posted { // A browser drops its first request at a second click, which must not leave an action half done.
+		v.ctx = context.WithoutCancel(v.ctx)
+	}
+	ctx, cancel := context.WithCancelCause(v.ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(v.jobs.life, func() { cancel(context.Cause(v.jobs.life)) })()
+	defer context.AfterFunc(v.session.life, func() { cancel(access.ErrRevoked) })()
+	ctx, release := v.gate.Attend(ctx, v.caller)
 	defer release()
-	v.ctx = ctx
+	if v.ctx = ctx; posted {
+		return v.once(v.session.actions, route.serve)
+	}
 	return route.serve(v)
 }
 

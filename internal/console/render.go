@@ -73,7 +73,7 @@ func render[T any](v *visit, name, title string, data T) error {
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	v.w.WriteHeader(status)
-	_, _ = page.WriteTo(v.w) // The browser has gone, and there is no one to tell.
+	_, _ = v.w.Write(stampForms(page.Bytes(), v.stamp())) // The browser has gone, and there is no one to tell.
 	return nil
 }
 

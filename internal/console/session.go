@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"maps"
@@ -19,11 +20,16 @@ import (
 const sessionLife = 12 * time.Hour
 
 type session struct {
-	id      string
-	caller  access.Caller
-	expires time.Time
+	id     string
+	caller access.Caller
+	// life ends with the session, and so do the requests that it has open.
+	life    context.Context
+	end     context.CancelFunc
+	actions *actions
 	// notices are for the next page.
 	notices atomic.Pointer[[]string]
+	// password is the one in the last form that was refused.
+	password atomic.Pointer[heldPassword]
 }
 
 // sessions live in memory, so a restart signs everyone out.
@@ -32,14 +38,15 @@ type sessions struct {
 	byID map[string]*session
 }
 
-func (s *sessions) begin(caller access.Caller) *session {
+func (s *sessions) begin(caller access.Caller, taken *actions) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byID == nil {
 		s.byID = map[string]*session{}
 	}
-	maps.DeleteFunc(s.byID, func(_ string, old *session) bool { return time.Now().After(old.expires) })
-	begun := &session{id: rand.Text(), caller: caller, expires: time.Now().Add(sessionLife)}
+	maps.DeleteFunc(s.byID, func(_ string, old *session) bool { return old.life.Err() != nil })
+	begun := &session{id: rand.Text(), caller: caller, actions: taken}
+	begun.life, begun.end = context.WithTimeout(context.Background(), sessionLife)
 	s.byID[begun.id] = begun
 	return begun
 }
@@ -47,16 +54,10 @@ func (s *sessions) begin(caller access.Caller) *session {
 func (s *sessions) find(id string) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if found := s.byID[id]; found != nil && time.Now().Before(found.expires) {
+	if found := s.byID[id]; found != nil && found.life.Err() == nil {
 		return found
 	}
 	return nil
-}
-
-func (s *sessions) end(id string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.byID, id)
 }
 
 // cookieName holds the port, as a browser would mix up the cookies of two mirrors on one host.
@@ -70,16 +71,40 @@ func (v *visit) setCookie(value string, life time.Duration) {
 		SameSite: http.SameSiteLaxMode, Secure: v.r.TLS != nil || v.gate.BehindProxy && v.r.Header.Get("X-Forwarded-Proto") != "http"})
 }
 
-func (v *visit) resumeSession() bool {
+// sessionOfCookie returns nil if the browser has none.
+func (v *visit) sessionOfCookie() *session {
 	cookie, err := v.r.Cookie(v.cookieName())
 	if err != nil {
-		return false
-	} else if found := v.sessions.find(cookie.Value); found != nil {
+		return nil
+	}
+	return v.sessions.find(cookie.Value)
+}
+
+// replaceSession gives the browser a new one, and ends the one that it had.
+func (v *visit) replaceSession(caller access.Caller, taken *actions) *session {
+	if replaced := v.sessionOfCookie(); replaced != nil {
+		replaced.end()
+	}
+	begun := v.sessions.begin(caller, taken)
+	v.setCookie(begun.id, sessionLife)
+	return begun
+}
+
+func (v *visit) resumeSession() bool {
+	if found := v.sessionOfCookie(); found != nil {
 		if caller, holds := v.gate.Renew(v.r, found.caller); holds {
 			v.session, v.caller = found, caller
 		}
 	}
 	return v.session != nil
+}
+
+// askToSignIn leads back to the page that was asked for.
+func (v *visit) askToSignIn() error {
+	if v.r.Method != http.MethodGet || v.r.URL.Path == "/" {
+		return v.redirect("/signin")
+	}
+	return v.redirect(link("/signin", "next", v.r.URL.RequestURI()))
 }
 
 func (v *visit) signInForm() error { return render(v, "signin", "Sign in", struct{}{}) }
@@ -97,7 +122,7 @@ func (v *visit) welcome(caller access.Caller, err error) error {
 	if v.problem = api.Refuse(http.StatusUnauthorized, err); err != nil {
 		return v.signInForm()
 	}
-	v.setCookie(v.sessions.begin(caller).id, sessionLife)
+	v.replaceSession(caller, newActions())
 	return v.redirect(localPath(v.r.Form.Get("next")))
 }
 
@@ -111,7 +136,7 @@ func localPath(target string) string {
 }
 
 func (v *visit) signOut() error {
-	v.sessions.end(v.session.id)
+	v.session.end()
 	v.setCookie("", -time.Second)
 	return v.redirect("/signin")
 }

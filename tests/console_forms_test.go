@@ -1,0 +1,160 @@
+package tests
+
+import (
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/tests/browser"
+	"github.com/afterimage-db/afterimage/tests/rig"
+)
+
+// stamped returns some input with the stamp that the forms of a page have.
+func (c *webClient) stamped(page string, form url.Values) url.Values {
+	c.t.Helper()
+	found := regexp.MustCompile(`name="once" value="(\w+)"`).FindStringSubmatch(c.send("GET", page, "").body)
+	if found == nil {
+		c.t.Fatalf("%s has no stamped form", page)
+	}
+	form.Set("once", found[1])
+	return form
+}
+
+// sameCookie returns another client that has a copy of the session's cookie.
+func (c *webClient) sameCookie() *webClient {
+	address, err := url.Parse(c.url)
+	check(c.t, err)
+	other := newWebClient(c.t, c.url)
+	other.http.Jar.SetCookies(address, c.http.Jar.Cookies(address))
+	return other
+}
+
+func wantTokens(t *testing.T, user *rig.Client, count int) {
+	t.Helper()
+	if got := getJSON[api.User](t, user, "/me").Tokens; len(got) != count {
+		t.Errorf("want %d tokens, have %v", count, got)
+	}
+}
+
+func TestFormsKeepTheirInputAndActOnceInTheBrowser(t *testing.T) {
+	t.Parallel()
+	m := rig.StartMirror(t)
+	m.AddSource("shop")
+	eve := addUser(t, m, "eve", "auditor", "--source", "shop")
+	b := browser.Start(t)
+	field := func(name string) string { return b.Value(`document.querySelector('[name=` + name + `]').value`) }
+	reload := func() { b.Leave(chromedp.Reload()) }
+	b.Open(strings.TrimSpace(m.Must("console")))
+
+	b.Open(m.URL + "/admin/users/eve")
+	b.Do(chromedp.SendKeys(chromedp.CSS("[name=role]"), "o"))
+	b.Fill("password", password)
+	b.Follow("Save")
+	b.Await("[role=alert]", "Only an auditor can be limited")
+	if strings.Contains(b.Value("document.body.innerHTML"), password) {
+		t.Error("the page repeats the password")
+	}
+	b.Click("[name=source]")
+	b.Follow("Save")
+	b.Await("main", `eve\s+operator\s+all\s+set`)
+
+	b.Fill("source-name", "not a name")
+	b.Fill("standby", "root@tcp(127.0.0.1:1)/")
+	b.Follow("Add the source")
+	wantList(t, "the input", []string{field("source-name"), field("standby")}, "not a name", "root@tcp(127.0.0.1:1)/")
+
+	b.Follow("eve")
+	label := strings.Repeat("é", 60)
+	b.Value(`document.querySelector('[name=label]').value = '` + label + `'`)
+	b.Follow("New token")
+	wantList(t, "the input", []string{field("label"), field("role")}, label, "operator")
+	b.Fill("label", "cron")
+	b.Follow("New token")
+	secret := b.Value("document.getElementById('secret').textContent")
+	reload()
+	b.Await("#secret", secret)
+	wantTokens(t, eve, 2)
+
+	b.Open(m.URL + "/profiles/rule?profile=twice")
+	// The first click's request has been answered, and the page is still there for the second.
+	b.Value(`(f => { const r = new XMLHttpRequest(); r.open('POST', f.action, false);
+		r.send(new URLSearchParams(new FormData(f))) })(document.querySelector('main form'))`)
+	b.Follow("Put the rule in force")
+	b.Await("main", "The rule is in force")
+	reload()
+	if got := getJSON[api.Profile](t, m.Client, "/profiles/twice").Rules; len(got) != 1 {
+		t.Errorf("the rules are %v", got)
+	}
+
+	b.Follow("Sign out")
+	b.SignIn("eve", password)
+	b.Open(m.URL + "/account")
+	b.Fill("current", password)
+	b.Fill("new", "another long one")
+	b.Follow("Change it")
+	b.Await("main", "Your password is changed", "You are an operator")
+}
+
+func TestAFormActsOnceHoweverItComesAgain(t *testing.T) {
+	t.Parallel()
+	m := rig.StartMirror(t)
+	eve := addUser(t, m, "eve", "auditor")
+	c := consoleOf(t, eve)
+	first := c.stamped("/account", url.Values{"label": {"cron"}})
+	var clicks sync.WaitGroup
+	pages := make([]string, 5)
+	for i := range pages {
+		clicks.Go(func() { pages[i] = c.post("/users/eve/tokens", first).body })
+	}
+	clicks.Wait()
+	for i, page := range pages {
+		wantMention(t, "click "+strconv.Itoa(i), page, "ait1_", regexp.QuoteMeta(pages[0]))
+	}
+	wantTokens(t, eve, 2)
+
+	second := c.stamped("/account", url.Values{"label": {"cron"}})
+	wantReply(t, "the same input in a new page", c.post("/users/eve/tokens", second), http.StatusOK, "ait1_")
+	wantReply(t, "an old page", c.post("/users/eve/tokens", first), http.StatusConflict, "has not been done again")
+	wantReply(t, "a page of an earlier session", consoleOf(t, eve).post("/users/eve/tokens", second),
+		http.StatusConflict, "before you signed in", `name="label" value="cron"`)
+	wantTokens(t, eve, 3)
+}
+
+func TestSessionsAndLinksEndWithASignInOrAPassword(t *testing.T) {
+	t.Parallel()
+	m := rig.StartMirror(t)
+	eve := addUser(t, m, "eve", "auditor")
+	link := func() string { return strings.TrimPrefix(strings.TrimSpace(eve.Must("console")), m.URL) }
+	want := func(what string, c *webClient, status int) {
+		t.Helper()
+		wantReply(t, what, c.send("GET", "/account", ""), status)
+	}
+	c := consoleOf(t, eve)
+	replaced := c.sameCookie()
+	c.send("GET", link(), "")
+	want("a session that a link has replaced", replaced, http.StatusSeeOther)
+
+	other, unused := consoleOf(t, eve), link()
+	replaced = c.sameCookie()
+	c.post("/account/password", url.Values{"new": {password}})
+	want("the browser that set the password", c, http.StatusOK)
+	want("a copy of its cookie", replaced, http.StatusSeeOther)
+	wantReply(t, "a link from before", newWebClient(t, m.URL).send("GET", unused, ""), http.StatusUnauthorized)
+
+	replaced = c.sameCookie()
+	c.post("/signin", url.Values{"name": {"eve"}, "password": {password}})
+	want("a session that a sign-in has replaced", replaced, http.StatusSeeOther)
+	later := consoleOf(t, eve)
+	want("a session from a later link", later, http.StatusOK)
+	m.Must("user", "set", "eve", "--password", "")
+	want("a session from before there was a password", other, http.StatusSeeOther)
+	want("a session from a link, after an admin's change", later, http.StatusSeeOther)
+	eve.Must("status")
+}
