@@ -239,7 +239,7 @@ func (s *source) apply(ctx context.Context) error {
 		Mode: applier.Mode(settings.Apply), Delay: settings.Delay, Include: settings.Include, Exclude: settings.Exclude,
 		Baseline: func(ctx context.Context) (binlog.Position, error) { return s.loadStandby(ctx, standby) },
 		Archive:  s.archive, Queue: s.queue, Paused: &s.paused, Limit: &s.limit, Status: &s.applied, Log: s.log,
-		Asked:    &s.standbyAsked,
+		Asked: &s.standbyAsked, AskSettings: s.link.askSettings, Catalog: s.snapshots.CatalogBy,
 		Attached: func(context.Context) error { return s.endRejoin(s.applied.Get().Server) },
 	}
 	switch f := s.failover(); {
