@@ -142,7 +142,7 @@ func (s *source) refresh() error {
 // ownFailure says why a store that each node has for itself is not being kept up.
 func (s *source) ownFailure() error {
 	if s.openErr != nil {
-		return nil
+		return nil //nolint:nilerr // Its stages never ran, and callers report openErr itself.
 	}
 	err := cmp.Or(s.indexer.failure.Get(), s.recorder.failure.Get(), s.trail.Err())
 	if err == nil {

@@ -97,7 +97,7 @@ func TestInspectAgreesWithTheTrail(t *testing.T) {
 		check(t, err)
 		got := rig.Run(t, rig.Command{Args: slices.Concat([]string{"inspect", "--format", "jsonl", "--table", "shop.*"}, files)})
 		// Only a mirror knows these.
-		want := regexp.MustCompile(`"(source|read_at)":"[^"]*",`).ReplaceAllString(p.Mirror.Must("audit", "search", "--format", "jsonl", "--table", "shop.*"), "")
+		want := regexp.MustCompile(`"(source|read_at|epoch)":[^,]*,`).ReplaceAllString(p.Mirror.Must("audit", "search", "--format", "jsonl", "--table", "shop.*"), "")
 		want = regexp.MustCompile(`"actor":{.*`).ReplaceAllString(want, `"actor":{"evidence":"unknown"}}`)
 		if got.Status != 0 || got.Stdout != want || strings.Count(want, "\n") != 5+1 {
 			t.Errorf("inspect gave %s\nand the trail\n%s", got, want)
