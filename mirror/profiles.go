@@ -74,7 +74,10 @@ func (m *mirror) edit(ctx context.Context, name string, change func(earlier rule
 // ApplyProfile implements api.Mirror.
 func (m *mirror) ApplyProfile(ctx context.Context, profile rules.Profile) (applied api.AppliedProfile, err error) {
 	err = m.edit(ctx, profile.Name, func(earlier rules.Edition) error {
-		applied, err = m.apply(ctx, profile.Succeed(earlier.Profile), earlier)
+		if profile, err = profile.Succeed(earlier.Profile); err != nil {
+			return api.Refuse(http.StatusBadRequest, err)
+		}
+		applied, err = m.apply(ctx, profile, earlier)
 		return err
 	})
 	return applied, err
@@ -83,24 +86,49 @@ func (m *mirror) ApplyProfile(ctx context.Context, profile rules.Profile) (appli
 // AddRule implements api.Mirror.
 func (m *mirror) AddRule(ctx context.Context, name string, rule rules.Rule) (applied api.AppliedProfile, err error) {
 	err = m.edit(ctx, name, func(earlier rules.Edition) error {
+		if rule, err = rule.Succeed(); err != nil {
+			return api.Refuse(http.StatusBadRequest, err)
+		}
 		applied, err = m.apply(ctx, rules.Profile{Name: name, Rules: append(slices.Clone(earlier.Profile.Rules), rule)}, earlier)
 		return err
 	})
 	return applied, err
 }
 
+// editRule is edit for a profile that is still as it was applied at some time. Change gets a copy of its rules.
+func (m *mirror) editRule(ctx context.Context, name string, number int, applied time.Time,
+	change func(all []rules.Rule, earlier rules.Edition) error) error {
+	return m.edit(ctx, name, func(earlier rules.Edition) error {
+		if !earlier.Time.Equal(applied) || number < 1 || number > len(earlier.Profile.Rules) {
+			return api.Refuse(http.StatusConflict,
+				fmt.Errorf("nothing was done, as the profile %s has been changed meanwhile; look at it again", name))
+		}
+		return change(slices.Clone(earlier.Profile.Rules), earlier)
+	})
+}
+
 // RemoveRule implements api.Mirror.
 func (m *mirror) RemoveRule(ctx context.Context, name string, number int, applied time.Time) error {
-	return m.edit(ctx, name, func(earlier rules.Edition) error {
-		left := slices.Clone(earlier.Profile.Rules)
-		if !earlier.Time.Equal(applied) || number < 1 || number > len(left) {
-			return api.Refuse(http.StatusConflict, fmt.Errorf("the profile %s has been changed meanwhile; look at it again", name))
-		} else if left = slices.Delete(left, number-1, number); len(left) == 0 {
-			return m.publish(ctx, rules.Profile{Name: name}, "", "the profile "+name+" was deleted")
+	return m.editRule(ctx, name, number, applied, func(all []rules.Rule, earlier rules.Edition) error {
+		if all = slices.Delete(all, number-1, number); len(all) == 0 {
+			return m.deleteProfile(ctx, name)
 		}
-		_, err := m.apply(ctx, rules.Profile{Name: name, Rules: left}, earlier)
+		_, err := m.apply(ctx, rules.Profile{Name: name, Rules: all}, earlier)
 		return err
 	})
+}
+
+// ReplaceRule implements api.Mirror.
+func (m *mirror) ReplaceRule(ctx context.Context, name string, number int, applied time.Time,
+	rule rules.Rule) (result api.AppliedProfile, err error) {
+	err = m.editRule(ctx, name, number, applied, func(all []rules.Rule, earlier rules.Edition) error {
+		if all[number-1], err = rule.Succeed(all[number-1]); err != nil {
+			return api.Refuse(http.StatusBadRequest, err)
+		}
+		result, err = m.apply(ctx, rules.Profile{Name: name, Rules: all}, earlier)
+		return err
+	})
+	return result, err
 }
 
 func (m *mirror) apply(ctx context.Context, profile rules.Profile, earlier rules.Edition) (api.AppliedProfile, error) {
@@ -113,11 +141,16 @@ func (m *mirror) apply(ctx context.Context, profile rules.Profile, earlier rules
 	} else if len(earlier.Profile.Rules) > 0 {
 		applied.Outcome = "changed"
 	}
+	ends, err := m.confirmChange(ctx, profile)
+	if err != nil {
+		return applied, err
+	}
 	if earlier.Profile.YAML() == profile.YAML() {
 		applied.Outcome = "unchanged"
 	} else if err := m.publish(ctx, profile, earlier.Owner, fmt.Sprintf("the profile %s was %s: %s", profile.Name, applied.Outcome, profile)); err != nil {
 		return applied, err
 	}
+	applied.Warnings = append(applied.Warnings, ends.Warnings()...)
 	m.advise(profile, &applied)
 	return applied, nil
 }
@@ -171,6 +204,11 @@ func (m *mirror) advise(profile rules.Profile, applied *api.AppliedProfile) {
 					prefix, s.name, audit.Minute(began), s.archive.State().Start(), audit.Minute(rule.Since)))
 			}
 		}
+		if warning := rule.KeepWarning(); warning != "" {
+			applied.Warnings = append(applied.Warnings, prefix+warning)
+		} else if rule.Keep == rules.KeepNone && len(rule.Alert) == 0 {
+			applied.Notes = append(applied.Notes, prefix+"it only masks, and keeps no record")
+		}
 		for _, warning := range rule.Misses(known) {
 			applied.Warnings = append(applied.Warnings, prefix+warning)
 		}
@@ -183,8 +221,15 @@ func (m *mirror) DeleteProfile(ctx context.Context, name string) error {
 		if len(earlier.Profile.Rules) == 0 {
 			return noProfile(name)
 		}
-		return m.publish(ctx, rules.Profile{Name: name}, "", "the profile "+name+" was deleted")
+		return m.deleteProfile(ctx, name)
 	})
+}
+
+func (m *mirror) deleteProfile(ctx context.Context, name string) error {
+	if _, err := m.confirmChange(ctx, rules.Profile{Name: name}); err != nil {
+		return err
+	}
+	return m.publish(ctx, rules.Profile{Name: name}, "", "the profile "+name+" was deleted")
 }
 
 // Profiles implements api.Mirror.

@@ -25,7 +25,7 @@ var allowed = map[string]string{
 		page POST /recovery/*/drill, page GET /recovery/*/failover, page POST /recovery/*/failover`,
 	"auditor": `GET /audit/search, GET /audit/follow, GET /audit/history, GET /audit/records, GET /audit/transactions, GET /audit/export,
 		GET /audit/activity, GET /audit/report, GET /audit/coverage, GET /audit/undo, POST /audit/verify, GET /sources/*/orphans, GET /sources/*/orphans/sql,
-		GET /profiles, POST /profiles, GET /profiles/*, DELETE /profiles/*,
+		GET /profiles, POST /profiles, POST /profiles/preview, GET /profiles/*, DELETE /profiles/*,
 		GET /windows, POST /windows, POST /windows/*/close, GET /windows/*/during, GET /windows/*/after,
 		page GET /trail, page GET /trail/changes, page GET /trail/row, page GET /trail/undo, page GET /trail/undo.sql, page GET /trail/export,
 		page GET /profiles, page GET /profiles/rule, page POST /profiles/rule, page POST /profiles/rule/remove`,

@@ -68,6 +68,9 @@ func (c *confirmation) ask(question string) error {
 	return nil
 }
 
+// asks reports whether a person will be asked.
+func (c *confirmation) asks() bool { return !c.given && term.IsTerminal(int(os.Stdin.Fd())) }
+
 // removeCommand asks first, with a warning that has %s for its one argument.
 func removeCommand(use, short, warning string, remove func(api.Client, context.Context, string) error) *cobra.Command {
 	var sure confirmation

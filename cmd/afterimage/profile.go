@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,12 +15,6 @@ import (
 )
 
 func newProfileCommand() *cobra.Command {
-	apply := report("apply FILE", "Create the profiles in a YAML file, or replace those of their names", applyProfiles, func(all appliedProfiles) error {
-		for _, applied := range all.Profiles {
-			fmt.Printf("%s: %s\n", applied.Name, applied.Outcome)
-		}
-		return nil
-	})
 	list := report("list", "List the profiles",
 		func(ctx context.Context, client api.Client, _ []string) (api.Profiles, error) {
 			return client.Profiles(ctx)
@@ -32,20 +27,58 @@ func newProfileCommand() *cobra.Command {
 			_, err := fmt.Print(p.YAML())
 			return err
 		})
-	return group("profile", "Say what the trail keeps, hides and sends", apply, list, show, newProfileDeleteCommand())
+	return group("profile", "Say what the trail keeps, hides and sends", newProfileApplyCommand(), list, show, newProfileDeleteCommand())
 }
 
 type appliedProfiles struct {
 	Profiles []api.AppliedProfile `json:"profiles"`
 }
 
-func applyProfiles(ctx context.Context, client api.Client, args []string) (all appliedProfiles, err error) {
-	profiles, err := rules.Parse(args[0], time.Now())
+func newProfileApplyCommand() *cobra.Command {
+	var sure confirmation
+	command := report("apply FILE", "Create the profiles in a YAML file, or replace those of their names",
+		func(ctx context.Context, client api.Client, args []string) (appliedProfiles, error) {
+			return applyProfiles(ctx, client, args[0], sure)
+		}, func(all appliedProfiles) error {
+			for _, applied := range all.Profiles {
+				fmt.Printf("%s: %s\n", applied.Name, applied.Outcome)
+			}
+			return nil
+		})
+	sure.addFlag(command)
+	return command
+}
+
+// confirmProfile asks a person before a profile ends a mask or drops alerts. A script is warned afterwards.
+func confirmProfile(ctx context.Context, client api.Client, p rules.Profile, sure confirmation) (api.Revision, error) {
+	if !sure.asks() {
+		return "", nil
+	}
+	ends, err := client.PreviewProfile(ctx, p)
+	if err != nil || len(ends.Warnings()) == 0 {
+		return ends.Revision, err
+	}
+	return ends.Revision, sure.ask(fmt.Sprintf("Apply the profile %s?%s", p.Name, describeEnds(ends)))
+}
+
+func describeEnds(ends api.ProfileChange) (text string) {
+	for _, warning := range ends.Warnings() {
+		text += " " + strings.ToUpper(warning[:1]) + audit.Harmless(warning[1:]) + "."
+	}
+	return text
+}
+
+func applyProfiles(ctx context.Context, client api.Client, path string, sure confirmation) (all appliedProfiles, err error) {
+	profiles, err := rules.Parse(path, time.Now())
 	if err != nil {
 		return all, usageError(err)
 	}
 	for _, profile := range profiles {
-		applied, err := client.ApplyProfile(ctx, profile)
+		shown, err := confirmProfile(ctx, client, profile, sure)
+		if err != nil {
+			return all, fmt.Errorf("profile %s: %w", profile.Name, err)
+		}
+		applied, err := client.ApplyProfile(api.WithShown(ctx, shown), profile)
 		if err != nil {
 			return all, fmt.Errorf("profile %s: %w", profile.Name, err)
 		}
@@ -81,16 +114,35 @@ func newProfileDeleteCommand() *cobra.Command {
 	}
 	command := report("delete NAME", "Delete a profile, and purge the records that no other wants",
 		func(ctx context.Context, client api.Client, args []string) (deleted, error) {
-			if _, err := client.Profile(ctx, args[0]); err != nil {
-				return deleted{}, err
-			} else if err := sure.ask(fmt.Sprintf("This purges every record that only the profile %s keeps.", args[0])); err != nil {
-				return deleted{}, err
-			}
-			return deleted{args[0]}, client.DeleteProfile(ctx, args[0])
+			return deleted{args[0]}, deleteProfile(ctx, client, args[0], sure)
 		}, func(d deleted) error {
 			_, err := fmt.Printf("%s: deleted\n", d.Deleted)
 			return err
 		})
 	sure.addFlag(command)
 	return command
+}
+
+func deleteProfile(ctx context.Context, client api.Client, name string, sure confirmation) error {
+	if _, err := client.Profile(ctx, name); err != nil {
+		return err
+	}
+	ends, err := client.PreviewProfile(ctx, rules.Profile{Name: name})
+	if err != nil {
+		return err
+	}
+	if !sure.given {
+		question := fmt.Sprintf("This purges every record that only the profile %s keeps.", name)
+		if err := sure.ask(question + describeEnds(ends)); err != nil {
+			return err
+		}
+		return client.DeleteProfile(api.WithShown(ctx, ends.Revision), name)
+	}
+	if err := client.DeleteProfile(ctx, name); err != nil {
+		return err
+	}
+	for _, warning := range ends.Warnings() {
+		printWarning(name + ", " + warning)
+	}
+	return nil
 }

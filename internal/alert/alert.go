@@ -24,15 +24,19 @@ const patience = 10 * time.Second
 type message struct {
 	ID       string   `json:"id"`
 	Profiles []string `json:"profiles"`
+	// Truncated says that the record has been shortened, and that the whole of it follows in so many Parts.
+	Truncated bool `json:"truncated,omitempty"`
+	Parts     int  `json:"parts,omitempty"`
 	change.Record
 }
 
 // Compose returns the letter for a change, which is the number'th of its transaction.
 func Compose(record change.Record, profiles []string, epoch uint32, number int) ([]byte, error) {
-	return message{fmt.Sprintf("%s/%d/%s/%d", record.Source, epoch, record.Position, number), profiles, record}.encode()
+	id := fmt.Sprintf("%s/%d/%s/%d", record.Source, epoch, record.Position, number)
+	return encode(message{ID: id, Profiles: profiles, Record: record})
 }
 
-func (m message) encode() ([]byte, error) {
+func encode[T message | part](m T) ([]byte, error) {
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)
 	encoder.SetEscapeHTML(false)
@@ -46,7 +50,7 @@ func Mask(body []byte, masker *rules.Masker) ([]byte, error) {
 	if err := json.Unmarshal(body, &m); err != nil || !masker.Mask(&m.Record) {
 		return nil, err
 	}
-	return m.encode()
+	return encode(m)
 }
 
 // Courier carries one source's letters to one receiver.

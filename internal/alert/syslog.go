@@ -9,8 +9,9 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"strings"
 	"time"
+
+	"github.com/afterimage-db/afterimage/internal/rules"
 )
 
 const (
@@ -24,25 +25,58 @@ const (
 // syslog sends RFC 5424 messages, over TCP one to a line.
 type syslog struct{ receiver *url.URL }
 
-// send uses a connection for one message. The protocol has no answer, so the server's
+func (s syslog) network() string {
+	if s.receiver.Scheme == "syslog+udp" {
+		return "udp"
+	}
+	return "tcp"
+}
+
+// lines returns what is sent for a record. A server would cut a line that is too long, and say nothing.
+func (s syslog) lines(body []byte) ([]string, error) {
+	host, _ := os.Hostname() // The format has a word for none.
+	now := time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")
+	line := func(kind string, body []byte) string {
+		return fmt.Sprintf("<%d>1 %s %s afterimage - %s - %s\n", priority, now, cmp.Or(host, "-"), kind, body)
+	}
+	longest, _ := rules.SyslogSize(s.receiver) // It has been checked.
+	if s.network() == "udp" {
+		longest = min(longest, longestDatagram)
+	}
+	room := longest - len(line("change", nil))
+	if len(body) <= room {
+		return []string{line("change", body)}, nil
+	}
+	short, parts, err := divide(body, room)
+	lines := []string{line("change", short)}
+	for _, part := range parts {
+		lines = append(lines, line("part", part))
+	}
+	return lines, err
+}
+
+// send uses a connection for one record. The protocol has no answer, so the server's
 // orderly hang-up is the only sign that it has read all of it.
 func (s syslog) send(ctx context.Context, body []byte) error {
-	host, _ := os.Hostname() // The format has a word for none.
-	line := fmt.Sprintf("<%d>1 %s %s afterimage - change - %s\n", priority, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), cmp.Or(host, "-"), body)
-	network := "tcp"
-	if s.receiver.Scheme == "syslog+udp" {
-		network, line = "udp", strings.ToValidUTF8(line[:min(len(line), longestDatagram)], "")
+	lines, err := s.lines(body)
+	if err != nil {
+		return err
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(s.receiver.Hostname(), cmp.Or(s.receiver.Port(), "514")))
+	address := net.JoinHostPort(s.receiver.Hostname(), cmp.Or(s.receiver.Port(), "514"))
+	conn, err := new(net.Dialer).DialContext(ctx, s.network(), address)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	_, err = io.WriteString(conn, line)
+	for _, line := range lines {
+		if _, err := io.WriteString(conn, line); err != nil {
+			return err
+		}
+	}
 	stream, isTCP := conn.(*net.TCPConn)
-	if err != nil || !isTCP {
-		return err
+	if !isTCP {
+		return nil
 	}
 	if err := errors.Join(stream.CloseWrite(), stream.SetReadDeadline(time.Now().Add(hangUpPatience))); err != nil {
 		return err

@@ -91,6 +91,9 @@ func (c Client) send(ctx context.Context, method, path string, body []byte) (*ht
 		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Token)
+	if shown := shownIn(ctx); shown != "" && method != http.MethodGet {
+		request.Header.Set(revisionHeader, strconv.Quote(string(shown)))
+	}
 	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		return nil, fmt.Errorf("cannot reach the mirror at %s: %w; check that it runs, and AFTERIMAGE_URL", c.URL, urlErr.Err)

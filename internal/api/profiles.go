@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/access"
@@ -17,6 +18,10 @@ type Rulebook interface {
 	AddRule(ctx context.Context, name string, rule rules.Rule) (AppliedProfile, error)
 	// RemoveRule counts from 1, and refuses if the profile has changed since it was applied at that time. The last rule takes the profile with it.
 	RemoveRule(ctx context.Context, name string, number int, applied time.Time) error
+	// ReplaceRule is as RemoveRule, and puts another in its place.
+	ReplaceRule(ctx context.Context, name string, number int, applied time.Time, rule rules.Rule) (AppliedProfile, error)
+	// PreviewProfile changes nothing. A profile without rules stands for its deletion.
+	PreviewProfile(ctx context.Context, profile rules.Profile) (ProfileChange, error)
 	Profiles(ctx context.Context) Profiles
 	Profile(ctx context.Context, name string) (Profile, error)
 	DeleteProfile(ctx context.Context, name string) error
@@ -35,6 +40,28 @@ type Profiles struct {
 	Profiles []Profile `json:"profiles"`
 }
 
+// ProfileChange is what a change of a profile ends, besides the keeping of records.
+type ProfileChange struct {
+	// Unmasks has the masks that end, and that no other rule stands in for.
+	Unmasks []string `json:"unmasks"`
+	// DropsAlerts has the receivers that are not taking alerts, and that no rule names any more.
+	DropsAlerts []string `json:"drops_alerts"`
+	// Revision is that of the profile and of these lists.
+	Revision Revision `json:"revision"`
+}
+
+// Warnings words the change. It has none if it ends nothing.
+func (c ProfileChange) Warnings() (warnings []string) {
+	if len(c.Unmasks) > 0 {
+		warnings = append(warnings, "this unmasks "+strings.Join(c.Unmasks, ", ")+
+			" for every reader and receiver, also in past records")
+	}
+	if len(c.DropsAlerts) > 0 {
+		warnings = append(warnings, "this drops the alerts that are waiting for "+strings.Join(c.DropsAlerts, ", "))
+	}
+	return warnings
+}
+
 // AppliedProfile is the outcome of applying one.
 type AppliedProfile struct {
 	Name string `json:"name"`
@@ -47,6 +74,8 @@ type AppliedProfile struct {
 func profileRoutes(m Mirror) []route {
 	return []route{
 		{"POST /profiles", access.Audit, "apply a profile", answer(func(r *http.Request, p rules.Profile) (AppliedProfile, error) { return m.ApplyProfile(r.Context(), p) })},
+		{"POST /profiles/preview", access.Audit, "see what applying a profile, or deleting one without rules, would end",
+			answer(func(r *http.Request, p rules.Profile) (ProfileChange, error) { return m.PreviewProfile(r.Context(), p) })},
 		{"GET /profiles", access.Audit, "list profiles", look(func(r *http.Request) (Profiles, error) { return m.Profiles(r.Context()), nil })},
 		{"GET /profiles/{name}", access.Audit, "read a profile", look(func(r *http.Request) (Profile, error) { return m.Profile(r.Context(), name(r)) })},
 		{"DELETE /profiles/{name}", access.Audit, "delete a profile", act(func(r *http.Request) error { return m.DeleteProfile(r.Context(), name(r)) })},
@@ -56,6 +85,11 @@ func profileRoutes(m Mirror) []route {
 // ApplyProfile creates a profile, or replaces the one of its name.
 func (c Client) ApplyProfile(ctx context.Context, profile rules.Profile) (AppliedProfile, error) {
 	return call[AppliedProfile](ctx, c, http.MethodPost, "/profiles", profile)
+}
+
+// PreviewProfile says what applying a profile would end. One without rules stands for its deletion.
+func (c Client) PreviewProfile(ctx context.Context, profile rules.Profile) (ProfileChange, error) {
+	return call[ProfileChange](ctx, c, http.MethodPost, "/profiles/preview", profile)
 }
 
 // Profiles returns every profile.

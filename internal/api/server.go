@@ -68,7 +68,7 @@ func Handler(m Mirror, gate *access.Gate) http.Handler {
 		}
 		ctx, release := gate.Attend(r.Context(), caller)
 		defer release()
-		mux.ServeHTTP(w, r.WithContext(ctx))
+		mux.ServeHTTP(w, r.WithContext(WithShown(ctx, shownBy(r))))
 	})
 }
 

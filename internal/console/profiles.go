@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,8 +16,14 @@ import (
 )
 
 type profilesPage struct {
-	Profiles  []api.Profile
+	Profiles  []listedProfile
 	Backfills []backfill
+}
+
+type listedProfile struct {
+	api.Profile
+	// Removals has what removing each rule would end. It is nil unless the caller may change the profile.
+	Removals []api.ProfileChange
 }
 
 type backfill struct {
@@ -27,7 +32,18 @@ type backfill struct {
 }
 
 func (v *visit) profiles() error {
-	p := profilesPage{Profiles: v.mirror.Profiles(v.ctx).Profiles}
+	var p profilesPage
+	for _, profile := range v.mirror.Profiles(v.ctx).Profiles {
+		listed := listedProfile{Profile: profile}
+		for i := 0; i < len(profile.Rules) && v.mayChange(profile); i++ {
+			ends, err := v.previewRule(profile, i+1)
+			if err != nil {
+				return err
+			}
+			listed.Removals = append(listed.Removals, ends)
+		}
+		p.Profiles = append(p.Profiles, listed)
+	}
 	for _, status := range v.mirror.Status(v.ctx).Sources {
 		for _, task := range status.Tasks {
 			if task.Kind == recorder.BackfillTask {
@@ -42,9 +58,21 @@ type rulePage struct {
 	Sources, Profiles []string
 	Databases         []database
 	Operations        []change.Op
+	// Patterns are those of the rule that name no known table or database.
+	Patterns []string
+	// Editing says that the rule takes the place of another. Ends is what the reader is asked to agree to.
+	Editing bool
+	Ends    api.ProfileChange
 }
 
 func (v *visit) ruleForm() error {
+	if v.r.Form.Has("number") {
+		return v.editForm()
+	}
+	return render(v, "rule", "New rule", v.rulePage())
+}
+
+func (v *visit) rulePage() rulePage {
 	p := rulePage{Operations: []change.Op{change.Insert, change.Update, change.Delete, change.Statement, change.DDL, change.Account}}
 	var tables []api.Table
 	for _, status := range v.mirror.Status(v.ctx).Sources {
@@ -57,12 +85,12 @@ func (v *visit) ruleForm() error {
 			p.Profiles = append(p.Profiles, profile.Name)
 		}
 	}
-	return render(v, "rule", "New rule", p)
+	p.offer(v.r.Form)
+	return p
 }
 
-func (v *visit) addRule() error {
-	var rule rules.Rule
-	var err error
+// typedRule reads the form.
+func (v *visit) typedRule() (rule rules.Rule, err error) {
 	form := filled(v.r.PostForm)
 	for _, key := range []string{"source", "tables", "ops", "accounts", "except_accounts", "mask", "alert", "since", "keep"} {
 		if text := strings.TrimSpace(form.Get(key)); text != "" {
@@ -73,17 +101,27 @@ func (v *visit) addRule() error {
 		}
 	}
 	rule.Tables = append(form["table"], rule.Tables...) // One that was picked may have a comma in its name.
+	return rule, api.Refuse(http.StatusBadRequest, err)
+}
+
+func (v *visit) addRule() error {
+	if v.r.Form.Has("number") {
+		return v.editRule()
+	}
 	var applied api.AppliedProfile
-	if err = api.Refuse(http.StatusBadRequest, err); err == nil {
-		applied, err = v.mirror.AddRule(v.ctx, strings.TrimSpace(form.Get("profile")), rule)
+	rule, err := v.typedRule()
+	if err == nil {
+		applied, err = v.mirror.AddRule(v.ctx, strings.TrimSpace(v.r.PostForm.Get("profile")), rule)
 	}
 	return v.conclude(err, v.ruleForm, "/profiles", slices.Concat([]string{"The rule is in force, in the profile " + applied.Name + "."}, applied.Notes, applied.Warnings)...)
 }
 
 func (v *visit) removeRule() error {
-	// What cannot be read matches no rule, and the mirror says so.
-	number, _ := strconv.Atoi(v.r.PostForm.Get("number"))
-	applied, _ := time.Parse(time.RFC3339Nano, v.r.PostForm.Get("applied"))
-	err := v.mirror.RemoveRule(v.ctx, v.r.PostForm.Get("profile"), number, applied)
-	return v.conclude(err, v.profiles, "/profiles", "The rule is removed. Records that no other rule wants are being purged.")
+	name, number, applied := v.namedRule()
+	notices := []string{"The rule is removed. Records that no other rule wants are being purged."}
+	if profile, err := v.mirror.Profile(v.ctx, name); err == nil && v.mayChange(profile) {
+		ends, _ := v.previewRule(profile, number) // The removal fails for the same cause.
+		notices = append(notices, ends.Warnings()...)
+	}
+	return v.conclude(v.mirror.RemoveRule(v.shown(v.ctx), name, number, applied), v.profiles, "/profiles", notices...)
 }

@@ -130,9 +130,9 @@ func (r *Rule) Set(key string, values []string, now time.Time) (err error) {
 		}
 		r.Since, err = parseSince(values[0], now)
 	case "keep":
-		r.KeepSeconds, err = parseKeep(values[0])
-	case "alert": // A URL may hold a comma.
-		r.Alert = values
+		r.Keep, r.KeepSeconds, err = parseKeep(values[0])
+	case "alert":
+		r.Alert = splitReceivers(values)
 	case "ops":
 		r.Ops = splitAtCommas([]string{strings.ToLower(strings.Join(values, ","))})
 	default:
@@ -170,15 +170,15 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 
 var bareNumber = regexp.MustCompile(`^\d+$`)
 
-func parseKeep(text string) (float64, error) {
-	if strings.EqualFold(text, "forever") {
-		return 0, nil
+func parseKeep(text string) (word Keep, seconds float64, err error) {
+	if word := Keep(strings.ToLower(text)); word == KeepForever || word == KeepNone {
+		return word, 0, nil
 	} else if bareNumber.MatchString(text) {
-		return 0, fmt.Errorf("%s has no unit; write %[1]sd for days, or forever", text)
+		return "", 0, fmt.Errorf("%s has no unit; write %[1]sd for days, or forever", text)
 	}
 	age, err := when.Age(text)
 	if err == nil && age == 0 {
-		err = errors.New("that would keep nothing; give a length of time such as 90d, or forever")
+		err = errors.New("that would keep nothing; give a length of time such as 90d, or forever, or none to only mask or alert")
 	}
-	return age.Seconds(), err
+	return "", age.Seconds(), err
 }

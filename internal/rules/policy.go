@@ -72,7 +72,7 @@ func (e *edition) keeps(r *change.Record, at audit.Place, now time.Time) bool {
 		inherits := false
 		for _, c := range e.rules {
 			switch {
-			case c.KeepSeconds > 0 && !now.Before(r.ReadAt.Add(c.keep())), !c.selects(r):
+			case c.Keep == KeepNone, c.KeepSeconds > 0 && !now.Before(r.ReadAt.Add(c.keep())), !c.selects(r):
 			case !c.Since.IsZero() && !r.Time.Before(c.Since):
 				return true
 			case r.ReadAt.Before(c.Since):
@@ -199,5 +199,5 @@ func sameHiding(a, b *rule) bool {
 
 // outlasts reports whether a rule may want back what has expired under another.
 func (c *rule) outlasts(other *rule) bool {
-	return other.KeepSeconds > 0 && (c.KeepSeconds == 0 || c.KeepSeconds > other.KeepSeconds)
+	return c.Keep != KeepNone && other.KeepSeconds > 0 && (c.KeepSeconds == 0 || c.KeepSeconds > other.KeepSeconds)
 }

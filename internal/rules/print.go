@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,7 +36,7 @@ func (p Profile) YAML() string {
 func (r Rule) Keeping() string {
 	const day = 24 * time.Hour
 	if r.KeepSeconds == 0 {
-		return "forever"
+		return string(cmp.Or(r.Keep, KeepForever))
 	} else if r.keep()%day == 0 {
 		return strconv.Itoa(int(r.keep()/day)) + "d"
 	}

@@ -37,8 +37,9 @@ type Rule struct {
 	Since time.Time `json:"since,omitzero"`
 	// SinceAge is the age that Since was given as, if it was.
 	SinceAge string `json:"since_age,omitempty"`
-	// KeepSeconds is zero for a rule that keeps for good.
+	// KeepSeconds is zero for a rule that keeps for good, or not at all.
 	KeepSeconds float64 `json:"keep_seconds,omitempty"`
+	Keep        Keep    `json:"keep,omitempty"`
 }
 
 func (r Rule) keep() time.Duration { return time.Duration(r.KeepSeconds * float64(time.Second)) }
@@ -59,16 +60,30 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Succeed returns the profile as the next edition of another. An age counts from when it was
-// first applied, or else each application would purge what has grown older than it.
-func (p Profile) Succeed(earlier Profile) Profile {
+// Succeed returns the profile as the next edition of another.
+func (p Profile) Succeed(earlier Profile) (_ Profile, err error) {
 	p.Rules = slices.Clone(p.Rules)
 	for i, r := range p.Rules {
-		if j := slices.IndexFunc(earlier.Rules, func(e Rule) bool { return e.SinceAge != "" && e.SinceAge == r.SinceAge }); j >= 0 {
-			p.Rules[i].Since = earlier.Rules[j].Since
+		if p.Rules[i], err = r.Succeed(earlier.Rules...); err != nil {
+			return p, fmt.Errorf("rule %d: %w", i+1, err)
 		}
 	}
-	return p
+	return p, nil
+}
+
+// Succeed returns a rule as it is to be stored, in the place of some earlier ones. An age counts from when it was
+// first applied, or else each application would purge what has grown older than it.
+func (r Rule) Succeed(earlier ...Rule) (_ Rule, err error) {
+	if i := slices.IndexFunc(earlier, func(e Rule) bool { return e.SinceAge != "" && e.SinceAge == r.SinceAge }); i >= 0 {
+		r.Since = earlier[i].Since
+	}
+	r.Alert = splitReceivers(r.Alert)
+	for i, text := range r.Alert {
+		if r.Alert[i], err = settleReceiver(text, earlier); err != nil {
+			return r, fmt.Errorf("alert: %w", err)
+		}
+	}
+	return r.settleKeep(earlier), nil
 }
 
 var errNoRules = errors.New("the profile has no rules; add one, or remove the profile with `afterimage profile delete`")
@@ -83,6 +98,8 @@ func (p Profile) Check() error {
 	for i, r := range p.Rules {
 		if _, err := r.compile(); err != nil {
 			return fmt.Errorf("rule %d: %w", i+1, err)
+		} else if r.Keep == KeepNone && len(r.Mask)+len(r.Alert) == 0 {
+			return fmt.Errorf("rule %d: with keep none it does nothing; give it a mask or an alert, or remove it", i+1)
 		}
 	}
 	return nil
@@ -128,8 +145,5 @@ func (r Rule) compile() (c rule, err error) {
 			return c, fmt.Errorf("alert: %w", err)
 		}
 	}
-	if r.KeepSeconds < 0 || r.KeepSeconds > longestKeep.Seconds() {
-		return c, errors.New("keep: give up to 200 years, or leave it out to keep for good")
-	}
-	return c, nil
+	return c, r.checkKeep()
 }

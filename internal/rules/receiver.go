@@ -3,7 +3,10 @@ package rules
 import (
 	"errors"
 	"net/url"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 )
 
 // ParseReceiver reads the URL that alerts go to. No error repeats it, as it may hold a secret.
@@ -12,7 +15,59 @@ func ParseReceiver(text string) (*url.URL, error) {
 	if err != nil || receiver.Hostname() == "" || !slices.Contains([]string{"http", "https", "syslog", "syslog+tcp", "syslog+udp"}, receiver.Scheme) {
 		return nil, errors.New("write a URL, such as https://hooks.example.com/audit, syslog://host:514 or syslog+udp://host:514")
 	}
+	if _, err := SyslogSize(receiver); err != nil && strings.HasPrefix(receiver.Scheme, "syslog") {
+		return nil, err
+	}
 	return receiver, nil
+}
+
+// SyslogSize returns the longest message that a syslog receiver takes. The default is within that of rsyslog.
+func SyslogSize(receiver *url.URL) (int, error) {
+	const usual, least = 8000, 1024
+	if !receiver.Query().Has("max-size") {
+		return usual, nil
+	}
+	size, err := strconv.Atoi(receiver.Query().Get("max-size"))
+	if err != nil || size < least {
+		return usual, errors.New("max-size is a number of bytes, from 1024 on")
+	}
+	return size, nil
+}
+
+// nextURL finds where another URL begins. A comma that no scheme follows is part of a URL.
+var nextURL = regexp.MustCompile(`[,;\s]+([A-Za-z][A-Za-z0-9+.-]*://)`)
+
+// splitReceivers reads `a, b` as the list that was meant.
+func splitReceivers(values []string) (split []string) {
+	for _, value := range values {
+		for text := range strings.SplitSeq(nextURL.ReplaceAllString(value, "\n$1"), "\n") {
+			if text = strings.Trim(text, ",; \t\r"); text != "" && !slices.Contains(split, text) {
+				split = append(split, text)
+			}
+		}
+	}
+	return split
+}
+
+// settleReceiver returns what is stored for a URL that was typed. One that is as an earlier one was shown gets its
+// password back.
+func settleReceiver(text string, earlier []Rule) (string, error) {
+	for _, r := range earlier {
+		for _, stored := range r.Alert {
+			if receiver, err := ParseReceiver(stored); err == nil && (stored == text || receiver.Redacted() == text) {
+				return stored, nil
+			}
+		}
+	}
+	receiver, err := ParseReceiver(text)
+	if err != nil {
+		return "", err
+	} else if password, _ := receiver.User.Password(); password == "xxxxx" {
+		return "", errors.New("xxxxx only stands for a password; type it again, as the URL has changed")
+	} else if strings.Contains(text, " ") {
+		return "", errors.New("a URL holds no space; begin each with its scheme, and write a space as %20")
+	}
+	return text, nil
 }
 
 // ReceiverName names a receiver without its password, path or query, any of which may be a secret.

@@ -117,7 +117,7 @@ func TestAnAgeCountsFromItsFirstApplication(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	again := Profile{Name: "x", Rules: []Rule{{Since: now, SinceAge: first[0].Rules[0].SinceAge}, {Since: now, SinceAge: "1s"}}}.Succeed(first[0])
+	again, _ := Profile{Name: "x", Rules: []Rule{{Since: now, SinceAge: first[0].Rules[0].SinceAge}, {Since: now, SinceAge: "1s"}}}.Succeed(first[0])
 	if !again.Rules[0].Since.Equal(now.AddDate(0, 0, -30)) || !again.Rules[1].Since.Equal(now) {
 		t.Errorf("got %s", again)
 	}

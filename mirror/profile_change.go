@@ -1,0 +1,53 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/access"
+	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/rules"
+)
+
+// PreviewProfile implements api.Mirror. It leaves what is wrong with a profile to ApplyProfile.
+func (m *mirror) PreviewProfile(ctx context.Context, next rules.Profile) (ends api.ProfileChange, err error) {
+	err = m.edit(ctx, next.Name, func(earlier rules.Edition) error {
+		next, _ = next.Succeed(earlier.Profile)
+		_ = confine(next.Rules, access.Of(ctx))
+		ends = m.describeChange(ctx, next)
+		return nil
+	})
+	return ends, err
+}
+
+func (m *mirror) describeChange(ctx context.Context, next rules.Profile) api.ProfileChange {
+	book := m.control.State().Book
+	ends := api.ProfileChange{Unmasks: book.Unmasks(next), DropsAlerts: []string{}}
+	for _, s := range m.visible(ctx) {
+		failing := s.undelivered.Get()
+		if len(failing) == 0 {
+			continue
+		}
+		for _, receiver := range book.Silences(next, s.name) {
+			if name := rules.ReceiverName(receiver); failing[receiver] != nil && !slices.Contains(ends.DropsAlerts, name) {
+				ends.DropsAlerts = append(ends.DropsAlerts, name)
+			}
+		}
+	}
+	earlier, _ := book.Find(next.Name)
+	ends.Revision = api.RevisionOf(append(ends.Warnings(), earlier.Time.UTC().Format(time.RFC3339Nano))...)
+	return ends
+}
+
+// confirmChange refuses a change that would end other things than its caller was shown.
+func (m *mirror) confirmChange(ctx context.Context, next rules.Profile) (api.ProfileChange, error) {
+	ends, now := m.describeChange(ctx, next), "there is no such profile"
+	if earlier, exists := m.control.State().Book.Find(next.Name); exists {
+		now = "it was last applied at " + audit.Minute(earlier.Time)
+	}
+	return ends, ends.Revision.Check(ctx, "the profile "+next.Name+", or what its change ends,",
+		strings.Join(append([]string{now}, ends.Warnings()...), ", and "))
+}
