@@ -197,7 +197,9 @@ func (n *Node) raftSettings() *raft.Config {
 
 func (n *Node) transport() raft.Transport {
 	return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: raftStream{n.network.raft, n.network, n.Advertise}, MaxPool: 3, Timeout: callPatience, Logger: raftLogger(n.Log)})
+		Stream: raftStream{n.network.raft, n.network, n.Advertise}, MaxPool: 3, Timeout: callPatience,
+		// With more, Raft's pipeline can block for good once a follower has refused entries, as on a full disk.
+		MaxRPCsInFlight: 1, Logger: raftLogger(n.Log)})
 }
 
 // Run takes part in the cluster until ctx ends, and then closes the node. A leader hands over first.
