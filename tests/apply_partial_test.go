@@ -34,7 +34,7 @@ func TestDelayKeepsTheStandbyBehind(t *testing.T) {
 func TestFiltersKeepAPartialStandby(t *testing.T) {
 	for _, mode := range []string{"replay", "sql"} {
 		t.Run(mode, func(t *testing.T) {
-			eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+			quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 				standby := sandbox.Borrow(t, flavor)
 				checkFilters(t, attachWith(t, sandbox.Borrow(t, flavor), standby, "--standby", standby.DSN(), "--apply", mode,
 					"--include", "shop.*", "--include", "crm.people", "--exclude", "shop.log*"))
@@ -83,7 +83,7 @@ func TestACascadeFromBehindTheAgentsFilterStopsTheStandby(t *testing.T) {
 }
 
 func TestAStatementThatIsCarriedAcrossTheFilterStopsTheStandby(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		// The trigger is older than the log, and reaches the standby's side only through a snapshot.
 		source, standby := sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor)
 		createShop(source)

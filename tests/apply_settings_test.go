@@ -48,10 +48,7 @@ func writeMoments(source *sandbox.Server, table string) {
 }
 
 func TestStatementsRunInTheTimeZoneOfTheSourcesHost(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
-		if flavor != sandbox.MariaDB && !sandbox.Long() {
-			t.Skip("only in the long form")
-		}
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source := sandbox.Start(t, flavor)
 		moveTo(source, "Europe/Berlin")
 		p := rig.StartMirror(t).Attach("main", source, sandbox.Borrow(t, flavor))
@@ -85,10 +82,7 @@ func TestStatementsRunInTheTimeZoneOfTheSourcesHost(t *testing.T) {
 }
 
 func TestEventsAndConversionsKeepTheSourcesTimeZones(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
-		if flavor != sandbox.MariaDB && !sandbox.Long() {
-			t.Skip("only in the long form")
-		}
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source, standby := sandbox.Start(t, flavor), sandbox.Start(t, flavor)
 		moveTo(source, "Europe/Berlin")
 		const daily = " ON SCHEDULE EVERY 1 DAY STARTS '2030-07-01 03:00:00' DO DO 1"

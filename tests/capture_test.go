@@ -92,7 +92,7 @@ func TestAnEncryptedLogIsFetchedInTheClear(t *testing.T) {
 }
 
 func TestAFolderOfOldLogsWithAGap(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source, standby, folder := sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor), t.TempDir()
 		createShop(source)
 		createShop(standby)
@@ -147,7 +147,7 @@ func TestAFolderOfOldLogsWithAGap(t *testing.T) {
 }
 
 func TestAFolderTellsACrashFromAnIncompleteCopy(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source, folder := sandbox.Start(t, flavor, "--sync-binlog=1"), t.TempDir()
 		deliver := func(name string) {
 			check(t, os.WriteFile(filepath.Join(folder, name), readFile(t, source.DataDir(), name), 0o600))

@@ -38,7 +38,7 @@ func workAs(t *testing.T, p *rig.Pipeline, user string, statements ...string) {
 }
 
 func TestAnAuditorsDayInTheBrowser(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := openOffice(t, flavor, true).Pipeline
 		p.Mirror.Must("profile", "delete", "everything", "--yes")
 		addUser(t, p.Mirror, "eve", "auditor", "--password", password)
@@ -115,7 +115,7 @@ func TestAnAuditorsDayInTheBrowser(t *testing.T) {
 }
 
 func TestFromAnEmptyMirrorToAFailoverInTheBrowser(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		m, source, standby := rig.StartMirror(t), sandbox.Start(t, flavor), sandbox.Start(t, flavor)
 		createShop(source)
 		addItems(source, "1")

@@ -35,7 +35,7 @@ func wantDrill(t *testing.T, p *rig.Pipeline, fault string, failing ...string) {
 }
 
 func TestADrillSaysNotReadyForEachFault(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p, _ := startPair(t, flavor)
 		createShop(p.Source)
 		const trigger = "CREATE TRIGGER shop.names BEFORE INSERT ON shop.items FOR EACH ROW SET NEW.name = TRIM(NEW.name)"
@@ -146,7 +146,7 @@ func TestADrillSaysNotReadyForEachFault(t *testing.T) {
 }
 
 func TestADrillRehearsesOnAScratchServer(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartPipeline(t, flavor)
 		createShop(p.Source)
 		addItems(p.Source, "1")

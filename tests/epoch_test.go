@@ -82,7 +82,7 @@ func TestTwoResetsAreNotTakenForOne(t *testing.T) {
 }
 
 func TestAKeptFileIsNotJoinedToAnotherLog(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		awaitFiles(t, filepath.Join(flagValue(p.Agent, "--data"), "spool"), "binlog.000001")
 		p.Agent.Stop()
 		resetLog(p.Source)
@@ -96,7 +96,7 @@ func TestAKeptFileIsNotJoinedToAnotherLog(t *testing.T) {
 }
 
 func TestAResetUnderALiveDumpIsNoticed(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := startShop(t, sandbox.Borrow(t, flavor), "--capture", "protocol")
 		// The third leaves a log as long as the second did, and the fourth a second file.
 		for _, id := range []string{"1", "2", "3", "4"} {
@@ -147,7 +147,7 @@ func backUp(t *testing.T, server *sandbox.Server) (restore func()) {
 }
 
 func TestASourceRestoredToAnEarlierState(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		ahead := startShop(t, sandbox.Start(t, flavor))
 		source := ahead.Source
 		behind := ahead.Mirror.Register("behind", source, sandbox.Borrow(t, flavor))

@@ -15,23 +15,6 @@ import (
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
 
-// quickFlavor is eachFlavor for what hardly depends on the flavor: the short form takes only the one that starts fastest.
-func quickFlavor(t *testing.T, test func(t *testing.T, flavor sandbox.Flavor)) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
-		if flavor != sandbox.MariaDB && !sandbox.Long() {
-			t.Skip("only in the long form")
-		}
-		test(t, flavor)
-	})
-}
-
-func longFlavor(t *testing.T, test func(t *testing.T, flavor sandbox.Flavor)) {
-	if !sandbox.Long() {
-		t.Skip("only in the long form")
-	}
-	eachFlavor(t, test)
-}
-
 func awaitWarning(t *testing.T, p *rig.Pipeline, text string) {
 	t.Helper()
 	rig.Eventually(t, func() error {

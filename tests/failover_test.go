@@ -148,7 +148,7 @@ func TestAnotherReplicaFollowsTheNewPrimary(t *testing.T) {
 }
 
 func TestPromotionRescuesTheLastBytesOfADeadSource(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p, bank := startPair(t, flavor)
 		p.Mirror.Must("source", "set", p.Name, "--delay", "1h")
 		bank.Start()
@@ -179,7 +179,7 @@ func TestPromotionRescuesTheLastBytesOfADeadSource(t *testing.T) {
 }
 
 func TestOrphansAreListedAndCanBeMadeAgain(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p, _ := startPair(t, flavor)
 		createShop(p.Source)
 		addItems(p.Source, "1", "2")
@@ -221,7 +221,7 @@ func TestOrphansAreListedAndCanBeMadeAgain(t *testing.T) {
 }
 
 func TestPromotionStopsBeforeABadTransaction(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p, _ := startPair(t, flavor)
 		createShop(p.Source)
 		early := p.Source.Position()
@@ -247,7 +247,7 @@ func TestPromotionStopsBeforeABadTransaction(t *testing.T) {
 }
 
 func TestAFailedSwitchoverGivesTheSourceBack(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p, bank := startPair(t, flavor)
 		createShop(p.Source)
 		xa := openSession(t, p.Source, "XA START 'x'", "INSERT INTO shop.items VALUES (1, 'xa')", "XA END 'x'", "XA PREPARE 'x'")
@@ -267,7 +267,7 @@ func TestAFailedSwitchoverGivesTheSourceBack(t *testing.T) {
 }
 
 func TestKillingTheMirrorAtEachStepLeavesOneWritableServer(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p, bank := startPair(t, flavor)
 		steps := []string{"fence", "drain", "prepare", "begin", "open", "hook", "rejoin"}
 		agents := 1

@@ -33,12 +33,6 @@ func needHostNames(t *testing.T) {
 	t.Parallel()
 }
 
-func longOnly(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("it restarts servers several times")
-	}
-}
-
 func recreate(server *sandbox.Server, host string, mysqldOptions ...string) {
 	server.SetHostName(host)
 	server.Restart(mysqldOptions...)

@@ -115,7 +115,7 @@ func TestInterruptedDDLRunsExactlyOnce(t *testing.T) {
 }
 
 func TestTheOperatorSettlesWhatCannotBeTold(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		createTwins(p, "MyISAM")
 		for _, statement := range []string{swap, "UPDATE a SET v = v + 1"} {
 			for decision, afterwards := range map[string]bool{"skip": true, "retry": false} {
@@ -168,7 +168,7 @@ func TestTemporaryTablesBelongToTheirConnection(t *testing.T) {
 }
 
 func TestASecondMirrorCannotApplyTwice(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		other := rig.StartMirror(t).Register("other", p.Source, p.Standby)
 		other.StartAgent("--from", "now")
 		wantStopped(t, other, "already follows another source", `"main"`)

@@ -20,25 +20,6 @@ const (
 	exitFailed = 3
 )
 
-// eachFlavor runs test on each chosen flavor, in parallel with all other tests.
-func eachFlavor(t *testing.T, test func(t *testing.T, flavor sandbox.Flavor)) {
-	t.Parallel()
-	sandbox.Each(t, func(t *testing.T, flavor sandbox.Flavor) {
-		t.Parallel()
-		test(t, flavor)
-	})
-}
-
-// eachShop runs test on a streaming pipeline that has just replicated createShop.
-func eachShop(t *testing.T, test func(t *testing.T, p *rig.Pipeline)) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
-		p := rig.StartPipeline(t, flavor)
-		createShop(p.Source)
-		p.Wait()
-		test(t, p)
-	})
-}
-
 func createShop(server *sandbox.Server) {
 	server.Exec("CREATE DATABASE shop CHARACTER SET utf8mb4", "CREATE TABLE shop.items (id INT PRIMARY KEY, name VARCHAR(20))")
 }

@@ -21,6 +21,10 @@ func eachFullShop(t *testing.T, stock int, test func(t *testing.T, p *rig.Pipeli
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) { test(t, registerFullShop(t, flavor, stock)) })
 }
 
+func quickFullShop(t *testing.T, stock int, test func(t *testing.T, p *rig.Pipeline)) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) { test(t, registerFullShop(t, flavor, stock)) })
+}
+
 func registerFullShop(t *testing.T, flavor sandbox.Flavor, stock int) *rig.Pipeline {
 	p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
 	createShop(p.Source)
@@ -78,7 +82,7 @@ func TestWorkloadsArriveBySnapshot(t *testing.T) {
 }
 
 func TestAGeneratedWorkloadArrivesBySnapshot(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		operations := 300
 		if sandbox.Long() {
 			operations = 3000
@@ -120,7 +124,7 @@ func TestEveryKindOfKeyIsCutIntoRanges(t *testing.T) {
 
 func TestABusySourceArrivesBySnapshot(t *testing.T) {
 	const stock = 50_000
-	eachFullShop(t, stock, func(t *testing.T, p *rig.Pipeline) {
+	quickFullShop(t, stock, func(t *testing.T, p *rig.Pipeline) {
 		writes := startTraffic(t, p.Source, stock).withDDL(p.Source)
 		p.StartAgent()
 		p.Wait()
@@ -164,7 +168,7 @@ func TestASnapshotWaitsForPreparedXA(t *testing.T) {
 }
 
 func TestInterruptedSnapshotsAreRetakenAndLoadsResumed(t *testing.T) {
-	eachFullShop(t, 100_000, func(t *testing.T, p *rig.Pipeline) {
+	quickFullShop(t, 100_000, func(t *testing.T, p *rig.Pipeline) {
 		p.Source.Exec("CREATE TABLE shop.unkeyed SELECT * FROM shop.stock",
 			"CREATE TABLE shop.loose (id INT) ENGINE = MyISAM", "INSERT INTO shop.loose VALUES (1), (2)")
 		p.StartAgent("--max-rate", "200kB")

@@ -10,7 +10,7 @@ import (
 )
 
 func TestStandbyDownDelaysOnlyTheStandby(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		addItems(p.Source, "1")
 		p.Standby.Kill()
 		addItems(p.Source, "2", "3")

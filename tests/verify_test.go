@@ -62,7 +62,7 @@ func TestVerifyNamesOneRowUnderLoad(t *testing.T) {
 }
 
 func TestVerifyFindsAndRepairsEveryKindOfDrift(t *testing.T) {
-	eachFullShop(t, 2000, func(t *testing.T, p *rig.Pipeline) {
+	quickFullShop(t, 2000, func(t *testing.T, p *rig.Pipeline) {
 		p.Source.Exec("USE shop", "CREATE TABLE unkeyed (n INT, f FLOAT)", "INSERT INTO unkeyed VALUES (1, 1), (1, 1), (2, 0.1)",
 			"CREATE TABLE named (a VARCHAR(9), b BINARY(2), n INT, twice INT AS (2 * n) STORED, PRIMARY KEY (a, b))",
 			"INSERT INTO named (a, b, n) VALUES ('it''s é', 0xFF00, 1)",

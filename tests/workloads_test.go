@@ -25,7 +25,7 @@ func TestWorkloads(t *testing.T) {
 }
 
 func TestWorkloadsWithProtocolCapture(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
 		p.StartAgent("--from", p.Source.Position(), "--capture", "protocol", "--channels", "2")
 		p.AwaitState(rig.Streaming)
