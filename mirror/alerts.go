@@ -20,7 +20,7 @@ func (s *source) sendAlerts(ctx context.Context) error {
 		couriers, employed := errgroup.WithContext(employed)
 		if policy != nil {
 			for _, receiver := range policy.Receivers() {
-				couriers.Go(func() error { return s.courier(policy.Revision, receiver).Run(employed) })
+				couriers.Go(func() error { return s.courier(employed, policy.Revision, receiver).Run(employed) })
 			}
 		}
 		_, _ = s.recorded.Wait(employed, func(status recorder.Status) bool { return status.Policy != policy }) // The couriers say why it ended.
@@ -33,10 +33,23 @@ func (s *source) sendAlerts(ctx context.Context) error {
 	return nil
 }
 
-func (s *source) courier(revision int, receiver string) alert.Courier {
+// awaitRight holds alerts back from the moment that no rule may send them. The recorder may hear of that much later.
+func (s *source) awaitRight(ctx context.Context, receiver string) error {
+	for state, changed := s.control.Watch(); !state.Sends(s.name, receiver); state, changed = s.control.Watch() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return s.post.confirm()
+}
+
+func (s *source) courier(ctx context.Context, revision int, receiver string) alert.Courier {
 	return alert.Courier{
 		Trail: s.trail, Receiver: receiver, Report: func(err error) { s.reportReceiver(receiver, err) },
-		Allowed: s.post.confirm, Passed: s.delivered.Get().under(revision)[receiver], Sent: func(key []byte) { s.noteDelivery(revision, receiver, key) },
+		Allowed: func() error { return s.awaitRight(ctx, receiver) },
+		Passed:  s.delivered.Get().under(revision)[receiver], Sent: func(key []byte) { s.noteDelivery(revision, receiver, key) },
 		Complete: func() []byte {
 			if status := s.recorded.Get(); status.Revision == revision && s.post != nil {
 				place := recorder.PlaceOf(status.Final)

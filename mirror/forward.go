@@ -55,7 +55,7 @@ func (b *member) serveClient(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	cause := cluster.ErrNoLeader
-	if err := b.node.Healthy(); err != nil && api.IsAboutOwnFiles(r) {
+	if err := b.health(); err != nil && api.IsAboutOwnFiles(r) {
 		cause = fmt.Errorf("the node %s cannot check its files yet: %w", b.Node, err)
 	}
 	api.Unavailable(w, cause)

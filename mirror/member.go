@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -83,9 +84,19 @@ func runMember(ctx context.Context, config Config, volume *disk.Volume) error {
 	group.Go(func() error { return b.node.Run(ctx, b) })
 	group.Go(func() error { return b.acceptAgents(ctx, agents, b) })
 	group.Go(func() error {
-		return b.serveHTTP(ctx, web, b.node.Healthy, stall.Watch(http.HandlerFunc(b.serveClient)))
+		return b.serveHTTP(ctx, web, b.health, stall.Watch(http.HandlerFunc(b.serveClient)))
 	})
 	return group.Wait()
+}
+
+var sourceFolder = regexp.MustCompile(`sources/[^/\s]+`)
+
+// health names no source, as anyone may ask for it.
+func (b *member) health() error {
+	if err := b.node.Healthy(); err != nil {
+		return errors.New(sourceFolder.ReplaceAllString(err.Error(), "sources/…"))
+	}
+	return nil
 }
 
 // found has the data folder opened as a single mirror's, which makes what it lacks and finds what is wrong with it.

@@ -226,6 +226,10 @@ func (m *mirror) open() (err error) {
 	if err := m.beginBook(); err != nil {
 		return err
 	}
+	// A crash may have come between a user's change and this.
+	if _, err := m.stopLapsedAlerts(context.Background()); err != nil {
+		m.Log.Error("cannot stop the alerts of a user who has lost the right to them", "cause", err)
+	}
 	m.finishRemovals()
 	for _, settings := range m.control.State().SortedSources() {
 		s := m.openSource(settings)

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/access"
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/cluster"
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/rules"
 	"github.com/afterimage-db/afterimage/internal/stall"
 )
 
@@ -56,11 +58,20 @@ func within(ctx context.Context, o *office, work func(context.Context, *mirror) 
 var errSingle = api.Refuse(http.StatusConflict, errors.New("this mirror is a single one; restart it with --node and --raft to make it the first node of a cluster"))
 
 // Cluster implements api.Mirror.
-func (m *mirror) Cluster() (cluster.Status, error) {
+func (m *mirror) Cluster(ctx context.Context) (cluster.Status, error) {
 	if m.post == nil {
 		return cluster.Status{}, errSingle
 	}
-	return m.post.node.Status(), nil
+	status := m.post.node.Status()
+	if len(access.Of(ctx).Sources) > 0 { // What is wrong with a node names sources and their files.
+		for i, member := range status.Members {
+			if member.Problem != "" {
+				status.Members[i].Problem = "it is not ready to take over; an admin can see why"
+			}
+			status.Members[i].Scrub.Damaged = slices.Repeat([]string{rules.NotShown}, len(member.Scrub.Damaged))
+		}
+	}
+	return status, nil
 }
 
 // AdmitNode implements api.Mirror.

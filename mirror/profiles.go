@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -36,37 +37,18 @@ func noProfile(name string) error {
 	return api.Refuse(http.StatusNotFound, fmt.Errorf("there is no profile %q; `afterimage profile list` shows those that there are", name))
 }
 
-// rulesFor returns a copy of the rules that a caller may know of: all of their own, and of others what bears on their sources.
-func rulesFor(caller access.Caller, edition rules.Edition) []rules.Rule {
-	if len(caller.Sources) == 0 || edition.Owner == caller.Name {
-		return slices.Clone(edition.Profile.Rules)
-	}
-	var known []rules.Rule
-	for _, rule := range edition.Profile.Rules {
-		if slices.ContainsFunc(caller.Sources, rule.Covers) {
-			rule.Sources = slices.DeleteFunc(slices.Clone(rule.Sources), func(name string) bool { return name != "*" && !caller.Sees(name) })
-			known = append(known, rule)
-		}
-	}
-	return known
-}
-
-// shows reports whether a caller may know of a profile.
-func shows(caller access.Caller, edition rules.Edition) bool {
-	return len(rulesFor(caller, edition)) > 0
-}
-
 // edit runs a change to a profile that the caller may change. Earlier has no rules if there is no such profile yet.
 func (m *mirror) edit(ctx context.Context, name string, change func(earlier rules.Edition) error) error {
 	m.changingProfiles.Lock()
 	defer m.changingProfiles.Unlock()
 	earlier, exists := m.control.State().Book.Find(name)
-	if caller := access.Of(ctx); !exists {
+	// A change that has waited its turn must not bring back what the end of its caller's rights has just stopped.
+	if caller := access.Of(ctx); !m.gate.Holds(caller) {
+		return api.Refuse(http.StatusUnauthorized, access.ErrRevoked)
+	} else if !exists {
 		earlier.Owner = caller.Name
-	} else if earlier.Owner != caller.Name {
-		if err := m.demandAdmin(ctx, "change the profile "+name+", which is not theirs"); err != nil {
-			return err
-		}
+	} else if err := m.demandOwner(caller, earlier); err != nil {
+		return err
 	}
 	return change(earlier)
 }
@@ -145,7 +127,7 @@ func (m *mirror) apply(ctx context.Context, profile rules.Profile, earlier rules
 	if err != nil {
 		return applied, err
 	}
-	if earlier.Profile.YAML() == profile.YAML() {
+	if earlier.Profile.YAML() == profile.YAML() && len(earlier.Stopped) == 0 {
 		applied.Outcome = "unchanged"
 	} else if err := m.publish(ctx, profile, earlier.Owner, fmt.Sprintf("the profile %s was %s: %s", profile.Name, applied.Outcome, profile)); err != nil {
 		return applied, err
@@ -171,7 +153,9 @@ func confine(all []rules.Rule, caller access.Caller) error {
 func (m *mirror) publish(ctx context.Context, profile rules.Profile, owner, note string) error {
 	edition := rules.Edition{Profile: profile, Owner: owner, Time: time.Now().UTC(), From: map[string]audit.Place{}}
 	for _, s := range m.all() {
-		if s.openErr != nil {
+		if s.openErr != nil && !access.Of(ctx).Sees(s.name) {
+			return api.Refuse(http.StatusConflict, errors.New("rules cannot change while some data cannot be opened; ask an admin"))
+		} else if s.openErr != nil {
 			return api.Refuse(http.StatusConflict, fmt.Errorf("rules cannot change while a source's data cannot be opened: %w", s.openErr))
 		}
 		s.keeping.RLock() // Retention must not take what a backfill is about to need.
@@ -217,6 +201,9 @@ func (m *mirror) advise(profile rules.Profile, applied *api.AppliedProfile) {
 
 // DeleteProfile implements api.Mirror.
 func (m *mirror) DeleteProfile(ctx context.Context, name string) error {
+	if _, err := m.Profile(ctx, name); err != nil {
+		return err
+	}
 	return m.edit(ctx, name, func(earlier rules.Edition) error {
 		if len(earlier.Profile.Rules) == 0 {
 			return noProfile(name)
@@ -246,20 +233,25 @@ func (m *mirror) Profiles(ctx context.Context) api.Profiles {
 // Profile implements api.Mirror.
 func (m *mirror) Profile(ctx context.Context, name string) (api.Profile, error) {
 	caller := access.Of(ctx)
-	edition, exists := m.control.State().Book.Find(name)
-	if !exists || !shows(caller, edition) {
+	edition, _ := m.control.State().Book.Find(name)
+	sight, changeable := m.sight(caller, edition), mayChange(caller, edition)
+	if !sight.Named {
 		return api.Profile{}, noProfile(name)
 	}
-	profile := rules.Profile{Name: name, Rules: rulesFor(caller, edition)}
+	profile := rules.Profile{Name: name, Rules: sight.Rules}
 	for i, rule := range profile.Rules {
 		profile.Rules[i].Alert = nil
 		for _, text := range rule.Alert {
 			shown := rules.ReceiverName(text)
-			if receiver, _ := rules.ParseReceiver(text); edition.Owner == caller.Name || caller.May(access.Administer) { // It has been checked.
+			if receiver, _ := rules.ParseReceiver(text); changeable { // It has been checked.
 				shown = receiver.Redacted()
 			}
 			profile.Rules[i].Alert = append(profile.Rules[i].Alert, shown)
 		}
 	}
-	return api.Profile{Profile: profile, Applied: edition.Time, Owner: edition.Owner}, nil
+	shown := api.Profile{Profile: profile, Applied: edition.Time, Owner: edition.Owner, Changeable: changeable}
+	if changeable {
+		shown.Warnings = edition.Warnings()
+	}
+	return shown, nil
 }

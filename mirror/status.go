@@ -74,6 +74,9 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	status.LagSeconds = status.Lag.Worst()
 	s.describeUpkeep(&status)
 	caller := access.Of(ctx)
+	if caller.May(access.Administer) {
+		status.Warnings = append(status.Warnings, stoppedAlerts(s.control.State().Book, s.name)...)
+	}
 	status.Error = caller.Discreet(status.Error)
 	for i, warning := range status.Warnings {
 		status.Warnings[i] = caller.Discreet(warning)

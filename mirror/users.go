@@ -133,17 +133,28 @@ func (m *mirror) user(name string) (access.User, error) {
 }
 
 // SetUser implements api.Mirror.
-func (m *mirror) SetUser(ctx context.Context, name string, settings api.UserSettings) (changed api.User, err error) {
+func (m *mirror) SetUser(ctx context.Context, name string, settings api.UserSettings) (changed api.ChangedUser, err error) {
 	err = m.changeUser(ctx, name, func(user *access.User) (string, error) {
 		changes, err := m.adjustUser(user, settings)
-		changed = describeUser(*user)
+		changed.User = describeUser(*user)
 		return "the user " + name + " was changed: " + changes, err
 	})
+	if err == nil {
+		changed.Warnings, err = m.stopLapsedAlerts(ctx)
+	}
 	return changed, err
 }
 
 // RemoveUser implements api.Mirror.
-func (m *mirror) RemoveUser(ctx context.Context, name string) error {
+func (m *mirror) RemoveUser(ctx context.Context, name string) (api.RemovedUser, error) {
+	if err := m.removeUser(ctx, name); err != nil {
+		return api.RemovedUser{}, err
+	}
+	stopped, err := m.stopLapsedAlerts(ctx)
+	return api.RemovedUser{Removed: name, Warnings: stopped}, err
+}
+
+func (m *mirror) removeUser(ctx context.Context, name string) error {
 	m.changingUsers.Lock()
 	defer m.changingUsers.Unlock()
 	if _, err := m.user(name); err != nil {

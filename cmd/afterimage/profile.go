@@ -100,6 +100,9 @@ func showProfiles(list api.Profiles) error {
 	}
 	rows := [][]string{{"PROFILE", "APPLIED", "RULES"}}
 	for _, p := range list.Profiles {
+		for _, warning := range p.Warnings {
+			printWarning(warning)
+		}
 		for _, rule := range p.Rules {
 			rows = append(rows, []string{p.Name, audit.Minute(p.Applied), rule.String()})
 		}

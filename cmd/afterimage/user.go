@@ -24,7 +24,7 @@ func newUserCommand() *cobra.Command {
 		func(ctx context.Context, client api.Client, _ []string) (api.User, error) { return client.Me(ctx) },
 		func(user api.User) error { return showUsers(user) })
 	return group("user", "Manage users and their API tokens", newUserAdd(), list, me, newUserSet(),
-		removeCommand("remove NAME", "Remove a user; their profiles stay in force", "This ends all tokens and sessions of %s.", api.Client.RemoveUser), newUserToken(), newUserRevoke())
+		newUserRemove(), newUserToken(), newUserRevoke())
 }
 
 // userFlags defines the flags that add and set share, and returns those that were given.
@@ -58,13 +58,38 @@ func newUserAdd() *cobra.Command {
 
 func newUserSet() *cobra.Command {
 	var settings func() api.UserSettings
-	command := report("set NAME", "Change a user's role, sources or password", func(ctx context.Context, client api.Client, args []string) (api.User, error) {
+	command := report("set NAME", "Change a user's role, sources or password", func(ctx context.Context, client api.Client, args []string) (api.ChangedUser, error) {
 		if settings() == (api.UserSettings{}) {
-			return api.User{}, usageError(errors.New("name a setting to change, such as --role"))
+			return api.ChangedUser{}, usageError(errors.New("name a setting to change, such as --role"))
 		}
-		return client.SetUser(ctx, args[0], settings())
-	}, func(user api.User) error { return showUsers(user) })
+		changed, err := client.SetUser(ctx, args[0], settings())
+		for _, warning := range changed.Warnings {
+			printWarning(warning)
+		}
+		return changed, err
+	}, func(changed api.ChangedUser) error { return showUsers(changed.User) })
 	settings = userFlags(command)
+	return command
+}
+
+func newUserRemove() *cobra.Command {
+	var sure confirmation
+	remove := func(ctx context.Context, client api.Client, args []string) (api.RemovedUser, error) {
+		if err := sure.ask(fmt.Sprintf("This ends all tokens, sessions and alerts of %s.", args[0])); err != nil {
+			return api.RemovedUser{}, err
+		}
+		removed, err := client.RemoveUser(ctx, args[0])
+		for _, warning := range removed.Warnings {
+			printWarning(warning)
+		}
+		return removed, err
+	}
+	command := report("remove NAME", "Remove a user; their alerts stop, and their profiles pass to the admins", remove,
+		func(r api.RemovedUser) error {
+			_, err := fmt.Printf("%s: removed\n", r.Removed)
+			return err
+		})
+	sure.addFlag(command)
 	return command
 }
 

@@ -160,13 +160,20 @@ func (g *Gate) find(c Caller, users map[string]User) (Caller, bool) {
 	return c, c.Name != "" && (c.credential == c.PasswordHash || slices.ContainsFunc(c.Tokens, func(t Token) bool { return t.ID == c.credential }))
 }
 
+// Holds reports whether a caller still has the proof, the role and the sources with which they came in.
+func (g *Gate) Holds(caller Caller) bool {
+	users, _ := g.Users()
+	now, holds := g.find(caller, users)
+	return holds && now.Role == caller.Role && slices.Equal(now.Sources, caller.Sources)
+}
+
 // Attend returns a context that works for a caller. It ends when the caller is revoked, so that no stream outlasts its right.
 func (g *Gate) Attend(ctx context.Context, caller Caller) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, callerKey{}, caller))
 	go func() {
 		for ctx.Err() == nil {
-			users, changed := g.Users()
-			if now, holds := g.find(caller, users); !holds || now.Role != caller.Role || !slices.Equal(now.Sources, caller.Sources) {
+			_, changed := g.Users()
+			if !g.Holds(caller) {
 				cancel(ErrRevoked)
 			}
 			select {

@@ -11,7 +11,7 @@ import (
 
 // Clustered is the part of a Mirror that knows its cluster. A single mirror refuses each call.
 type Clustered interface {
-	Cluster() (cluster.Status, error)
+	Cluster(ctx context.Context) (cluster.Status, error)
 	AdmitNode(ctx context.Context, applicant cluster.Applicant) (Admission, error)
 	RemoveNode(ctx context.Context, id string) error
 }
@@ -24,7 +24,8 @@ type Admission struct {
 
 func clusterRoutes(m Mirror) []route {
 	return []route{
-		{"GET /cluster", access.Watch, "see the cluster's nodes", look(func(*http.Request) (cluster.Status, error) { return m.Cluster() })},
+		{"GET /cluster", access.Watch, "see the cluster's nodes",
+			look(func(r *http.Request) (cluster.Status, error) { return m.Cluster(r.Context()) })},
 		{"POST /cluster/members", access.Administer, "let a node join the cluster",
 			answer(func(r *http.Request, a cluster.Applicant) (Admission, error) { return m.AdmitNode(r.Context(), a) })},
 		{"DELETE /cluster/members/{name}", access.Administer, "remove a node from the cluster", act(func(r *http.Request) error { return m.RemoveNode(r.Context(), name(r)) })},

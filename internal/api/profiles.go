@@ -31,8 +31,11 @@ type Rulebook interface {
 type Profile struct {
 	rules.Profile
 	Applied time.Time `json:"applied"`
-	// Owner may change it, as may an admin. Nobody owns a mirror's first profile.
+	// Owner may change it, as may an admin. Nobody owns a mirror's first profile, or that of a removed user.
 	Owner string `json:"owner,omitempty"`
+	// Changeable says that the caller may change it. Only then are there Warnings, of alerts that have been stopped.
+	Changeable bool     `json:"changeable"`
+	Warnings   []string `json:"warnings,omitempty"`
 }
 
 // Profiles lists them by name.

@@ -15,8 +15,8 @@ type Users interface {
 	Me(ctx context.Context) User
 	// AddUser returns the user's first token.
 	AddUser(ctx context.Context, user NewUser) (IssuedToken, error)
-	SetUser(ctx context.Context, name string, settings UserSettings) (User, error)
-	RemoveUser(ctx context.Context, name string) error
+	SetUser(ctx context.Context, name string, settings UserSettings) (ChangedUser, error)
+	RemoveUser(ctx context.Context, name string) (RemovedUser, error)
 	ChangePassword(ctx context.Context, change PasswordChange) error
 	IssueToken(ctx context.Context, name string, request TokenRequest) (IssuedToken, error)
 	RevokeToken(ctx context.Context, name, id string) error
@@ -30,6 +30,18 @@ type User struct {
 	Sources     []string `json:"sources"`
 	HasPassword bool     `json:"has_password"`
 	Tokens      []Token  `json:"tokens"`
+}
+
+// ChangedUser is one after a change. Warnings names the alerts that it has stopped.
+type ChangedUser struct {
+	User
+	Warnings []string `json:"warnings"`
+}
+
+// RemovedUser names one. Warnings names the alerts that have stopped with them.
+type RemovedUser struct {
+	Removed  string   `json:"removed"`
+	Warnings []string `json:"warnings"`
 }
 
 // UserList has them by name.
@@ -87,8 +99,10 @@ func userRoutes(m Mirror, gate *access.Gate) []route {
 	return []route{
 		{"GET /users", access.Administer, "list users", look(func(r *http.Request) (UserList, error) { return m.Users(r.Context()), nil })},
 		{"POST /users", access.Administer, "add a user", answer(func(r *http.Request, u NewUser) (IssuedToken, error) { return m.AddUser(r.Context(), u) })},
-		{"PATCH /users/{name}", access.Administer, "change a user", answer(func(r *http.Request, s UserSettings) (User, error) { return m.SetUser(r.Context(), name(r), s) })},
-		{"DELETE /users/{name}", access.Administer, "remove a user", act(func(r *http.Request) error { return m.RemoveUser(r.Context(), name(r)) })},
+		{"PATCH /users/{name}", access.Administer, "change a user",
+			answer(func(r *http.Request, s UserSettings) (ChangedUser, error) { return m.SetUser(r.Context(), name(r), s) })},
+		{"DELETE /users/{name}", access.Administer, "remove a user",
+			look(func(r *http.Request) (RemovedUser, error) { return m.RemoveUser(r.Context(), name(r)) })},
 		{"POST /users/{name}/tokens", access.Watch, "issue a token: one's own, or as an admin anyone's",
 			answer(func(r *http.Request, in TokenRequest) (IssuedToken, error) {
 				return m.IssueToken(r.Context(), name(r), in)
@@ -124,14 +138,13 @@ func (c Client) AddUser(ctx context.Context, user NewUser) (IssuedToken, error) 
 }
 
 // SetUser changes a user.
-func (c Client) SetUser(ctx context.Context, name string, settings UserSettings) (User, error) {
-	return call[User](ctx, c, http.MethodPatch, userPath(name), settings)
+func (c Client) SetUser(ctx context.Context, name string, settings UserSettings) (ChangedUser, error) {
+	return call[ChangedUser](ctx, c, http.MethodPatch, userPath(name), settings)
 }
 
-// RemoveUser ends a user's tokens and sessions. Their profiles stay in force.
-func (c Client) RemoveUser(ctx context.Context, name string) error {
-	_, err := call[none](ctx, c, http.MethodDelete, userPath(name), none{})
-	return err
+// RemoveUser ends a user's tokens, sessions and alerts. Their profiles stay in force, and pass to the admins.
+func (c Client) RemoveUser(ctx context.Context, name string) (RemovedUser, error) {
+	return call[RemovedUser](ctx, c, http.MethodDelete, userPath(name), none{})
 }
 
 // IssueToken gives a user one more.

@@ -123,16 +123,19 @@ func (v *visit) userForm() error {
 }
 
 func (v *visit) setUser() error {
+	var changed api.ChangedUser
 	settings, err := v.userSettings()
 	if err == nil {
-		_, err = v.mirror.SetUser(v.ctx, v.r.PathValue("user"), settings)
+		changed, err = v.mirror.SetUser(v.ctx, v.r.PathValue("user"), settings)
 	}
-	return v.conclude(err, v.userForm, "/admin", "The user "+v.r.PathValue("user")+" is changed.")
+	notices := append([]string{"The user " + changed.Name + " is changed."}, changed.Warnings...)
+	return v.conclude(err, v.userForm, "/admin", notices...)
 }
 
 func (v *visit) removeUser() error {
-	err := v.mirror.RemoveUser(v.ctx, v.r.PathValue("user"))
-	return v.conclude(err, v.userForm, "/admin", "The user "+v.r.PathValue("user")+" is removed. Their profiles stay in force.")
+	removed, err := v.mirror.RemoveUser(v.ctx, v.r.PathValue("user"))
+	notice := "The user " + removed.Removed + " is removed. Their profiles stay in force, and only an admin can change them."
+	return v.conclude(err, v.userForm, "/admin", append([]string{notice}, removed.Warnings...)...)
 }
 
 func (v *visit) account() error {

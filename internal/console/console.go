@@ -128,6 +128,8 @@ type visit struct {
 	caller  access.Caller
 	// problem is shown above the page.
 	problem error
+	// asking says that a form is answered with a question, and has not been acted on.
+	asking bool
 }
 
 func (c *Console) page(serve func(*visit) error) http.Handler {

@@ -10,15 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/afterimage-db/afterimage/internal/access"
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/rules"
 )
-
-func (v *visit) mayChange(profile api.Profile) bool {
-	return profile.Owner == v.caller.Name || v.caller.May(access.Administer)
-}
 
 // namedRule reads which rule a request is about. What cannot be read matches no rule.
 func (v *visit) namedRule() (profile string, number int, applied time.Time) {
@@ -114,6 +109,7 @@ func (v *visit) editRule() error {
 	if err != nil {
 		return v.conclude(err, again, "")
 	} else if len(ends.Warnings()) > 0 && string(ends.Revision) != v.r.PostForm.Get("shown") {
+		v.asking = true
 		return v.showEdit(ends)
 	}
 	applied, err := v.mirror.ReplaceRule(api.WithShown(v.ctx, ends.Revision), profile.Name, number, profile.Applied, rule)

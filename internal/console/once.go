@@ -179,7 +179,7 @@ func (v *visit) act(taken *actions, form [sha256.Size]byte, asked *action, serve
 	if v.session != nil {
 		given.session, given.notices = v.session, v.session.notices.Load()
 	}
-	if v.problem == nil {
+	if v.problem == nil && !v.asking {
 		kept = given
 	}
 	given.send(w)

@@ -35,7 +35,7 @@ func (v *visit) profiles() error {
 	var p profilesPage
 	for _, profile := range v.mirror.Profiles(v.ctx).Profiles {
 		listed := listedProfile{Profile: profile}
-		for i := 0; i < len(profile.Rules) && v.mayChange(profile); i++ {
+		for i := 0; i < len(profile.Rules) && profile.Changeable; i++ {
 			ends, err := v.previewRule(profile, i+1)
 			if err != nil {
 				return err
@@ -81,7 +81,7 @@ func (v *visit) rulePage() rulePage {
 	}
 	p.Databases = byDatabase(tables)
 	for _, profile := range v.mirror.Profiles(v.ctx).Profiles {
-		if profile.Owner == v.caller.Name {
+		if profile.Owner == v.caller.Name && profile.Changeable {
 			p.Profiles = append(p.Profiles, profile.Name)
 		}
 	}
@@ -119,7 +119,7 @@ func (v *visit) addRule() error {
 func (v *visit) removeRule() error {
 	name, number, applied := v.namedRule()
 	notices := []string{"The rule is removed. Records that no other rule wants are being purged."}
-	if profile, err := v.mirror.Profile(v.ctx, name); err == nil && v.mayChange(profile) {
+	if profile, err := v.mirror.Profile(v.ctx, name); err == nil && profile.Changeable {
 		ends, _ := v.previewRule(profile, number) // The removal fails for the same cause.
 		notices = append(notices, ends.Warnings()...)
 	}

@@ -59,10 +59,12 @@ type State struct {
 	Failovers []Failover
 	// Actions has a record of each command. No rule can drop one.
 	Actions []change.Record
+	authors map[alertKey]alertAuthor
 }
 
 func newState() State {
-	return State{Sources: map[string]Source{}, Windows: map[string]Window{}, Users: map[string]access.User{}}
+	return State{Sources: map[string]Source{}, Windows: map[string]Window{}, Users: map[string]access.User{},
+		authors: map[alertKey]alertAuthor{}}
 }
 
 // SortedSources returns every source, by name.
@@ -75,15 +77,14 @@ func (s State) after(c Command) (next State, err error) {
 	switch {
 	case c.About != "":
 	case c.Profile != nil:
-		s.Book = append(s.Book, *c.Profile)
+		s.addEdition(*c.Profile, c.By.Account)
 	case c.Failover != nil:
 		s.Failovers, action.Source = s.withFailover(*c.Failover), c.Failover.Source
 	case c.User != nil:
 		s.Users = maps.Clone(s.Users)
 		s.Users[c.User.Name] = *c.User
 	case c.RemoveUser != "":
-		s.Users = maps.Clone(s.Users)
-		delete(s.Users, c.RemoveUser)
+		s.removeUser(c.RemoveUser)
 	case c.Window != nil:
 		s.Windows = maps.Clone(s.Windows)
 		s.Windows[c.Window.Name], action.Source = *c.Window, c.Window.Source

@@ -7,10 +7,10 @@ import (
 	"github.com/afterimage-db/afterimage/internal/change"
 )
 
-// Misses returns a warning for each of a rule's patterns and masks that matches none of the known tables.
-func (r Rule) Misses(known map[change.TableName][]string) (warnings []string) {
+// finds says which of a rule's patterns and masks match one of the known tables.
+func (r Rule) finds(known map[change.TableName][]string) (tableFound, maskFound []bool) {
 	c, _ := r.compile() // It has been checked.
-	tableFound, maskFound := make([]bool, len(c.tables)), make([]bool, len(c.masks))
+	tableFound, maskFound = make([]bool, len(c.tables)), make([]bool, len(c.masks))
 	for name, columns := range known {
 		for i := range c.tables {
 			tableFound[i] = tableFound[i] || name.MatchesAny(c.tables[i:i+1])
@@ -21,6 +21,12 @@ func (r Rule) Misses(known map[change.TableName][]string) (warnings []string) {
 			}
 		}
 	}
+	return tableFound, maskFound
+}
+
+// Misses returns a warning for each of a rule's patterns and masks that matches none of the known tables.
+func (r Rule) Misses(known map[change.TableName][]string) (warnings []string) {
+	tableFound, maskFound := r.finds(known)
 	for i, found := range tableFound {
 		if !found {
 			warnings = append(warnings, fmt.Sprintf("the pattern %s matches no table so far; check its spelling and letter case", r.Tables[i]))

@@ -1,0 +1,138 @@
+package tests
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+// hooks is a receiver for each path, which notes the source and the id of each row that it is sent.
+type hooks struct {
+	*httptest.Server
+	mu   sync.Mutex
+	rows map[string][]string
+}
+
+func startHooks(t *testing.T) *hooks {
+	h := &hooks{rows: map[string][]string{}}
+	h.Server = httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		var record rig.Record
+		if err := json.NewDecoder(r.Body).Decode(&record); err != nil {
+			return // Its sender has been stopped.
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if row := record.Source + record.After.Get("id"); !slices.Contains(h.rows[r.URL.Path], row) {
+			h.rows[r.URL.Path] = append(h.rows[r.URL.Path], row)
+		}
+	}))
+	t.Cleanup(h.Close)
+	return h
+}
+
+func (h *hooks) await(t *testing.T, path, want string) {
+	t.Helper()
+	rig.Eventually(t, func() error {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if got := strings.Join(slices.Sorted(slices.Values(h.rows[path])), " "); got != want {
+			return fmt.Errorf("%s has %q, want %q", path, got, want)
+		}
+		return nil
+	})
+}
+
+func attachShops(t *testing.T, m *rig.Mirror) (ours, theirs *rig.Pipeline) {
+	ours = m.Attach("ours", sandbox.Borrow(t, sandbox.MariaDB), nil)
+	theirs = m.Attach("theirs", sandbox.Borrow(t, sandbox.MariaDB), nil)
+	createShop(ours.Source)
+	createShop(theirs.Source)
+	theirs.Source.Exec("CREATE DATABASE zz_db", "CREATE TABLE zz_db.zz_table (zz_column INT)", "INSERT INTO zz_db.zz_table VALUES (1)")
+	ours.Wait()
+	theirs.Wait()
+	return ours, theirs
+}
+
+func TestRightsEndWhenTheyEnd(t *testing.T) {
+	t.Parallel()
+	m := rig.StartMirror(t)
+	ours, theirs := attachShops(t, m)
+	endRights(t, m, ours, theirs, func() { m.Kill(); m.Restart() })
+}
+
+func TestRightsEndOnACluster(t *testing.T) {
+	if !sandbox.Long() {
+		t.Skip("a single mirror shows the same")
+	}
+	t.Parallel()
+	c := rig.StartCluster(t)
+	leader := c.Leader()
+	other := c.Others(leader)[0]
+	ours, theirs := attachShops(t, other.Mirror)
+	endRights(t, other.Mirror, ours, theirs, func() {
+		leader.Kill()
+		c.Await(func(status rig.ClusterStatus) bool { return status.Leader != "" && status.Leader != leader.ID })
+	})
+}
+
+func endRights(t *testing.T, m *rig.Mirror, ours, theirs *rig.Pipeline, crash func()) {
+	admin, h, users := m.Client, startHooks(t), map[string]*rig.Client{}
+	alertTo := func(user *rig.Client, name, path string) {
+		user.Must("profile", "apply", tempFile(t, "name: %s\nrules: [{tables: shop.items, ops: insert, alert: '%s%s'}]", name, h.URL, path))
+	}
+	insert := func(id string) {
+		for _, p := range []*rig.Pipeline{ours, theirs} {
+			addItems(p.Source, id)
+			p.Wait()
+		}
+	}
+	for _, name := range []string{"removed", "demoted", "limited", "stays"} {
+		users[name] = addUser(t, m, name, "auditor")
+		alertTo(users[name], "of-"+name, "/S3cr3t-"+name)
+	}
+	admin.Must("profile", "delete", "everything", "--yes")
+	insert("1")
+	for name := range users {
+		h.await(t, "/S3cr3t-"+name, "ours1 theirs1")
+	}
+
+	told := []string{"of-removed .* have stopped, as removed has been removed", "of-demoted .* the role operator",
+		"of-limited .* for other sources, as limited is now limited to ours"}
+	wantMention(t, "the answers", admin.Run("user", "remove", "removed", "--yes").Stderr+
+		admin.Run("user", "set", "demoted", "--role", "operator").Stderr+admin.Run("user", "set", "limited", "--source", "ours").Stderr, told...)
+	heir := addUser(t, m, "removed", "auditor")
+	admin.Must("user", "set", "demoted", "--role", "auditor")
+	insert("2")
+	crash()
+	insert("3")
+	h.await(t, "/S3cr3t-stays", "ours1 ours2 ours3 theirs1 theirs2 theirs3")
+	h.await(t, "/S3cr3t-limited", "ours1 ours2 ours3 theirs1")
+	h.await(t, "/S3cr3t-removed", "ours1 theirs1")
+	h.await(t, "/S3cr3t-demoted", "ours1 theirs1")
+	if kept := admin.Search("--profile", "of-removed"); len(kept) != 6 {
+		t.Errorf("the removed user's profile keeps %d records, want 6", len(kept))
+	}
+
+	wantMention(t, "the status", admin.Must("status"), told...)
+	wantMention(t, "the record", admin.Must("audit", "search", "--op", "admin"), told...)
+	wantMention(t, "the page", consoleOf(t, admin).send("GET", "/profiles", "").body, told...)
+	wantHidden(t, []string{"S3cr3t", `"owner": "removed"`}, map[string]string{"the heir's list": heir.Must("profile", "list", "--json")})
+	wantRefusal(t, heir.Run("profile", "delete", "of-removed", "--yes"), exitFailed, "not theirs")
+	wantRefusal(t, users["limited"].Run("profile", "delete", "of-limited", "--yes"), exitFailed, "more than their sources")
+
+	alertTo(admin, "of-removed", "/anew")
+	admin.Must("profile", "apply", tempFile(t, "%s", admin.Must("profile", "show", "of-demoted")))
+	admin.Must("profile", "delete", "of-limited", "--yes")
+	insert("4")
+	h.await(t, "/anew", "ours4 theirs4")
+	wantHidden(t, []string{"have stopped"}, map[string]string{"the status": admin.Must("status")})
+	admin.WantSound()
+}
