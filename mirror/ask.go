@@ -119,6 +119,7 @@ func (q *question) release() {
 func (q *question) view(s *source) (*audit.View, audit.Filter) {
 	view, filter := s.mender.view(), q.filter
 	q.releases = append(q.releases, view.Close)
+	filter = view.Doubting(filter).WithTypes(columnTypes(s.recorded.Get().Dictionary))
 	if len(q.Profiles) > 0 {
 		policy, now := s.policy(q.state.Book), time.Now()
 		filter = filter.Where(func(r change.Record, at audit.Place) bool { return policy.KeepsFor(q.Profiles, &r, at, now) })
@@ -186,7 +187,8 @@ func (m *mirror) Search(ctx context.Context, query audit.Query, forFormat string
 
 // History implements api.Mirror.
 func (m *mirror) History(ctx context.Context, query audit.Query, printer audit.Printer) error {
-	if len(query.Tables) != 1 || strings.Contains(query.Tables[0], "*") || len(query.Keys) == 0 {
+	tables := audit.TableNames(strings.Join(query.Tables, ","))
+	if len(tables) != 1 || strings.Contains(tables[0], "*") || len(query.Keys) == 0 {
 		return api.Refuse(http.StatusBadRequest, errors.New("name one row: give one --table without *, and --key COLUMN=VALUE for each column of its key"))
 	}
 	q, err := m.ask(ctx, query, "read a row's history in")
@@ -197,7 +199,7 @@ func (m *mirror) History(ctx context.Context, query audit.Query, printer audit.P
 	var streams []audit.Records
 	for _, s := range q.sources {
 		view, filter := q.view(s)
-		streams = append(streams, view.History(q.ctx, query.Tables[0], filter, dictionary.RenamedColumns))
+		streams = append(streams, view.History(q.ctx, tables[0], filter, dictionary.RenamedColumns))
 	}
 	_, err = printAll(audit.Merge(query.Limit, streams...), printer)
 	return err

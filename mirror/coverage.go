@@ -27,12 +27,12 @@ func (m *mirror) Coverage(ctx context.Context, query audit.Query) (audit.Coverag
 }
 
 func (q *question) coverage() audit.Coverage {
-	coverage := audit.Coverage{Sources: []audit.SourceCoverage{}, Rules: []string{}}
+	coverage := audit.Coverage{Sources: []audit.SourceCoverage{}, Rules: []string{}, Hints: q.hints()}
 	since, until := q.filter.Span()
 	for _, s := range q.sources {
 		covered := s.trailCoverage(since, until)
-		if len(q.Accounts) > 0 {
-			covered.Caveats = append(covered.Caveats, "changes with no known account are left out; ask without an account to see them")
+		if q.HidesUnnamed() {
+			covered.Caveats = append(covered.Caveats, "changes with no known account are left out; ask without an account, or for the account unknown, to see them")
 		}
 		coverage.Sources = append(coverage.Sources, covered)
 	}

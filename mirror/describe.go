@@ -61,11 +61,13 @@ func (m *mirror) Describe(ctx context.Context, name, table, at string) (api.Defi
 }
 
 // lookUp tries each dot as the separator, since names may hold dots of their own.
-func lookUp(d *dictionary.Dictionary, table string, at binlog.Position) (name change.TableName, found dictionary.Description) {
-	for i := len(table) - 1; i >= 0 && !found.Exists; i-- {
-		if table[i] == '.' {
-			name = change.TableName{Database: table[:i], Table: table[i+1:]}
-			found = d.Describe(name, at)
+func lookUp(d *dictionary.Dictionary, typed string, at binlog.Position) (name change.TableName, found dictionary.Description) {
+	for _, table := range []string{typed, plainTable(typed)} {
+		for i := len(table) - 1; i >= 0 && !found.Exists; i-- {
+			if table[i] == '.' {
+				name = change.TableName{Database: table[:i], Table: table[i+1:]}
+				found = d.Describe(name, at)
+			}
 		}
 	}
 	return name, found
@@ -76,8 +78,8 @@ func (l timeline) locate(at string) (binlog.Position, error) {
 	if at = strings.TrimSpace(at); at == "" {
 		return l.end, nil
 	}
-	if moment, err := when.Parse(at, time.Now()); err == nil {
-		return l.lastDefinitionBefore(moment)
+	if period, err := when.ParsePeriod(at, time.Now()); err == nil {
+		return l.lastDefinitionBefore(period.Start)
 	}
 	typed, err := binlog.ParseTyped(at)
 	if err != nil {

@@ -157,8 +157,10 @@ func (m *trailMender) check(view *audit.View) error {
 	case err != nil:
 	case failure != nil && stored != nil && !b.Rebuilding(): // The coverage says that it has stopped.
 		return nil
-	case goal.known && !b.Audited.Before(goal.at):
+	case goal.known && !b.Audited.Before(goal.at) && !b.Surveying():
 		return nil
+	case goal.known && !b.Audited.Before(goal.at):
+		err = errors.New("its trail is being indexed, and an answer could lack records")
 	case stored == nil || b.Rebuilding():
 		err = errors.New("its trail is being rebuilt, and an answer would lack records")
 	default:

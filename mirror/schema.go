@@ -9,12 +9,10 @@ import (
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/api"
-	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
 )
-
-// mostVersions bounds the history of a table that is made anew all the time.
-const mostVersions = 200
 
 // Tables implements api.Mirror.
 func (m *mirror) Tables(ctx context.Context, name string) ([]api.Table, error) {
@@ -43,26 +41,48 @@ func (m *mirror) Versions(ctx context.Context, name, table string) ([]api.Versio
 	}
 	defer release()
 	d := cmp.Or(s.recorded.Get().Dictionary, dictionary.New())
-	for known := range d.Known() {
-		if known.String() != table {
-			continue
-		}
-		var versions []api.Version
-		for at := s.progress().Committed; len(versions) < mostVersions; {
-			found := d.Describe(known, at)
-			version := api.Version{Definition: s.definitionOf(known, at, found), Dropped: !found.Exists}
-			if txn, err := s.queue.LastBy(found.Since); err == nil && txn.End() == found.Since {
-				version.Time = txn.Time
-			}
-			if versions = append(versions, version); found.Since.Offset <= binlog.FirstEvent {
-				break
-			}
-			at = found.Since.At(found.Since.Offset - 1)
-		}
-		for len(versions) > 1 && versions[len(versions)-1].Dropped { // That was before it was made.
-			versions = versions[:len(versions)-1]
-		}
-		return versions, nil
+	known, err := findTable(d, name, table)
+	if err != nil {
+		return nil, err
 	}
-	return nil, api.Refuse(http.StatusNotFound, fmt.Errorf("%s has had no table %q, as far as its archive shows; write DB.TABLE", name, table))
+	versions, at := []api.Version{}, s.progress().Committed
+	for _, v := range d.Versions(known) {
+		version := api.Version{
+			Definition: s.definitionOf(v.Name, at, v.Description), Dropped: !v.Exists,
+			WithDatabase: v.WithDatabase, RenamedFrom: v.RenamedFrom, RenamedTo: v.RenamedTo,
+		}
+		if !v.Since.IsZero() {
+			at = v.Since.At(v.Since.Offset - 1)
+			// The list of definitions outlasts retention.
+			if txns, err := s.queue.Definitions(at, 1); err != nil {
+				return nil, err
+			} else if len(txns) > 0 && txns[0].End() == v.Since {
+				version.Time = txns[0].Time
+			}
+		}
+		versions = append(versions, version)
+	}
+	return versions, nil
+}
+
+// findTable returns the table that a typed name means, among those that a source has had.
+func findTable(d *dictionary.Dictionary, source, typed string) (change.TableName, error) {
+	names, tables := audit.NewNames(), d.Known()
+	for _, spelling := range []string{typed, plainTable(typed)} {
+		for table := range tables {
+			if names.AddTable(table); table.String() == spelling {
+				return table, nil
+			}
+		}
+	}
+	return change.TableName{}, api.Refuse(http.StatusNotFound, fmt.Errorf("%s has had no table %q, as far as its archive shows%s",
+		source, typed, cmp.Or(names.SuggestTable(plainTable(typed)), "; write DB.TABLE")))
+}
+
+// plainTable takes the spaces and quotes from around the parts of one table's name.
+func plainTable(typed string) string {
+	if names := audit.TableNames(typed); len(names) == 1 {
+		return names[0]
+	}
+	return typed
 }

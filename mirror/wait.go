@@ -108,7 +108,8 @@ func (w *waiter) wait(ctx context.Context) error {
 	w.awaiting = "the trail's backfills and purges"
 	if err := w.until(ctx, func() (bool, error) {
 		recorded := w.recorded.Get()
-		return !recorded.Revising() && !recorded.Reclaim && (recorded.NextExpiry.IsZero() || recorded.NextExpiry.After(w.began)), nil
+		return !recorded.Revising() && !recorded.Surveying() && !recorded.Reclaim &&
+			(recorded.NextExpiry.IsZero() || recorded.NextExpiry.After(w.began)), nil
 	}); err != nil {
 		return err
 	}

@@ -131,7 +131,7 @@ func TestRecordsExpireByWhenTheyWereRead(t *testing.T) {
 	p.Wait()
 	wantItemsAudited(t, p, "1", "2")
 	wantMention(t, "a false time", p.Mirror.Must("audit", "search", "--key", "id=1", "--format", "jsonl"), `"time":"2001-`, `"skewed":true`)
-	wantRecords(t, "by logged time", p.Search("--op", "insert", "--since", "1h"), "insert shop.items {id=2 name=item 2}")
+	wantRecords(t, "by logged time", p.Search("--op", "insert", "--until", "1h"), "insert shop.items {id=1 name=backdated}")
 	if got := p.Search("--op", "insert", "--since", "1h", "--by-read-time"); len(got) != 2 {
 		t.Errorf("by read time: %v", got)
 	}

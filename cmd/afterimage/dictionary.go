@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -21,7 +22,34 @@ func newDictionaryCommand() *cobra.Command {
 			return client.Describe(ctx, args[0], args[1], at)
 		}, showDefinition)
 	show.Flags().StringVar(&at, "at", "", "a `time` or a position")
-	return group("dictionary", "Read table definitions at any point of the log", show)
+	history := report("history NAME DB.TABLE", "List a table's definitions, through renames and drops, newest first",
+		func(ctx context.Context, client api.Client, args []string) ([]api.Version, error) {
+			return client.Versions(ctx, args[0], args[1])
+		}, showVersions)
+	return group("dictionary", "Read table definitions at any point of the log", show, history)
+}
+
+func showVersions(versions []api.Version) error {
+	rows := [][]string{{"TIME", "POSITION", "TABLE", "DEFINITION"}}
+	for _, v := range versions {
+		var logged string
+		if !v.Time.IsZero() {
+			logged = audit.Instant(v.Time)
+		}
+		var columns []string
+		for _, c := range v.Columns {
+			columns = append(columns, c.Name+" "+c.Type)
+		}
+		definition := cmp.Or(strings.Join(columns, ", "), v.Reason)
+		if v.Dropped {
+			definition = cmp.Or(v.Event(), definition)
+		} else if v.Event() != "" {
+			definition = v.Event() + ": " + definition
+		}
+		position := cmp.Or(change.InEpoch(v.SinceEpoch, v.Since), "before the archive")
+		rows = append(rows, []string{logged, position, v.Name().String(), definition})
+	}
+	return printTable(os.Stdout, rows)
 }
 
 func showDefinition(d api.Definition) error {

@@ -41,7 +41,7 @@ func EncodeQuery(q audit.Query) url.Values {
 // ParseQuery reads the filters among some parameters.
 func ParseQuery(values url.Values) (q audit.Query, err error) {
 	q = audit.Query{
-		Sources: values["source"], Tables: values["table"], Ops: values["op"], Accounts: values["account"], Keys: values["key"],
+		Sources: values["source"], Tables: values["table"], Ops: audit.SplitOps(values["op"]), Accounts: values["account"], Keys: values["key"],
 		Text: values.Get("text"), Since: values.Get("since"), Until: values.Get("until"), Profiles: values["profile"], Transaction: values.Get("transaction"),
 	}
 	if text := values.Get("by-read-time"); text != "" {

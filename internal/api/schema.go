@@ -14,7 +14,7 @@ import (
 type Schemas interface {
 	Tables(ctx context.Context, name string) ([]Table, error)
 	Describe(ctx context.Context, name, table, at string) (Definition, error)
-	// Versions returns each definition that a table has had, newest first.
+	// Versions returns each definition that a table has had, under its former names too, newest first.
 	Versions(ctx context.Context, name, table string) ([]Version, error)
 }
 
@@ -29,6 +29,31 @@ type Version struct {
 	Definition
 	Time    time.Time `json:"time,omitzero"`
 	Dropped bool      `json:"dropped,omitempty"`
+	// WithDatabase says that the table was dropped with its database.
+	WithDatabase bool `json:"with_database,omitempty"`
+	// RenamedFrom and RenamedTo are set where a rename gave the table this name, or took it away.
+	RenamedFrom change.TableName `json:"renamed_from,omitzero"`
+	RenamedTo   change.TableName `json:"renamed_to,omitzero"`
+}
+
+// Name returns what the table was called.
+func (d Definition) Name() change.TableName {
+	return change.TableName{Database: d.Database, Table: d.Table}
+}
+
+// Event words what began the version, where its columns do not say that.
+func (v Version) Event() string {
+	switch none := (change.TableName{}); {
+	case v.WithDatabase:
+		return "dropped with its database"
+	case v.RenamedTo != none:
+		return "renamed to " + v.RenamedTo.String()
+	case v.Dropped:
+		return "dropped"
+	case v.RenamedFrom != none && v.RenamedFrom != v.Name():
+		return "renamed from " + v.RenamedFrom.String()
+	}
+	return ""
 }
 
 // Definition is a table's definition at some position.
@@ -73,4 +98,10 @@ func schemaRoutes(m Mirror) []route {
 func (c Client) Describe(ctx context.Context, name, table, at string) (Definition, error) {
 	query := url.Values{"table": {table}, "at": {at}}
 	return call[Definition](ctx, c, http.MethodGet, sourcePath(name)+"/dictionary?"+query.Encode(), none{})
+}
+
+// Versions returns each definition that a table has had, newest first.
+func (c Client) Versions(ctx context.Context, name, table string) ([]Version, error) {
+	query := url.Values{"table": {table}}
+	return call[[]Version](ctx, c, http.MethodGet, sourcePath(name)+"/dictionary/versions?"+query.Encode(), none{})
 }

@@ -46,7 +46,11 @@ func (c *Census) Count(ctx context.Context, v *View, filter Filter, patience tim
 	reached := time.Now()
 	err := v.scanBack(ctx, filter, nil, func(_ Key, read func(func(Hit) error) error) error {
 		return read(func(hit Hit) error {
-			bar := c.seconds[hit.Time.Unix()]
+			at := hit.Time
+			if !filter.includes(at) && !hit.ReadAt.IsZero() {
+				at = hit.ReadAt
+			}
+			bar := c.seconds[at.Unix()]
 			switch hit.Op {
 			case change.Admin:
 				return nil
@@ -59,7 +63,7 @@ func (c *Census) Count(ctx context.Context, v *View, filter Filter, patience tim
 			default:
 				bar.Others++
 			}
-			c.seconds[hit.Time.Unix()], reached = bar, hit.Time
+			c.seconds[at.Unix()], reached = bar, at
 			return nil
 		})
 	})

@@ -16,6 +16,8 @@ type Coverage struct {
 	Sources []SourceCoverage `json:"sources"`
 	// Rules words each rule that bore on the question, and when it was in force.
 	Rules []string `json:"rules"`
+	// Hints say what in the question may keep it from finding what was meant, such as a table that is not known.
+	Hints []string `json:"hints,omitempty"`
 	Share
 }
 
@@ -64,7 +66,7 @@ func (c Coverage) HasEpochs(source string) bool {
 
 // Lines words the coverage for a person.
 func (c Coverage) Lines() []string {
-	var lines []string
+	lines := slices.Clone(c.Hints)
 	for _, s := range c.Sources {
 		lines = append(lines, s.Name+": "+s.describeLog()+"; "+s.describeVerification())
 		for _, caveat := range s.Caveats {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/change"
@@ -15,13 +14,15 @@ import (
 // Filter is a Query that has been checked.
 type Filter struct {
 	query        Query
-	tables       []change.Pattern
-	accounts     []change.AccountPattern
-	keys         []change.Field
+	tables       tableFilter
+	accounts     accountFilter
+	keys         keys
 	text         *regexp.Regexp
 	since, until time.Time
-	within       span
-	where        func(change.Record, Place) bool
+	// doubts are the runs of the log that may lie between those times, whatever they have logged.
+	doubts []Doubt
+	within span
+	where  func(change.Record, Place) bool
 }
 
 // All returns the filter that matches every record.
@@ -33,38 +34,28 @@ func (q Query) Compile(now time.Time) (f Filter, err error) {
 	if q.Limit < 0 {
 		return f, fmt.Errorf("--limit %d: give a positive number, or 0 for no limit", q.Limit)
 	}
-	for _, op := range q.Ops {
+	f.query.Ops = SplitOps(q.Ops)
+	for _, op := range f.query.Ops {
 		if !slices.Contains(change.Ops, change.Op(op)) {
 			return f, fmt.Errorf("--op %q: choose from %v", op, change.Ops)
 		}
 	}
-	if f.tables, err = change.ParsePatterns(q.Tables); err != nil {
+	if f.tables, err = parseTables(q.Tables); err != nil {
 		return f, fmt.Errorf("--table: %w", err)
 	}
-	if f.accounts, err = change.ParseAccounts(q.Accounts); err != nil {
+	if f.accounts, err = parseAccounts(q.Accounts); err != nil {
 		return f, fmt.Errorf("--account: %w", err)
 	}
-	for _, key := range q.Keys {
-		column, value, found := cutKey(key)
-		if !found || column == "" {
-			return f, fmt.Errorf("--key %q: write COLUMN=VALUE, such as id=7", key)
-		}
-		f.keys = append(f.keys, change.Field{Name: column, Value: value})
+	if f.keys, err = parseKeys(q.Keys); err != nil {
+		return f, err
 	}
 	if q.Text != "" {
 		if f.text, err = regexp.Compile("(?i)" + regexp.QuoteMeta(q.Text)); err != nil {
 			return f, fmt.Errorf("--text: it must be UTF-8: %w", err)
 		}
 	}
-	if q.Since != "" {
-		if f.since, err = when.Parse(q.Since, now); err != nil {
-			return f, fmt.Errorf("--since: %w", err)
-		}
-	}
-	if q.Until != "" {
-		if f.until, err = when.Parse(q.Until, now); err != nil {
-			return f, fmt.Errorf("--until: %w", err)
-		}
+	if f.since, f.until, err = when.Span(q.Since, q.Until, now); err != nil {
+		return f, err
 	}
 	if q.Transaction == "" {
 		return f, nil
@@ -101,47 +92,37 @@ func (f Filter) Span() (since, until time.Time) { return f.since, f.until }
 
 // Matches reports whether a record is wanted, wherever it lies.
 func (f Filter) Matches(r change.Record) bool {
-	return (f.query.Transaction == "" || r.Op != change.Admin) && f.covers(r) && among(f.query.Sources, r.Source) && f.matchesKind(r) &&
-		(len(f.keys) == 0 || f.hasKeys(r.Before) || f.hasKeys(r.After)) && f.matchesText(r)
+	return f.covers(r) && f.matchesAnyTime(r)
 }
 
 // MatchesAt reports whether a record that lies at a place is wanted.
 func (f Filter) MatchesAt(r change.Record, at Place) bool {
-	return !at.Before(f.within.from) && at.Before(f.within.to) && f.Matches(r) && (f.where == nil || f.where(r, at))
+	return !at.Before(f.within.from) && at.Before(f.within.to) && (f.covers(r) || f.mayCover(r, at)) &&
+		f.matchesAnyTime(r) && (f.where == nil || f.where(r, at))
 }
 
-func (f Filter) matchesKind(r change.Record) bool {
-	return among(f.query.Ops, string(r.Op)) && (len(f.accounts) == 0 || r.Actor.MatchesAny(f.accounts)) && f.matchesTable(r)
+func (f Filter) matchesAnyTime(r change.Record) bool {
+	return (f.query.Transaction == "" || r.Op != change.Admin) && among(f.query.Sources, r.Source) &&
+		f.matchesDeed(r) && f.tables.match(r) && f.keys.match(r) && f.matchesText(r)
+}
+
+func (f Filter) matchesDeed(r change.Record) bool {
+	return among(f.query.Ops, string(r.Op)) && f.accounts.match(r)
 }
 
 func (f Filter) covers(r change.Record) bool {
-	t := r.Time
 	if f.query.ByReadTime && !r.ReadAt.IsZero() {
-		t = r.ReadAt
+		return f.includes(r.ReadAt)
 	}
+	return f.includes(r.Time)
+}
+
+func (f Filter) includes(t time.Time) bool {
 	return !t.Before(f.since) && (f.until.IsZero() || !t.After(f.until))
 }
 
 func among(wanted []string, value string) bool {
 	return len(wanted) == 0 || slices.Contains(wanted, value)
-}
-
-func (f Filter) matchesTable(r change.Record) bool {
-	matches := func(name change.TableName) bool { return name.MatchesAny(f.tables) }
-	// What could not be read may concern any table, so no filter hides it.
-	return len(f.tables) == 0 || r.Op == change.Unknown && r.Table == "" || slices.ContainsFunc(r.Tables, matches) ||
-		r.Database != "" && matches(change.TableName{Database: r.Database, Table: r.Table})
-}
-
-func (f Filter) hasKeys(row change.Row) bool {
-	for _, key := range f.keys {
-		if !slices.ContainsFunc(row, func(field change.Field) bool {
-			return !field.Null && field.Value == key.Value && sameColumn(field, key)
-		}) {
-			return false
-		}
-	}
-	return true
 }
 
 func (f Filter) matchesText(r change.Record) bool {
@@ -153,5 +134,3 @@ func (f Filter) matchesText(r change.Record) bool {
 		slices.ContainsFunc(r.After, inValue) || slices.ContainsFunc(r.Context, inValue) ||
 		slices.ContainsFunc(r.Edits, func(e change.Edit) bool { return f.text.MatchString(e.Value) })
 }
-
-func sameColumn(a, b change.Field) bool { return strings.EqualFold(a.Name, b.Name) }

@@ -24,6 +24,13 @@ type kind struct {
 	key string
 }
 
+// cascaded stands for the key in the kind of a table that a change of its parent may have reached.
+const cascaded = "\x00"
+
+func (k kind) sample() change.Record {
+	return change.Record{Op: k.op, Database: k.table.Database, Table: k.table.Table, Actor: change.Actor{Account: k.account}}
+}
+
 func (k kind) prefix() []byte {
 	var fields []byte
 	for _, field := range []string{k.table.Database, k.table.Table, string(k.op), k.account, k.key} {
@@ -93,23 +100,30 @@ type indexer struct {
 }
 
 func (x *indexer) entries(chunk chunkKey, r *change.Record, visit func(entry []byte) error) error {
-	if stretch := chunk.group().Place().stretch(); x.kinds == nil || stretch != x.stretch {
-		x.stretch, x.kinds, x.minutes = stretch, map[kind]bool{}, map[int64]bool{}
-	}
-	err := rowEntries(chunk, r, visit)
+	err := errors.Join(x.kindEntries(chunk, r, visit), rowEntries(chunk, r, visit))
 	for _, t := range []time.Time{r.Time, r.ReadAt} {
 		if minute := t.Unix() / 60; !t.IsZero() && !x.minutes[minute] {
 			x.minutes[minute], err = true, errors.Join(err, visit(append(minutePrefixOf(t), x.stretch[:]...)))
 		}
 	}
-	k := kind{op: r.Op, account: r.Actor.Account, key: x.keyOf(r.Key)}
-	for i := -1; i < len(r.Tables); i++ {
-		if k.table = (change.TableName{Database: r.Database, Table: r.Table}); i >= 0 {
-			k.table = r.Tables[i]
-		}
-		if !x.kinds[k] {
+	return err
+}
+
+func (x *indexer) kindEntries(chunk chunkKey, r *change.Record, visit func(entry []byte) error) (err error) {
+	if stretch := chunk.group().Place().stretch(); x.kinds == nil || stretch != x.stretch {
+		x.stretch, x.kinds, x.minutes = stretch, map[kind]bool{}, map[int64]bool{}
+	}
+	enter := func(table change.TableName, key string) {
+		if k := (kind{table, r.Op, r.Actor.Account, key}); !x.kinds[k] {
 			x.kinds[k], err = true, errors.Join(err, visit(append(k.prefix(), x.stretch[:]...)))
 		}
+	}
+	enter(change.TableName{Database: r.Database, Table: r.Table}, x.keyOf(r.Key))
+	for _, table := range r.Tables {
+		enter(table, x.keyOf(r.Key))
+	}
+	for _, child := range r.Cascades {
+		enter(child, cascaded)
 	}
 	return err
 }
@@ -126,6 +140,13 @@ func (x *indexer) keyOf(columns []string) string {
 
 // Indexed reports whether the index has the entries for a record. It is quickest for records in order, on one goroutine.
 func (v *View) Indexed(hit Hit) (bool, error) {
+	if len(hit.Cascades) > 0 {
+		if surveyed, err := v.surveyed(); err != nil {
+			return false, err
+		} else if !surveyed {
+			hit.Cascades = nil
+		}
+	}
 	indexed := true
 	err := v.checked.entries(hit.chunk, &hit.Record, func(entry []byte) error {
 		value, err := v.snapshot.Get(entry)

@@ -22,6 +22,7 @@ func drawRecord(t *rapid.T) change.Record {
 		r.Tables = []change.TableName{{Database: "db", Table: pick("a", "c")}}
 	} else if r.IsRow() {
 		r.Before, r.After, r.Key = row(), row(), rapid.SampledFrom([][]string{nil, {"id"}, {"n", "id"}}).Draw(t, "key")
+		r.Cascades = rapid.SampledFrom([][]change.TableName{nil, {{Database: "db", Table: "c"}}}).Draw(t, "cascades")
 	}
 	return r
 }
@@ -30,9 +31,10 @@ func drawQuery(t *rapid.T) Query {
 	some := func(values ...string) []string {
 		return rapid.SliceOfN(rapid.SampledFrom(values), 0, 2).Draw(t, "filter")
 	}
-	moment := rapid.SampledFrom([]string{"", "", "1970-01-01 00:02:30", "1970-01-01 00:05"})
+	since := rapid.SampledFrom([]string{"", "", "1970-01-01 00:01", "1970-01-01 00:02:30"})
+	until := rapid.SampledFrom([]string{"", "", "1970-01-01 00:02:30", "1970-01-01 00:05"})
 	return Query{Tables: some("db.a", "db.c", "db.*"), Ops: some("insert", "update", "ddl", "unknown"), Accounts: some("ann", "bob@%"), Keys: some("id=1", "ID=2", "n=1"),
-		Since: moment.Draw(t, "since"), Until: moment.Draw(t, "until"), ByReadTime: rapid.Bool().Draw(t, "by read time")}
+		Since: since.Draw(t, "since"), Until: until.Draw(t, "until"), ByReadTime: rapid.Bool().Draw(t, "by read time")}
 }
 
 func TestTheIndexFindsWhatAScanDoes(outer *testing.T) {

@@ -3,11 +3,11 @@ package audit
 import (
 	"bytes"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
@@ -98,6 +98,16 @@ func (f Filter) stretchesByTime(entries *disk.Iterator) stretches {
 			return nil
 		}
 	}
+	for _, doubt := range f.doubts {
+		for next := doubt.From; entries.SeekGE(firstChunkAt(next)) && entries.Key()[0] == recordPrefix; {
+			at := chunkKey(entries.Key()).group().Place()
+			if next = at.nextStretch(); doubt.To.Before(at) {
+				break
+			} else if found.add(span{at.stretch(), next}) != nil {
+				return nil
+			}
+		}
+	}
 	return found
 }
 
@@ -115,44 +125,60 @@ func spanOfRowEntry(entry []byte) span {
 
 // stretchesByKind goes through the kinds that the trail has, and takes the entries of those that may match.
 func (f Filter) stretchesByKind(entries *disk.Iterator) stretches {
-	if len(f.tables)+len(f.query.Ops)+len(f.accounts)+len(f.keys) == 0 {
+	if len(f.tables.patterns)+len(f.query.Ops)+len(f.accounts.patterns)+len(f.keys) == 0 {
 		return nil
 	}
 	found, lookedUp := stretches{}, map[string]bool{}
-	for next := []byte{kindPrefix}; entries.SeekGE(next) && entries.Key()[0] == kindPrefix; {
-		prefix := bytes.Clone(entries.Key()[:len(entries.Key())-len(Place{})])
-		next = slices.Concat(prefix, End[:])
-		k, spanOf := parseKind(prefix), spanOfEntry
+	for k := range kindsIn(entries) {
 		if !f.mayMatch(k) {
 			continue
 		}
-		if value, indexed := f.keyValue(k); indexed {
-			prefix, spanOf = rowPrefixOf(k.table, value), spanOfRowEntry
+		prefixes, spanOf := [][]byte{k.prefix()}, spanOfEntry
+		if key, indexed := f.indexedKey(k); indexed {
+			prefixes, spanOf = nil, spanOfRowEntry
+			for value := range key.spellings {
+				prefixes = append(prefixes, rowPrefixOf(k.table, value))
+			}
 		}
-		if lookedUp[string(prefix)] {
-			continue
-		}
-		lookedUp[string(prefix)] = true
-		for more := entries.SeekGE(prefix); more && bytes.HasPrefix(entries.Key(), prefix); more = entries.Next() {
-			if found.add(spanOf(entries.Key())) != nil {
-				return nil
+		for _, prefix := range prefixes {
+			if lookedUp[string(prefix)] {
+				continue
+			}
+			lookedUp[string(prefix)] = true
+			for more := entries.SeekGE(prefix); more && bytes.HasPrefix(entries.Key(), prefix); more = entries.Next() {
+				if found.add(spanOf(entries.Key())) != nil {
+					return nil
+				}
 			}
 		}
 	}
 	return found
 }
 
-func (f Filter) mayMatch(k kind) bool {
-	sample := change.Record{Op: k.op, Database: k.table.Database, Table: k.table.Table, Actor: change.Actor{Account: k.account}}
-	return f.matchesKind(sample) && (len(f.keys) == 0 || sample.IsRow())
-}
-
-// keyValue returns the value that is asked for in a column of the kind's primary key. The last tends to be the most selective.
-func (f Filter) keyValue(k kind) (string, bool) {
-	for _, column := range slices.Backward(strings.Split(k.key, "\x00")) {
-		if i := slices.IndexFunc(f.keys, func(key change.Field) bool { return strings.EqualFold(key.Name, column) }); i >= 0 {
-			return f.keys[i].Value, true
+// kindsIn returns each kind that the index has. The caller may move the iterator meanwhile.
+func kindsIn(entries *disk.Iterator) iter.Seq[kind] {
+	return func(yield func(kind) bool) {
+		for next := []byte{kindPrefix}; entries.SeekGE(next) && entries.Key()[0] == kindPrefix; {
+			prefix := entries.Key()[:len(entries.Key())-len(Place{})]
+			if next = slices.Concat(prefix, End[:]); !yield(parseKind(prefix)) {
+				return
+			}
 		}
 	}
-	return "", false
+}
+
+func (f Filter) mayMatch(k kind) bool {
+	sample := k.sample()
+	return f.matchesDeed(sample) && (f.tables.match(sample) || f.tables.mayBeDroppedBy(sample)) &&
+		(len(f.keys) == 0 || sample.IsRow() && k.key != cascaded)
+}
+
+// indexedKey returns the condition on a column of the kind's primary key. The last tends to be the most selective.
+func (f Filter) indexedKey(k kind) (key, bool) {
+	for _, column := range slices.Backward(strings.Split(k.key, "\x00")) {
+		if i := slices.IndexFunc(f.keys, func(key key) bool { return key.isOn(column) }); i >= 0 {
+			return f.keys[i], true
+		}
+	}
+	return key{}, false
 }

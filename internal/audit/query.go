@@ -2,11 +2,8 @@ package audit
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 // Query is a search as a user words it. The values of one field are alternatives,
@@ -72,19 +69,12 @@ func (q Query) WithoutValues() Query {
 	return q
 }
 
-var quotedKey = regexp.MustCompile("(?s)^`((?:[^`]|``)+)`=(.*)$")
-
-func cutKey(key string) (column, value string, found bool) {
-	if match := quotedKey.FindStringSubmatch(key); match != nil {
-		return strings.ReplaceAll(match[1], "``", "`"), match[2], true
+// SplitOps reads lists such as "UPDATE, delete".
+func SplitOps(lists []string) (ops []string) {
+	for _, list := range lists {
+		for op := range strings.SplitSeq(strings.ToLower(list), ",") {
+			ops = append(ops, strings.TrimSpace(op))
+		}
 	}
-	return strings.Cut(key, "=")
-}
-
-// KeyFor words a field for Query.Keys, with its name in backticks where that is needed.
-func KeyFor(field change.Field) string {
-	if strings.ContainsAny(field.Name, "=`") {
-		return "`" + strings.ReplaceAll(field.Name, "`", "``") + "`=" + field.Value
-	}
-	return field.Name + "=" + field.Value
+	return ops
 }

@@ -25,18 +25,22 @@ func (h Hit) mark() mark {
 // leg is a part of a row's life under one table name and one key, between two marks that both count.
 type leg struct {
 	table    string
-	keys     []change.Field
+	keys     keys
 	from, to mark
 }
 
 func (l leg) filter() Filter {
-	tables, _ := change.ParsePatterns([]string{l.table}) // It is a name with a dot, in UTF-8.
-	return Filter{tables: tables, keys: l.keys, within: span{to: End}}
+	patterns, _ := change.ParsePatterns([]string{l.table}) // It is a name with a dot, in UTF-8.
+	return Filter{tables: tableFilter{patterns: patterns}, keys: l.keys, within: span{to: End}}
+}
+
+// endedBy reports whether a statement did away with all rows of the leg's table.
+func (l leg) endedBy(hit Hit) bool {
+	return hit.Op == change.DDL && l.from <= hit.mark() && hit.mark() <= l.to && destroys(hit.Record, l.table)
 }
 
 func (l leg) holds(hit Hit) bool {
-	f := Filter{keys: l.keys}
-	return hit.IsRow() && (f.hasKeys(hit.Before) || f.hasKeys(hit.After)) && subjectOf(hit.Record) == l.table &&
+	return hit.IsRow() && l.keys.match(hit.Record) && subjectOf(hit.Record) == l.table &&
 		l.from <= hit.mark() && hit.mark() <= l.to
 }
 
@@ -44,32 +48,20 @@ func subjectOf(r change.Record) string { return r.Database + "." + r.Table }
 
 // crossing returns the key that a change took the row from, or to. Either is nil if the
 // row has not come or gone, and empty if it came from nothing or went to nothing.
-func (l leg) crossing(r change.Record) (cameFrom, wentTo []change.Field) {
-	before, after := keysIn(l.keys, r.Before, nil), keysIn(l.keys, r.After, r.Before)
+func (l leg) crossing(r change.Record) (cameFrom, wentTo keys) {
+	before, after := l.keys.fieldsIn(r.Before, nil), l.keys.fieldsIn(r.After, r.Before)
+	had, has := l.keys.heldBy(r, before), l.keys.heldBy(r, after)
 	switch {
 	case r.Op == change.Insert:
-		return []change.Field{}, nil
+		return keys{}, nil
 	case r.Op == change.Delete:
-		return nil, []change.Field{}
-	case slices.Equal(before, after) || len(before) < len(l.keys):
+		return nil, keys{}
+	case had == has || len(before) < len(l.keys):
 		return nil, nil
-	case slices.Equal(before, l.keys):
-		return nil, after
+	case had:
+		return nil, exactly(after)
 	}
-	return before, nil
-}
-
-// keysIn returns the values that a row has in the key's columns. Those that it leaves out are as in an earlier image.
-func keysIn(keys []change.Field, row, earlier change.Row) (found []change.Field) {
-	for _, key := range keys {
-		for _, image := range []change.Row{row, earlier} {
-			if i := slices.IndexFunc(image, func(field change.Field) bool { return sameColumn(field, key) }); i >= 0 {
-				found = append(found, change.Field{Name: key.Name, Value: image[i].Value, Null: image[i].Null})
-				break
-			}
-		}
-	}
-	return found
+	return exactly(before), nil
 }
 
 // ColumnRenames returns the new name of each column that a statement renames, by its old one.
@@ -99,7 +91,7 @@ func movesOf(hit Hit, renames ColumnRenames) (moves []move) {
 }
 
 // onward returns the leg that follows the move, and whether that takes a row with some keys anywhere.
-func (m move) onward(table string, keys []change.Field) (leg, bool) {
+func (m move) onward(table string, keys keys) (leg, bool) {
 	next := leg{m.to, slices.Clone(keys), m.at, lastMark}
 	for from, to := range m.columns {
 		rename(next.keys, keys, from, to)
@@ -108,7 +100,7 @@ func (m move) onward(table string, keys []change.Field) (leg, bool) {
 }
 
 // backward is onward for the leg that precedes the move.
-func (m move) backward(table string, keys []change.Field) (leg, bool) {
+func (m move) backward(table string, keys keys) (leg, bool) {
 	earlier := leg{m.from, slices.Clone(keys), firstMark, m.at}
 	for from, to := range m.columns {
 		rename(earlier.keys, keys, to, from)
@@ -116,10 +108,10 @@ func (m move) backward(table string, keys []change.Field) (leg, bool) {
 	return earlier, m.to == table && (m.from != table || !slices.EqualFunc(keys, earlier.keys, sameColumn))
 }
 
-func rename(into, keys []change.Field, from, to string) {
+func rename(into, keys keys, from, to string) {
 	for i, key := range keys {
-		if sameColumn(key, change.Field{Name: from}) {
-			into[i].Name = to
+		if key.isOn(from) {
+			into[i].column = to
 		}
 	}
 }
@@ -138,26 +130,31 @@ type tracer struct {
 
 // History returns the changes of the row that had, at any time, the filter's keys in the table
 // DB.TABLE. It follows the row through changes of those keys, and through renames of its table
-// and of their columns, which it returns too. The rest of the filter narrows what is returned.
+// and of their columns, which it returns too, as it does a statement that dropped or emptied the
+// table. The rest of the filter narrows what is returned.
 func (v *View) History(ctx context.Context, table string, filter Filter, renames ColumnRenames) Records {
 	return recordsOf(func(visit func(Hit) error) error {
 		t := &tracer{ctx: ctx, view: v, crossed: map[mark]bool{}, begun: map[string]bool{}}
 		if err := t.trace(leg{table, filter.keys, firstMark, lastMark}, renames); err != nil {
 			return err
 		}
-		var filters []Filter
+		filters := []Filter{definitions}
 		for _, l := range t.legs {
 			filters = append(filters, l.filter())
 		}
-		if len(t.crossed) > 0 {
-			filters = append(filters, definitions)
-		}
 		spans, err := v.plan(filters...)
-		if filter.tables, filter.keys = nil, nil; err != nil {
+		if err != nil {
 			return err
 		}
+		filter.tables, filter.keys = tableFilter{}, nil
+		exists := false
 		return v.scan(ctx, spans, func(hit Hit) error {
-			belongs := hit.Op == change.DDL && t.crossed[hit.mark()] || slices.ContainsFunc(t.legs, func(l leg) bool { return l.holds(hit) })
+			belongs := hit.Op == change.DDL && t.crossed[hit.mark()]
+			if slices.ContainsFunc(t.legs, func(l leg) bool { return l.holds(hit) }) {
+				belongs, exists = true, hit.Op != change.Delete
+			} else if exists && slices.ContainsFunc(t.legs, func(l leg) bool { return l.endedBy(hit) }) {
+				belongs, exists = true, false
+			}
 			if belongs && filter.MatchesAt(hit.Record, hit.Group.Place()) {
 				return visit(hit)
 			}

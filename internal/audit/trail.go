@@ -23,6 +23,7 @@ var format = disk.NewFormat("trail", 2)
 
 // The first byte of each kind of key.
 const (
+	doubtPrefix   = 'd' // a list, a time and a place, for a run of transactions whose times are in doubt
 	minutePrefix  = 'h' // a minute and a stretch
 	kindPrefix    = 'i' // a kind and a stretch
 	rowPrefix     = 'k' // the hash of a value in a primary key, and a chunk

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/aymanbagabas/go-udiff/lcs"
 
 	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/change"
 )
 
 // database is some tables of one.
@@ -33,12 +35,17 @@ func byDatabase(tables []api.Table) (databases []database) {
 	return databases
 }
 
+const versionsPerPage = 200
+
 type schemaPage struct {
 	choice
 	Databases []database
 	Table     string
-	// Versions are newest first.
+	// Now is the newest version, and Versions are one page of them, newest first.
+	Now      *api.Version
 	Versions []version
+	// Skipped counts those on earlier pages, and Older those on later ones.
+	Skipped, Older int
 }
 
 // version is a definition, and how it differs from the one before.
@@ -97,13 +104,29 @@ func (v *visit) describe(p *schemaPage) error {
 		p.Table = tables[0].String()
 	}
 	versions, err := v.mirror.Versions(v.ctx, p.Source.Name, p.Table)
-	for i, now := range versions {
-		var before []string
-		if i+1 < len(versions) {
-			before = linesOf(versions[i+1].Definition)
-		}
-		after := linesOf(now.Definition)
-		p.Versions = append(p.Versions, version{now, diff(before, after), !slices.Equal(before, after)})
+	if err != nil || len(versions) == 0 {
+		return err
 	}
-	return err
+	skipped, _ := strconv.Atoi(v.r.Form.Get("skip")) // Anything else is the first page.
+	p.Now, p.Table, p.Skipped = &versions[0], versions[0].Name().String(), min(max(skipped, 0), len(versions)-1)
+	end := min(p.Skipped+versionsPerPage, len(versions))
+	for i := p.Skipped; i < end; i++ {
+		before, after := linesOf(predecessor(versions[i], versions[i+1:])), linesOf(versions[i].Definition)
+		p.Versions = append(p.Versions, version{versions[i], diff(before, after), !slices.Equal(before, after)})
+	}
+	p.Older = len(versions) - end
+	return nil
+}
+
+// predecessor returns the definition that a version replaced: that under its own name, or else under its former one.
+func predecessor(v api.Version, older []api.Version) api.Definition {
+	for _, name := range []change.TableName{v.Name(), cmp.Or(v.RenamedFrom, v.Name())} {
+		i := slices.IndexFunc(older, func(o api.Version) bool {
+			return o.Name() == name && (o.Since != v.Since || o.SinceEpoch != v.SinceEpoch)
+		})
+		if i >= 0 && !older[i].Dropped {
+			return older[i].Definition
+		}
+	}
+	return api.Definition{}
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -26,6 +27,7 @@ type logFile struct {
 	content *os.File
 	size    int64
 	reader  *binlog.Reader
+	written time.Time
 	// cutShort is why decompression ended early.
 	cutShort error
 }
@@ -39,6 +41,7 @@ func openLog(path string) (*logFile, error) {
 		return nil, pathErr.Err // The caller names the path.
 	}
 	file := &logFile{name: logName(path), content: opened}
+	file.written = file.lastWritten()
 	if err := file.makePlain(); err != nil {
 		file.close()
 		return nil, err

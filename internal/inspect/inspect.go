@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/binlog"
@@ -29,6 +30,9 @@ type Inspector struct {
 	scanner binlog.Scanner
 	decoder *decode.Decoder
 	emitted int
+	times   audit.Timekeeper
+	// names are those that the records had, for a hint if none of them matches.
+	names *audit.Names
 }
 
 var errEnough = errors.New("the limit has been reached")
@@ -39,7 +43,11 @@ type outputError struct{ error }
 // Read emits the matching records of the files, in the order given. A faulty file
 // yields all that precedes the fault, and the others are still read.
 func (in *Inspector) Read(paths []string) error {
-	in.decoder = decode.New(in, dictionary.New())
+	tables := dictionary.New()
+	in.decoder, in.names = decode.New(in, tables), audit.NewNames()
+	in.Filter = in.Filter.WithTypes(func(r change.Record, column string) string {
+		return tables.ColumnType(change.TableName{Database: r.Database, Table: r.Table}, column, in.scanner.Committed)
+	})
 	defer func() {
 		for _, file := range in.files {
 			file.close()
@@ -60,6 +68,11 @@ func (in *Inspector) Read(paths []string) error {
 	for _, prepared := range in.scanner.Prepared {
 		in.Warn(fmt.Sprintf("the XA transaction prepared at %s is not committed within these files, so it is not shown", in.place(prepared.Begin)))
 	}
+	if in.emitted == 0 {
+		for _, hint := range in.names.Hints(in.Filter, time.Now()) {
+			in.Warn(hint)
+		}
+	}
 	return errors.Join(faults...)
 }
 
@@ -71,6 +84,9 @@ func (in *Inspector) readFile(path string) error {
 	in.files = append(in.files, file)
 	// Files are numbered as they come, since their names may be anything.
 	in.scanner.Seek(binlog.NewReader(file.content, file.size), binlog.Position{Epoch: 1, File: uint32(len(in.files))})
+	if in.Filter.GoesByLoggedTime() {
+		in.Filter = in.Filter.Doubting(in.surveyTimes(file))
+	}
 	for {
 		txn, err := in.scanner.Next()
 		if err != nil {
@@ -82,15 +98,18 @@ func (in *Inspector) readFile(path string) error {
 		position := in.place(txn.Begin)
 		if _, err := in.decoder.Decode(txn, func(record change.Record) error {
 			record.Position, record.Epoch = position, 0
-			return in.emit(record)
+			return in.emit(record, placeOf(txn.Begin))
 		}); err != nil {
 			return err
 		}
 	}
 }
 
-func (in *Inspector) emit(record change.Record) error {
-	if !in.Filter.Matches(record) {
+func (in *Inspector) emit(record change.Record, at audit.Place) error {
+	if !in.Filter.MatchesAt(record, at) {
+		if in.emitted == 0 {
+			in.names.AddRecord(record)
+		}
 		return nil
 	}
 	if err := in.Emit(record); err != nil {

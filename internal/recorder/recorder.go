@@ -82,6 +82,7 @@ type Bookmark struct {
 	// Rebuild is the Reach with which the trail began.
 	Rebuild binlog.Position `json:"rebuild,omitzero"`
 	Loss    *Loss           `json:"loss,omitempty"`
+	Survey  Survey          `json:"survey,omitzero"`
 }
 
 // ParseBookmark reads the one that a trail has stored.
@@ -121,12 +122,14 @@ type recorder struct {
 	definitions
 	patience patience
 	recorded int64
+	surveyor surveyor
 	upkeep
 }
 
 // Run records until ctx ends, or something fails. The archive must have begun.
 func Run(ctx context.Context, config Config) error {
 	r := &recorder{Config: config, reader: config.History.NewReader(), definitions: newDefinitions()}
+	r.surveyor = newSurveyor(config.History, config.Trail)
 	defer r.reader.Close()
 	defer r.stopUpkeep()
 	if err := r.loadBookmark(); err != nil {
@@ -197,6 +200,7 @@ func (r *recorder) step(ctx context.Context, state archive.State, book rules.Boo
 	}
 	for _, work := range []func(context.Context) (bool, error){
 		r.finalize,
+		func(context.Context) (bool, error) { return r.surveyor.advance(&r.bookmark, txns) },
 		func(ctx context.Context) (bool, error) { return r.recordNew(ctx, txns, state.Notes, connected) },
 		r.revise, r.expire, r.reclaim,
 	} {

@@ -6,6 +6,7 @@ package when
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -13,42 +14,69 @@ import (
 	"time"
 )
 
-// A fraction of a second is accepted after any layout that has seconds.
-var layouts = func() (all []string) {
-	for _, date := range []string{"2006-1-2", "2006/1/2", "2006.1.2", "2.1.2006", "2 Jan 2006", "2 January 2006", "Jan 2, 2006", "January 2, 2006", "Jan 2 2006", "2-Jan-2006", "20060102"} {
-		all = append(all, date)
-		for _, clock := range []string{"T15:04:05", " 15:04:05", "T15:04", " 15:04"} {
-			for _, zone := range []string{"Z07:00", "", " Z07:00", "Z0700", " Z0700", "Z07", " UTC"} {
-				all = append(all, date+clock+zone)
-			}
-		}
+// A time is a date, then perhaps a clock, then perhaps a zone. Seconds may have a fraction.
+var (
+	dates = []string{"2006-1-2", "2006/1/2", "2006.1.2", "2.1.2006", "2 Jan 2006", "2 January 2006", "Jan 2, 2006",
+		"January 2, 2006", "Jan 2 2006", "2-Jan-2006", "20060102"}
+	clocks = map[string]time.Duration{
+		"T15:04:05": time.Second, " 15:04:05": time.Second, "T15:04": time.Minute, " 15:04": time.Minute,
 	}
-	return all
-}()
+	zones = []string{"Z07:00", "", " Z07:00", "Z0700", " Z0700", "Z07", " UTC"}
+)
 
 // Parse reads a time, or an age before now. A time without a zone is in UTC, as the trail shows it.
 func Parse(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
-	for _, layout := range layouts {
-		if t, err := time.Parse(layout, text); err == nil {
-			return t, nil
-		}
-	}
-	dayFirst, dayErr := time.Parse("2/1/2006", text)
-	monthFirst, monthErr := time.Parse("1/2/2006", text)
-	switch {
-	case dayErr == nil && monthErr == nil && !dayFirst.Equal(monthFirst):
-		return time.Time{}, fmt.Errorf("%q is ambiguous; write %s or %s", text, dayFirst.Format(time.DateOnly), monthFirst.Format(time.DateOnly))
-	case dayErr == nil:
-		return dayFirst, nil
-	case monthErr == nil:
-		return monthFirst, nil
+	if period, err := parseDate(text); !errors.Is(err, errNoDate) {
+		return period.Start, err
 	}
 	if age, err := Age(text); err == nil {
 		return now.Add(-age), nil
 	}
 	return time.Time{}, fmt.Errorf("%q is not a time; write 2026-03-01T14:00:00Z, 2026-03-01 14:00 (in UTC), 2026-03-01, "+
 		"or an age such as 2h or 30d", text)
+}
+
+var errNoDate = errors.New("no date")
+
+func parseDate(text string) (Period, error) {
+	if isGTID(text) {
+		return Period{}, fmt.Errorf("%q is a GTID, not a time; write a date as 2026-03-01", text)
+	}
+	for _, date := range dates {
+		if t, err := time.Parse(date, text); err == nil {
+			return Period{t, day}, nil
+		}
+		for clock, length := range clocks {
+			for _, zone := range zones {
+				if t, err := time.Parse(date+clock+zone, text); err == nil && t.Nanosecond() == 0 {
+					return Period{t, length}, nil
+				} else if err == nil {
+					return Period{Start: t}, nil
+				}
+			}
+		}
+	}
+	dayFirst, dayErr := time.Parse("2/1/2006", text)
+	monthFirst, monthErr := time.Parse("1/2/2006", text)
+	switch {
+	case dayErr == nil && monthErr == nil && !dayFirst.Equal(monthFirst):
+		return Period{}, fmt.Errorf("%q is ambiguous; write %s or %s",
+			text, dayFirst.Format(time.DateOnly), monthFirst.Format(time.DateOnly))
+	case dayErr == nil:
+		return Period{dayFirst, day}, nil
+	case monthErr == nil:
+		return Period{monthFirst, day}, nil
+	}
+	return Period{}, errNoDate
+}
+
+var fourDigitDomain = regexp.MustCompile(`^([1-9]\d{3})-[1-9]\d*-[1-9]\d*$`)
+
+// isGTID tells MariaDB's from a date by a year that no log can have. People write 9999-12-31 for "never".
+func isGTID(text string) bool {
+	parts := fourDigitDomain.FindStringSubmatch(text)
+	return parts != nil && (parts[1] < "1970" || parts[1] > "2106") && !strings.HasSuffix(text, "-12-31")
 }
 
 var (

@@ -1,0 +1,60 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/audit"
+	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/change"
+	"github.com/afterimage-db/afterimage/internal/dictionary"
+)
+
+// renamePatience bounds the look for renames of a table that has endless DDL.
+const renamePatience = time.Second
+
+// hints says why a question may not find what it was meant to. If a trail cannot be read, the answer says so.
+func (q *question) hints() (hints []string) {
+	names := audit.NewNames()
+	for _, s := range q.sources {
+		view, filter := q.view(s)
+		if len(q.Tables)+len(q.Keys)+len(q.Accounts) > 0 {
+			addTables(names, s.recorded.Get().Dictionary)
+			if names.AddTrail(view) != nil {
+				return nil
+			}
+		}
+		brief, cancel := context.WithTimeout(q.ctx, renamePatience)
+		renames, _ := view.RenameHints(brief, filter)
+		cancel()
+		hints = append(hints, renames...)
+		if late, _ := view.ReadLate(q.ctx, filter); late {
+			hints = append(hints, s.name+" has changes that were read in this span and logged before it: "+
+				"the agent was behind, or a session set its clock back; search by read time to see them")
+		}
+	}
+	if len(q.sources) == 0 {
+		return nil
+	}
+	return slices.Concat(names.Hints(q.filter, time.Now()), hints)
+}
+
+func addTables(names *audit.Names, d *dictionary.Dictionary) {
+	if d != nil {
+		for table, columns := range d.Known() {
+			names.AddTable(table.Printable(), columns...)
+		}
+	}
+}
+
+// columnTypes reads them from a dictionary, which may be nil.
+func columnTypes(d *dictionary.Dictionary) audit.ColumnTypes {
+	return func(r change.Record, column string) string {
+		at, err := binlog.ParseTyped(r.LongPosition())
+		if err != nil || d == nil {
+			return ""
+		}
+		return d.ColumnType(change.TableName{Database: r.Database, Table: r.Table}, column, at)
+	}
+}
