@@ -26,6 +26,8 @@ type question struct {
 	ctx    context.Context
 	filter audit.Filter
 	state  control.State
+	// sight returns what the caller may know of a profile.
+	sight func(rules.Edition) rules.Sight
 	// accesses is nil unless admin records are asked for by name, as each search makes one.
 	accesses *access.Log
 	sources  []*source
@@ -55,6 +57,7 @@ func (m *mirror) pose(ctx context.Context, query audit.Query, now time.Time) (q 
 	if q = (&question{Query: query, ctx: ctx, state: m.control.State()}); len(q.Sources) == 0 {
 		q.Sources = caller.Sources
 	}
+	q.sight = func(edition rules.Edition) rules.Sight { return m.sight(caller, edition) }
 	if slices.Contains(query.Ops, string(change.Admin)) {
 		q.accesses = m.gate.Log
 	}
@@ -62,7 +65,7 @@ func (m *mirror) pose(ctx context.Context, query audit.Query, now time.Time) (q 
 		return nil, api.Refuse(http.StatusBadRequest, err)
 	}
 	for _, name := range query.Profiles {
-		if edition, exists := q.state.Book.Find(name); !exists || !shows(caller, edition) {
+		if edition, exists := q.state.Book.Find(name); !exists || !q.sight(edition).Named {
 			return nil, noProfile(name)
 		}
 	}

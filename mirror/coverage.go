@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/afterimage-db/afterimage/internal/access"
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/binlog"
@@ -38,10 +37,14 @@ func (q *question) coverage() audit.Coverage {
 	}
 	for _, name := range q.state.Book.Names() {
 		edition, _ := q.state.Book.Find(name)
-		profile := rules.Profile{Rules: slices.DeleteFunc(rulesFor(access.Of(q.ctx), edition), func(r rules.Rule) bool {
+		sight := q.sight(edition)
+		profile := rules.Profile{Rules: slices.DeleteFunc(sight.Rules, func(r rules.Rule) bool {
 			return len(q.sources) > 0 && !slices.ContainsFunc(q.sources, func(s *source) bool { return r.Covers(s.name) })
 		})}
 		if len(profile.Rules) > 0 && (len(q.Profiles) == 0 || slices.Contains(q.Profiles, name)) {
+			if !sight.Named {
+				name = "a profile of other sources too"
+			}
 			coverage.Rules = append(coverage.Rules, fmt.Sprintf("%s %s %s", name, profile, describeEditions(q.state.Book, edition)))
 		}
 	}

@@ -80,23 +80,3 @@ func stoppedAlerts(book rules.Book, source string) (warnings []string) {
 	}
 	return warnings
 }
-
-// rulesFor returns a copy of the rules that a caller may know of: all of their own, and of others what bears on their sources.
-func rulesFor(caller access.Caller, edition rules.Edition) []rules.Rule {
-	if len(caller.Sources) == 0 || edition.Owner == caller.Name {
-		return slices.Clone(edition.Profile.Rules)
-	}
-	var known []rules.Rule
-	for _, rule := range edition.Profile.Rules {
-		if slices.ContainsFunc(caller.Sources, rule.Covers) {
-			rule.Sources = slices.DeleteFunc(slices.Clone(rule.Sources), func(name string) bool { return name != "*" && !caller.Sees(name) })
-			known = append(known, rule)
-		}
-	}
-	return known
-}
-
-// shows reports whether a caller may know of a profile.
-func shows(caller access.Caller, edition rules.Edition) bool {
-	return len(rulesFor(caller, edition)) > 0
-}

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/afterimage-db/afterimage/internal/console"
+	"github.com/afterimage-db/afterimage/tests/browser"
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
@@ -66,6 +69,7 @@ func TestRightsEndWhenTheyEnd(t *testing.T) {
 	m := rig.StartMirror(t)
 	ours, theirs := attachShops(t, m)
 	endRights(t, m, ours, theirs, func() { m.Kill(); m.Restart() })
+	lookForOtherSources(t, m)
 }
 
 func TestRightsEndOnACluster(t *testing.T) {
@@ -81,6 +85,7 @@ func TestRightsEndOnACluster(t *testing.T) {
 		leader.Kill()
 		c.Await(func(status rig.ClusterStatus) bool { return status.Leader != "" && status.Leader != leader.ID })
 	})
+	lookForOtherSources(t, other.Mirror)
 }
 
 func endRights(t *testing.T, m *rig.Mirror, ours, theirs *rig.Pipeline, crash func()) {
@@ -135,4 +140,58 @@ func endRights(t *testing.T, m *rig.Mirror, ours, theirs *rig.Pipeline, crash fu
 	h.await(t, "/anew", "ours4 theirs4")
 	wantHidden(t, []string{"have stopped"}, map[string]string{"the status": admin.Must("status")})
 	admin.WantSound()
+}
+
+// lookForOtherSources reads every route as an auditor of ours. All that is another source's has zz in its name.
+func lookForOtherSources(t *testing.T, m *rig.Mirror) {
+	other, eve := addUser(t, m, "other", "auditor"), addUser(t, m, "eve", "auditor")
+	eve.Must("profile", "apply", tempFile(t, "name: eves\nrules: [{tables: shop.items}]"))
+	m.Must("profile", "apply", tempFile(t, "name: eves\nrules: [{tables: [shop.items, zz_db.*]}]"))
+	m.Must("user", "set", "eve", "--source", "ours")
+	other.Must("profile", "apply", tempFile(t, "%s", strings.Join([]string{
+		"name: zz-tables\nrules: [{tables: zz_db.zz_table, mask: zz_column, accounts: zz_account}]",
+		"name: zz-accounts\nrules: [{except_accounts: zz_account}]",
+		"name: zz-masks\nrules: [{mask: zz_column}]",
+		"name: shared\nrules: [{source: [ours, theirs], tables: [shop.items, zz_db.*], mask: [zz_column, name]}]",
+	}, "\n---\n")))
+	other.Must("window", "open", "zz-window", "--source", "theirs", "--table", "zz_db.*")
+	m.Wait("ours")
+
+	pages, shown := consoleOf(t, eve), map[string]string{}
+	fill := strings.NewReplacer("{$}", "", "sources/{name}", "sources/ours", "{source}", "ours", "profiles/{name}", "profiles/shared")
+	for path := range getJSON[struct{ Paths map[string]json.RawMessage }](t, eve, "/openapi.json").Paths {
+		if !strings.HasSuffix(path, "/follow") {
+			shown[path] = callAPI(t, eve, "GET", fill.Replace(path), "").body
+		}
+	}
+	for _, route := range console.Routes() {
+		if path, isPage := strings.CutPrefix(route.Pattern, "GET "); isPage && !strings.HasSuffix(path, "/follow") {
+			shown["page "+path] = pages.send("GET", fill.Replace(path), "").body
+		}
+	}
+	for _, path := range []string{"/trail?op=admin", "/trail?table=no.thing", "/trail/export?format=html", "/trail/export?format=csv"} {
+		shown["page "+path] = pages.send("GET", path, "").body
+	}
+	for _, command := range []string{"profile list", "profile show eves", "audit search --op admin", "audit search --table no.thing",
+		"audit search --format html", "audit report --by table", "audit undo --table shop.items", "status", "window list"} {
+		result := eve.Run(strings.Fields(command)...)
+		shown[command] = result.Stdout + result.Stderr
+	}
+	for what, text := range shown {
+		if found := regexp.MustCompile(`.{0,80}(zz[-_]|theirs).{0,80}`).FindString(text); found != "" && what != "/openapi.json" {
+			t.Errorf("%s shows %q", what, found)
+		}
+	}
+	wantMention(t, "the coverage", shown["page /trail/export?format=html"],
+		`shared \[tables shop.items, source ours, mask name`, `other sources too \[all tables, except_accounts ‹hidden›`)
+	wantRefusal(t, eve.Run("audit", "search", "--profile", "zz-accounts"), exitFailed, "no profile")
+	wantReply(t, "a deletion", callAPI(t, eve, "DELETE", "/profiles/zz-tables", ""), http.StatusNotFound)
+
+	b := browser.Start(t)
+	b.Open(strings.TrimSpace(other.Must("console")))
+	b.Open(m.URL + "/schema?source=theirs&table=shop.items")
+	b.Follow("Add a rule for it")
+	b.Fill("profile", "picked")
+	b.Follow("Put the rule in force")
+	wantMention(t, "the rule", other.Must("profile", "show", "picked"), `source: \["?theirs"?\]`)
 }
