@@ -102,7 +102,9 @@ func (s *session) explain(txn binlog.Transaction, err error) error {
 	remedy := fmt.Sprintf("Mend the standby and run `afterimage source retry %s`, or leave this transaction out with "+
 		"`afterimage source skip %[1]s`", s.Source)
 	cause, at := err.Error(), s.Archive.State().Spell(txn.Begin)
-	if s.Restoring {
+	if _, crosses := errors.AsType[*change.CrossingError](err); crosses {
+		return fmt.Errorf("the restore stopped before the transaction at %s: %w", at, err)
+	} else if s.Restoring {
 		return fmt.Errorf("the restore stopped before the transaction at %s: %s. Restore up to there, or other tables, "+
 			"or mend the server and run the restore again", at, strings.TrimSuffix(cause, "."))
 	}

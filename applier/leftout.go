@@ -65,6 +65,10 @@ func (l *leftOut) noteStatement(ctx context.Context, q *binlog.Query) error {
 		return l.note(ctx, change.TableName{Database: summary.Database})
 	case summary.Class == sqltext.Definition && summary.Verb == "CREATE":
 		return l.note(ctx, summary.Tables[0]) // It only reads the others.
+	case len(summary.Written) > 0:
+		return l.note(ctx, summary.Written...)
+	case slices.Contains(upkeep, summary.Verb):
+		return nil
 	default:
 		return l.note(ctx, summary.Tables...)
 	}

@@ -144,17 +144,18 @@ func (s *session) checkReach(ctx context.Context, q *binlog.Query, runs bool, at
 	if len(s.reach.views)+len(s.reach.triggers)+len(s.reach.routines) == 0 {
 		return nil
 	}
+	const remedy = "keep both tables or set binlog_format = ROW on the source"
 	keeps := s.selection.keeps
 	written, read := s.reach.trace(sqltext.ReadProgram(q.Text, q.Dialect, q.Database), keeps)
 	if i := slices.IndexFunc(written, keeps); !runs && i >= 0 {
-		return &statementError{query: q, cause: fmt.Errorf("--include or --exclude leaves it out, but a view, trigger or "+
-			"routine carries its change to %s, which the standby keeps; make that change by hand, and keep both tables "+
-			"or set binlog_format = ROW on the source", written[i])}
+		cause := fmt.Sprintf("%s leaves it out, but a view, trigger or routine carries its change to %s, which is kept",
+			s.selection.flags(), written[i])
+		return &statementError{q, s.selection.crossing(cause, "make that change by hand, and "+remedy,
+			slices.DeleteFunc(slices.Clone(q.Summary().Tables), keeps)...)}
 	}
 	if left := slices.DeleteFunc(read, keeps); runs && len(left) > 0 {
-		return &statementError{query: q, cause: fmt.Errorf("a view, trigger or routine has it read %s, which --include or "+
-			"--exclude leaves out; make its change by hand, and keep both tables or set binlog_format = ROW on the source",
-			listTables(left))}
+		cause := fmt.Sprintf("a view, trigger or routine has it read %s, which %s leaves out", listTables(left), s.selection.flags())
+		return &statementError{q, s.selection.crossing(cause, "make its change by hand, and "+remedy, left...)}
 	}
 	return s.leftOut.note(ctx, slices.DeleteFunc(written, keeps)...)
 }

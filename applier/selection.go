@@ -14,7 +14,27 @@ import (
 )
 
 // selection is the part of the source that the standby keeps.
-type selection struct{ tables change.Scope }
+type selection struct {
+	tables change.Scope
+	// restoring says that `restore --table` has chosen it.
+	restoring bool
+}
+
+// flags names what has chosen the tables.
+func (s selection) flags() string {
+	if s.restoring {
+		return "--table"
+	}
+	return "--include or --exclude"
+}
+
+// crossing is the error for a change that needs tables which are left out. The remedy is a standby's.
+func (s selection) crossing(cause, remedy string, needed ...change.TableName) error {
+	if s.restoring {
+		return &change.CrossingError{Cause: cause, Needed: needed}
+	}
+	return errors.New(cause + "; " + remedy)
+}
 
 func newSelection(include, exclude []string) (s selection, err error) {
 	s.tables, err = change.ParseScope(include, exclude)
@@ -37,17 +57,21 @@ func (s selection) runs(q *binlog.Query) (bool, error) {
 	switch {
 	case defines && len(left) > 0 && left[0] == summary.Tables[0]:
 		return false, nil // It only reads the others.
+	case len(summary.Written) > 0 && !slices.ContainsFunc(summary.Written, s.tables.Keeps):
+		return false, nil // So does this.
+	case len(left) > 0 && slices.Contains(upkeep, summary.Verb):
+		return false, nil
 	case defines && len(left) > 0 && summary.Object == "VIEW":
-		return false, &statementError{query: q, cause: fmt.Errorf("it reads %s, which --include or --exclude leaves out; "+
-			"leave out the view %s too", listTables(left), summary.Tables[0])}
+		cause := fmt.Sprintf("it reads %s, which %s leaves out", listTables(left), s.flags())
+		return false, &statementError{q, s.crossing(cause, fmt.Sprintf("leave out the view %s too", summary.Tables[0]), left...)}
 	case len(left) > 0 && len(left) < len(summary.Tables):
-		return false, &statementError{query: q, cause: fmt.Errorf("it names tables that the standby keeps along with %s, which "+
-			"--include or --exclude leaves out; make its change to the kept tables by hand", listTables(left))}
+		cause := fmt.Sprintf("it names tables that are kept along with %s, which %s leaves out", listTables(left), s.flags())
+		return false, &statementError{q, s.crossing(cause, "make its change to the kept tables by hand", left...)}
 	case len(summary.Tables) > 0:
 		return len(left) == 0, nil
 	case summary.Class == sqltext.Data:
-		return false, &statementError{query: q, cause: errors.New("its text does not show which tables it changes, " +
-			"so --include and --exclude cannot judge it; make its change to the kept tables by hand")}
+		cause := fmt.Sprintf("its text does not show which tables it changes, so %s cannot judge it", s.flags())
+		return false, &statementError{q, s.crossing(cause, "make its change to the kept tables by hand")}
 	case summary.Class == sqltext.Definition && slices.Contains(inDatabase, summary.Object):
 		return s.tables.KeepsDatabase(summary.Database), nil
 	}
@@ -65,6 +89,9 @@ func changesStandby(q *binlog.Query) bool {
 		return q.Session.AlterPhase.TakesEffect() && !q.OnlyConcerns(change.OwnDatabase)
 	}
 }
+
+// upkeep are the statements that name several tables, and change the rows of none.
+var upkeep = []string{"ANALYZE", "OPTIMIZE", "FLUSH"}
 
 // inDatabase are the objects that go with their database.
 var inDatabase = []string{"DATABASE", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "PACKAGE", "LIBRARY"}
@@ -103,8 +130,8 @@ func (s *session) checkCascades(ctx context.Context) error {
 			return fmt.Errorf("changes to %s cascade to %s, and the agent ships only the second; "+
 				"have it ship both or neither, or leave out the second with `afterimage source set %s --exclude`", key.Parent, key.Child, s.Source)
 		case !s.selection.keeps(key.Parent):
-			return fmt.Errorf("changes to %s cascade to %s, and the standby keeps only the second; "+
-				"keep both or neither, with `afterimage source set %s` and --include or --exclude", key.Parent, key.Child, s.Source)
+			return s.selection.crossing(fmt.Sprintf("changes to %s cascade to %s, and %s keeps only the second", key.Parent, key.Child, s.selection.flags()),
+				fmt.Sprintf("keep both or neither, with `afterimage source set %s`", s.Source), key.Parent)
 		}
 	}
 	if err == nil {

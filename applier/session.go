@@ -59,6 +59,7 @@ type session struct {
 
 func openSession(ctx context.Context, config Config) (*session, error) {
 	selected, err := newSelection(config.Include, config.Exclude)
+	selected.restoring = config.Restoring
 	if err != nil {
 		return nil, err
 	}

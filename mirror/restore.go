@@ -20,6 +20,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/extract"
 	"github.com/afterimage-db/afterimage/internal/progress"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
 	"github.com/afterimage-db/afterimage/internal/watch"
 	"github.com/afterimage-db/afterimage/internal/when"
 	"github.com/afterimage-db/afterimage/snapshot"
@@ -114,13 +115,13 @@ func (r *restoration) checkTarget(ctx context.Context) error {
 }
 
 // build runs an applier of its own, up to a limit.
-func (r *restoration) build(ctx context.Context) error {
+func (r *restoration) build(work context.Context) error {
 	var status watch.Value[applier.Status]
 	var limit watch.Value[binlog.Position]
 	limit.Set(r.until)
 	// Only a restore of the same tables may go on from this one.
 	owner := fmt.Sprintf("restore %s %.8x", r.settings.Get().ID, sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(r.Tables)), "\n"))))
-	ctx, stop := context.WithCancelCause(ctx)
+	ctx, stop := context.WithCancelCause(work)
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -136,7 +137,63 @@ func (r *restoration) build(ctx context.Context) error {
 	err := r.follow(ctx, &status)
 	stop(nil)
 	<-ended
+	if crossing, crosses := errors.AsType[*change.CrossingError](err); crosses {
+		return r.abandon(work, err, crossing.Needed)
+	} else if applied := status.Get().Applied; err != nil && !applied.IsZero() && applied.Before(r.until) {
+		return fmt.Errorf("%w. Until then, do not use the tables on %s: they have come only to %s", err, r.target, r.spell(applied))
+	}
 	return err
+}
+
+// abandon ends a restore that no second run could finish, and takes away tables that would pass for whole.
+func (r *restoration) abandon(ctx context.Context, cause error, needed []change.TableName) error {
+	remedy := "Restore without --table"
+	if len(needed) > 0 {
+		remedy = "Add"
+		for _, table := range needed {
+			remedy += " --table " + table.String()
+		}
+		remedy += ", restore without --table"
+	}
+	outcome := fmt.Sprintf("The unfinished tables have been dropped from %s", r.target)
+	if err := r.dropRestored(ctx); err != nil {
+		outcome = fmt.Sprintf("The tables on %s are out of date, and could not be dropped (%v); drop its databases, afterimage too", r.target, err)
+	}
+	return fmt.Errorf("%w. %s. %s, or give an earlier --until", cause, outcome, remedy)
+}
+
+// dropRestored empties the target again, but for its accounts, and for any table that someone else has put there.
+func (r *restoration) dropRestored(ctx context.Context) error {
+	conn, err := r.target.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	rows, err := conn.Rows(ctx, "SELECT schema_name, IFNULL(table_name, ''), IF(table_type = 'VIEW', 'VIEW', 'TABLE') "+
+		"FROM information_schema.schemata LEFT JOIN information_schema.tables ON CAST(table_schema AS BINARY) = CAST(schema_name AS BINARY) "+
+		"WHERE "+extract.UsersSchema("schema_name"))
+	if err != nil {
+		return err
+	}
+	drops, shared := []string{"SET foreign_key_checks = 0"}, map[string]bool{}
+	for _, row := range rows {
+		if name := (change.TableName{Database: row[0], Table: row[1]}); name.Table != "" && r.scope.Keeps(name) {
+			drops = append(drops, "DROP "+row[2]+" "+sqltext.QuoteName(name.Database)+"."+sqltext.QuoteName(name.Table))
+		} else if name.Table != "" {
+			shared[name.Database] = true
+		}
+	}
+	for _, row := range rows {
+		if !shared[row[0]] && r.scope.KeepsDatabase(row[0]) {
+			drops = append(drops, "DROP DATABASE IF EXISTS "+sqltext.QuoteName(row[0]))
+		}
+	}
+	for _, drop := range append(drops, "DROP DATABASE IF EXISTS "+change.OwnDatabase) {
+		if err := conn.Exec(ctx, drop); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *restoration) load(ctx context.Context, owner string) (binlog.Position, error) {

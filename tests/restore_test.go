@@ -99,7 +99,7 @@ func TestARestoreHoldsNothingLaterAndSaysWhatItLacks(t *testing.T) {
 
 		server = sandbox.Borrow(t, p.Source.Flavor)
 		wantRefusal(t, p.Mirror.Run("restore", p.Name, "--to", server.DSN(), "--table", "shop.items"), exitFailed, "restore stopped", "RENAME")
-		wantRefusal(t, p.Mirror.Run("restore", p.Name, "--to", server.DSN(), "--table", "shop.stock"), exitFailed, "part of another restore")
+		p.Mirror.Must("restore", p.Name, "--to", server.DSN(), "--table", "shop.stock")
 	})
 }
 

@@ -25,22 +25,15 @@ func ReadProgram(text string, d Dialect, defaultDatabase string) Program {
 	program := Program{Calls: readCalls(NewParser(text, d), defaultDatabase)}
 	for p := NewParser(text, d); p.Kind != End; p.Next() {
 		s := summarizer{p: p, defaultDatabase: defaultDatabase}
-		var written []change.TableName
 		switch isCall := p.Peek().Is("("); {
-		case p.IsAny("INSERT", "REPLACE", "LOAD") && !isCall:
+		case p.IsAny("INSERT", "REPLACE", "LOAD") && !isCall, p.IsAny("UPDATE", "DELETE", "WITH") && !p.Peek().IsAny(";", ")"):
 			s.data()
-			written = s.sum.Tables[:min(len(s.sum.Tables), 1)]
-		case p.IsAny("UPDATE", "DELETE", "WITH") && !p.Peek().IsAny(";", ")"):
-			s.data()
-			for _, from := range s.sources {
-				written = append(written, from.name)
-			}
 		case p.Is("SELECT"):
 			s.walk(scope{})
 		default:
 			continue
 		}
-		program.Steps = append(program.Steps, Step{Tables: s.sum.Tables, Written: written, Events: eventsOf(p)})
+		program.Steps = append(program.Steps, Step{Tables: s.sum.Tables, Written: s.sum.Written, Events: eventsOf(p)})
 		if p = s.p; p.Kind == End {
 			break
 		}

@@ -22,7 +22,9 @@ type Summary struct {
 	// Tables are the tables, views and sequences that the statement names, those that
 	// it writes first. The body of a routine, trigger or event and the parent of a
 	// foreign key are left out.
-	Tables  []change.TableName
+	Tables []change.TableName
+	// Written are those that a change of data may change by itself, without a trigger or a routine.
+	Written []change.TableName
 	Renames []Rename
 	// Accounts are those that an Account statement acts on. CURRENT_USER is not among
 	// them until NameInvoker has replaced it.

@@ -39,10 +39,12 @@ func (s *summarizer) data() {
 		s.skipPriorities()
 		p.Accept("INTO")
 		s.table()
+		written = slices.Clone(s.sum.Tables)
 	case p.Accept("LOAD"):
 		if p.SkipTo("INTO") && p.Accept("INTO", "TABLE") {
 			s.table()
 		}
+		written = slices.Clone(s.sum.Tables)
 	case p.Accept("UPDATE"):
 		s.skipPriorities()
 		s.walk(scope{listing: true, wanted: true, outermost: true})
@@ -52,6 +54,13 @@ func (s *summarizer) data() {
 	}
 	s.walk(scope{})
 	s.moveFirst(written)
+	s.sum.Written = written
+	if len(written) == 0 || slices.ContainsFunc(written, func(name change.TableName) bool { return !s.seen[name] }) {
+		s.sum.Written = nil // A target has not been recognized, so it could be any.
+		for _, from := range s.sources {
+			s.sum.Written = append(s.sum.Written, from.name)
+		}
+	}
 }
 
 func (s *summarizer) skipPriorities() {
