@@ -18,13 +18,16 @@ import (
 // censusPatience bounds the counting for a histogram, whatever the size of the trail.
 const censusPatience = time.Second
 
+// mostAdminArrivals bounds the admin records that are held in memory to count the new ones.
+const mostAdminArrivals = 10_000
+
 // browse is ask for a question that comes back for each page, and is recorded once.
 func (m *mirror) browse(ctx context.Context, query audit.Query, cursor string) (*question, audit.Bookmarks, error) {
 	marks, err := audit.ParseCursor(cursor)
 	if err != nil {
 		return nil, nil, api.Refuse(http.StatusBadRequest, err)
 	}
-	q, err := m.poseNoted(ctx, query, func(caller access.Caller) error {
+	q, err := m.poseNoted(ctx, query.Pinned(marks.Present()), func(caller access.Caller) error {
 		return m.gate.Log.AddOnce(caller, api.EncodeQuery(query).Encode(), "searched for "+query.WithoutValues().String())
 	})
 	return q, marks, err
@@ -61,13 +64,20 @@ func (m *mirror) Transactions(ctx context.Context, query audit.Query, paging api
 	defer q.release()
 	var streams []audit.Stream[audit.Transaction]
 	for name, list := range q.lists {
-		streams = append(streams, audit.SelectNewest(name, list, q.filter, marks, paging.Size))
+		streams = append(streams, audit.SelectNewest(name, list, q.filter, marks, max(paging.Size, mostAdminArrivals)))
 	}
 	for _, s := range q.sources {
 		view, filter := q.view(s)
 		streams = append(streams, view.Newest(q.ctx, filter, marks))
 	}
-	return audit.PageTransactions(marks, paging.Size, streams)
+	page, err := audit.PageTransactions(marks, paging.Size, streams)
+	if err == nil && paging.Follows {
+		page.Arrivals, err = audit.CountArrivals(paging.Seen, streams)
+	}
+	if errors.Is(err, audit.ErrCursor) {
+		err = api.Refuse(http.StatusBadRequest, err)
+	}
+	return page, err
 }
 
 // Activity implements api.Mirror.

@@ -21,8 +21,8 @@ type match struct {
 	wanted func(change.Record) (change.Record, bool)
 }
 
-// eachMatch visits the matching transactions of one source after another, oldest first.
-func (m *mirror) eachMatch(ctx context.Context, query audit.Query, visit func(match) error) error {
+// eachMatch visits the matching transactions of one source after another, oldest first, up to each source's end.
+func (m *mirror) eachMatch(ctx context.Context, query audit.Query, ends map[string]audit.Place, visit func(match) error) error {
 	q, err := m.pose(ctx, query, time.Now())
 	if err != nil {
 		return err
@@ -30,17 +30,18 @@ func (m *mirror) eachMatch(ctx context.Context, query audit.Query, visit func(ma
 	defer q.release()
 	total := 0
 	for _, s := range q.sources {
-		if err := q.eachMatchIn(s, &total, visit); err != nil {
+		if err := q.eachMatchIn(s, ends[s.name], &total, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (q *question) eachMatchIn(s *source, total *int, visit func(match) error) error {
+func (q *question) eachMatchIn(s *source, end audit.Place, total *int, visit func(match) error) error {
 	s.keeping.RLock()
 	defer s.keeping.RUnlock()
 	view, filter := q.view(s)
+	filter = filter.Within(audit.Place{}, end)
 	reader, err := s.read(q.ctx)
 	if err != nil {
 		return err
@@ -83,7 +84,8 @@ func (q *question) eachMatchIn(s *source, total *int, visit func(match) error) e
 		case hit.Group.Place() != at:
 			err = flush()
 		}
-		at, position, stored, *total = hit.Group.Place(), hit.LongPosition(), stored+1, *total+1
+		hit.OtherEpochs = otherEpochs
+		at, position, stored, *total = hit.Group.Place(), hit.ShownPosition(), stored+1, *total+1
 		return err
 	})
 	if err != nil && !errors.Is(err, audit.ErrEnough) {

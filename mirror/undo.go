@@ -2,6 +2,8 @@ package mirror
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -17,36 +19,89 @@ import (
 	"github.com/afterimage-db/afterimage/internal/undo"
 )
 
-// Undo implements api.Mirror.
-func (m *mirror) Undo(ctx context.Context, query audit.Query, out io.Writer) error {
-	if err := undo.CheckQuery(query); err != nil {
+// reversal is the work on one request to undo.
+type reversal struct {
+	*mirror
+	undo.Request
+	asOf undo.Moment
+	plan *undo.Plan
+}
+
+// Undo implements api.Mirror. The error may be an *undo.NotWhole.
+func (m *mirror) Undo(ctx context.Context, request undo.Request, out io.Writer) error {
+	if err := request.Check(); err != nil {
 		return api.Refuse(http.StatusBadRequest, err)
 	}
-	q, err := m.ask(ctx, query, "read the SQL that reverses")
+	q, err := m.ask(ctx, request.Query, "read the SQL that reverses")
 	if err != nil {
 		return err
 	}
-	q.release()
-	plan, err := undo.New()
-	if err != nil {
+	u := reversal{mirror: m, Request: request}
+	if request.AsOf == "" {
+		u.asOf, err = q.moment()
+	} else if u.asOf, err = undo.ParseMoment(request.AsOf); err != nil {
+		err = api.Refuse(http.StatusBadRequest, err)
+	}
+	if q.release(); err != nil {
 		return err
 	}
-	defer plan.Close()
+	accepted, _ := undo.ParseRisks(request.Accept) // They have been checked.
+	if u.plan, err = undo.New(accepted); err != nil {
+		return err
+	}
+	defer u.plan.Close()
 	// No source is held while a slow client reads.
-	if err := m.planUndo(ctx, query, plan); err != nil {
+	if err := u.fill(ctx, request.Pinned(u.asOf.Time)); err != nil {
 		if _, refused := errors.AsType[*undo.Refusal](err); refused {
 			return api.Refuse(http.StatusConflict, err)
 		}
 		return err
-	}
-	return plan.WriteSQL(out)
-}
-
-func (m *mirror) planUndo(ctx context.Context, query audit.Query, plan *undo.Plan) error {
-	if err := errors.Join(m.showUnnamed(ctx, query, plan), m.showRowless(ctx, query, plan)); err != nil {
+	} else if err := u.plan.Judge(); err != nil {
+		return err
+	} else if err := u.checkDigest(); err != nil {
 		return err
 	}
-	passed, err := m.showAdmin(ctx, query, plan)
+	return u.plan.WriteSQL(out)
+}
+
+func (u reversal) checkDigest() error {
+	if u.Digest == "" {
+		return nil
+	}
+	hash := sha256.New()
+	if err := u.plan.WriteSQL(hash); err != nil || hex.EncodeToString(hash.Sum(nil)) == u.Digest {
+		return err
+	}
+	return api.Refuse(http.StatusConflict, errors.New("the script is no longer the one that the preview showed, "+
+		"as a rule, a table's definition or the trail has changed; look at the preview again"))
+}
+
+// Moment implements api.Mirror.
+func (m *mirror) Moment(ctx context.Context, query audit.Query) (undo.Moment, error) {
+	q, err := m.pose(ctx, query, time.Now())
+	if err != nil {
+		return undo.Moment{}, err
+	}
+	defer q.release()
+	return q.moment()
+}
+
+func (q *question) moment() (moment undo.Moment, err error) {
+	moment = undo.Moment{Time: time.Now().UTC(), Ends: map[string]audit.Place{}}
+	for _, s := range q.sources {
+		view, _ := q.view(s)
+		if moment.Ends[s.name], err = view.End(q.ctx); err != nil {
+			break
+		}
+	}
+	return moment, err
+}
+
+func (u reversal) fill(ctx context.Context, query audit.Query) error {
+	if err := errors.Join(u.showUnnamed(ctx, query), u.showRowless(ctx, query)); err != nil {
+		return err
+	}
+	passed, err := u.showAdmin(ctx, query)
 	if err != nil {
 		return err
 	} else if query.Limit > 0 { // They count, so that no more is reversed than a search shows.
@@ -56,10 +111,11 @@ func (m *mirror) planUndo(ctx context.Context, query audit.Query, plan *undo.Pla
 	}
 	var from *source
 	var end binlog.Position
-	err = m.eachMatch(ctx, query, func(found match) error {
+	taken := false
+	err = u.eachMatch(ctx, query, u.asOf.Ends, func(found match) error {
 		if from == nil {
 			from, end = found.source, found.source.progress().Committed
-			plan.SetSource(from.name, found.reader.Dictionary(end), end)
+			u.plan.SetSource(from.name, found.reader.Dictionary(end), end)
 		} else if from != found.source {
 			return api.Refuse(http.StatusConflict, fmt.Errorf("the filters match changes on both %s and %s, and one transaction cannot span them; choose one with --source",
 				from.name, found.source.name))
@@ -68,56 +124,64 @@ func (m *mirror) planUndo(ctx context.Context, query audit.Query, plan *undo.Pla
 		if err != nil {
 			return err
 		}
-		return plan.Add(found.reader.Decoder(found.txn.Begin), found.txn, func(record change.Record) (change.Record, bool) {
+		return u.plan.Add(found.reader.Decoder(found.txn.Begin), found.txn, func(record change.Record) (change.Record, bool) {
 			stamp.Apply(&record)
-			return found.wanted(record)
+			record, wanted := found.wanted(record)
+			if wanted && u.Change != "" {
+				wanted = !taken && undo.Fingerprint(record) == u.Change
+				taken = taken || wanted
+			}
+			return record, wanted
 		})
 	})
 	if err != nil || from == nil {
 		return err
 	}
-	return from.showDDL(ctx, end, plan)
+	return from.showDDL(ctx, end, u.plan)
 }
 
 // showUnnamed counts the changes that only the lack of an account may keep from matching.
-func (m *mirror) showUnnamed(ctx context.Context, query audit.Query, plan *undo.Plan) error {
+func (u reversal) showUnnamed(ctx context.Context, query audit.Query) error {
 	if len(query.Accounts) == 0 {
 		return nil
 	}
 	query.Accounts, query.Limit = nil, 0
 	count := 0
-	err := m.eachFound(ctx, query, func(r change.Record) {
+	err := u.eachFound(ctx, query, func(r change.Record) {
 		if r.Actor.Account == "" && (r.IsRow() || r.Op == change.Statement) {
 			count++
 		}
 	})
 	if count > 0 {
-		plan.WarnOfUnnamed(count)
+		u.plan.WarnOfUnnamed(count)
 	}
 	return err
 }
 
 // showRowless passes on the changes that a filter on rows cannot match, because the log has none.
-func (m *mirror) showRowless(ctx context.Context, query audit.Query, plan *undo.Plan) error {
+func (u reversal) showRowless(ctx context.Context, query audit.Query) error {
 	ofRows := slices.ContainsFunc(query.Ops, func(op string) bool { return change.Record{Op: change.Op(op)}.IsRow() })
 	if !ofRows && (len(query.Ops) > 0 || len(query.Keys) == 0) {
 		return nil
 	}
 	query.Ops, query.Keys, query.Limit = []string{string(change.Statement), string(change.Unknown)}, nil, 0
-	return m.eachFound(ctx, query, plan.WarnOfRowless)
+	return u.eachFound(ctx, query, u.plan.WarnOfRowless)
 }
 
-func (m *mirror) eachFound(ctx context.Context, query audit.Query, visit func(change.Record)) error {
-	q, err := m.pose(ctx, query, time.Now())
+func (u reversal) eachFound(ctx context.Context, query audit.Query, visit func(change.Record)) error {
+	q, err := u.pose(ctx, query, time.Now())
 	if err != nil {
 		return err
 	}
 	defer q.release()
-	for record, err := range q.search() {
-		if err != nil {
-			return err
+	for _, s := range q.sources {
+		view, filter := q.view(s)
+		for record, err := range view.Search(q.ctx, filter.Within(audit.Place{}, u.asOf.Ends[s.name])) {
+			if err != nil {
+				return err
+			}
+			visit(record)
 		}
-		visit(record)
 	}
 	return nil
 }
@@ -131,6 +195,10 @@ func (s *source) showDDL(ctx context.Context, end binlog.Position, plan *undo.Pl
 	defer release()
 	s.keeping.RLock()
 	defer s.keeping.RUnlock()
+	// Without a sound snapshot, the script has the server say which triggers there are.
+	if catalog, at, err := s.snapshots.CatalogBy(end); err == nil && catalog != nil {
+		plan.LearnTriggers(catalog, at)
+	}
 	events := s.queue.NewReader()
 	defer events.Close()
 	return s.eachDefinition(s.archive.State().Trimmed.Before, end, func(txn binlog.Transaction) error {
@@ -143,14 +211,14 @@ func (s *source) showDDL(ctx context.Context, end binlog.Position, plan *undo.Pl
 }
 
 // showAdmin passes on the matching records that lie in no transaction, and counts them.
-func (m *mirror) showAdmin(ctx context.Context, query audit.Query, plan *undo.Plan) (count int, err error) {
+func (u reversal) showAdmin(ctx context.Context, query audit.Query) (count int, err error) {
 	byName := slices.Contains(query.Ops, string(change.Admin))
 	if len(query.Ops) > 0 && !byName {
 		return 0, nil
 	} else if query.Limit == 0 {
 		query.Ops = []string{string(change.Admin)}
 	}
-	q, err := m.pose(ctx, query, time.Now())
+	q, err := u.pose(ctx, query, time.Now())
 	if err != nil {
 		return 0, err
 	}
@@ -161,8 +229,8 @@ func (m *mirror) showAdmin(ctx context.Context, query audit.Query, plan *undo.Pl
 	for record, err := range q.search() {
 		if err != nil {
 			return 0, err
-		} else if record.Op == change.Admin {
-			plan.PassOver(record)
+		} else if record.Op == change.Admin && !record.Time.After(u.asOf.Time) {
+			u.plan.PassOver(record)
 			count++
 		}
 	}

@@ -29,10 +29,10 @@ func TestUndoWarns(t *testing.T) {
 			"CREATE TABLE watched (id INT PRIMARY KEY)", "CREATE TRIGGER gone BEFORE DELETE ON watched FOR EACH ROW SET @n = 1", "DROP TRIGGER gone",
 			"CREATE TRIGGER `no\nte` BEFORE DELETE ON watched FOR EACH ROW SET @n = 1",
 			"INSERT INTO plain VALUES (1)", "INSERT INTO loose VALUES (1)", "DELETE FROM loose", "INSERT INTO watched VALUES (1)", "ALTER TABLE watched ADD n INT")
-		result := undoOf(p, "--table", "shop.*")
-		wantWarnings(t, result, `shop\.loose is not transactional`, `shop\.loose has no primary key`, `shop\.watched has triggers \(no\\nte\)`,
+		result := undoOf(p, "--table", "shop.*", "--accept", "nontransactional,triggers,columns,ddl")
+		wantWarnings(t, result, `shop\.loose is not transactional`, `shop\.watched has triggers \(no\\nte\)`,
 			`DDL on shop\.watched since \(ALTER TABLE`, `ddl record on shop\.plain at binlog\S+ is not reversed`)
-		wantMention(t, "the client's output", mustPipe(t, p.Source, undoSQL(t, p, "--table", "shop.watched")), "may fire the trigger")
+		wantMention(t, "the client's output", mustPipe(t, p.Source, undoSQL(t, p, "--table", "shop.watched", "--accept", "triggers,columns")), "may fire the trigger")
 		if quiet := undoOf(p, "--table", "shop.plain", "--op", "insert"); quiet.Stdout == "" || strings.Contains(quiet.Stderr, "warning") ||
 			!strings.Contains(quiet.Stderr, " of 1 changes") {
 			t.Errorf("want SQL, its coverage and no warning, got %s", quiet)
@@ -66,13 +66,13 @@ func TestUndoWithForeignKeys(t *testing.T) {
 		p.Source.Exec("SET sql_log_bin = 0", "UPDATE shop.parent SET id = 2 WHERE id = 4")
 
 		p.Source.Exec("DELETE FROM shop.parent WHERE id = 3", "SET foreign_key_checks = 0", "DELETE FROM shop.parent WHERE id = 2", "DELETE FROM shop.child WHERE id = 20")
-		wantWarnings(t, undoOf(p, "--op", "delete", "--table", "shop.parent"), `cascaded.* to shop\.child`)
+		wantWarnings(t, undoOf(p, "--op", "delete", "--table", "shop.parent", "--accept", "cascades"), `cascaded.* to shop\.child`)
 		logsCascades := p.Source.Flavor == sandbox.MySQL96
 		if logsCascades {
 			output, _ := pipe(t, p.Source, undoSQL(t, p, "--op", "delete", "--key", "id=30"))
 			wantMention(t, "restoring a child without its parent", output, "foreign key constraint fails")
 		}
-		mustPipe(t, p.Source, undoSQL(t, p, "--op", "delete"))
+		mustPipe(t, p.Source, undoSQL(t, p, "--op", "delete", "--accept", "cascades"))
 		if !logsCascades {
 			p.Source.Exec("INSERT INTO shop.child VALUES (30, 3)")
 		}
@@ -93,7 +93,7 @@ func TestUndoOfACascadeLeavesNoOrphan(t *testing.T) {
 			"SET sql_log_bin = 0", "INSERT INTO child VALUES (21, 4, NULL)", "DELETE FROM other")
 		const orphans = "SELECT COUNT(*) FROM shop.child WHERE parent NOT IN (SELECT id FROM shop.parent) OR other IS NOT NULL AND other NOT IN (SELECT id FROM shop.other)"
 		for _, op := range []string{"update", "delete"} {
-			output, err := pipe(t, p.Source, "SET sql_log_bin = 0;\n"+undoSQL(t, p, "--op", op))
+			output, err := pipe(t, p.Source, "SET sql_log_bin = 0;\n"+undoSQL(t, p, "--op", op, "--accept", "cascades"))
 			if found := p.Source.Value(orphans); found != "0" || (err != nil) != (p.Source.Flavor == sandbox.MySQL96) {
 				t.Fatalf("undoing the %s leaves %s orphans: %v\n%s", op, found, err, output)
 			}
@@ -124,7 +124,7 @@ func TestUndoSaysWhatItsFiltersCannotSee(t *testing.T) {
 		p.Agent.Restart()
 		const statement = `statement record.* at binlog\S+ has no rows for the filters to match`
 		wantRefusal(t, undoOf(p, "--table", "shop.items", "--op", "update"), 0, statement, "nothing to undo")
-		wantWarnings(t, undoOf(p, "--table", "shop.items", "--key", "id=1"), statement)
+		wantWarnings(t, undoOf(p, "--table", "shop.items", "--key", "id=1", "--accept", "unseen"), statement)
 		wantRefusal(t, undoOf(p, "--table", "shop.items", "--account", "root"), 0, "3 changes with no known account", "nothing to undo")
 		wantMention(t, "the coverage", p.Mirror.Run("audit", "search", "--account", "root").Stderr, "changes with no known account are left out")
 	})

@@ -15,8 +15,10 @@ import (
 
 func newUndoCommand() *cobra.Command {
 	var query *audit.Query
+	var accept []string
 	command := clientAction("undo", "Print SQL that reverses the matching changes", func(ctx context.Context, client api.Client, _ []string) error {
-		if err := undo.CheckQuery(*query); err != nil {
+		request := undo.Request{Query: *query, Accept: accept}
+		if err := request.Check(); err != nil {
 			return usageError(err)
 		}
 		// This comes first so that no failure can follow a complete script.
@@ -26,7 +28,7 @@ func newUndoCommand() *cobra.Command {
 		}
 		script, sink := io.Pipe()
 		defer script.Close()
-		go func() { sink.CloseWithError(client.Undo(ctx, *query, sink)) }()
+		go func() { sink.CloseWithError(client.Undo(ctx, request, sink)) }()
 		if coverage.Share, err = undo.Relay(script, os.Stdout, printWarning); err != nil {
 			return err
 		} else if coverage.Changes == 0 {
@@ -36,5 +38,6 @@ func newUndoCommand() *cobra.Command {
 		return nil
 	})
 	query = queryFlags(command)
+	command.Flags().StringSliceVar(&accept, "accept", nil, fmt.Sprint("go on in spite of these `risks`, of ", undo.Risks))
 	return command
 }

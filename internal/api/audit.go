@@ -52,6 +52,9 @@ const (
 type Paging struct {
 	Cursor string
 	Size   int
+	// Follows asks for the arrivals since Seen, which is their last Head, or empty at first.
+	Follows bool
+	Seen    string
 }
 
 // The sizes of a page.

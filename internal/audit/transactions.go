@@ -12,7 +12,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
-// A list of transactions shows and counts only so many records of each, so that a huge one costs no more than another.
+// A list of transactions shows and counts only so many records of each.
 const (
 	MostShown   = 10
 	MostCounted = 1000
@@ -26,6 +26,32 @@ type Transaction struct {
 	Records []change.Record `json:"records"`
 	Count   int             `json:"count"`
 	More    bool            `json:"more,omitempty"`
+	// Deeds name what all of them did, however many they are.
+	Deeds []Deed `json:"deeds"`
+}
+
+// Deed is an operation on a table. For a change that is about no table, the name is empty or has only a database.
+type Deed struct {
+	Op change.Op `json:"op"`
+	change.TableName
+}
+
+func (t *Transaction) add(r change.Record) {
+	if t.More = t.Count == MostCounted; !t.More {
+		t.Count++
+	}
+	if t.Count <= MostShown {
+		t.Records = append(t.Records, r)
+	}
+	tables := r.Tables
+	if len(tables) == 0 {
+		tables = []change.TableName{{Database: r.Database, Table: r.Table}}
+	}
+	for _, table := range tables {
+		if deed := (Deed{r.Op, table}); !slices.Contains(t.Deeds, deed) {
+			t.Deeds = append(t.Deeds, deed)
+		}
+	}
 }
 
 // TransactionPage is a part of a search, newest first.
@@ -33,6 +59,8 @@ type TransactionPage struct {
 	Transactions []Transaction `json:"transactions"`
 	// Next is the cursor for the older ones. It is empty if there are none.
 	Next string `json:"next,omitempty"`
+	// Arrivals are for a reader who follows.
+	Arrivals Arrivals `json:"-"`
 }
 
 // PageTransactions merges streams that are each newest first.
@@ -70,17 +98,11 @@ func (v *View) Newest(ctx context.Context, filter Filter, marks Bookmarks) Strea
 		return v.scanBack(ctx, filter, marks[v.source], func(group Key, read func(func(Hit) error) error) error {
 			var t Transaction
 			err := read(func(hit Hit) error {
-				if t.More = t.Count == MostCounted; t.More {
-					return ErrEnough
-				} else if t.Count++; t.Count <= MostShown {
-					t.Records = append(t.Records, hit.Record)
-				}
+				t.add(hit.Record)
 				return nil
 			})
-			if err != nil && !t.More {
+			if err != nil || t.Count == 0 {
 				return err
-			} else if t.Count == 0 {
-				return nil
 			}
 			if !group.IsNote() {
 				t.ID = idOf(group.Place())
@@ -144,7 +166,9 @@ func SelectNewest(name string, list Records, filter Filter, marks Bookmarks, lim
 			newest = append(newest[max(len(newest)-limit, 0):], m)
 		}
 		for _, m := range slices.Backward(newest) {
-			if err := visit(Marked[Transaction]{Transaction{Records: []change.Record{m.Item}, Count: 1}, name, m.mark}); err != nil {
+			var t Transaction
+			t.add(m.Item)
+			if err := visit(Marked[Transaction]{t, name, m.mark}); err != nil {
 				return err
 			}
 		}

@@ -49,7 +49,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"span": span, "ago": ago, "time": func(t time.Time) string { return t.UTC().Format(time.DateTime) },
 		"exact": func(t time.Time) string { return t.Format(time.RFC3339Nano) }, "plus": func(a, b int) int { return a + b },
 		"words": func(state api.State) string { return strings.ReplaceAll(string(state), "_", " ") }, "tone": tone,
-		"historyOf": historyOf, "subject": subjectOf, "inEpoch": change.InEpoch,
+		"historyOf": historyOf, "undoOf": undoOf, "subject": subjectOf, "inEpoch": change.InEpoch,
 	}).ParseFS(files, "templates/*.html"))
 })
 

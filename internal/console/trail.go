@@ -2,9 +2,11 @@ package console
 
 import (
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/audit"
@@ -16,6 +18,9 @@ const (
 	changesPerPage      = 50
 	longestHistory      = 500
 )
+
+// seenHeader says how far a page that follows the trail has come.
+const seenHeader = "Afterimage-Seen"
 
 // search is the question that a page of the trail answers.
 type search struct {
@@ -54,10 +59,24 @@ func filled(form url.Values) url.Values {
 
 func (v *visit) search() (s search, err error) {
 	if s.Query, err = api.ParseQuery(filled(v.r.Form)); err == nil {
-		s.Limit = 0
+		s.Query, s.Limit = s.Pinned(time.Now()), 0
 		s.Coverage, err = v.mirror.Coverage(v.ctx, s.Query) // First, so that it claims no more than the answer has.
 	}
 	return s, err
+}
+
+// settle leads to an address that can be shared: one without blanks, and without an age, which would move on.
+// It reports whether the page was asked for at another.
+func (v *visit) settle() (moved bool) {
+	tidy := filled(v.r.Form)
+	pinned := audit.Query{Since: tidy.Get("since"), Until: tidy.Get("until")}.Pinned(time.Now())
+	tidy.Set("since", pinned.Since)
+	tidy.Set("until", pinned.Until)
+	if tidy = filled(tidy); tidy.Encode() == v.r.Form.Encode() {
+		return false
+	}
+	http.Redirect(v.w, v.r, address(v.r.URL.Path, tidy), http.StatusSeeOther)
+	return true
 }
 
 type trailPage struct {
@@ -66,6 +85,7 @@ type trailPage struct {
 	Next, Cursor    string
 	Histogram       histogram
 	Live            bool
+	Arrivals        audit.Arrivals
 	Choices         struct{ Sources, Profiles, Tables []string }
 	Operations      []change.Op
 	ExportedFormats []string
@@ -76,25 +96,30 @@ type entry struct {
 	audit.Transaction
 	change.Record // Its first.
 	Anchor        string
-	Tables        []string
-	Ops           []change.Op
+	Subjects      []subject
 	// Changes and Undo lead to all of it that matches, and to the SQL that reverses that.
 	Changes, Undo string
+}
+
+// subject is a table, with all that a transaction did to it.
+type subject struct {
+	Name string
+	Ops  []change.Op
 }
 
 func (s search) entryOf(t audit.Transaction) entry {
 	e := entry{Transaction: t, Record: t.Records[0]}
 	e.Anchor = "t-" + e.Source + "-" + t.ID + e.Time.Format("-150405.000000")
-	for _, r := range t.Records {
-		if name := subjectOf(r); name != "" && !slices.Contains(e.Tables, name) {
-			e.Tables = append(e.Tables, name)
+	for _, deed := range t.Deeds {
+		name := subjectOf(change.Record{Database: deed.Database, Table: deed.Table})
+		i := slices.IndexFunc(e.Subjects, func(s subject) bool { return s.Name == name })
+		if i < 0 {
+			i, e.Subjects = len(e.Subjects), append(e.Subjects, subject{Name: name})
 		}
-		if !slices.Contains(e.Ops, r.Op) {
-			e.Ops = append(e.Ops, r.Op)
-		}
+		e.Subjects[i].Ops = append(e.Subjects[i].Ops, deed.Op)
 	}
 	if t.ID != "" {
-		s.Since, s.Until = "", "" // An age would move on, and leave a shared link empty.
+		s.Since, s.Until = "", "" // The transaction says when.
 		e.Changes, e.Undo = s.Link("/trail/changes", "source", e.Source, "transaction", t.ID), s.Link("/trail/undo", "source", e.Source, "transaction", t.ID)
 	}
 	return e
@@ -122,10 +147,11 @@ func historyOf(r change.Record) string {
 }
 
 func (v *visit) trail() (err error) {
-	if tidy := filled(v.r.Form); tidy.Encode() != v.r.Form.Encode() {
-		return v.redirect(address("/trail", tidy)) // An address to share has no blanks.
+	if v.settle() {
+		return nil
 	}
-	p := trailPage{Cursor: v.r.Form.Get("cursor"), Live: v.r.Form.Has("live"), Operations: change.Ops, ExportedFormats: []string{"csv", "xlsx", "jsonl", "html"}}
+	p := trailPage{Cursor: v.r.Form.Get("cursor"), Operations: change.Ops, ExportedFormats: []string{"csv", "xlsx", "jsonl", "html"}}
+	p.Live = v.r.Form.Has("live") && !v.r.Form.Has("until") && p.Cursor == "" // Nothing new would come to those.
 	v.offerChoices(&p)
 	if p.search, v.problem = v.search(); v.problem == nil {
 		v.problem = v.fill(&p)
@@ -154,7 +180,9 @@ func (v *visit) offerChoices(p *trailPage) {
 }
 
 func (v *visit) fill(p *trailPage) error {
-	page, err := v.mirror.Transactions(v.ctx, p.Query, api.Paging{Cursor: p.Cursor, Size: transactionsPerPage})
+	page, err := v.mirror.Transactions(v.ctx, p.Query, api.Paging{
+		Cursor: p.Cursor, Size: transactionsPerPage, Follows: p.Live, Seen: v.r.Header.Get(seenHeader),
+	})
 	if err != nil {
 		return err
 	}
@@ -167,7 +195,7 @@ func (v *visit) fill(p *trailPage) error {
 		}
 	}
 	activity, err := v.mirror.Activity(v.ctx, p.Query)
-	p.Next, p.Histogram = page.Next, p.draw(activity)
+	p.Next, p.Arrivals, p.Histogram = page.Next, page.Arrivals, p.draw(activity)
 	return err
 }
 
@@ -191,6 +219,9 @@ func (p *listPage) Print(r change.Record) error {
 func (p *listPage) Flush() error { return nil }
 
 func (v *visit) changes() (err error) {
+	if v.settle() {
+		return nil
+	}
 	p := listPage{Cursor: v.r.Form.Get("cursor")}
 	if p.search, err = v.search(); err != nil {
 		return err
@@ -209,6 +240,9 @@ func (v *visit) changes() (err error) {
 }
 
 func (v *visit) rowHistory() (err error) {
+	if v.settle() {
+		return nil
+	}
 	var p listPage
 	if p.search, err = v.search(); err != nil {
 		return err

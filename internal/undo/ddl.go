@@ -2,7 +2,6 @@ package undo
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,99 +10,82 @@ import (
 	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
-// triggers is what the archived DDL says of a source's triggers.
-type triggers struct {
-	// tables has the table of each trigger, by the trigger's database and name.
-	tables map[change.TableName]change.TableName
-	// created are the tables that the archive has seen from the start, so that all their triggers are known.
-	created map[change.TableName]bool
-}
-
-func newTriggers() triggers {
-	return triggers{map[change.TableName]change.TableName{}, map[change.TableName]bool{}}
-}
-
-func (t triggers) forget(dropped func(table change.TableName) bool) {
-	maps.DeleteFunc(t.tables, func(_, table change.TableName) bool { return dropped(table) })
-}
-
 // Follow takes each DDL statement of the archive in order, once all changes have been added.
 func (p *Plan) Follow(s dictionary.Statement) {
 	summary := sqltext.Summarize(s.Text, s.Dialect, s.Database)
 	if summary.Temporary {
 		return
 	}
-	tables := make([]change.TableName, len(summary.Tables))
+	summary.Database = p.present.Stored(change.TableName{Database: summary.Database}).Database
 	for i, name := range summary.Tables {
-		tables[i] = p.present.Stored(name)
+		summary.Tables[i] = p.present.Stored(name)
 	}
-	database := p.present.Stored(change.TableName{Database: summary.Database}).Database
-	parser := sqltext.NewParser(s.Text, s.Dialect)
-	head := parser.Head()
-	switch verb := summary.Verb; {
-	case summary.Object == "TRIGGER":
-		name, _ := parser.TableName("")
-		if name.Database = database; len(tables) > 0 {
-			p.triggers.tables[name] = tables[0]
-		} else {
-			delete(p.triggers.tables, name)
+	for i, rename := range summary.Renames {
+		summary.Renames[i] = change.Rename{From: p.present.Stored(rename.From), To: p.present.Stored(rename.To)}
+	}
+	p.triggers.follow(s, summary)
+	for _, t := range p.changedTables() {
+		if t.since.Before(s.At) {
+			p.warnOfDDL(t, s, summary)
 		}
-		return
-	case summary.Object == "DATABASE" && verb == "DROP":
-		p.triggers.forget(func(table change.TableName) bool { return table.Database == database })
-		tables = slices.DeleteFunc(slices.Collect(maps.Keys(p.tables)), func(t change.TableName) bool { return t.Database != database })
-	case len(tables) == 0, summary.Object != "TABLE" && summary.Object != "INDEX":
-		return
-	case verb == "CREATE" && summary.Object == "TABLE", verb == "DROP" && summary.Object == "TABLE":
-		if verb == "CREATE" {
-			if tables = tables[:1]; head.Conditional { // It only reads the others, and may have done nothing.
-				return
+	}
+}
+
+func (p *Plan) warnOfDDL(t *table, s dictionary.Statement, summary sqltext.Summary) {
+	what := fmt.Sprintf("(%s %s, ending at %s)", summary.Verb, summary.Object, s.At)
+	renames := func(r change.Rename) bool { return r.From != r.To && (r.From == t.name || r.To == t.name) }
+	switch {
+	case replaces(s, summary, t.name), slices.ContainsFunc(summary.Renames, renames):
+		p.warnings.add(DDL, fmt.Sprintf("%s has been dropped, renamed or replaced since %s, "+
+			"and the SQL changes whichever table has that name now", t.name, what))
+	case summary.Verb == "ALTER" && summary.Object == "TABLE" && slices.Contains(summary.Tables, t.name):
+		renamed, then := dictionary.RenamedColumns(s.Text), p.present.Describe(t.name, s.At).Table
+		for _, c := range t.Columns {
+			moved := false
+			for from, to := range renamed {
+				moved = moved || strings.EqualFold(from, c.Name) != strings.EqualFold(to, c.Name)
+			}
+			// A later column of that name is another.
+			if dropped := t.until.Before(s.At) && then != nil && columnNamed(then, c.Name) < 0; !c.Generated && (moved || dropped) {
+				p.warnOfColumn(t, c.Name, "has been renamed or dropped since")
 			}
 		}
-		p.triggers.forget(func(table change.TableName) bool { return slices.Contains(tables, table) })
-		for _, name := range tables {
-			p.triggers.created[name] = true
-		}
-	case !slices.Contains([]string{"CREATE", "DROP", "ALTER", "RENAME", "TRUNCATE"}, verb):
-		return
-	}
-	for _, rename := range summary.Renames {
-		p.triggers.rename(p.present.Stored(rename.From), p.present.Stored(rename.To))
-	}
-	for _, name := range tables {
-		if t := p.tables[name]; t != nil && t.since.Before(s.At) {
-			p.warnings.add(redefined, fmt.Sprintf("there has been DDL on %s since (%s %s, ending at %s); the SQL uses the names and columns from before it",
-				name, summary.Verb, summary.Object, s.At))
-		}
+		p.warnings.add(harmless, fmt.Sprintf("there has been DDL on %s since %s; "+
+			"a row that comes back gets the default of any column that was added", t.name, what))
 	}
 }
 
-func (t triggers) rename(from, to change.TableName) {
-	for trigger, table := range t.tables {
-		if table == from {
-			t.tables[trigger] = to
-		}
+// replaces reports whether a statement drops a table, or makes a new one under its name.
+func replaces(s dictionary.Statement, summary sqltext.Summary, name change.TableName) bool {
+	switch summary.Verb + " " + summary.Object {
+	case "DROP DATABASE":
+		return name.Database == summary.Database
+	case "DROP TABLE":
+		return slices.Contains(summary.Tables, name)
+	case "CREATE TABLE": // It only reads the others, and with IF NOT EXISTS may have done nothing.
+		parser := sqltext.NewParser(s.Text, s.Dialect)
+		return slices.Index(summary.Tables, name) == 0 && !parser.Head().Conditional
 	}
-	t.created[to] = t.created[from]
-	delete(t.created, from)
+	return false
 }
 
-func (p *Plan) warnOfTriggers(tables []change.TableName) {
-	names := map[change.TableName][]string{}
-	for trigger, table := range p.triggers.tables {
-		names[table] = append(names[table], trigger.Table)
+// destroysData reports whether DDL may have taken rows or values away.
+func destroysData(sql string) bool {
+	parser := sqltext.NewParser(sql, sqltext.Dialect{MariaDB: true})
+	summary := sqltext.Summarize(sql, sqltext.Dialect{MariaDB: true}, "any")
+	switch {
+	case summary.Verb == "TRUNCATE":
+		return true
+	case summary.Temporary, summary.Object != "TABLE" && summary.Object != "DATABASE":
+		return false
+	case summary.Verb == "CREATE":
+		return parser.Peek().Is("OR")
 	}
-	var older []string
-	for _, table := range tables {
-		if slices.Sort(names[table]); len(names[table]) > 0 {
-			p.warnings.add(triggered, fmt.Sprintf("%s has triggers (%s), which the SQL fires like any other change", table, strings.Join(names[table], ", ")))
+	for ; !parser.Done(); parser.Next() {
+		spares := parser.Peek().IsAny("INDEX", "KEY", "PRIMARY", "FOREIGN", "CONSTRAINT", "CHECK", "DEFAULT")
+		if parser.Is("DROP") && !spares || parser.IsAny("TRUNCATE", "EXCHANGE", "DISCARD", "MODIFY", "CHANGE", "IGNORE") {
+			return true
 		}
-		if !p.triggers.created[table] {
-			older = append(older, table.String())
-		}
 	}
-	if len(older) > 0 {
-		p.warnings.add(triggered, fmt.Sprintf("triggers that are older than the archive are not known, and would fire too; check with SHOW TRIGGERS for %s",
-			strings.Join(older, ", ")))
-	}
+	return false
 }

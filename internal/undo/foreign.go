@@ -3,20 +3,56 @@ package undo
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/decode"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
 	"github.com/afterimage-db/afterimage/internal/rowsql"
 )
 
-// protectChildren keeps the deletion of an inserted row from cascading to rows that have come to refer to it.
-func (p *Plan) protectChildren(t *table, row []string) error {
+// warnOfCascades notes the children that a change may have altered without the log, unless its reversal cascades them back.
+func (p *Plan) warnOfCascades(r change.Record, t *table, txn binlog.Transaction) {
+	if len(r.Cascades) == 0 || r.Op == change.Update && p.cascadesBack(r, t, txn) {
+		return
+	}
+	for _, child := range r.Cascades {
+		p.warnings.add(Cascades, fmt.Sprintf("changes to %s may have cascaded, unlogged, to %s, "+
+			"and what a cascade deleted or set to NULL is not restored", t.name, child))
+	}
+}
+
+// cascadesBack reports whether every foreign key that an update went through was ON UPDATE CASCADE, and still is.
+func (p *Plan) cascadesBack(r change.Record, t *table, txn binlog.Transaction) bool {
+	for _, parent := range append([]change.TableName{t.name}, r.Cascades...) {
+		now := p.present.Children(parent, p.end)
+		for _, child := range p.present.Children(parent, txn.Changes().Begin) {
+			if child.Key.OnUpdate == dictionary.Restrict || !slices.Contains(r.Cascades, child.Name) {
+				continue
+			}
+			if child.Key.OnUpdate == dictionary.SetNull || !slices.ContainsFunc(now, func(c dictionary.Child) bool {
+				return c.Name == child.Name && c.Key.OnUpdate == dictionary.Cascade && slices.Equal(c.Key.Columns, child.Key.Columns)
+			}) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// protectChildren keeps a step from deleting rows that have come to refer to its row, or setting them to NULL.
+func (p *Plan) protectChildren(t *table, restored, row []string) error {
 	for _, child := range t.children {
 		conditions := t.referring(child.Key, child.Key.ParentColumns, row)
-		if conditions == nil || child.Key.OnDelete == dictionary.Restrict {
+		harms := child.Key.OnDelete != dictionary.Restrict
+		if len(restored) > 0 {
+			harms = child.Key.OnUpdate == dictionary.SetNull &&
+				!slices.Equal(conditions, t.referring(child.Key, child.Key.ParentColumns, restored))
+		}
+		if conditions == nil || !harms {
 			continue
 		}
 		if child.Name == t.name {
@@ -24,7 +60,7 @@ func (p *Plan) protectChildren(t *table, row []string) error {
 		}
 		err := p.push(step{
 			Kind:  checkAbsence,
-			About: fmt.Sprintf("no row of %s may refer to the row of %s that is deleted next", child.Name, t.name),
+			About: fmt.Sprintf("no row of %s may refer to the row of %s that is deleted next, or gets another key", child.Name, t.name),
 			SQL:   "SELECT 1 FROM " + qualified(child.Name) + " WHERE " + strings.Join(conditions, " AND "),
 		}, t)
 		if err != nil {
@@ -85,10 +121,12 @@ func (p *Plan) forbidOrphans(t *table, restored, undone []string) error {
 type statement struct {
 	number int
 	// rows counts the updated and deleted rows of each table. It is nil between such statements.
-	rows      map[change.TableName]int
-	position  string
-	some, all bool // of its rows are wanted
-	checked   bool // some row was changed with foreign keys on
+	rows map[change.TableName]int
+	// deleted has the tables of which a deletion is wanted, updated those of an update, and missed those with a row that is not.
+	deleted, updated, missed map[change.TableName]bool
+	position                 string
+	some, all                bool // of its rows are wanted
+	checked                  bool // some row was changed with foreign keys on
 }
 
 func (p *Plan) noteRow(r change.Record, origin decode.Origin, wanted bool) error {
@@ -103,9 +141,18 @@ func (p *Plan) noteRow(r change.Record, origin decode.Origin, wanted bool) error
 	}
 	if s.rows == nil {
 		*s = statement{number: origin.Statement, rows: map[change.TableName]int{}, all: true}
+		s.deleted, s.updated, s.missed = map[change.TableName]bool{}, map[change.TableName]bool{}, map[change.TableName]bool{}
 	}
 	if r.Op != change.Insert {
 		s.rows[tableOf(r)]++
+	}
+	switch {
+	case !wanted:
+		s.missed[tableOf(r)] = true
+	case r.Op == change.Delete:
+		s.deleted[tableOf(r)] = true
+	case r.Op == change.Update:
+		s.updated[tableOf(r)] = true
 	}
 	s.checked = s.checked || origin.ForeignKeys
 	if s.all = s.all && wanted; !wanted || s.some {
@@ -115,20 +162,24 @@ func (p *Plan) noteRow(r change.Record, origin decode.Origin, wanted bool) error
 	return p.steps.push(step{Kind: endOfCascade})
 }
 
+func byName(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) }
+
 func (p *Plan) endStatement() error {
 	s := p.statement
 	if p.statement = (statement{}); !s.some || !s.checked {
 		return nil
 	}
 	cascades := false
-	for parent := range s.rows {
+	for _, parent := range slices.SortedFunc(maps.Keys(s.rows), byName) {
 		for _, child := range p.present.Children(parent, p.end) {
 			acts := child.Key.OnDelete != dictionary.Restrict || child.Key.OnUpdate != dictionary.Restrict
 			if rows := s.rows[child.Name]; !acts || rows == 0 || child.Name == parent && rows == 1 {
 				continue
 			}
-			if cascades = true; !s.all {
-				p.warnings.add(cascaded, fmt.Sprintf("the statement at %s may have cascaded from %s to %s, and the filters match only some of its rows",
+			loses := s.deleted[parent] && child.Key.OnDelete != dictionary.Restrict ||
+				s.updated[parent] && child.Key.OnUpdate == dictionary.SetNull
+			if cascades = true; loses && s.missed[child.Name] {
+				p.warnings.add(Cascades, fmt.Sprintf("the statement at %s may have cascaded from %s to %s, and the filters match only some of its rows",
 					s.position, parent, child.Name))
 			}
 		}

@@ -1,7 +1,8 @@
 // Package undo writes SQL that reverses row changes, or makes them again, from the bytes that the log holds.
 //
 // Invariant: the SQL commits only if each of its steps found exactly the row that the
-// change left. What cannot be reversed exactly is refused before any SQL is written.
+// change left, and left the row that the change found. What cannot be reversed exactly is
+// refused before any SQL is written, unless it is a Risk that the user has accepted.
 package undo
 
 import (
@@ -67,7 +68,8 @@ type Wanted func(change.Record) (asStored change.Record, ok bool)
 type Plan struct {
 	source string
 	// forward makes the changes again, oldest first, in place of reversing them.
-	forward bool
+	forward  bool
+	accepted []Risk
 	// present has the tables as they are at end, which is where the SQL will find them.
 	present *dictionary.Dictionary
 	end     binlog.Position
@@ -75,7 +77,9 @@ type Plan struct {
 	steps    *stack
 	share    audit.Share
 	tables   map[change.TableName]*table
+	sorted   []*table // by name
 	triggers triggers
+	twins    twins
 	warnings warnings
 	scalars  scalarTables
 
@@ -89,14 +93,17 @@ type Plan struct {
 type spelled struct{ before, after rowimage.Image }
 
 // New returns an empty plan.
-func New() (*Plan, error) {
+func New(accepted []Risk) (*Plan, error) {
 	steps, err := newStack()
-	return &Plan{steps: steps, tables: map[change.TableName]*table{}, triggers: newTriggers()}, err
+	return &Plan{
+		accepted: accepted, steps: steps, tables: map[change.TableName]*table{},
+		triggers: newTriggers(), warnings: warnings{},
+	}, err
 }
 
 // NewRedo returns an empty plan that makes changes again, on a server that lacks them.
 func NewRedo() (*Plan, error) {
-	p, err := New()
+	p, err := New(Risks)
 	p.forward = true
 	return p, err
 }
@@ -106,8 +113,13 @@ func (p *Plan) SetSource(name string, present *dictionary.Dictionary, end binlog
 	p.source, p.present, p.end = name, present, end
 }
 
-// Close removes the plan's temporary file.
-func (p *Plan) Close() error { return p.steps.file.Close() }
+// Close removes the plan's temporary files.
+func (p *Plan) Close() error {
+	if p.twins.checks != nil {
+		_ = p.twins.checks.file.Close() // It has no name, and nothing to keep.
+	}
+	return p.steps.file.Close()
+}
 
 // Add takes the wanted changes of the next transaction. The error may be a *Refusal.
 func (p *Plan) Add(decoder *decode.Decoder, txn binlog.Transaction, wanted Wanted) error {
@@ -155,7 +167,7 @@ func (p *Plan) addRecord(txn binlog.Transaction, r change.Record, origin decode.
 	case origin.Layout.Table.Versioned:
 		return refuse(r, "SQL cannot write the history of a system-versioned table", leaveOut+", and read the old rows with FOR SYSTEM_TIME")
 	case origin.Layout.Table.IsSequence():
-		p.warnings.add(unreversed, "the sequence "+tableOf(r).String()+" is left as it is")
+		p.warnings.add(harmless, "the sequence "+tableOf(r).String()+" is left as it is")
 		return nil
 	}
 	row, err := p.spell(origin)
@@ -169,19 +181,24 @@ func (p *Plan) addRecord(txn binlog.Transaction, r change.Record, origin decode.
 		return refuse(r, "the members of the column "+column+" have changed since, so the SQL would mean another value", orRestore)
 	}
 	if !p.forward {
-		p.warnOfRow(r, t)
+		p.warnOfCascades(r, t, txn)
+		p.warnOfColumns(r, t)
 	}
 	return p.reverse(r, t, row, origin)
 }
 
 // PassOver notes a matching record that is no change of rows.
 func (p *Plan) PassOver(r change.Record) {
-	p.warnings.add(unreversed, describe(r)+" is not reversed: only changes of rows are")
+	if r.Op == change.DDL && destroysData(r.SQL) {
+		p.warnings.add(DDL, describe(r)+" is not reversed, and what it may have destroyed does not come back")
+		return
+	}
+	p.warnings.add(harmless, describe(r)+" is not reversed: only changes of rows are")
 }
 
 // LeaveOut notes that a whole transaction is not in the script, and why.
 func (p *Plan) LeaveOut(txn binlog.Transaction, why string) {
-	p.warnings.add(unreversed, fmt.Sprintf("the transaction at %s is left out: %s", txn.Begin.Long(), why))
+	p.warnings.add(harmless, fmt.Sprintf("the transaction at %s is left out: %s", txn.Begin.Long(), why))
 }
 
 // spell reads an event once, for the first of its rows that is wanted.

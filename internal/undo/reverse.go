@@ -12,14 +12,19 @@ import (
 	"github.com/afterimage-db/afterimage/internal/dictionary"
 	"github.com/afterimage-db/afterimage/internal/rowimage"
 	"github.com/afterimage-db/afterimage/internal/rowsql"
+	"github.com/afterimage-db/afterimage/internal/sqltext"
 )
 
 // table is one that the plan changes, with the definition of its latest change.
 type table struct {
 	*dictionary.Table
 	name change.TableName
-	// since is the end of the transaction with its earliest change.
-	since binlog.Position
+	// since and until are the ends of the transactions with its earliest change and its latest.
+	since, until binlog.Position
+	// events are what the steps do to it, and restored counts the rows that they write.
+	events           sqltext.Events
+	restored         int
+	nontransactional bool
 	// now is the table as the SQL will find it, and children are the foreign keys that then refer to it.
 	now      dictionary.Description
 	children []dictionary.Child
@@ -36,8 +41,11 @@ func (p *Plan) enter(r change.Record, txn binlog.Transaction, definition *dictio
 	if t == nil {
 		t = &table{name: name, since: txn.End(), quoted: qualified(name), now: p.present.Describe(name, p.end), children: p.present.Children(name, p.end)}
 		p.tables[name] = t
-		p.warnOfEngine(t, txn)
+		t.nontransactional = isNontransactional(t.now.Engine, txn)
+		i, _ := slices.BinarySearchFunc(p.sorted, t, func(a, b *table) int { return strings.Compare(a.quoted, b.quoted) })
+		p.sorted = slices.Insert(p.sorted, i, t)
 	}
+	t.until = txn.End()
 	if t.Table != definition {
 		t.Table, t.columns, t.written = definition, nil, nil
 		for i, c := range definition.Columns {
@@ -47,6 +55,11 @@ func (p *Plan) enter(r change.Record, txn binlog.Transaction, definition *dictio
 		}
 	}
 	return t
+}
+
+// changedTables returns those that have a step, by name.
+func (p *Plan) changedTables() []*table {
+	return slices.DeleteFunc(slices.Clone(p.sorted), func(t *table) bool { return t.events == 0 })
 }
 
 func columnNamed(definition *dictionary.Table, name string) int {
@@ -81,29 +94,38 @@ func (p *Plan) reverse(r change.Record, t *table, row spelled, origin decode.Ori
 	}
 	switch op {
 	case change.Insert:
+		t.events |= sqltext.Deletes
 		s.Kind, s.SQL = changeRow, "DELETE FROM "+t.quoted+"\n  WHERE "+t.match(after)
 	case change.Delete:
+		t.events |= sqltext.Inserts
 		s.Kind, s.SQL = insertRow, fmt.Sprintf("INSERT INTO %s (%s)\n  SELECT %s", t.quoted, t.list(t.columns), t.list(before))
 	default:
 		if !slices.ContainsFunc(t.written, func(i int) bool { return before[i] != after[i] }) {
 			return nil // The server logged an update that changed nothing.
 		}
+		t.events |= sqltext.Updates
 		s.Kind, s.SQL = changeRow, "UPDATE "+t.quoted+" SET "+t.assignments(before, after)+"\n  WHERE "+t.match(after)
 	}
+	if op != change.Insert {
+		s.ReadBack = p.readBack(t, before)
+	}
 	p.share.Count(r)
+	if err := p.noteTwins(t, before, after); err != nil {
+		return err
+	}
 	if p.statement.rows != nil {
 		if err := p.forbidOrphans(t, before, after); err != nil {
 			return err
 		}
 	}
-	if err := p.push(s, t); err != nil || r.Op != change.Insert || s.Unchecked || p.forward {
+	if err := p.push(s, t); err != nil || r.Op == change.Delete || s.Unchecked || p.forward {
 		return err
 	}
-	return p.protectChildren(t, after)
+	return p.protectChildren(t, before, after)
 }
 
 func (p *Plan) push(s step, t *table) error {
-	p.scalars.makeRoom(s.SQL, t.name)
+	p.scalars.makeRoom(s.SQL+s.ReadBack, t.name)
 	return p.steps.push(s)
 }
 
@@ -128,11 +150,16 @@ func (t *table) assignments(before, after []string) string {
 
 // match holds for a row with exactly these values, and lets the primary key find it.
 func (t *table) match(values []string) string {
+	return t.matchIn(values, func(dictionary.Column) bool { return true })
+}
+
+// matchIn is match for the primary key and some columns.
+func (t *table) matchIn(values []string, compares func(dictionary.Column) bool) string {
 	var conditions []string
 	for i, c := range t.Columns {
 		exact := ""
-		if !c.Generated {
-			exact = rowsql.Is(c, t.columns[i], values[i])
+		if !c.Generated && compares(c) {
+			exact = rowsql.Is(c, t.asItWas(c), values[i])
 		}
 		if values[i] != "" && slices.Contains(t.PrimaryKey, c.Name) {
 			if indexed := rowsql.Equals(c, t.columns[i], values[i]); !strings.HasPrefix(exact, indexed) {

@@ -4,12 +4,9 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/audit"
-	"github.com/afterimage-db/afterimage/internal/change"
 	"github.com/afterimage-db/afterimage/internal/rowsql"
 )
 
@@ -24,6 +21,7 @@ var settings = []string{
 }
 
 // WriteSQL writes comments, which hold the warnings, and then the SQL if there is anything to reverse.
+// It writes the same each time.
 func (p *Plan) WriteSQL(out io.Writer) error {
 	if err := p.steps.flush(); err != nil {
 		return err
@@ -35,16 +33,17 @@ func (p *Plan) WriteSQL(out io.Writer) error {
 		each, verb = p.steps.eachInOrder, "redo"
 	}
 	s.comment(fmt.Sprintf(headline, verb, p.share.Changes, p.share.Attributed, p.source))
-	tables := slices.SortedFunc(maps.Keys(p.tables), func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) })
-	for _, warning := range p.allWarnings(tables) {
+	for _, warning := range p.warnings.all() {
 		s.comment(warningMark + warning)
 	}
-	if p.share.Changes > 0 {
-		s.begin(tables)
-		if err := each(s.step); err != nil {
+	if tables := p.changedTables(); p.share.Changes > 0 {
+		s.begin(firedTriggers(tables), p.noTriggerFires(tables))
+		if err := p.twins.each(s.step); err != nil {
+			return err
+		} else if err := each(s.step); err != nil {
 			return err
 		}
-		s.end()
+		s.end(len(p.warnings[Nontransactional]) == 0)
 	}
 	return s.Flush()
 }
@@ -78,17 +77,13 @@ func forSettings(format string) string {
 	return strings.Join(parts, ",\n  ")
 }
 
-func (s *script) begin(tables []change.TableName) {
+// begin lists some triggers, and lets the first step act only on a condition.
+func (s *script) begin(triggers, condition string) {
 	fmt.Fprintf(s, "SET %s = NULL, @undo_sql = NULL,\n  %s;\n", counter, forSettings("@undo_%[1]s = @@%[1]s"))
 	fmt.Fprintf(s, "SET NAMES utf8mb4, %s, time_zone = '+00:00',\n", s.sqlMode())
-	fmt.Fprintf(s, "  foreign_key_checks = 1, unique_checks = 1, sql_safe_updates = 0, completion_type = 0, %s = 0;\n", counter)
-	names := make([]string, len(tables))
-	for i, name := range tables {
-		names[i] = fmt.Sprintf("event_object_schema = _utf8mb4%s AND event_object_table = _utf8mb4%s",
-			literal("utf8mb4", name.Database), literal("utf8mb4", name.Table))
-	}
-	fmt.Fprintf(s, "SELECT trigger_name AS `warning: this may fire the trigger`, event_object_table AS `on` FROM information_schema.triggers\n"+
-		"  WHERE %s;\n", strings.Join(names, "\n    OR "))
+	fmt.Fprintf(s, "  foreign_key_checks = 1, unique_checks = 1, sql_safe_updates = 0, completion_type = 0, %s = -1;\n", counter)
+	fmt.Fprintf(s, "SELECT trigger_name AS `warning: this may fire the trigger`, event_object_table AS `on` %s;\n", triggers)
+	fmt.Fprintf(s, "SET %[1]s = %[1]s + (%s);\n", counter, condition)
 	for number := range s.scalars.count {
 		s.statement("CREATE TEMPORARY TABLE IF NOT EXISTS " + s.scalars.name(number) + " " + rowsql.ScalarsTable)
 	}
@@ -116,14 +111,15 @@ func (s *script) step(next step) error {
 		s.unchecked = next.Unchecked
 		fmt.Fprintf(s, "SET foreign_key_checks = %s;\n", strings.ToUpper(fmt.Sprint(!s.unchecked)))
 	}
-	sql := s.storeScalars(next.SQL)
+	sql := s.storeScalars(next.SQL, 0)
+	readBack := s.storeScalars(next.ReadBack, strings.Count(next.SQL, scalarMark)/2)
 	switch turn := s.announce(next.About); next.Kind {
 	case checkAbsence:
 		s.statement(fmt.Sprintf("SET %[1]s = %[1]s + (%s AND NOT EXISTS (%s LOCK IN SHARE MODE))", counter, turn, sql))
 	case insertRow:
-		s.counted(sql + " FROM DUAL WHERE " + turn)
+		s.counted(sql+" FROM DUAL WHERE "+turn, readBack)
 	default:
-		s.counted(sql + "\n    AND " + turn + " LIMIT 1")
+		s.counted(sql+"\n    AND "+turn+" LIMIT 1", readBack)
 	}
 	_, err := s.Write(nil)
 	return err
@@ -167,10 +163,14 @@ func (s *script) announce(about string) string {
 	return fmt.Sprint(counter, " = ", s.steps-1)
 }
 
-// counted writes a statement that must change a row. After an error, ROW_COUNT() is -1.
-func (s *script) counted(sql string) {
-	s.statement(sql)
-	fmt.Fprintf(s, "SET %[1]s = %[1]s + (ROW_COUNT() > 0);\n", counter)
+// counted writes a statement that must change a row, which a query must then find if there is one. After an error, ROW_COUNT() is -1.
+func (s *script) counted(sql, readBack string) {
+	if s.statement(sql); readBack == "" {
+		fmt.Fprintf(s, "SET %[1]s = %[1]s + (ROW_COUNT() > 0);\n", counter)
+		return
+	}
+	fmt.Fprintln(s, "SET @undo_rows = ROW_COUNT();")
+	s.statement(fmt.Sprintf("SET %[1]s = %[1]s + (@undo_rows > 0 AND EXISTS (%s))", counter, readBack))
 }
 
 // statement sends in hex one with a name that a client could alter or misread, or a terminal obey. No value holds such characters.
@@ -185,19 +185,19 @@ func (s *script) statement(sql string) {
 	fmt.Fprintf(s, "SET @undo_sql = _utf8mb4 X'%X';\nPREPARE undo_sql FROM @undo_sql;\nEXECUTE undo_sql;\n", sql)
 }
 
-// storeScalars writes a step for each marked scalar, and returns the SQL that reads them back.
-func (s *script) storeScalars(sql string) string {
+// storeScalars writes a step for each marked scalar, and returns the SQL that reads them back. Some tables may be taken.
+func (s *script) storeScalars(sql string, taken int) string {
 	parts := strings.Split(sql, scalarMark)
 	for i := 1; i < len(parts); i += 2 {
 		column, value, _ := strings.Cut(parts[i], " ")
-		table, turn := s.scalars.name(i/2), s.announce("a typed value for a JSON document")
-		s.counted(fmt.Sprintf("REPLACE %s (id, %s) SELECT 1, %s FROM DUAL WHERE %s", table, column, value, turn))
+		table, turn := s.scalars.name(taken+i/2), s.announce("a typed value for a JSON document")
+		s.counted(fmt.Sprintf("REPLACE %s (id, %s) SELECT 1, %s FROM DUAL WHERE %s", table, column, value, turn), "")
 		parts[i] = fmt.Sprintf("(SELECT CAST(%s AS JSON) FROM %s)", column, table)
 	}
 	return strings.Join(parts, "")
 }
 
-func (s *script) end() {
+func (s *script) end(transactional bool) {
 	done := fmt.Sprint(counter, " = ", s.steps)
 	fmt.Fprintln(s)
 	s.comment("Commit if every step has found its row. If not, roll back and fail.")
@@ -207,7 +207,14 @@ func (s *script) end() {
 	for number := range s.scalars.count {
 		s.statement("DROP TEMPORARY TABLE IF EXISTS " + s.scalars.name(number))
 	}
+	outcome := "undo rolled back"
+	if !transactional {
+		outcome = "undo stopped and its steps so far stay in nontransactional tables"
+	}
 	// SIGNAL cannot be conditional outside a routine. A wrong sql_mode is an error that shows its text, up to the first comma.
-	fmt.Fprintf(s, "SET sql_mode = IF(%s, @@sql_mode, CONCAT('undo rolled back: step ', IFNULL(%s + 1, '?'),\n"+
-		"  ' failed or its row has changed since; see the comment on that step'));\n", done, counter)
+	fmt.Fprintf(s, "SET sql_mode = IF(%s, @@sql_mode, IF(%s < 0,\n"+
+		"  'undo not begun: a trigger would fire or this account lacks TRIGGER to see that none does; see --accept triggers',\n"+
+		"  CONCAT('%s: step ', IFNULL(%[2]s + 1, '?'),\n"+
+		"  ' failed or its row has changed since or would not come back as it was; see the comment on that step')));\n",
+		done, counter, outcome)
 }

@@ -15,6 +15,10 @@ import (
 type step struct {
 	Kind       stepKind
 	About, SQL string
+	// ReadBack is a SELECT that must find a row afterwards. It may be empty.
+	ReadBack string `json:",omitempty"`
+	// Row is the hash of the one that a check of twins is about.
+	Row uint64 `json:",omitempty"`
 	// Lax turns off strict mode, and Unchecked foreign keys.
 	Lax, Unchecked bool
 }

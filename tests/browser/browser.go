@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
@@ -25,6 +26,8 @@ type Browser struct {
 	Downloads string
 	t         rig.T
 	ctx       context.Context
+	// Outage says that the mirror is expected not to answer.
+	Outage atomic.Bool
 }
 
 // Start runs the chromium on the PATH until the test ends. It can resolve no name, so it reaches only 127.0.0.1.
@@ -52,6 +55,9 @@ func Start(t rig.T) *Browser {
 	messages := chromedp.Console(ctx)
 	listening.Go(func() {
 		for message, err := range messages {
+			if err == nil && b.Outage.Load() && strings.Contains(message.Text, "Failed to load resource") {
+				continue
+			}
 			// A refusal is a page too.
 			if err == nil && (message.Type == chromedp.ConsoleError || message.Type == chromedp.ConsoleException) && !strings.Contains(message.Text, "responded with a status of 4") {
 				t.Errorf("the browser says: %s", message.Text)

@@ -1,31 +1,8 @@
-// Every page works without this. It keeps pages up to date, and adds keys.
+// Every page works without this. It adds keys and small conveniences.
 'use strict';
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const byId = id => document.getElementById(id);
-
-// Parts marked data-live are fetched again, and keep what is open and what has the focus.
-async function refresh() {
-  const response = await fetch(location.href, {headers: {'Afterimage-Refresh': '1'}, redirect: 'error'});
-  if (!response.ok) throw new Error(response.statusText);
-  const page = new DOMParser().parseFromString(await response.text(), 'text/html');
-  for (const part of all('[data-live]')) {
-    const fresh = page.getElementById(part.id), selection = getSelection();
-    if (!fresh || pressed || fresh.innerHTML === part.shown || (!selection.isCollapsed && part.contains(selection.anchorNode))) continue;
-    const opened = all('details[open]', part), focused = part.contains(document.activeElement) && document.activeElement.id;
-    if (opened.some(details => !page.getElementById(details.id))) continue; // It is being read, and would scroll away.
-    part.shown = fresh.innerHTML;
-    part.replaceChildren(...fresh.childNodes);
-    for (const details of opened) byId(details.id).open = true;
-    makeBarsOneStop();
-    if (focused) byId(focused)?.focus({preventScroll: true});
-  }
-}
-
-async function keepFresh() {
-  if (!document.hidden) byId('stale').hidden = await refresh().then(() => true, () => false);
-  setTimeout(keepFresh, 1500);
-}
 
 // The histogram is one tab stop, within which the arrow keys move. Dragging across it zooms in.
 const bars = () => all('.histogram svg a');
@@ -107,4 +84,3 @@ byId('theme')?.addEventListener('click', () => {
 });
 
 makeBarsOneStop();
-if (all('[data-live]').length && !document.querySelector('main > [role=alert]')) setTimeout(keepFresh, 1000);

@@ -1,0 +1,114 @@
+package tests
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/afterimage-db/afterimage/tests/browser"
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+func openTrail(t *testing.T) (*rig.Pipeline, *browser.Browser) {
+	t.Parallel()
+	p := rig.StartMirror(t).Attach("main", sandbox.Borrow(t, sandbox.MariaDB), nil)
+	createShop(p.Source)
+	b := browser.Start(t)
+	b.Open(strings.TrimSpace(p.Mirror.Must("console")))
+	return p, b
+}
+
+func TestTheTrailPageAndItsUndoInTheBrowser(t *testing.T) {
+	p, b := openTrail(t)
+	p.Source.Exec("USE shop", "CREATE TABLE a_table_with_a_name_that_fills_the_column (id INT PRIMARY KEY)", "CREATE TABLE late (id INT PRIMARY KEY)",
+		"INSERT INTO late VALUES (1)", "BEGIN", "INSERT INTO a_table_with_a_name_that_fills_the_column SELECT seq FROM seq_1_to_1500",
+		"INSERT INTO items VALUES (1, 'a')", "UPDATE items SET name = 'b'", "UPDATE items SET name = 'c'", "DELETE FROM late", "COMMIT")
+	p.Wait()
+	b.Open(p.Mirror.URL + "/trail")
+	b.Await(".entry-line .what", `insert shop.a_table\S+\s+insert update shop.items\s+delete shop.late`)
+	wantList(t, "what is cut off", []string{b.Value("[...document.querySelectorAll('.what')].some(e => e.scrollWidth > e.clientWidth)")}, "false")
+
+	for _, age := range []string{"since=1h&until=now", "since=yesterday&until=today", "since=1+hour+ago"} {
+		b.Open(p.Mirror.URL + "/trail?" + age)
+		shared, err := url.Parse(b.Value("location"))
+		check(t, err)
+		export, err := url.Parse(b.Value("document.querySelector('#export a').href"))
+		check(t, err)
+		for name, values := range shared.Query() {
+			if _, err := time.Parse(time.RFC3339, values[0]); err != nil || export.Query().Get(name) != values[0] {
+				t.Errorf("%s leads to %s, and its export to %s", age, shared, export)
+			}
+		}
+		b.Await(".entry", "delete shop.late")
+	}
+
+	b.Open(p.Mirror.URL + "/trail/row?table=shop.items&key=id%3D1")
+	b.Leave(chromedp.Click(chromedp.CSS(`.timeline li:last-child a[href^="/trail/undo"]`)))
+	b.Await("main", `reverses: 1\.`, "SET `name` = _\\w+'b'")
+
+	b.Open(p.Mirror.URL + "/trail/undo?table=shop.items&op=update&since=1h")
+	b.Await("main", `reverses: 2\.`)
+	p.Source.Exec("INSERT INTO shop.items VALUES (2, 'x')", "UPDATE shop.items SET name = 'later' WHERE id = 2")
+	p.Wait()
+	b.Do(chromedp.Click(browser.Labelled("Download undo.sql")))
+	script := awaitDownload(t, b, "undo.sql")
+	b.Await("#digest", fmt.Sprintf("^%x$", sha256.Sum256(script)))
+	if shown := b.Value("document.querySelector('.script').textContent"); !strings.HasSuffix(string(script), shown) || strings.Contains(shown, "later") {
+		t.Errorf("the preview has\n%s\nand the download\n%s", shown, script)
+	}
+	p.Source.Exec("ALTER TABLE shop.items ADD n INT")
+	p.Wait()
+	b.Follow("Download undo.sql")
+	b.Await("main", "no longer the one that the preview showed", `reverses: 3\.`)
+
+	p.Source.Exec("CREATE TRIGGER shop.stamp BEFORE UPDATE ON shop.items FOR EACH ROW SET NEW.n = 1")
+	p.Wait()
+	b.Follow("Download undo.sql")
+	b.Await("main", "may not be whole", `has triggers \(stamp\)`)
+	b.Click("[name=accept][value=triggers]")
+	b.Follow("Preview with these accepted")
+	b.Await("main", "Download undo.sql", `reverses: 3\.`)
+}
+
+func TestLiveFollowInTheBrowser(t *testing.T) {
+	p, b := openTrail(t)
+	added := 0
+	add := func(count int) {
+		var statements []string
+		for range count {
+			added++
+			statements = append(statements, fmt.Sprintf("INSERT INTO shop.items VALUES (%d, 'n%[1]d')", added))
+		}
+		p.Source.Exec(statements...)
+		p.Wait()
+	}
+	add(1)
+	b.Open(p.Mirror.URL + "/trail?op=insert&since=1h&live=1")
+	b.Click(".entry summary")
+	b.Value("getSelection().selectAllChildren(document.querySelector('.entry .sql'))")
+	add(200)
+	b.Await("#stale", "text is selected: 200 transactions waiting")
+	b.Await("#live:not(.on)", "Paused")
+	b.Value("getSelection().removeAllRanges()")
+	b.Await("#stale", "would scroll away: 200 transactions waiting")
+	b.Click(".entry summary")
+	b.Await("#unshown b", "^150 transactions$")
+	b.Await("#live.on", "Following live")
+
+	b.Outage.Store(true)
+	p.Mirror.Stop()
+	b.Await("#live:not(.on)", "Not up to date")
+	p.Mirror.Restart()
+	b.Await("#stale", "signed out")
+	b.Open(strings.TrimSpace(p.Mirror.Must("console")))
+	b.Open(p.Mirror.URL + "/trail?op=insert&live=1")
+	add(1)
+	b.Await(".entry", "'n202'")
+	b.Await("#live.on", "Following live")
+}
