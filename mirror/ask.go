@@ -202,7 +202,8 @@ func (m *mirror) History(ctx context.Context, query audit.Query, printer audit.P
 	var streams []audit.Records
 	for _, s := range q.sources {
 		view, filter := q.view(s)
-		streams = append(streams, view.History(q.ctx, tables[0], filter, dictionary.RenamedColumns))
+		streams = append(streams, view.History(q.ctx, tables[0], filter, dictionary.RenamedColumns,
+			references(s.recorded.Get().Dictionary)))
 	}
 	_, err = printAll(audit.Merge(query.Limit, streams...), printer)
 	return err

@@ -9,6 +9,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/archive"
 	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/binlog"
+	"github.com/afterimage-db/afterimage/internal/recorder"
 	"github.com/afterimage-db/afterimage/internal/rules"
 )
 
@@ -31,7 +32,8 @@ func (q *question) coverage() audit.Coverage {
 	for _, s := range q.sources {
 		covered := s.trailCoverage(since, until)
 		if q.HidesUnnamed() {
-			covered.Caveats = append(covered.Caveats, "changes with no known account are left out; ask without an account, or for the account unknown, to see them")
+			covered.Caveats = append(covered.Caveats, "changes with no known account are left out; "+
+				"ask without an account, or for the account unknown, to see them")
 		}
 		coverage.Sources = append(coverage.Sources, covered)
 	}
@@ -73,7 +75,8 @@ func (s *source) trailCoverage(since, until time.Time) audit.SourceCoverage {
 	// A break lies between the last transaction before it and the moment at which it was noticed.
 	coverage := s.logCoverage(state.Epoch(binlog.Position{Epoch: 1}).Start, recorded.Audited, func(at binlog.Position, noticed time.Time) bool {
 		last, _ := s.queue.LastBy(at) // Without it, the break may be of any age.
-		return !noticed.Before(since) && (until.IsZero() || !until.Before(last.Time))
+		earliest, _ := s.timeOf(last)
+		return !noticed.Before(since) && (until.IsZero() || !until.Before(earliest))
 	})
 	add := func(format string, args ...any) {
 		coverage.Caveats = append(coverage.Caveats, fmt.Sprintf(format, args...))
@@ -105,9 +108,17 @@ func (s *source) trailCoverage(since, until time.Time) audit.SourceCoverage {
 // logBegan returns the time of the oldest transaction in the archive, or now.
 func (s *source) logBegan() time.Time {
 	if first, err := s.queue.Transactions(s.archive.State().Start(), 1); err == nil && len(first) > 0 {
-		return first[0].Time
+		_, latest := s.timeOf(first[0])
+		return latest
 	}
 	return time.Now()
+}
+
+// timeOf returns the span in which a transaction happened, whatever time it has logged.
+func (s *source) timeOf(txn binlog.Transaction) (earliest, latest time.Time) {
+	view := s.trail.View()
+	defer view.Close()
+	return view.TimeOf(recorder.PlaceOf(txn.Begin), txn.Time)
 }
 
 // logCoverage is for the log between two positions. Only those breaks and filters count that matter.

@@ -58,3 +58,23 @@ func columnTypes(d *dictionary.Dictionary) audit.ColumnTypes {
 		return d.ColumnType(change.TableName{Database: r.Database, Table: r.Table}, column, at)
 	}
 }
+
+// references reads them from a dictionary, which may be nil.
+func references(d *dictionary.Dictionary) audit.References {
+	return func(r change.Record) (found []audit.Reference) {
+		at, err := binlog.ParseTyped(r.LongPosition())
+		if err != nil || d == nil {
+			return nil
+		}
+		if table := d.Describe(change.TableName{Database: r.Database, Table: r.Table}, at).Table; table != nil {
+			for _, key := range table.ForeignKeys {
+				if key.OnDelete != dictionary.Restrict || key.OnUpdate != dictionary.Restrict {
+					found = append(found, audit.Reference{
+						Parent: key.Parent, Columns: key.Columns, ParentColumns: key.ParentColumns,
+					})
+				}
+			}
+		}
+		return found
+	}
+}

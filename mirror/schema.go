@@ -75,8 +75,9 @@ func findTable(d *dictionary.Dictionary, source, typed string) (change.TableName
 			}
 		}
 	}
-	return change.TableName{}, api.Refuse(http.StatusNotFound, fmt.Errorf("%s has had no table %q, as far as its archive shows%s",
-		source, typed, cmp.Or(names.SuggestTable(plainTable(typed)), "; write DB.TABLE")))
+	return change.TableName{}, api.Refuse(http.StatusNotFound,
+		fmt.Errorf("%s has had no table %q, as far as its archive shows%s",
+			source, typed, cmp.Or(names.SuggestTable(plainTable(typed)), "; write DB.TABLE")))
 }
 
 // plainTable takes the spaces and quotes from around the parts of one table's name.

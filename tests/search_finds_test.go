@@ -44,17 +44,20 @@ func TestASearchFindsItOrSaysWhyNot(t *testing.T) {
 		wantRecords(t, filters, p.Search(args...), want...)
 		wantRecords(t, "inspect "+filters, parseRecords(t, inspect(args...).Stdout), want...)
 	}
+	child := p.Mirror.Must("audit", "history", "--table", "shop.parts", "--key", "id=1", "--format", "jsonl")
+	wantRecords(t, "a child's history", parseRecords(t, child), part, gone)
 	unnamed := slices.DeleteFunc(p.Search(), func(r rig.Record) bool { return r.Actor.Account != "" || r.Op == "admin" })
 	if got := p.Search("--account", "unknown"); len(got) != len(unnamed) {
 		t.Errorf("the account unknown has %v, want %v", got, unnamed)
 	}
 	wantRefusal(t, p.Mirror.Run("audit", "search", "--since", "1h", "--until", "2h"), exitUsage, "later than")
-	const hint = `no table shop\.ordres is known; did you mean shop\.orders`
+	const hint = `(?i)no table shop\.ordres is known; did you mean shop\.orders`
 	wantMention(t, "a search", p.Mirror.Run("audit", "search", "--table", "shop.ordres").Stderr, hint)
 	wantMention(t, "a report", p.Mirror.Run("audit", "report", "--table", "shop.ordres").Stderr, hint)
 	wantMention(t, "an export", p.Mirror.Must("audit", "search", "--table", "shop.ordres", "--format", "html"), hint)
 	wantMention(t, "inspect", inspect("--table", "shop.ordres").Stderr, hint)
-	wantMention(t, "an undo", p.Mirror.Must("audit", "undo", "--table", "`shop`.items", "--since", "1h", "--until", "now"), "DELETE FROM")
+	wantMention(t, "an undo",
+		p.Mirror.Must("audit", "undo", "--table", "`shop`.items", "--since", "1h", "--until", "now"), "DELETE FROM")
 
 	for i := range 200 {
 		p.Source.Exec(fmt.Sprintf("ALTER TABLE shop.items COMMENT '%d'", i))

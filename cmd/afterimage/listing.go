@@ -25,10 +25,12 @@ func filterFlags(command *cobra.Command) *audit.Query {
 	query, flags := &audit.Query{}, command.Flags()
 	flags.StringArrayVar(&query.Tables, "table", nil, "only `DB.TABLE`, or a list of them, in which * is any text")
 	flags.StringSliceVar(&query.Ops, "op", nil, fmt.Sprintf("only this `operation`: %v", change.Ops))
-	flags.StringArrayVar(&query.Accounts, "account", nil, "only changes by this `account`: USER or USER@HOST, in which * is any text, or unknown")
+	flags.StringArrayVar(&query.Accounts, "account", nil,
+		"only changes by this `account`: USER or USER@HOST, in which * is any text, or unknown")
 	flags.StringArrayVar(&query.Keys, "key", nil, "only rows with `COLUMN=VALUE`, before or after the change")
 	flags.StringVar(&query.Text, "text", "", "only records with this `text` in their SQL or values, in any case")
-	flags.StringVar(&query.Since, "since", "", "from this `time`: a date, 2026-03-01 14:00 or 14:00 (UTC), RFC 3339, today, yesterday, or an age such as 2h")
+	flags.StringVar(&query.Since, "since", "",
+		"from this `time`: a date, 2026-03-01 14:00 or 14:00 (UTC), RFC 3339, today, yesterday, or an age such as 2h")
 	flags.StringVar(&query.Until, "until", "", "up to this `time`; a date includes its day")
 	flags.IntVar(&query.Limit, "limit", 0, fmt.Sprintf("at most this many records; 0 for all (a table of records has %d by default)", tableLimit))
 	return query

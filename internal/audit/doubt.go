@@ -84,7 +84,8 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// Doubting returns the filter that also matches in those runs that may lie within its times. They are in the log's order.
+// Doubting returns the filter that also matches in those runs that may lie within its times.
+// They must be in the log's order.
 func (f Filter) Doubting(doubts []Doubt) Filter {
 	if f.GoesByLoggedTime() {
 		f.doubts = slices.DeleteFunc(slices.Clone(doubts), func(d Doubt) bool { return !d.overlaps(f.since, f.until) })

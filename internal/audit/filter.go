@@ -49,6 +49,7 @@ func (q Query) Compile(now time.Time) (f Filter, err error) {
 	if f.keys, err = parseKeys(q.Keys); err != nil {
 		return f, err
 	}
+	f.tables.cascades = len(f.keys) == 0
 	if q.Text != "" {
 		if f.text, err = regexp.Compile("(?i)" + regexp.QuoteMeta(q.Text)); err != nil {
 			return f, fmt.Errorf("--text: it must be UTF-8: %w", err)

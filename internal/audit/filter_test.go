@@ -54,7 +54,8 @@ func TestAKeyIsFoundAsPeopleTypeIt(t *testing.T) {
 		finds, misses      []string
 	}{
 		{"int", "77", []string{"k=77", " k = 77 ", "k='77'", `K="77"`, "`k` = 77", "k==77;", "k=077", "k=+77.0", "k=7.7e1",
-			"k=77, other=x", "other = 'x' AND k = 77", "k=77 other=x"}, []string{"k=7", "k=770", "k=-77", "k=77 and other=y", "k=NULL"}},
+			"k=77, other=x", "other = 'x' AND k = 77", "k=77 other=x"},
+			[]string{"k=7", "k=770", "k=-77", "k=77 and other=y", "k=NULL"}},
 		{"decimal", "0.00", []string{"k=0", "k=0.0", "k=-0", "k=.000", "k='0'", "k=false"}, []string{"k=", "k=0.001"}},
 		{"decimal", "-19.90", []string{"k=-19.9", "k=-19.900"}, []string{"k=19.9", "k=-19"}},
 		{"decimal", "100.00", []string{"k=100"}, []string{"k=1", "k=10"}},
@@ -69,7 +70,8 @@ func TestAKeyIsFoundAsPeopleTypeIt(t *testing.T) {
 		{"varchar", "cn=a,dc=b", []string{"k=cn=a,dc=b"}, nil},
 		{"varchar", "a,b=c", []string{"k='a,b=c'"}, nil},
 		{"varchar", "", []string{"k=", "k=''"}, []string{"k=0"}},
-		{"datetime", "2026-03-01 14:00:00.000", []string{"k=2026-03-01 14:00", "k='2026-03-01T14:00:00Z'"}, []string{"k=2026-03-01"}},
+		{"datetime", "2026-03-01 14:00:00.000", []string{"k=2026-03-01 14:00", "k='2026-03-01T14:00:00Z'"},
+			[]string{"k=2026-03-01"}},
 		{"datetime", "2026-03-01 00:00:00", []string{"k=2026-3-1"}, nil},
 		{"time", "09:30:00", []string{"k=9:30"}, nil},
 		{"varbinary", "0x6162", []string{"k=ab", "k=x'6162'"}, nil},
@@ -82,7 +84,8 @@ func TestAKeyIsFoundAsPeopleTypeIt(t *testing.T) {
 			change.Record{Op: change.Insert, Database: "db", Table: "keyed", Key: []string{"k"}, After: row, Note: "indexed"},
 			change.Record{Op: change.Delete, Database: "db", Table: "heap", Before: row, Note: "scanned"}))
 		for _, typed := range slices.Concat(c.finds, c.misses, []string{KeyFor(field), "none=null", "none IS NULL"}) {
-			filter := compile(t, Query{Keys: []string{typed}}).WithTypes(func(change.Record, string) string { return c.columnType })
+			filter := compile(t, Query{Keys: []string{typed}}).
+				WithTypes(func(change.Record, string) string { return c.columnType })
 			want := map[bool]string{false: "indexed scanned"}[slices.Contains(c.misses, typed)]
 			if got := notesOf(t, view.Search(t.Context(), filter)); got != want {
 				t.Errorf("in the %s %q, %q finds %q, want %q", c.columnType, c.stored, typed, got, want)
@@ -102,11 +105,12 @@ func shopTrail(t *testing.T) *Trail {
 		return change.Record{Op: op, Database: "shop", Table: table, Actor: change.Actor{Account: account}, Note: table,
 			Key: []string{"id"}, Before: change.Row{{Name: "id", Value: "7"}}}
 	}
+	dba := change.Actor{Account: "dba@h"}
 	cascading := row(change.Delete, "orders", "")
 	cascading.Cascades = []change.TableName{lines}
 	return trailOf(t, row(change.Update, "items", "ann@here"), cascading, row(change.Update, "a, b", "bob@there"),
-		change.Record{Op: change.DDL, Database: "shop", SQL: "ALTER DATABASE shop CHARSET latin1", Note: "altered", Actor: change.Actor{Account: "dba@h"}},
-		change.Record{Op: change.DDL, Database: "shop", SQL: "/* x */ drop schema shop", Note: "dropped", Actor: change.Actor{Account: "dba@h"}},
+		change.Record{Op: change.DDL, Database: "shop", SQL: "ALTER DATABASE shop CHARSET latin1", Note: "altered", Actor: dba},
+		change.Record{Op: change.DDL, Database: "shop", SQL: "/* x */ drop schema shop", Note: "dropped", Actor: dba},
 		change.Record{Op: change.Admin, Note: "admin"})
 }
 
@@ -120,7 +124,8 @@ func TestTablesAndAccountsAreFoundAsPeopleTypeThem(t *testing.T) {
 	}
 	for typed, want := range map[string]string{
 		" shop.items\r\n": "items", "`shop`.`items`": "items", "`shop.items`;": "items", `"shop" . "items"`: "items",
-		"shop.items, shop.orders": "items orders", "shop.items,orders,": "items orders", "shop.`a, b`": "a, b", "shop.a, b": "a, b",
+		"shop.items, shop.orders": "items orders", "shop.items,orders,": "items orders",
+		"shop.`a, b`": "a, b", "shop.a, b": "a, b",
 		"shop.lines": "orders", "`shop`.*": "items orders a, b", "depot.items": "",
 	} {
 		find(Query{Tables: []string{typed}, Ops: []string{"UPDATE, delete"}}, want)
@@ -135,7 +140,8 @@ func TestTablesAndAccountsAreFoundAsPeopleTypeThem(t *testing.T) {
 	find(Query{Tables: []string{"depot.items"}}, "")
 	find(Query{Tables: []string{"shop.lines"}, Keys: []string{"id=7"}}, "") // That is the parent's id.
 
-	history := view.History(t.Context(), "shop.items", compile(t, Query{Keys: []string{"id = 7.0"}}), func(string) map[string]string { return nil })
+	history := view.History(t.Context(), "shop.items", compile(t, Query{Keys: []string{"id = 7.0"}}), noRenames,
+		func(change.Record) []Reference { return nil })
 	if got := notesOf(t, history); got != "items dropped" {
 		t.Errorf("the row's history is %q", got)
 	}
@@ -164,3 +170,22 @@ func TestHints(t *testing.T) {
 		}
 	}
 }
+
+func TestARowsHistoryHasTheCascadeThatTookIt(t *testing.T) {
+	orders, lines := change.TableName{Database: "shop", Table: "orders"}, change.TableName{Database: "shop", Table: "lines"}
+	deletion := func(id, note string) change.Record {
+		return change.Record{Op: change.Delete, Database: "shop", Table: "orders", Key: []string{"id"},
+			Before: change.Row{{Name: "id", Value: id}}, Cascades: []change.TableName{lines}, Note: note}
+	}
+	line := change.Record{Op: change.Insert, Database: "shop", Table: "lines", Key: []string{"id"},
+		After: change.Row{{Name: "id", Value: "1"}, {Name: "order_id", Value: "7"}}, Note: "line"}
+	view := viewOf(t, trailOf(t, deletion("7", "earlier"), line, deletion("1", "other"),
+		deletion("7", "parent"), deletion("7", "later")))
+	history := view.History(t.Context(), lines.String(), compile(t, Query{Keys: []string{"id=1"}}), noRenames,
+		func(change.Record) []Reference { return []Reference{{orders, []string{"order_id"}, []string{"id"}}} })
+	if got := notesOf(t, history); got != "line parent" {
+		t.Errorf("the row's history is %q", got)
+	}
+}
+
+func noRenames(string) map[string]string { return nil }

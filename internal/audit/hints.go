@@ -75,7 +75,8 @@ func (n *Names) AddTrail(v *View) error {
 func (n *Names) Hints(f Filter, now time.Time) []string {
 	hints := slices.Concat(n.tableHints(f), n.keyHints(f), n.accountHints(f), n.cascadeHints(f))
 	if f.since.After(now) {
-		hints = append(hints, fmt.Sprintf("the search begins in the future, at %s; it is now %s", Minute(f.since), Minute(now)))
+		hints = append(hints, fmt.Sprintf("the search begins in the future, at %s; it is now %s",
+			Minute(f.since), Minute(now)))
 	}
 	return hints
 }
@@ -135,10 +136,12 @@ func (n *Names) keyHints(f Filter) (hints []string) {
 	for i, k := range f.keys {
 		switch {
 		case slices.Contains(columns, "@1") && !slices.ContainsFunc(columns, k.isOn):
-			hints = append(hints, fmt.Sprintf("no column %s is known; without a table's definition, its columns are @1, @2 and so on", k.column))
+			hints = append(hints, fmt.Sprintf("no column %s is known; "+
+				"without a table's definition, its columns are @1, @2 and so on", k.column))
 		case len(columns) > 0 && !slices.ContainsFunc(columns, k.isOn) && !strings.HasPrefix(k.column, "@"):
 			hints = append(hints, fmt.Sprintf("no column %s is known%s", k.column, suggest(closest(k.column, columns))))
-		case listOfNumbers.MatchString(k.value), slices.ContainsFunc(f.keys[:i], func(other key) bool { return sameColumn(k, other) }):
+		case listOfNumbers.MatchString(k.value),
+			slices.ContainsFunc(f.keys[:i], func(other key) bool { return sameColumn(k, other) }):
 			hints = append(hints, fmt.Sprintf("a row has one value in %s; search for each by itself", k.column))
 		}
 	}
@@ -165,10 +168,11 @@ func (n *Names) accountHints(f Filter) (hints []string) {
 
 // cascadeHints is for a filter on rows or on updates: the parent's record has other rows, and may be a delete.
 func (n *Names) cascadeHints(f Filter) (hints []string) {
-	onlyUpdates := slices.Contains(f.query.Ops, string(change.Update)) && !slices.Contains(f.query.Ops, string(change.Delete))
+	onlyUpdates := slices.Contains(f.query.Ops, string(change.Update)) &&
+		!slices.Contains(f.query.Ops, string(change.Delete))
 	for _, k := range n.cascades {
 		if f.tables.has(k.table) && (len(f.keys) > 0 || onlyUpdates && k.op == change.Delete) {
-			hints = append(hints, fmt.Sprintf("a foreign key may have deleted or changed rows of %s, which the log lacks; "+
+			hints = append(hints, fmt.Sprintf("a foreign key may have deleted or changed rows of %s, unlogged; "+
 				"search that table with no key and no operation to see the parent's changes", k.table))
 		}
 	}
@@ -193,7 +197,8 @@ func (v *View) RenameHints(ctx context.Context, f Filter) (hints []string, err e
 			delete(gone, table)
 		}
 		for _, step := range r.Renames {
-			hint := fmt.Sprintf("%s was renamed to %s at %s; search for both names", step.From, step.To, Minute(r.Time))
+			hint := fmt.Sprintf("the table %s was renamed to %s at %s; search for both names",
+				step.From, step.To, Minute(r.Time))
 			switch from, to := f.tables.has(step.From), f.tables.has(step.To); {
 			case to && !from && !r.Time.Before(f.since):
 				hints = append(hints, hint)

@@ -28,7 +28,8 @@ type kind struct {
 const cascaded = "\x00"
 
 func (k kind) sample() change.Record {
-	return change.Record{Op: k.op, Database: k.table.Database, Table: k.table.Table, Actor: change.Actor{Account: k.account}}
+	return change.Record{Op: k.op, Database: k.table.Database, Table: k.table.Table,
+		Actor: change.Actor{Account: k.account}}
 }
 
 func (k kind) prefix() []byte {

@@ -41,7 +41,8 @@ func parseKeys(texts []string) (all keys, err error) {
 				return nil, fmt.Errorf("--key %q: write COLUMN=VALUE, such as id=7", text)
 			}
 			plain, wasQuoted := unquote(value)
-			k := key{column: column, value: plain, spellings: spellingsOf(plain), null: !wasQuoted && strings.EqualFold(plain, "NULL")}
+			k := key{column: column, value: plain, spellings: spellingsOf(plain)}
+			k.null = !wasQuoted && strings.EqualFold(plain, "NULL")
 			k.spellings[value] = anyType // It may really have those spaces or quotes.
 			all = append(all, k)
 		}

@@ -76,7 +76,8 @@ func openDoubtKey(list byte) []byte {
 }
 
 func packDoubt(d Doubt) []byte {
-	return pack.Uint(pack.Uint(slices.Concat(d.From[:], d.To[:]), uint64(d.Earliest.UnixMicro())), uint64(d.Latest.UnixMicro()))
+	places := slices.Concat(d.From[:], d.To[:])
+	return pack.Uint(pack.Uint(places, uint64(d.Earliest.UnixMicro())), uint64(d.Latest.UnixMicro()))
 }
 
 func unpackDoubt(data []byte) (d Doubt, err error) {
@@ -101,7 +102,8 @@ func (v *View) doubts(list byte, f Filter) (found []Doubt, err error) {
 			continue
 		}
 		// What lies between two of them is within the times too. Joining them bounds the memory.
-		if last := len(found) - 1; last >= 0 && found[last].To.epoch() == d.From.epoch() && found[last].To.Before(d.From) {
+		last := len(found) - 1
+		if last >= 0 && found[last].To.epoch() == d.From.epoch() && found[last].To.Before(d.From) {
 			found[last].To, found[last].Latest = d.To, d.Latest
 		} else {
 			found = append(found, d)
@@ -111,7 +113,8 @@ func (v *View) doubts(list byte, f Filter) (found []Doubt, err error) {
 	return found, errors.Join(err, runs.Close())
 }
 
-// Doubting returns the filter that a time which is out of step does not get by. If it fails, so does each read of the view.
+// Doubting returns the filter that a time which is out of step does not get by.
+// If it fails, so does each read of the view.
 func (v *View) Doubting(f Filter) Filter {
 	if !f.GoesByLoggedTime() {
 		return f
@@ -121,6 +124,23 @@ func (v *View) Doubting(f Filter) Filter {
 		v.Refuse(err)
 	}
 	return f.Doubting(doubts)
+}
+
+// TimeOf returns the span in which the transaction at a place happened. That is its logged time, if it is in step.
+func (v *View) TimeOf(at Place, logged time.Time) (earliest, latest time.Time) {
+	runs, err := v.snapshot.Range([]byte{doubtPrefix, outOfStep}, []byte{doubtPrefix, outOfStep + 1})
+	if err != nil { // The answer that this is to describe fails too.
+		return logged, logged
+	}
+	defer runs.Close()
+	for more := runs.First(); more; more = runs.Next() {
+		if d, err := unpackDoubt(runs.Value()); err != nil || at.Before(d.From) {
+			break
+		} else if !d.isZero() && !d.To.Before(at) {
+			return d.Earliest, d.Latest
+		}
+	}
+	return logged, logged
 }
 
 // ReadLate reports whether the filter leaves out a record that was read within its times, and logged long before.

@@ -62,7 +62,8 @@ func TestASearchByTimeReadsOnlyWhatMayMatch(t *testing.T) {
 	must(t, trail.MarkSurvey(survey), trail.Commit())
 	view, filter := viewOf(t, trail), All()
 	filter.since, filter.until = records[51].ReadAt, records[51].ReadAt
-	if spans, err := view.plan(view.Doubting(filter)); err != nil || len(spans) != 1 || spans[0] != (span{stretchNumber(51), stretchNumber(52)}) {
+	spans, err := view.plan(view.Doubting(filter))
+	if err != nil || len(spans) != 1 || spans[0] != (span{stretchNumber(51), stretchNumber(52)}) {
 		t.Errorf("it reads %v (%v)", spans, err)
 	}
 }

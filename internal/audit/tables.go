@@ -13,6 +13,8 @@ type tableFilter struct {
 	patterns []change.Pattern
 	// databases are those that such tables may be in.
 	databases change.Scope
+	// cascades also matches the change of a parent. A key must not, as that record has the parent's row.
+	cascades bool
 }
 
 func parseTables(texts []string) (t tableFilter, err error) {
@@ -65,7 +67,7 @@ func (t tableFilter) match(r change.Record) bool {
 	case r.Database != "" && t.has(change.TableName{Database: r.Database, Table: r.Table}):
 		return true
 	}
-	return slices.ContainsFunc(r.Tables, t.has) || slices.ContainsFunc(r.Cascades, t.has) ||
+	return slices.ContainsFunc(r.Tables, t.has) || t.cascades && slices.ContainsFunc(r.Cascades, t.has) ||
 		t.mayBeDroppedBy(r) && dropsDatabase(r)
 }
 

@@ -131,14 +131,18 @@ type tracer struct {
 // History returns the changes of the row that had, at any time, the filter's keys in the table
 // DB.TABLE. It follows the row through changes of those keys, and through renames of its table
 // and of their columns, which it returns too, as it does a statement that dropped or emptied the
-// table. The rest of the filter narrows what is returned.
-func (v *View) History(ctx context.Context, table string, filter Filter, renames ColumnRenames) Records {
+// table, and a parent's change that cascaded to the row. The rest of the filter narrows what is returned.
+func (v *View) History(ctx context.Context, table string, filter Filter, renames ColumnRenames, references References) Records {
 	return recordsOf(func(visit func(Hit) error) error {
 		t := &tracer{ctx: ctx, view: v, crossed: map[mark]bool{}, begun: map[string]bool{}}
 		if err := t.trace(leg{table, filter.keys, firstMark, lastMark}, renames); err != nil {
 			return err
 		}
-		filters := []Filter{definitions}
+		filters, err := t.parentFilters(references)
+		if err != nil {
+			return err
+		}
+		filters = append(filters, definitions)
 		for _, l := range t.legs {
 			filters = append(filters, l.filter())
 		}
@@ -147,13 +151,18 @@ func (v *View) History(ctx context.Context, table string, filter Filter, renames
 			return err
 		}
 		filter.tables, filter.keys = tableFilter{}, nil
-		exists := false
+		var last change.Record
 		return v.scan(ctx, spans, func(hit Hit) error {
-			belongs := hit.Op == change.DDL && t.crossed[hit.mark()]
-			if slices.ContainsFunc(t.legs, func(l leg) bool { return l.holds(hit) }) {
-				belongs, exists = true, hit.Op != change.Delete
-			} else if exists && slices.ContainsFunc(t.legs, func(l leg) bool { return l.endedBy(hit) }) {
-				belongs, exists = true, false
+			belongs, exists := hit.Op == change.DDL && t.crossed[hit.mark()], last.IsRow() && last.Op != change.Delete
+			switch {
+			case slices.ContainsFunc(t.legs, func(l leg) bool { return l.holds(hit) }):
+				belongs, last = true, hit.Record
+			case exists && slices.ContainsFunc(t.legs, func(l leg) bool { return l.endedBy(hit) }):
+				belongs, last = true, change.Record{}
+			case exists && references.cascadesTo(last, hit):
+				if belongs = true; hit.Op == change.Delete {
+					last = change.Record{}
+				}
 			}
 			if belongs && filter.MatchesAt(hit.Record, hit.Group.Place()) {
 				return visit(hit)

@@ -21,7 +21,8 @@ type Version struct {
 	moment moment
 }
 
-// Versions returns all that has had a name, newest first. A table that was renamed to it is followed back to its creation.
+// Versions returns all that has had a name, newest first.
+// A table that was renamed to it is followed back to its creation.
 func (d *Dictionary) Versions(name change.TableName) []Version {
 	d.mu.RLock()
 	versions := d.history.catalog.lineage(name)
