@@ -50,6 +50,7 @@ func (s *source) courier(ctx context.Context, revision int, receiver string) ale
 		Trail: s.trail, Receiver: receiver, Report: func(err error) { s.reportReceiver(receiver, err) },
 		Allowed: func() error { return s.awaitRight(ctx, receiver) },
 		Passed:  s.delivered.Get().under(revision)[receiver], Sent: func(key []byte) { s.noteDelivery(revision, receiver, key) },
+		Mask: s.letterMasker(ctx),
 		Complete: func() []byte {
 			if status := s.recorded.Get(); status.Revision == revision && s.post != nil {
 				place := recorder.PlaceOf(status.Final)

@@ -118,9 +118,10 @@ func (s *source) definitionOf(name change.TableName, at binlog.Position, found d
 	}
 	if found.Table != nil {
 		definition.PrimaryKey = found.Table.PrimaryKey
+		masker := s.trailMasker(s.life)
 		for _, c := range found.Table.Columns {
 			definition.Columns = append(definition.Columns,
-				api.Column{Name: c.Name, Type: c.SQLType(), Charset: c.Charset, Invisible: c.Invisible, Generated: c.Generated})
+				api.Column{Name: c.Name, Type: masker.shownType(name, c), Charset: c.Charset, Invisible: c.Invisible, Generated: c.Generated})
 		}
 	}
 	return definition

@@ -50,7 +50,11 @@ func (q *question) eachMatchIn(s *source, end audit.Place, total *int, visit fun
 	var at audit.Place
 	var position string
 	policy, now, stored := s.policy(q.state.Book), time.Now(), 0
-	masker, otherEpochs := policy.NewMasker(), len(s.archive.State().Epochs) > 1
+	masker, err := s.trailMasker(q.ctx).current()
+	if err != nil {
+		return err
+	}
+	otherEpochs := len(s.archive.State().Epochs) > 1
 	flush := func() error {
 		if stored == 0 {
 			return nil

@@ -136,9 +136,10 @@ func (m *trailMender) await(ctx context.Context) error {
 	}
 }
 
-// view returns one that answers only if it lacks nothing that the trail once had.
+// view returns one that masks, and answers only if it lacks nothing that the trail once had.
 func (m *trailMender) view() *audit.View {
 	view := m.source.trail.View()
+	view.Mask(m.source.trailMasker(m.source.life).mask)
 	if err := m.check(view); err != nil {
 		view.Refuse(err)
 	}

@@ -203,13 +203,14 @@ func (m *mirror) WindowChanges(ctx context.Context, name string, part api.Window
 	}
 	defer reader.Close()
 	concerns, _ := rules.Concerning(window.Tables) // They have been checked.
-	masker := s.policy(m.control.State().Book).NewMasker()
+	masker := s.archiveMasker(ctx)
 	return reader.Each(ctx, from, to, func(txn binlog.Transaction) error {
 		_, err := reader.Records(ctx, txn, func(record change.Record) error {
 			if record.Source = s.name; !concerns(&record) || record.Op == change.Account {
 				return nil
+			} else if err := masker.mask(&record); err != nil {
+				return err
 			}
-			masker.Mask(&record)
 			return s.printYielding(printer, record, txn.Begin)
 		})
 		return err

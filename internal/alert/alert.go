@@ -63,6 +63,8 @@ type Courier struct {
 	Report func(error)
 	// Allowed is asked before each attempt. After an error from it, the context must end.
 	Allowed func() error
+	// Mask returns a letter as the rules of the moment let it go out.
+	Mask func(body []byte) ([]byte, error)
 	// Complete returns a key up to which all letters have been posted, or nil.
 	Complete func() []byte
 	// Passed is the key up to which another node has delivered, and Sent is told how far this one has.
@@ -112,11 +114,14 @@ func (c Courier) deliver(ctx context.Context, to sender, letter audit.Letter) bo
 		return true
 	}
 	for delay := retry.NewDelay(); ; delay.Wait(ctx) {
+		body, err := c.Mask(letter.Body)
 		if c.Allowed() != nil {
 			return false
 		}
 		attempt, cancel := context.WithTimeout(ctx, patience)
-		err := to.send(attempt, letter.Body)
+		if err == nil {
+			err = to.send(attempt, body)
+		}
 		if cancel(); ctx.Err() != nil {
 			return err == nil
 		}

@@ -13,15 +13,20 @@ import (
 // View is a trail as it was at one moment.
 type View struct {
 	snapshot disk.Snapshot
+	release  func()
 	source   string
 	checked  indexer
+	mask     func(*change.Record) error
 }
 
 // View returns the trail as it is now. The caller must close it.
-func (t *Trail) View() *View { return &View{snapshot: t.store().Snapshot(), source: t.source} }
+func (t *Trail) View() *View {
+	snapshot, release := t.interim.snapshot(t.store())
+	return &View{snapshot: snapshot, release: release, source: t.source}
+}
 
 // Close lets the trail drop what only this view still saw.
-func (v *View) Close() { v.snapshot.Close() }
+func (v *View) Close() { v.release() }
 
 // Refuse makes every read of the view fail.
 func (v *View) Refuse(err error) { v.snapshot.Refuse(err) }
@@ -92,7 +97,7 @@ func (v *View) scanFrom(ctx context.Context, spans []span, from chunkKey, visit 
 				return context.Cause(ctx)
 			}
 			if key := chunkKey(chunks.Key()); !bytes.Equal(key.group(), partial) {
-				if err := readChunk(key, chunks.Value(), v.source, visit); err != nil {
+				if err := v.readChunk(key, chunks.Value(), visit); err != nil {
 					return err
 				}
 			}

@@ -47,6 +47,7 @@ const (
 type Trail struct {
 	current atomic.Pointer[disk.Store]
 	source  string
+	interim interim
 
 	batch *pebble.Batch
 	group Key
@@ -113,6 +114,7 @@ func (t *Trail) OnFailure(call func()) (stop func() bool) { return t.store().OnF
 
 // Reopen is for the writer of a trail that has failed. After damage the trail is empty. Earlier views stay unreadable.
 func (t *Trail) Reopen() error {
+	t.interim.end()
 	store, err := t.store().Reopen()
 	if err == nil {
 		t.current.Store(store)
@@ -124,7 +126,10 @@ func (t *Trail) Reopen() error {
 func (t *Trail) Kept() []string { return t.store().Kept() }
 
 // Close drops what has not been committed.
-func (t *Trail) Close() error { return t.store().Close() }
+func (t *Trail) Close() error {
+	t.interim.end()
+	return t.store().Close()
+}
 
 // Bookmark returns what was last passed to Mark and committed, or nil.
 func (t *Trail) Bookmark() ([]byte, error) { return t.store().Get(bookmarkKey) }
@@ -173,7 +178,9 @@ func (t *Trail) spill() error {
 	if t.batch.Len() < batchBytes {
 		return nil
 	}
-	t.split = true
+	if t.split = true; t.replaces {
+		t.interim.begin(t.store())
+	}
 	if err := t.batch.Set(partialKey, t.group, nil); err != nil {
 		return err
 	}
@@ -184,7 +191,7 @@ func (t *Trail) spill() error {
 func (t *Trail) End(reminder []byte) error {
 	err := t.endChunk()
 	if t.split {
-		err = errors.Join(err, t.batch.Delete(partialKey, nil))
+		err, t.split = errors.Join(err, t.batch.Delete(partialKey, nil)), false
 	}
 	if key := append([]byte{revisitPrefix}, t.group...); reminder != nil && t.filled {
 		err = errors.Join(err, t.batch.Set(key, reminder, nil))
@@ -214,6 +221,7 @@ func (t *Trail) Full() bool { return t.batch.Len() >= batchBytes/2 }
 
 // Rollback drops what has not been committed, and the stored part of an unfinished group.
 func (t *Trail) Rollback() error {
+	defer t.interim.end()
 	t.batch.Reset()
 	t.chunk.reset()
 	t.index = indexer{}
@@ -245,6 +253,9 @@ func (t *Trail) Commit() error {
 		return nil
 	}
 	defer t.batch.Reset()
+	if !t.split {
+		defer t.interim.end()
+	}
 	return t.store().Commit(t.batch)
 }
 

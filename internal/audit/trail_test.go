@@ -150,3 +150,21 @@ func TestTheTableFormatKeepsTextAsText(t *testing.T) {
 		t.Errorf("got\n%s\nwant\n%s", &out, want)
 	}
 }
+
+func TestAHugeTransactionIsSeenWhileItIsReplaced(t *testing.T) {
+	trail := openTrail(t, vfs.NewMem(), "shop")
+	defer trail.Close()
+	before := 0
+	for _, count := range []int{300, 400} {
+		must(t, trail.Replace(TransactionKey(Place{})))
+		for range count {
+			must(t, trail.Add(change.Record{Note: strings.Repeat("x", 10_000)}))
+		}
+		during := len(notes(t, Query{}, trail))
+		must(t, trail.End(nil), trail.Commit())
+		if after := len(notes(t, Query{}, trail)); during != before || after != count {
+			t.Errorf("found %d and then %d records, want %d and %d", during, after, before, count)
+		}
+		before = count
+	}
+}

@@ -146,7 +146,7 @@ func (v *View) scanBack(ctx context.Context, filter Filter, before Key, visit fu
 func (v *View) readGroup(ctx context.Context, chunks *disk.Iterator, group Key, filter Filter, visit func(Hit) error) (err error) {
 	for more := chunks.SeekGE(newChunkKey(group, 0)); err == nil && more && bytes.Equal(chunkKey(chunks.Key()).group(), group); more = chunks.Next() {
 		if err = context.Cause(ctx); err == nil {
-			err = readChunk(chunks.Key(), chunks.Value(), v.source, filter.sieve(visit))
+			err = v.readChunk(chunks.Key(), chunks.Value(), filter.sieve(visit))
 		}
 	}
 	return err

@@ -26,7 +26,7 @@ type comparison struct {
 	view     *audit.View
 	bookmark recorder.Bookmark
 	policy   *rules.Policy
-	masker   *rules.Masker
+	masks    *maskCheck
 	now      time.Time
 	// informed knows the readings that the recorder had. Some records are from before it had any, as uninformed has them.
 	informed, uninformed *history.Reader
@@ -75,7 +75,10 @@ func (c *checker) checkTrail(ctx context.Context, source control.Source, book ru
 		return errors.New("it has recorded more than the archive and the rules now hold, so those have been rolled back")
 	}
 	t.policy = book[:t.bookmark.Revision].Policy(source.Name, source.ID)
-	t.masker, t.informed, t.uninformed = t.policy.NewMasker(), log.NewReader(), log.NewTrustingReader()
+	if t.masks, err = newMaskCheck(t.policy, view, state); err != nil {
+		return err
+	}
+	t.informed, t.uninformed = log.NewReader(), log.NewTrustingReader()
 	defer t.informed.Close()
 	defer t.uninformed.Close()
 	if err := errors.Join(t.informed.CatchUp(ctx, state.Readings[:t.bookmark.Readings]), t.uninformed.CatchUp(ctx, nil)); err != nil {
@@ -89,6 +92,10 @@ func (c *checker) checkTrail(ctx context.Context, source control.Source, book ru
 	}
 	if err := errors.Join(t.passTo(audit.End), t.stored.err); err != nil {
 		return err
+	}
+	for _, table := range t.masks.unfounded() {
+		t.found(fmt.Sprintf("%s: the trail has masks follow their columns into %s, which the archive does not bear out",
+			t.source, table))
 	}
 	t.conclude(stored != nil && t.bookmark.Revision < len(book))
 	return nil
@@ -152,6 +159,9 @@ func (t *comparison) compare(ctx context.Context, txn binlog.Transaction) error 
 	if err := t.passTo(at); err != nil {
 		return err
 	}
+	if err := t.masks.learn(ctx, t.informed, txn); err != nil {
+		return err
+	}
 	if t.bookmark.Final.Before(txn.End()) {
 		if t.notYetInTrail++; !t.stored.isIn(at) {
 			return nil
@@ -186,7 +196,7 @@ func (t *comparison) difference(ctx context.Context, txn binlog.Transaction, rea
 	_, err = reader.Records(ctx, txn, func(record change.Record) error {
 		number++
 		needed := final && !t.bookmark.Revising() && t.policy.Keeps(&record, at, t.now)
-		switch t.masker.Mask(&record); {
+		switch {
 		case stored.isIn(at) && t.bearsOut(record, stored.Record, final):
 			defer stored.advance()
 			return t.accept(stored.Hit)
@@ -211,13 +221,17 @@ func (t *comparison) bearsOut(record, stored change.Record, final bool) bool {
 	if !final && stored.Actor == change.Nobody {
 		record.Actor = change.Nobody
 	}
+	if t.masks.same(record, stored) {
+		return true
+	}
 	if t.bookmark.Revising() || !final { // The masks, and the format, may be those of before.
+		t.masks.followed.Mask(&record)
 		hidden := func(r change.Record) bool { return len(r.Masked) > 0 || strings.Contains(r.SQL, rules.Hidden) }
 		if hidden(record) || hidden(stored) || stored.ReadAt.IsZero() || stored.ReadAt.Equal(stored.Time) {
 			return record.Op == stored.Op && record.Table == stored.Table && record.Position == stored.Position
 		}
 	}
-	return same(record, stored)
+	return false
 }
 
 func same(a, b change.Record) bool {

@@ -21,6 +21,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/dictionary"
 	"github.com/afterimage-db/afterimage/internal/history"
+	"github.com/afterimage-db/afterimage/internal/lineage"
 	"github.com/afterimage-db/afterimage/internal/progress"
 	"github.com/afterimage-db/afterimage/internal/rules"
 	"github.com/afterimage-db/afterimage/internal/watch"
@@ -82,7 +83,8 @@ type Bookmark struct {
 	// Rebuild is the Reach with which the trail began.
 	Rebuild binlog.Position `json:"rebuild,omitzero"`
 	Loss    *Loss           `json:"loss,omitempty"`
-	Survey  Survey          `json:"survey,omitzero"`
+	Tracing
+	Survey Survey `json:"survey,omitzero"`
 }
 
 // ParseBookmark reads the one that a trail has stored.
@@ -94,14 +96,20 @@ func ParseBookmark(stored []byte) (b Bookmark, err error) {
 }
 
 // Revising reports whether a change of the rules has yet to reach all of the trail.
-func (b Bookmark) Revising() bool { return b.Purge != nil || b.Backfill.Pending() }
+func (b Bookmark) Revising() bool {
+	return b.Purge != nil || b.Backfill.Pending() || b.Tracing.pending()
+}
 
 // Needs returns the position after which the recorder has yet to read the archive.
 func (b Bookmark) Needs() binlog.Position {
-	if b.Backfill.Pending() && b.Backfill.At.Before(b.Final) {
-		return b.Backfill.At
+	needs := b.Final
+	if b.Backfill.Pending() && b.Backfill.At.Before(needs) {
+		needs = b.Backfill.At
 	}
-	return b.Final
+	if b.Tracing.pending() && b.TracedTo.Before(needs) {
+		needs = b.TracedTo
+	}
+	return needs
 }
 
 // PlaceOf returns a position as the trail knows it.
@@ -116,6 +124,7 @@ type recorder struct {
 	bookmark Bookmark
 	policy   *rules.Policy
 	masker   *rules.Masker
+	learner  *lineage.Learner
 	// receivers and ages are the policy's.
 	receivers []string
 	ages      []time.Duration
@@ -132,7 +141,11 @@ func Run(ctx context.Context, config Config) error {
 	r.surveyor = newSurveyor(config.History, config.Trail)
 	defer r.reader.Close()
 	defer r.stopUpkeep()
-	if err := r.loadBookmark(); err != nil {
+	if err := r.Trail.Rollback(); err != nil {
+		return err
+	} else if err := r.loadLineage(); err != nil {
+		return err
+	} else if err := r.loadBookmark(); err != nil {
 		return err
 	}
 	for ctx.Err() == nil {
@@ -193,6 +206,7 @@ func (r *recorder) step(ctx context.Context, state archive.State, book rules.Boo
 	if err := r.reader.CatchUp(ctx, state.Readings); err != nil {
 		return false, err
 	} else if r.reader.Learned() > learned {
+		r.learner.Read(state.Readings)
 		return true, r.revisit(ctx)
 	}
 	if connected && r.reader.Learned() < len(state.Readings) {
@@ -216,6 +230,9 @@ func (r *recorder) step(ctx context.Context, state archive.State, book rules.Boo
 }
 
 func (r *recorder) commit() error {
+	if err := r.storeLineage(); err != nil {
+		return err
+	}
 	bookmark, err := json.Marshal(r.bookmark)
 	if err := errors.Join(err, r.Trail.Mark(bookmark)); err != nil {
 		return err
@@ -224,9 +241,6 @@ func (r *recorder) commit() error {
 }
 
 func (r *recorder) loadBookmark() error {
-	if err := r.Trail.Rollback(); err != nil {
-		return err
-	}
 	stored, err := r.Trail.Bookmark()
 	if err != nil {
 		return err
@@ -235,6 +249,7 @@ func (r *recorder) loadBookmark() error {
 	} else if stored != nil && r.bookmark.Revision == 0 {
 		r.upgrade()
 	}
+	r.beginTracing(stored == nil)
 	if err := r.skipDropped(); err != nil || stored != nil {
 		return err
 	}

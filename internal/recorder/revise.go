@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/afterimage-db/afterimage/internal/alert"
 	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/change"
@@ -35,7 +34,8 @@ func (r *recorder) adopt(book rules.Book) error {
 		return nil
 	}
 	r.policy = book.Policy(r.Source.Name, r.Source.ID)
-	r.masker, r.receivers, r.ages, r.expiryKnown = r.policy.NewMasker(), r.policy.Receivers(), r.policy.Ages(), false
+	r.masker = r.policy.Masker(r.learner.Lineage)
+	r.receivers, r.ages, r.expiryKnown = r.policy.Receivers(), r.policy.Ages(), false
 	upheaval, b := r.policy.After(r.bookmark.Revision), &r.bookmark
 	b.Revision = len(book)
 	// The recorder may have got past the new rule's beginning before it heard of it.
@@ -50,7 +50,7 @@ func (r *recorder) adopt(book rules.Book) error {
 		b.Purge = &audit.Cursor{}
 	}
 	if upheaval.Reread {
-		if err := r.Trail.ReviseLetters(func(body []byte) ([]byte, error) { return alert.Mask(body, r.masker) }); err != nil {
+		if err := r.maskLetters(); err != nil {
 			return err
 		}
 		r.beginBackfill(time.Time{})
@@ -85,6 +85,11 @@ func (r *recorder) upgrade() {
 // revise does a slice of the work that a change of the rules has left. What must go or be hidden comes first.
 func (r *recorder) revise(ctx context.Context) (bool, error) {
 	switch b := &r.bookmark; {
+	case !b.Traced:
+		return true, r.trace(ctx)
+	case b.StaleLetters:
+		b.StaleLetters = false
+		return true, r.maskLetters()
 	case b.Purge != nil:
 		sifted, err := r.Trail.Sift(*b.Purge, time.Now().AddDate(1000, 0, 0), r.judge(time.Now()))
 		if b.Purge, b.Reclaim = &sifted.Next, b.Reclaim || sifted.Freed > 0; !sifted.More {

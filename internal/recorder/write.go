@@ -111,7 +111,11 @@ func (r *recorder) rewrite(ctx context.Context, txn binlog.Transaction, alerts b
 // write fills the group that has been begun with what the rules want of a transaction.
 func (r *recorder) write(ctx context.Context, txn binlog.Transaction, alerts bool) error {
 	at, now, number := PlaceOf(txn.Begin), time.Now(), 0
+	r.learner.Begin(r.reader.Dictionary(txn.Begin), txn)
 	gaps, err := r.reader.Records(ctx, txn, func(record change.Record) error {
+		if err := r.learn(&record); err != nil {
+			return err
+		}
 		kept := r.policy.Keeps(&record, at, now)
 		if number++; !kept && (!alerts || len(r.receivers) == 0) {
 			return nil

@@ -1,0 +1,175 @@
+package tests
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+// cardPrefix begins each value that a mask is to hide.
+const cardPrefix = "Zq41"
+
+// recordingReceiver keeps the alerts that it gets while it is up.
+type recordingReceiver struct {
+	*httptest.Server
+	down atomic.Bool
+	mu   sync.Mutex
+	got  strings.Builder
+}
+
+func startRecordingReceiver(t *testing.T) *recordingReceiver {
+	r := &recordingReceiver{}
+	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if r.down.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		_, _ = io.Copy(&r.got, request.Body) // It is sent again.
+	}))
+	t.Cleanup(r.Close)
+	return r
+}
+
+// await returns all that has come, once that has a text.
+func (r *recordingReceiver) await(t *testing.T, text string) (got string) {
+	rig.Eventually(t, func() error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if got = r.got.String(); !strings.Contains(got, text) {
+			return fmt.Errorf("no alert has %q", text)
+		}
+		return nil
+	})
+	return got
+}
+
+func wantNoCardInTheFiles(t *testing.T, p *rig.Pipeline) {
+	t.Helper()
+	rig.Eventually(t, func() (err error) {
+		eachTrailFile(t, p, func(path string, content []byte) {
+			if bytes.Contains(content, []byte(cardPrefix)) {
+				err = fmt.Errorf("%s still has a masked value", path)
+			}
+		})
+		return err
+	})
+}
+
+func TestAMaskFollowsTheData(t *testing.T) {
+	if sandbox.Long() {
+		eachFlavor(t, followTheData)
+		return
+	}
+	t.Parallel()
+	followTheData(t, sandbox.MariaDB)
+}
+
+func followTheData(t *testing.T, flavor sandbox.Flavor) {
+	source := sandbox.Borrow(t, flavor)
+	createShop(source)
+	// The log has not this trigger's text.
+	source.Exec("CREATE TABLE shop.early (id INT PRIMARY KEY, number VARCHAR(20), kind ENUM('Zq41-kind'))",
+		"CREATE TABLE shop.past (id INT, was TEXT)",
+		"CREATE TRIGGER shop.keeps BEFORE UPDATE ON shop.early FOR EACH ROW INSERT INTO shop.past VALUES (OLD.id, OLD.number)")
+	p, receiver := rig.StartMirror(t).Attach("main", source, nil), startRecordingReceiver(t)
+	receiver.down.Store(true)
+	applyProfile(t, p, "private", "tables: shop.pay, mask: [card, kind]", "alert: '"+receiver.URL+"'")
+	p.Mirror.Must("window", "open", "job", "--table", "*")
+	source.Exec("INSERT INTO shop.early VALUES (1, 'Zq41-1', 1)", "UPDATE shop.early SET number = 'Zq41-2'")
+	p.Wait()
+	source.Exec(statementText(source), "USE shop", "DROP TRIGGER keeps",
+		"ALTER TABLE early CHANGE number card VARCHAR(20), RENAME TO pay",
+		"ALTER TABLE pay ALTER card SET DEFAULT 'Zq41-default'", "CREATE VIEW one AS SELECT id, card AS c FROM pay WHERE card <> 'Zq41-view'",
+		"CREATE TABLE twin LIKE pay", "INSERT INTO twin VALUES (1, 'Zq41-twin', 1)",
+		"CREATE TABLE made AS SELECT id, card AS k, 'plain-made' AS word FROM pay",
+		"CREATE TABLE filled (n INT, a TEXT, b TEXT)", "INSERT INTO filled SELECT id, 'plain-filled', c FROM one", "DELETE FROM filled",
+		"CREATE TABLE other (id INT, card TEXT)", "INSERT INTO other VALUES (1, 'plain-other')",
+
+		"CREATE TABLE `shop`.`_pay_new` (id INT PRIMARY KEY, card VARCHAR(20) DEFAULT 'Zq41-default', kind ENUM('Zq41-kind'))",
+		"ALTER TABLE _pay_new CHANGE card pan VARCHAR(30), ADD head CHAR(6) AS (LEFT(pan, 6)) STORED",
+		"CREATE TRIGGER osc AFTER INSERT ON pay FOR EACH ROW REPLACE INTO _pay_new (id, pan) VALUES (NEW.id, NEW.card)",
+		"INSERT INTO pay (id, card) VALUES (2, 'Zq41-3')", "INSERT IGNORE INTO _pay_new (id, pan) SELECT id, card FROM pay",
+		"RENAME TABLE pay TO _pay_old, _pay_new TO pay", "DROP TABLE _pay_old",
+
+		"CREATE DATABASE bank", "RENAME TABLE pay TO bank.payments", "UPDATE bank.payments SET pan = 'Zq41-4' WHERE id = 1",
+		"SET binlog_format = STATEMENT", "UPDATE bank.payments SET pan = 'Zq41-5'", "INSERT INTO items VALUES (9, 'the last')")
+	outputs := map[string]string{"the window": p.Mirror.Run("window", "close", "job").String()}
+	p.Wait()
+	receiver.down.Store(false)
+	outputs["the alerts"] = receiver.await(t, "the last")
+	for range 2 { // What has been learned outlasts a restart.
+		outputs["the search"] = p.Mirror.Must("audit", "search", "--format", "jsonl")
+		outputs["the history"] = p.Mirror.Must("audit", "history", "--table", "shop._pay_old", "--key", "id=1")
+		outputs["the undo"] = p.Mirror.Run("audit", "undo", "--table", "shop.twin", "--op", "insert").String()
+		outputs["the dictionary"] = p.Mirror.Must("dictionary", "show", "main", "bank.payments")
+		wantHidden(t, []string{cardPrefix}, outputs)
+		wantMention(t, "the trail", outputs["the search"], `"word":"plain-made"`, `"a":"plain-filled"`, `"card":"plain-other"`)
+		wantMention(t, "the history", outputs["the history"], "shop.early")
+		wantRecords(t, "a guess", append(p.Search("--text", cardPrefix), p.Search("--key", "number=Zq41-1")...))
+		wantNoCardInTheFiles(t, p)
+		p.Mirror.WantSound()
+		p.Mirror.Restart()
+		p.Wait()
+	}
+	deleteProfile(p, "private")
+	p.Wait()
+	if got := p.Search("--key", "k=Zq41-2"); len(got) != 1 {
+		t.Errorf("with the mask gone, the trail has %v", got)
+	}
+}
+
+// fillPayments stores more than the trail can rewrite before the next question comes.
+func fillPayments(p *rig.Pipeline, rows int) {
+	p.Source.Exec("CREATE TABLE shop.pay (id INT PRIMARY KEY, card VARCHAR(20))", "USE shop",
+		fmt.Sprintf("INSERT INTO pay SELECT seq, CONCAT('Zq41-', seq) FROM seq_1_to_%d", rows),
+		"CREATE TABLE copy AS SELECT id, card AS k FROM pay ORDER BY id DESC LIMIT 1")
+	p.Wait()
+}
+
+func wantMaskedAtOnce(t *testing.T, client *rig.Client, rows int) {
+	t.Helper()
+	last := client.Search("--table", "shop.pay", "--table", "shop.copy", "--key", fmt.Sprint("id=", rows))
+	wantRecords(t, "the last rows", last,
+		fmt.Sprintf("insert shop.pay {card=<masked> id=%d}", rows), fmt.Sprintf("insert shop.copy {id=%d k=<masked>}", rows))
+	wantRecords(t, "a guess", client.Search("--key", fmt.Sprint("card=Zq41-", rows)))
+}
+
+func TestANewMaskHoldsAtOnce(t *testing.T) {
+	const rows = 40_000
+	p := auditShop(t)
+	fillPayments(p, rows)
+	applyProfile(t, p, "private", "tables: shop.pay, mask: card")
+	wantMaskedAtOnce(t, p.Mirror.Client, rows)
+}
+
+func TestANewMaskHoldsAtOnceOnEveryNode(t *testing.T) {
+	onlyLong(t)
+	t.Parallel()
+	const rows = 150_000
+	c := rig.NewCluster(t)
+	p := startClusteredShop(t, c)
+	fillPayments(p, rows)
+	applyProfile(t, p, "private", "tables: shop.pay, mask: card")
+	for _, node := range c.Nodes {
+		wantMaskedAtOnce(t, node.Client, rows)
+	}
+	p.Source.Exec("RENAME TABLE shop.pay TO shop.paid", "UPDATE shop.paid SET card = 'Zq41-new' WHERE id = 1")
+	p.Wait()
+	c.Leader().Restart()
+	p.Wait()
+	for _, node := range c.Nodes {
+		wantRecords(t, "after a rename", node.Search("--op", "update"), "update shop.paid {card=<masked> id=1} {card=<masked> id=1}")
+		node.WantSound()
+	}
+}
