@@ -122,8 +122,11 @@ func (n *notary) run(ctx context.Context) {
 }
 
 // Seal implements api.Mirror.
-func (m *mirror) Seal() (api.Seal, error) {
-	if err := errors.Join(m.notary.seal(), m.notary.failure.Get()); err != nil {
+func (m *mirror) Seal(ctx context.Context) (api.Seal, error) {
+	err := errors.Join(m.notary.seal(), m.notary.failure.Get())
+	if err != nil && len(access.Of(ctx).Sources) > 0 { // It may name another source.
+		return api.Seal{}, errors.New("not everything is being sealed; ask an admin")
+	} else if err != nil {
 		return api.Seal{}, err
 	}
 	return api.Seal{Text: m.notary.sealer.Newest()}, nil

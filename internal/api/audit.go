@@ -29,7 +29,7 @@ type Questions interface {
 	Report(ctx context.Context, query audit.Query, by []string) (audit.Report, error)
 	// Coverage leaves the share that is attributed to whoever has the answer.
 	Coverage(ctx context.Context, query audit.Query) (audit.Coverage, error)
-	Seal() (Seal, error)
+	Seal(ctx context.Context) (Seal, error)
 	CheckSeals(ctx context.Context, kept Seal) (proof.Result, error)
 }
 
@@ -88,7 +88,7 @@ func questionRoutes(m Mirror) []route {
 			return m.Report(r.Context(), q, r.URL.Query()["by"])
 		}).taking("by")},
 		{"GET /audit/coverage", access.Audit, "search the trail or learn its coverage", filtered(func(r *http.Request, q audit.Query) (audit.Coverage, error) { return m.Coverage(r.Context(), q) })},
-		{"POST /audit/seal", access.Watch, "get the newest seal", look(func(*http.Request) (Seal, error) { return m.Seal() })},
+		{"POST /audit/seal", access.Watch, "get the newest seal", look(func(r *http.Request) (Seal, error) { return m.Seal(r.Context()) })},
 		{"POST /audit/verify", access.Audit, "check archive and trail against the seals",
 			answer(func(r *http.Request, kept Seal) (proof.Result, error) { return m.CheckSeals(r.Context(), kept) })},
 	}

@@ -39,6 +39,9 @@ func (s search) Link(path string, pairs ...string) string {
 	return address(path, values)
 }
 
+// RuleLink leads to the form for a rule on the same sources.
+func (s search) RuleLink() string { return address("/profiles/rule", url.Values{"source": s.Sources}) }
+
 // Filtered reports whether there is any filter.
 func (s search) Filtered() bool { return len(api.EncodeQuery(s.Query)) > 0 }
 
@@ -168,15 +171,23 @@ func (v *visit) offerChoices(p *trailPage) {
 			p.Choices.Tables = append(p.Choices.Tables, table.String())
 		}
 	}
-	for _, name := range v.r.Form["source"] { // One that has been removed.
-		if !slices.Contains(p.Choices.Sources, name) {
-			p.Choices.Sources = append(p.Choices.Sources, name)
-		}
-	}
 	p.Choices.Tables = slices.Compact(slices.Sorted(slices.Values(p.Choices.Tables)))
 	for _, profile := range v.mirror.Profiles(v.ctx).Profiles {
 		p.Choices.Profiles = append(p.Choices.Profiles, profile.Name)
 	}
+	p.Choices.Sources = withGiven(p.Choices.Sources, v.r.Form["source"])
+	p.Choices.Profiles = withGiven(p.Choices.Profiles, v.r.Form["profile"])
+	p.Operations = withGiven(p.Operations, audit.SplitOps(v.r.Form["op"]))
+}
+
+// withGiven keeps a choice that is gone or wrong, as the next search would otherwise drop its filter in silence.
+func withGiven[T ~string](choices []T, given []string) []T {
+	for _, name := range given {
+		if !slices.Contains(choices, T(name)) {
+			choices = append(slices.Clip(choices), T(name))
+		}
+	}
+	return choices
 }
 
 func (v *visit) fill(p *trailPage) error {
