@@ -47,8 +47,9 @@ groups:
         annotations: {summary: "The standby of {{ $labels.source }} differs; run `afterimage verify`"}
       - alert: AfterimageNotReady
         expr: min by (source) (afterimage_drill_ready) == 0
+        for: 5m
         labels: {severity: warning}
-        annotations: {summary: "{{ $labels.source }} could not fail over; see `afterimage drill --last`"}
+        annotations: {summary: "{{ $labels.source }} could not fail over; see `afterimage status` and `afterimage drill --last`"}
       - alert: AfterimageDiskFilling
         expr: min(afterimage_disk_free_bytes / afterimage_disk_size_bytes) < 0.15
         for: 10m

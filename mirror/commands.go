@@ -38,6 +38,9 @@ func (s *source) inTurn(ctx context.Context, command func() error) error {
 	if err := s.checkSettled(); err != nil {
 		return err
 	}
+	if err := s.checkShown(ctx); err != nil {
+		return err
+	}
 	return command()
 }
 

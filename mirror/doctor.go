@@ -39,9 +39,7 @@ func (m *mirror) Checkup(ctx context.Context) (checkup.Report, error) {
 func (s *source) examinePipeline(ctx context.Context) checkup.Part {
 	part, status, settings := checkup.Part{Subject: "pipeline " + s.name}, s.status(ctx), s.settings.Get()
 	switch state := "it is " + string(status.State); status.State {
-	case api.WaitingForAgent:
-		part.Add(checkup.Fault, "state", cmp.Or(status.Error, state), "start `afterimage agent` beside the source, or look at its log")
-	case api.Stopped, api.SourceDown, api.StandbyDown, api.WaitingForLog:
+	case api.WaitingForAgent, api.Stopped, api.SourceDown, api.StandbyDown, api.WaitingForLog:
 		part.Add(checkup.Fault, "state", state, status.Error)
 	case api.Paused:
 		part.Add(checkup.Advice, "state", state, "afterimage source resume "+s.name)

@@ -180,19 +180,16 @@ func (s *source) checkVerification() failover.Check {
 		check.Finding = "the standby has never been verified"
 		return check
 	}
-	crashed, _ := s.archive.CrashedSince(v.Verification.Position) // Another check finds an archive that cannot be read.
-	skipped := slices.ContainsFunc(s.archive.State().Notes, func(n archive.Note) bool { return n.Time.After(v.Time) && n.Decision != nil && n.Decision.Skip })
+	outdated := s.verificationOutdated(v)
 	switch check.Finding = "the last one, of " + audit.Minute(v.Time); {
-	case s.settings.Get().StandbyNamed.After(v.Time):
+	case s.standbyReplacedSince(v.Time):
 		check.Finding += ", was of another standby"
 	case v.Verification.Differences > 0:
 		check.Finding, check.Remedy = fmt.Sprintf("%s, found %s", check.Finding, english.Plural(v.Verification.Differences, "difference", "")), fmt.Sprintf("run `afterimage verify %s --repair`", s.name)
-	case skipped:
-		check.Finding += ", came before a transaction was skipped"
-	case crashed:
-		check.Finding += ", came before a crash of the source, or a break in its log"
-	case time.Since(v.Time) > staleVerification:
-		check.Finding, check.Remedy = check.Finding+", is over a week old", check.Remedy+", and schedule it with --verify-every"
+	case outdated != "":
+		if check.Finding += ", " + outdated; time.Since(v.Time) > staleVerification {
+			check.Remedy += ", and schedule it with --verify-every"
+		}
 	default:
 		check.Finding, check.Remedy = check.Finding+", found no difference", ""
 	}

@@ -181,7 +181,7 @@ func overrule(f *control.Failover, checks ...failover.Check) error {
 func mention(f *control.Failover, checks ...failover.Check) {
 	for _, check := range checks {
 		if check.Failed() {
-			f.Receipt.Notes = append(f.Receipt.Notes, "before the failover, "+check.Finding)
+			f.Receipt.Warn("before the failover, %s", check.Finding)
 		}
 	}
 }
@@ -234,7 +234,7 @@ func (s *source) planSwitchover(ctx context.Context, f *control.Failover, primar
 		return err
 	}
 	if !source.Complete {
-		f.Receipt.Notes = append(f.Receipt.Notes, "the agent is of an older release, so the old source's own replication has been neither looked for nor stopped")
+		f.Receipt.Warn("the agent is of an older release, so the old source's own replication has been neither looked for nor stopped")
 	}
 	mention(f, append(failover.CheckReplication(source, standby), failover.CompareAudit(source, standby)...)...)
 	switch err := errors.Join(s.applier.failure.Get(), s.interruptedRepair()); {

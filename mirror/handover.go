@@ -141,7 +141,7 @@ func (p *procedure) drain(ctx context.Context) error {
 	p.drainLimit.Set(fork)
 	err := p.awaitDrained(ctx, fork)
 	if stop, stopped := errors.AsType[*applier.StopError](err); stopped && p.Force && !p.Planned {
-		p.remark("it is promoted as it stands, and may hold part of the transaction at %s, at which it had stopped", stop.Transaction.Long())
+		p.Receipt.Warn("it is promoted as it stands, and may hold part of the transaction at %s, at which it had stopped", stop.Transaction.Long())
 		fork, err = p.applied.Get().Applied, nil
 	} else if stopped {
 		err = fmt.Errorf("%w; or promote it as it stands, with `afterimage promote %s --force`", err, p.name)
@@ -218,7 +218,7 @@ func (p *procedure) prepare(ctx context.Context) error {
 	if err := p.readHistory(fork); err != nil && !p.Force {
 		return fmt.Errorf("%w; mend that, or pass --force to go on without the source's GTID history", err)
 	} else if err != nil {
-		p.remark("it may lack some of the old source's GTID history: %v", err)
+		p.Receipt.Warn("it may lack some of the old source's GTID history: %v", err)
 	}
 	return p.onPrimary(ctx, func(conn *dbconn.Conn) error {
 		prepared, err := failover.Prepare(ctx, conn, failover.Inheritance{History: p.History, Spent: p.spentGTIDs(), Force: p.Force})

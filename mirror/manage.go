@@ -105,6 +105,8 @@ func (m *mirror) RotateToken(ctx context.Context, name string) (api.Added, error
 	s, err := m.source(name)
 	if err != nil {
 		return api.Added{}, err
+	} else if err := s.checkShown(ctx); err != nil {
+		return api.Added{}, err
 	}
 	token := wire.NewToken(m.authority, name)
 	err = s.updateSettings(ctx, func(settings *control.Source) { settings.SecretHash = control.HashSecret(token.Secret) })

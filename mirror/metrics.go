@@ -58,7 +58,7 @@ func measureStatus(sheet *metrics.Sheet, s api.SourceStatus) {
 		sheet.Add("verified_differences", "What the last verification found.", float64(v.Differences), "source", s.Name)
 	}
 	if d := s.Drilled; d != nil {
-		sheet.Flag("drill_ready", "Whether the last drill said READY.", d.Ready, "source", s.Name)
+		sheet.Flag("drill_ready", "Whether the last drill said READY, and that still holds.", d.Ready, "source", s.Name)
 	}
 }
 

@@ -145,7 +145,7 @@ func (s *source) failoverWarnings() (warnings []string) {
 			warnings = append(warnings, "the old source: "+problem)
 		}
 	}
-	if drill := s.lastDrill(); drill != nil && !drill.Ready {
+	if drill := s.lastDrill(); drill != nil && !drill.Ready && !s.standbyReplacedSince(drill.Time) {
 		warnings = append(warnings, fmt.Sprintf("the drill of %s said NOT READY; see `afterimage drill %s --last`", audit.Minute(drill.Time), s.name))
 	}
 	return warnings

@@ -18,10 +18,9 @@ func (m *mirror) Verifications(ctx context.Context, name string) ([]api.PastVeri
 	defer release()
 	past := []api.PastVerification{}
 	for _, note := range s.archive.State().Notes {
-		if v := note.Verification; v != nil {
+		if note.Verification != nil {
 			past = append(past, api.PastVerification{Summary: note.Text, By: note.By.Account,
-				LastVerification: api.LastVerification{Time: note.Time, Position: describe(v.Position),
-					Epoch: s.archive.State().NamedEpoch(v.Position), Differences: v.Differences}})
+				LastVerification: s.describeVerification(note)})
 		}
 	}
 	return past, nil
@@ -38,7 +37,8 @@ func (m *mirror) Failovers(ctx context.Context, name string) ([]api.PastFailover
 	for _, f := range m.control.State().Failovers {
 		if f.Source == name {
 			f.Receipt.Epoch = f.Epoch.Fork.Epoch // Not every stored receipt has it.
-			past = append(past, api.PastFailover{Began: f.Began, Planned: f.Planned, Step: string(f.Step), By: f.By.Account, Receipt: receiptFor(ctx, f.Receipt)})
+			past = append(past, api.PastFailover{Began: f.Began, Planned: f.Planned, Step: string(f.Step), By: f.By.Account,
+				GivenUp: f.GivenUp, Receipt: receiptFor(ctx, f.Receipt)})
 		}
 	}
 	return past, nil
@@ -46,7 +46,8 @@ func (m *mirror) Failovers(ctx context.Context, name string) ([]api.PastFailover
 
 func receiptFor(ctx context.Context, r failover.Receipt) failover.Receipt {
 	r.Notes, r.Failures, r.Lacks = slices.Clone(r.Notes), slices.Clone(r.Failures), slices.Clone(r.Lacks)
-	for _, texts := range [][]string{r.Notes, r.Failures, r.Lacks} {
+	r.Warnings = slices.Clone(r.Warnings)
+	for _, texts := range [][]string{r.Notes, r.Failures, r.Lacks, r.Warnings} {
 		for i, text := range texts {
 			texts[i] = access.Of(ctx).Discreet(text)
 		}

@@ -36,9 +36,12 @@ func (m *mirror) visible(ctx context.Context) []*source {
 func (m *mirror) use(ctx context.Context, name string) (s *source, _ context.Context, release func(), err error) {
 	if !access.Of(ctx).Sees(name) {
 		return nil, ctx, nil, api.Refuse(http.StatusNotFound, control.NoSource(name))
-	} else if s, err = m.source(name); err == nil {
-		ctx, release, err = s.use(ctx)
+	} else if s, err = m.source(name); err != nil {
+		return nil, ctx, nil, err
+	} else if err := s.checkShown(ctx); err != nil {
+		return nil, ctx, nil, err
 	}
+	ctx, release, err = s.use(ctx)
 	return s, ctx, release, err
 }
 

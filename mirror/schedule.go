@@ -119,12 +119,16 @@ func (s *source) keepDrilling(ctx context.Context) {
 }
 
 func (s *source) lastVerification() *api.LastVerification {
-	note := s.verificationNote()
-	if v := note.Verification; v != nil {
-		return &api.LastVerification{Time: note.Time, Position: describe(v.Position),
-			Epoch: s.archive.State().NamedEpoch(v.Position), Differences: v.Differences}
+	if note := s.verificationNote(); note.Verification != nil {
+		return new(s.describeVerification(note))
 	}
 	return nil
+}
+
+func (s *source) describeVerification(note archive.Note) api.LastVerification {
+	v := note.Verification
+	return api.LastVerification{Time: note.Time, Position: describe(v.Position),
+		Epoch: s.archive.State().NamedEpoch(v.Position), Differences: v.Differences}
 }
 
 // verificationNote returns the newest, or a zero one.

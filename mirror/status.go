@@ -10,10 +10,10 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/access"
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/binlog"
-	"github.com/afterimage-db/afterimage/internal/dbconn"
 	"github.com/afterimage-db/afterimage/internal/disk"
 )
 
@@ -27,10 +27,8 @@ func (m *mirror) Status(ctx context.Context) api.Status {
 }
 
 func (s *source) status(ctx context.Context) api.SourceStatus {
-	status := api.SourceStatus{Name: s.name, Warnings: []string{}}
-	if standby, err := dbconn.ParseDSN(s.settings.Get().Standby); err == nil {
-		status.Standby = standby.String()
-	}
+	status, settings := s.bareStatus(), s.settings.Get()
+	status.Warnings = []string{}
 	_, release, err := s.use(context.Background())
 	if err != nil {
 		return s.describeUnreadable(status, err)
@@ -40,7 +38,11 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 		return s.describeUnreadable(status, err)
 	}
 	link, applied, audited := s.link.state.Get(), s.applied.Get(), s.recorded.Get().Audited
-	status.State, status.Error = s.state()
+	status.State, status.Error = s.advisedState()
+	status.TrailStopped = s.recorder.failure.Get() != nil
+	if stop, stopped := errors.AsType[*applier.StopError](s.applier.failure.Get()); stopped {
+		status.StoppedAt = s.spell(stop.Transaction)
+	}
 	status.SourceDown, status.StandbyDown = s.outage().Down(), s.hasStandby() && applied.Trouble() != ""
 	status.Archived, status.ArchivedEpoch = s.describeReach(s.progress().Committed)
 	status.Audited, status.AuditedEpoch = s.describeReach(audited)
@@ -50,7 +52,6 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	if status.Standby != "" {
 		status.Applied, status.AppliedEpoch = s.describeReach(applied.Applied)
 		status.StandbyReadOnly = applied.Connected && applied.Writable == ""
-		settings := s.settings.Get()
 		status.Apply, status.Include, status.Exclude = cmp.Or(settings.Apply, string(applied.Mode)), settings.Include, settings.Exclude
 		status.DelaySeconds, status.HeldUntil = settings.Delay.Seconds(), applied.HeldUntil.UTC()
 		if applied.Writable != "" {
@@ -63,12 +64,8 @@ func (s *source) status(ctx context.Context) api.SourceStatus {
 	if lifted := s.checkLiftedFilter(); lifted.Failed() {
 		status.Warnings = append(status.Warnings, lifted.Finding+"; "+lifted.Remedy)
 	}
-	for _, note := range s.archive.State().Notes {
-		if note.Warning {
-			status.Warnings = append(status.Warnings, note.Text)
-		}
-	}
-	status.Warnings = append(status.Warnings, slices.Concat(s.auditWarnings(), s.failoverWarnings(), s.post.warnings())...)
+	status.Warnings = append(status.Warnings,
+		slices.Concat(s.noteWarnings(), s.auditWarnings(), s.failoverWarnings(), s.post.warnings())...)
 	status.Lag = s.lag()
 	s.describeFullDisk(&status)
 	status.LagSeconds = status.Lag.Worst()
@@ -100,10 +97,7 @@ func (s *source) describeUnreadable(status api.SourceStatus, cause error) api.So
 
 func (s *source) describeUpkeep(status *api.SourceStatus) {
 	state := s.archive.State()
-	status.Tasks, status.Verified = s.tasks.Reports(), s.lastVerification()
-	if drill := s.lastDrill(); drill != nil {
-		status.Drilled = &api.LastDrill{Time: drill.Time, Ready: drill.Ready}
-	}
+	status.Tasks, status.Verified, status.Drilled = s.tasks.Reports(), s.currentVerification(), s.currentDrill()
 	status.Disk = api.DiskUse{Archive: state.Stored(), Snapshots: s.snapshotBytes(), Trail: s.trailBytes()}
 	for _, info := range s.snapshots.List() {
 		if info.Damage != "" {

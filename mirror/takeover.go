@@ -50,7 +50,7 @@ func (p *procedure) begin(ctx context.Context) error {
 		return err
 	}
 	if err := p.fenceDirectly(ctx); err != nil {
-		p.remark("the old source has NOT been fenced (%s, and %v), so it may be taking writes too; keep clients away "+
+		p.Receipt.Warn("the old source has NOT been fenced (%s, and %v), so it may be taking writes too; keep clients away "+
 			"from it until an agent can log in to it, which then fences it", p.Unfenced, err)
 	} else {
 		p.remark("the old source was alive, and has been fenced through --standby")
@@ -121,7 +121,7 @@ func (p *procedure) makeWritable(ctx context.Context) error {
 			p.Receipt.Failures = append(p.Receipt.Failures, failure.Error()+"; do that by hand")
 		}
 		if p.Receipt.Events > 0 && !posture.Scheduler {
-			p.remark("its event_scheduler is OFF, so no event runs until that is turned on")
+			p.Receipt.Warn("its event_scheduler is OFF, so no event runs until that is turned on")
 		}
 		return nil
 	})
@@ -180,7 +180,7 @@ func (p *procedure) attachSuccessor(ctx context.Context) error {
 	case fault != nil && p.Planned && !p.Force:
 		p.Receipt.Failures = append(p.Receipt.Failures, fmt.Sprintf("the next standby is not following: %v", fault))
 	default:
-		p.remark("the next standby is not following yet: %v", cmp.Or(fault, err))
+		p.Receipt.Warn("the next standby is not following yet: %v", cmp.Or(fault, err))
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/afterimage-db/afterimage/internal/access"
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/control"
@@ -22,10 +24,20 @@ const (
 
 func describeUser(u access.User) api.User {
 	user := api.User{Name: u.Name, Role: u.Role, Sources: append([]string{}, u.Sources...), HasPassword: u.PasswordHash != "", Tokens: []api.Token{}}
+	shown := []string{describeRights(u)}
 	for _, token := range u.Tokens {
 		user.Tokens = append(user.Tokens, api.Token{ID: token.ID, Label: token.Label, Created: token.Created})
+		shown = append(shown, token.ID) // These tell the user from an earlier one of that name.
 	}
+	user.Revision = api.RevisionOf(shown...)
 	return user
+}
+
+func describeRights(u access.User) string {
+	if len(u.Sources) == 0 {
+		return "the role " + string(u.Role)
+	}
+	return fmt.Sprintf("the role %s for %s", u.Role, strings.Join(u.Sources, ", "))
 }
 
 // Users implements api.Mirror.
@@ -110,7 +122,7 @@ func (m *mirror) changeUser(ctx context.Context, name string, change func(*acces
 	}
 	m.changingUsers.Lock()
 	defer m.changingUsers.Unlock()
-	user, err := m.user(name)
+	user, err := m.user(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -122,14 +134,16 @@ func (m *mirror) changeUser(ctx context.Context, name string, change func(*acces
 	return m.storeUser(ctx, user, note)
 }
 
-func (m *mirror) user(name string) (access.User, error) {
+// user refuses one who is not as the caller was shown.
+func (m *mirror) user(ctx context.Context, name string) (access.User, error) {
 	user, exists := m.control.State().Users[name]
 	if name == access.BuiltIn {
 		return user, api.Refuse(http.StatusConflict, errors.New("admin.token is a file, with no password and no other token; add a user with `afterimage user add`"))
 	} else if !exists {
 		return user, api.Refuse(http.StatusNotFound, fmt.Errorf("there is no user %q; `afterimage user list` shows those that there are", name))
 	}
-	return user, nil
+	now := fmt.Sprintf("they have %s, and %s", describeRights(user), english.Plural(len(user.Tokens), "token", ""))
+	return user, describeUser(user).Revision.Check(ctx, "the user "+name, now)
 }
 
 // SetUser implements api.Mirror.
@@ -157,7 +171,7 @@ func (m *mirror) RemoveUser(ctx context.Context, name string) (api.RemovedUser, 
 func (m *mirror) removeUser(ctx context.Context, name string) error {
 	m.changingUsers.Lock()
 	defer m.changingUsers.Unlock()
-	if _, err := m.user(name); err != nil {
+	if _, err := m.user(ctx, name); err != nil {
 		return err
 	}
 	return m.control.Apply(control.Command{Time: time.Now().UTC(), By: access.Of(ctx).Actor(), RemoveUser: name, Note: "the user " + name + " was removed"})

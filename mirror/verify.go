@@ -96,6 +96,9 @@ func (s *source) compare(ctx context.Context, config verify.Config) (api.Verific
 	if err != nil {
 		return api.Verification{}, err
 	}
+	if describeDSN(s.settings.Get().Standby) != config.Standby.String() {
+		return api.Verification{}, errors.New("the standby has been changed meanwhile; run the verification again")
+	}
 	result := api.Verification{
 		Position: report.Position.Short(), Epoch: s.archive.State().NamedEpoch(report.Position),
 		Tables: report.Tables, Rows: report.Rows, Unread: report.Unread, Shallow: report.Shallow,

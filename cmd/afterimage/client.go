@@ -71,14 +71,16 @@ func (c *confirmation) ask(question string) error {
 // asks reports whether a person will be asked.
 func (c *confirmation) asks() bool { return !c.given && term.IsTerminal(int(os.Stdin.Fd())) }
 
-// removeCommand asks first, with a warning that has %s for its one argument.
-func removeCommand(use, short, warning string, remove func(api.Client, context.Context, string) error) *cobra.Command {
+// removeCommand asks first, with a warning that has %s for its one argument. Revision may be nil.
+func removeCommand(use, short, warning string, revision revisionReader,
+	remove func(api.Client, context.Context, string) error) *cobra.Command {
 	var sure confirmation
 	type removal struct {
 		Removed string `json:"removed"`
 	}
 	command := report(use, short, func(ctx context.Context, client api.Client, args []string) (removal, error) {
-		if err := sure.ask(fmt.Sprintf(warning, args[0])); err != nil {
+		ctx, err := sure.askAbout(ctx, client, args[0], revision, warning)
+		if err != nil {
 			return removal{}, err
 		}
 		return removal{args[0]}, remove(client, ctx, args[0])

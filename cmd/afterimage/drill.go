@@ -62,7 +62,14 @@ func (f *drillFlags) fetch(ctx context.Context, client api.Client, name string) 
 		if err != nil {
 			return failover.Drill{}, err
 		}
-		return drills[len(drills)-1], nil
+		last := drills[len(drills)-1]
+		status, err := statusOf(ctx, client, name)
+		if err == nil && status.Drilled == nil {
+			printWarning("this drill was of another standby; run one without --last")
+		} else if err == nil && status.Drilled.Outdated != "" {
+			printWarning("this drill no longer holds, as " + status.Drilled.Outdated)
+		}
+		return last, err
 	}
 	maxLag, err := when.Age(f.maxLag)
 	if f.request.MaxLagSeconds = maxLag.Seconds(); err != nil {

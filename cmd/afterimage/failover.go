@@ -18,7 +18,7 @@ import (
 
 func newSwitchoverCommand() *cobra.Command {
 	command := failoverCommand("switchover NAME", "Fence the source and make its standby the primary, losing nothing",
-		"This stops all writes to the source of %s, and makes its standby the primary.", &api.FailoverRequest{Planned: true})
+		"This stops all writes to the source of %s, and makes its %s the primary.", &api.FailoverRequest{Planned: true})
 	command.Flag("force").Usage = "go on although a server has replication of its own or lacks an account, or the standby is partial or differs"
 	return command
 }
@@ -26,7 +26,7 @@ func newSwitchoverCommand() *cobra.Command {
 func newPromoteCommand() *cobra.Command {
 	var request api.FailoverRequest
 	command := failoverCommand("promote NAME", "Make the standby the primary when the source is lost",
-		"This gives up the source of %s for good, and makes its standby the primary.", &request)
+		"This gives up the source of %s for good, and makes its %s the primary.", &request)
 	command.Flags().StringVar(&request.Until, "until", "", "leave out the transactions after this `moment`: a position, a time or a GTID")
 	return command
 }
@@ -35,7 +35,10 @@ func failoverCommand(use, short, question string, request *api.FailoverRequest) 
 	var sure confirmation
 	var receipt failover.Receipt
 	command := report(use, short, func(ctx context.Context, client api.Client, args []string) (_ failover.Receipt, err error) {
-		if err := sure.ask(fmt.Sprintf(question, args[0])); err != nil {
+		ctx, err = sure.askAboutSource(ctx, client, args[0], func(s api.SourceStatus) string {
+			return fmt.Sprintf(question, s.Name, standbyOf(s))
+		})
+		if err != nil {
 			return receipt, err
 		}
 		receipt, err = client.FailOver(ctx, args[0], *request)
@@ -47,6 +50,9 @@ func failoverCommand(use, short, question string, request *api.FailoverRequest) 
 	}, func(receipt failover.Receipt) error {
 		for _, line := range receipt.Lines() {
 			fmt.Println(audit.Harmless(line))
+		}
+		if len(receipt.Concerns()) > 0 {
+			printWarning("the failover was not clean; read its receipt before you move the traffic")
 		}
 		fmt.Fprintln(os.Stderr, "Next: move the traffic, and run an agent with the same join token beside the new primary, unless one is standing by there.")
 		return nil

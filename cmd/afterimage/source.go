@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,7 +104,10 @@ func newSourceToken() *cobra.Command {
 	var sure confirmation
 	command := report("token NAME", "Print a new join token, and end the old one",
 		func(ctx context.Context, client api.Client, args []string) (api.Added, error) {
-			if err := sure.ask(fmt.Sprintf("Replace the join token of %s? Its agents stop until they are started with the new one.", args[0])); err != nil {
+			ctx, err := sure.askAboutSource(ctx, client, args[0], func(s api.SourceStatus) string {
+				return fmt.Sprintf("Replace the join token of %s? Its agents stop until they are started with the new one.", s.Name)
+			})
+			if err != nil {
 				return api.Added{}, err
 			}
 			return client.RotateToken(ctx, args[0])
@@ -141,8 +145,14 @@ func newSourceDecision(verb, short string) *cobra.Command {
 			decision.Position = args[1]
 		}
 		if decision.Skip {
-			question := fmt.Sprintf("Skip a transaction of %s? Unless its standby has the effect already, it will differ from the source.", args[0])
-			if err := confirm.ask(question); err != nil {
+			var err error
+			ctx, err = confirm.askAboutSource(ctx, client, args[0], func(s api.SourceStatus) string {
+				// The standby may have stopped at another by the time of the answer.
+				decision.Position = cmp.Or(decision.Position, s.StoppedAt)
+				return fmt.Sprintf("Skip the transaction of %s at %s? Unless its %s has the effect already, "+
+					"it will differ from the source.", s.Name, cmp.Or(decision.Position, "which it stops"), standbyOf(s))
+			})
+			if err != nil {
 				return api.SourceStatus{}, err
 			}
 		}
@@ -155,7 +165,7 @@ func newSourceDecision(verb, short string) *cobra.Command {
 
 func newSourceRemove() *cobra.Command {
 	return removeCommand("remove NAME", "Delete a source, with its archive, its snapshots and its trail",
-		"Delete the archive, the snapshots and the trail of %s for good?", api.Client.RemoveSource)
+		"Delete the archive, the snapshots and the trail of %s for good?", sourceRevision, api.Client.RemoveSource)
 }
 
 func showState(status api.SourceStatus) error {

@@ -64,10 +64,12 @@ func describeUpkeep(s api.SourceStatus) string {
 	if span := s.Restorable; span != nil {
 		restorable = "restorable from " + span.From.Format(timeLayout) + " to " + span.To.Format(timeLayout)
 	}
-	if s.Verified != nil {
-		verified = "; last verified " + s.Verified.Time.Format(timeLayout)
+	if v := s.Verified; v != nil {
+		if verified = "; last verified " + v.Time.Format(timeLayout); v.Outdated != "" {
+			verified += ", which " + v.Outdated
+		}
 	} else if s.Standby != "" {
-		verified = "; never verified"
+		verified = "; never verified with this standby"
 	}
 	return restorable + verified + "; " + sizes
 }

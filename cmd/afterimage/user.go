@@ -75,7 +75,8 @@ func newUserSet() *cobra.Command {
 func newUserRemove() *cobra.Command {
 	var sure confirmation
 	remove := func(ctx context.Context, client api.Client, args []string) (api.RemovedUser, error) {
-		if err := sure.ask(fmt.Sprintf("This ends all tokens, sessions and alerts of %s.", args[0])); err != nil {
+		ctx, err := sure.askAbout(ctx, client, args[0], userRevision, "This ends all tokens, sessions and alerts of %s.")
+		if err != nil {
 			return api.RemovedUser{}, err
 		}
 		removed, err := client.RemoveUser(ctx, args[0])

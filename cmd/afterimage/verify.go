@@ -3,12 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/internal/audit"
@@ -26,8 +24,11 @@ func newVerifyCommand() *cobra.Command {
 				return result, usageError(err)
 			}
 			// In a script, the flag says enough.
-			if request.Repair && term.IsTerminal(int(os.Stdin.Fd())) {
-				if err := confirm.ask(fmt.Sprintf("Overwrite what differs on the standby of %s?", args[0])); err != nil {
+			if request.Repair && confirm.asks() {
+				ctx, err = confirm.askAboutSource(ctx, client, args[0], func(s api.SourceStatus) string {
+					return fmt.Sprintf("Overwrite what differs on the %s of %s?", standbyOf(s), s.Name)
+				})
+				if err != nil {
 					return result, err
 				}
 			}

@@ -48,8 +48,10 @@ type DrillRequest struct {
 
 // LastDrill is what the status keeps of one.
 type LastDrill struct {
-	Time  time.Time `json:"time"`
-	Ready bool      `json:"ready"`
+	Time time.Time `json:"time"`
+	// Ready is false if it said NOT READY, or if Outdated says why its READY no longer holds.
+	Ready    bool   `json:"ready"`
+	Outdated string `json:"outdated,omitempty"`
 }
 
 // PastFailover is one that has been begun. Step is "done" or "rolled back" once it has ended.
@@ -59,6 +61,8 @@ type PastFailover struct {
 	Step    string           `json:"step"`
 	By      string           `json:"by,omitempty"`
 	Receipt failover.Receipt `json:"receipt"`
+	// GivenUp says that the new primary was lost before it was writable.
+	GivenUp bool `json:"given_up,omitempty"`
 }
 
 func failoverRoutes(m Mirror) []route {

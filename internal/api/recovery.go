@@ -105,7 +105,12 @@ type LastVerification struct {
 	Position    string    `json:"position"`
 	Epoch       uint32    `json:"epoch,omitempty"`
 	Differences int       `json:"differences"`
+	// Outdated says why it no longer vouches for the standby. Only a status has it.
+	Outdated string `json:"outdated,omitempty"`
 }
+
+// Holds reports whether the standby counts as equal to its source.
+func (v LastVerification) Holds() bool { return v.Differences == 0 && v.Outdated == "" }
 
 // PastVerification is what the record keeps of a Verification.
 type PastVerification struct {

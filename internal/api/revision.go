@@ -46,3 +46,12 @@ func (v Revision) Check(ctx context.Context, object, now string) error {
 	return Refuse(http.StatusPreconditionFailed,
 		fmt.Errorf("nothing was done, as %s has changed since you were shown it: %s; look at it again", object, now))
 }
+
+// CheckShown refuses an action whose caller was shown other servers. It needs only Name, Revision and Standby.
+func (s SourceStatus) CheckShown(ctx context.Context) error {
+	now := "it has no standby"
+	if s.Standby != "" {
+		now = "its standby is " + s.Standby
+	}
+	return s.Revision.Check(ctx, "the source "+s.Name, now)
+}

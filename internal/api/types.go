@@ -53,6 +53,8 @@ type Status struct {
 type SourceStatus struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
+	// Revision changes with the source's servers. An action can carry it in If-Match.
+	Revision Revision `json:"revision"`
 	// Error says why the state is not Streaming, and what to do.
 	Error    string   `json:"error"`
 	Warnings []string `json:"warnings"`
@@ -63,6 +65,9 @@ type SourceStatus struct {
 	// SourceDown and StandbyDown hold whichever state is shown.
 	SourceDown  bool `json:"source_down,omitempty"`
 	StandbyDown bool `json:"standby_down,omitempty"`
+	// StoppedAt is the transaction at which the standby has stopped, if it has.
+	StoppedAt    string `json:"stopped_at,omitempty"`
+	TrailStopped bool   `json:"trail_stopped,omitempty"`
 	// Standby is user@address, or empty.
 	Standby         string `json:"standby"`
 	StandbyReadOnly bool   `json:"standby_read_only"`
@@ -83,10 +88,11 @@ type SourceStatus struct {
 
 	Tasks []progress.Report `json:"tasks,omitempty"`
 	// Restorable is nil without a snapshot.
-	Restorable *Span             `json:"restorable,omitempty"`
-	Disk       DiskUse           `json:"disk_bytes"`
-	Verified   *LastVerification `json:"verified,omitempty"`
-	Drilled    *LastDrill        `json:"drilled,omitempty"`
+	Restorable *Span   `json:"restorable,omitempty"`
+	Disk       DiskUse `json:"disk_bytes"`
+	// Verified and Drilled are nil unless they were of this standby.
+	Verified *LastVerification `json:"verified,omitempty"`
+	Drilled  *LastDrill        `json:"drilled,omitempty"`
 }
 
 // SourceSettings changes a source. A nil field is left as it is.

@@ -30,6 +30,8 @@ type User struct {
 	Sources     []string `json:"sources"`
 	HasPassword bool     `json:"has_password"`
 	Tokens      []Token  `json:"tokens"`
+	// Revision changes with the role, the sources and the tokens. An action can carry it in If-Match.
+	Revision Revision `json:"revision"`
 }
 
 // ChangedUser is one after a change. Warnings names the alerts that it has stopped.

@@ -23,6 +23,9 @@ var journalFormat = disk.NewFormat("archive", 1)
 
 // Archive is safe for concurrent use.
 type Archive struct {
+	// crashes says, by the end of a closed file, whether a crash has ended it.
+	crashes sync.Map
+
 	files  vfs.FS
 	folder string
 	state  watch.Value[State]

@@ -16,18 +16,29 @@ func (a *Archive) CrashedSince(at binlog.Position) (bool, error) {
 			if !state.Epoch(next.End).Continues() {
 				return true, nil
 			}
-		} else if crashed, err := a.crashedBetween(last, next); crashed || err != nil {
+		} else if crashed, err := a.recallCrash(last, next); crashed || err != nil {
 			return crashed, err
 		}
 	}
 	return false, nil
 }
 
-// crashedBetween looks for a start of the server that no stop event comes before.
-func (a *Archive) crashedBetween(last, next File) (bool, error) {
+// recallCrash is crashedBetween, which it asks once for each file, as every status wants to know.
+func (a *Archive) recallCrash(last, next File) (bool, error) {
 	if next.End.Offset <= binlog.FirstEvent {
 		return false, nil
+	} else if known, has := a.crashes.Load(last.End); has {
+		return known == true, nil
 	}
+	crashed, err := a.crashedBetween(last, next)
+	if err == nil {
+		a.crashes.Store(last.End, crashed)
+	}
+	return crashed, err
+}
+
+// crashedBetween looks for a start of the server that no stop event comes before.
+func (a *Archive) crashedBetween(last, next File) (bool, error) {
 	after, err := a.Open(next.End)
 	if err != nil {
 		return false, err

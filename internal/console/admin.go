@@ -126,14 +126,14 @@ func (v *visit) setUser() error {
 	var changed api.ChangedUser
 	settings, err := v.userSettings()
 	if err == nil {
-		changed, err = v.mirror.SetUser(v.ctx, v.r.PathValue("user"), settings)
+		changed, err = v.mirror.SetUser(v.shown(v.ctx), v.r.PathValue("user"), settings)
 	}
 	notices := append([]string{"The user " + changed.Name + " is changed."}, changed.Warnings...)
 	return v.conclude(err, v.userForm, "/admin", notices...)
 }
 
 func (v *visit) removeUser() error {
-	removed, err := v.mirror.RemoveUser(v.ctx, v.r.PathValue("user"))
+	removed, err := v.mirror.RemoveUser(v.shown(v.ctx), v.r.PathValue("user"))
 	notice := "The user " + removed.Removed + " is removed. Their profiles stay in force, and only an admin can change them."
 	return v.conclude(err, v.userForm, "/admin", append([]string{notice}, removed.Warnings...)...)
 }

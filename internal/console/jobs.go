@@ -10,14 +10,25 @@ import (
 	"github.com/afterimage-db/afterimage/internal/api"
 )
 
+// The kinds of job.
+const (
+	snapshotJob     = "snapshot"
+	verificationJob = "verification"
+	drillJob        = "drill"
+	failoverJob     = "failover"
+)
+
 // job is work that outlasts the request which began it.
 type job struct {
 	Kind, By string
 	Began    time.Time
 	Running  bool
-	// Problem is why it has failed. Otherwise Outcome says what came of it, and Found that this needs attention.
-	Problem, Outcome string
-	Found            bool
+	// Problem is why it has failed. Otherwise it has an outcome.
+	Problem string
+	outcome
+	ended time.Time
+	// revision is the source's when it began.
+	revision api.Revision
 }
 
 // jobs has the last of each kind for each source. The mirror keeps what they have done on the record.
@@ -59,20 +70,25 @@ func (j *jobs) add(source string, added *job) error {
 }
 
 // begin runs work for the caller in the background, and goes on to the page that shows it.
-func (v *visit) begin(kind string, work func(ctx context.Context, source string) (outcome string, found bool, err error)) error {
-	source, j := v.r.PathValue("source"), &job{Kind: kind, By: v.caller.Name, Began: time.Now(), Running: true}
-	if _, err := v.choose(source); err != nil {
+func (v *visit) begin(kind string, work func(ctx context.Context, source string) (outcome, error)) error {
+	source := v.r.PathValue("source")
+	c, err := v.choose(source)
+	if err != nil {
 		return err
-	} else if err := v.jobs.add(source, j); err != nil {
+	} else if err := c.Source.CheckShown(v.shown(v.ctx)); err != nil {
 		return err
 	}
-	ctx, release := v.gate.Attend(v.jobs.life, v.caller)
+	j := &job{Kind: kind, By: v.caller.Name, Began: time.Now(), Running: true, revision: c.Source.Revision}
+	if err := v.jobs.add(source, j); err != nil {
+		return err
+	}
+	ctx, release := v.gate.Attend(v.shown(v.jobs.life), v.caller)
 	v.jobs.running.Go(func() {
 		defer release()
-		outcome, found, err := work(ctx, source)
+		result, err := work(ctx, source)
 		v.jobs.mu.Lock()
 		defer v.jobs.mu.Unlock()
-		if j.Running, j.Outcome, j.Found = false, outcome, found; err != nil {
+		if j.Running, j.outcome, j.ended = false, result, time.Now(); err != nil {
 			j.Problem = err.Error()
 		}
 	})

@@ -24,12 +24,28 @@ func (p pipeline) StandbyTone() string {
 	switch {
 	case p.Standby == "":
 		return "idle"
-	case p.StandbyDown:
+	case p.StandbyDown, p.StoppedAt != "", p.Verified != nil && p.Verified.Differences > 0:
 		return "bad"
 	case p.State == api.WaitingForAgent || p.State == api.WaitingForLog || p.State == api.SourceDown:
-		return map[bool]string{true: "idle", false: "good"}[p.Applied == ""]
+		return "idle"
 	}
 	return tone(p.State)
+}
+
+func (p pipeline) ArchiveTone() string {
+	if p.Archived == "" || p.AgentTone() != "good" {
+		return "idle"
+	}
+	return "good"
+}
+
+func (p pipeline) TrailTone() string {
+	if p.TrailStopped {
+		return "bad"
+	} else if p.Audited == "" {
+		return "idle"
+	}
+	return p.ArchiveTone()
 }
 
 func (p pipeline) AgentTone() string {
@@ -81,13 +97,17 @@ func (v *visit) overview() error {
 }
 
 func (v *visit) pause() error {
-	_, err := v.mirror.Pause(v.ctx, v.r.PathValue("source"))
-	return v.conclude(err, v.overview, "/")
+	if _, err := v.mirror.Pause(v.shown(v.ctx), v.r.PathValue("source")); err != nil {
+		return err // An overview at this address would not stay live.
+	}
+	return v.redirect("/")
 }
 
 func (v *visit) resume() error {
-	_, err := v.mirror.Resume(v.ctx, v.r.PathValue("source"))
-	return v.conclude(err, v.overview, "/")
+	if _, err := v.mirror.Resume(v.shown(v.ctx), v.r.PathValue("source")); err != nil {
+		return err
+	}
+	return v.redirect("/")
 }
 
 // choice is the caller's sources, and the one that a page is about. That is nil if there are none.

@@ -28,12 +28,14 @@ type recoveryPage struct {
 	Snapshots     []api.Snapshot
 	Verifications []api.PastVerification
 	Drills        []numberedDrill
-	Failovers     []api.PastFailover
+	Failovers     []listedFailover
 }
 
 type numberedDrill struct {
 	failover.Drill
 	Number int
+	// Holds says that it is the last, and that its READY is still true.
+	Holds bool
 }
 
 // Faults names the checks that have failed.
@@ -53,36 +55,58 @@ func newest[T any](all []T) []T {
 	return some
 }
 
-func (v *visit) drills(source string) (numbered []numberedDrill, err error) {
-	drills, err := v.mirror.Drills(v.ctx, source)
+func (v *visit) drills(source *api.SourceStatus) (numbered []numberedDrill, err error) {
+	drills, err := v.mirror.Drills(v.ctx, source.Name)
 	for i, drill := range drills {
-		numbered = append(numbered, numberedDrill{drill, i + 1})
+		last := source.Drilled
+		numbered = append(numbered, numberedDrill{drill, i + 1, last != nil && last.Ready && last.Time.Equal(drill.Time)})
 	}
 	return numbered, err
 }
 
-func (v *visit) recovery() (err error) {
-	var p recoveryPage
-	if p.choice, err = v.choose(v.r.Form.Get("source")); err != nil {
+// Vouches reports whether a verification is the one that the standby counts as equal by.
+func (p recoveryPage) Vouches(past api.PastVerification) bool {
+	last := p.Source.Verified
+	return last != nil && last.Holds() && last.Time.Equal(past.Time)
+}
+
+func (v *visit) recovery() error {
+	c, err := v.choose(v.r.Form.Get("source"))
+	if err != nil {
 		return err
-	} else if p.Source != nil {
-		name := p.Source.Name
-		p.Jobs = v.jobs.of(name) // First, so that one which has ended is in the lists.
-		for i := range p.Jobs {
-			p.Jobs[i].Problem = v.caller.Discreet(p.Jobs[i].Problem)
+	} else if c.Source == nil {
+		return render(v, "recovery", "Recovery", recoveryPage{choice: c})
+	}
+	name := c.Source.Name
+	p := recoveryPage{Jobs: v.jobs.of(name)} // First, so that one which has ended is in the status and the lists.
+	if p.choice, err = v.choose(name); err != nil {
+		return err
+	}
+	snapshots, err := v.mirror.Snapshots(v.ctx, name)
+	// These fail only for a source that cannot be opened, as the first does.
+	verifications, _ := v.mirror.Verifications(v.ctx, name)
+	drills, _ := v.drills(p.Source)
+	failovers, _ := v.mirror.Failovers(v.ctx, name)
+	p.Snapshots, p.Verifications, p.Drills, v.problem = newest(snapshots), newest(verifications), newest(drills), err
+	for _, f := range newest(failovers) {
+		p.Failovers = append(p.Failovers, listedFailover{f})
+	}
+	p.Jobs = slices.DeleteFunc(p.Jobs, p.overtaken)
+	for i, j := range p.Jobs {
+		p.Jobs[i].Problem, p.Jobs[i].Concerns = v.caller.Discreet(j.Problem), nil
+		for _, concern := range j.Concerns {
+			p.Jobs[i].Concerns = append(p.Jobs[i].Concerns, v.caller.Discreet(concern))
 		}
-		snapshots, err := v.mirror.Snapshots(v.ctx, name)
-		// These fail only for a source that cannot be opened, as the first does.
-		verifications, _ := v.mirror.Verifications(v.ctx, name)
-		drills, _ := v.drills(name)
-		failovers, _ := v.mirror.Failovers(v.ctx, name)
-		p.Snapshots, p.Verifications, p.Drills, p.Failovers, v.problem = newest(snapshots), newest(verifications), newest(drills), newest(failovers), err
 	}
 	return render(v, "recovery", "Recovery", p)
 }
 
 func (v *visit) drillReport() error {
-	drills, err := v.drills(v.r.PathValue("source"))
+	c, err := v.choose(v.r.PathValue("source"))
+	if err != nil {
+		return err
+	}
+	drills, err := v.drills(c.Source)
 	if err != nil {
 		return err
 	}
@@ -98,30 +122,30 @@ func (v *visit) drillReport() error {
 }
 
 func (v *visit) snapshot() error {
-	return v.begin("snapshot", func(ctx context.Context, source string) (string, bool, error) {
+	return v.begin(snapshotJob, func(ctx context.Context, source string) (outcome, error) {
 		taken, err := v.mirror.CreateSnapshot(ctx, source)
-		return fmt.Sprintf("%s rows in %s, at %s", humanize.Comma(taken.Rows), english.Plural(taken.Tables, "table", ""),
-			change.InEpoch(taken.Epoch, taken.Position)), false, err
+		return foundOutcome(fmt.Sprintf("%s rows in %s, at %s", humanize.Comma(taken.Rows), english.Plural(taken.Tables, "table", ""),
+			change.InEpoch(taken.Epoch, taken.Position)), false), err
 	})
 }
 
 func (v *visit) verify() error {
 	request := api.VerifyRequest{Repair: v.r.PostForm.Has("repair")}
-	return v.begin("verification", func(ctx context.Context, source string) (string, bool, error) {
+	return v.begin(verificationJob, func(ctx context.Context, source string) (outcome, error) {
 		result, err := v.mirror.Verify(ctx, source, request)
-		outcome := fmt.Sprintf("%s in %s rows", english.Plural(len(result.Differences), "difference", ""), humanize.Comma(result.Rows))
+		text := fmt.Sprintf("%s in %s rows", english.Plural(len(result.Differences), "difference", ""), humanize.Comma(result.Rows))
 		if request.Repair {
-			outcome += fmt.Sprintf(", after %d were repaired", len(result.Repaired))
+			text += fmt.Sprintf(", after %d were repaired", len(result.Repaired))
 		}
-		return outcome, len(result.Differences) > 0, err
+		return foundOutcome(text, len(result.Differences) > 0), err
 	})
 }
 
 func (v *visit) drill() error {
 	request := api.DrillRequest{Scratch: strings.TrimSpace(v.r.PostForm.Get("scratch")), CheckSQL: strings.TrimSpace(v.r.PostForm.Get("check"))}
-	return v.begin("drill", func(ctx context.Context, source string) (string, bool, error) {
+	return v.begin(drillJob, func(ctx context.Context, source string) (outcome, error) {
 		drill, err := v.mirror.Drill(ctx, source, request)
-		return drill.Verdict(), !drill.Ready, err
+		return foundOutcome(drill.Verdict(), !drill.Ready), err
 	})
 }
 
@@ -143,10 +167,13 @@ func (v *visit) failOver() error {
 	case request.Planned && request.Until != "":
 		v.problem = api.Refuse(http.StatusBadRequest, errors.New("a switchover leaves nothing out; clear the moment, or choose an emergency promotion"))
 	default:
-		return v.begin("failover", func(ctx context.Context, source string) (string, bool, error) {
+		v.problem = v.begin(failoverJob, func(ctx context.Context, source string) (outcome, error) {
 			receipt, err := v.mirror.FailOver(ctx, source, request)
-			return receipt.Primary + " is the primary. Move the traffic there, and run an agent beside it.", len(receipt.Failures) > 0 || receipt.MayBeLost != "", err
+			return failoverOutcome(receipt), err
 		})
+	}
+	if v.problem == nil {
+		return nil
 	}
 	return v.failoverForm()
 }

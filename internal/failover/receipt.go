@@ -2,6 +2,7 @@ package failover
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +33,8 @@ type Receipt struct {
 	// PauseSeconds runs from the order to fence until the new primary was writable.
 	PauseSeconds float64  `json:"pause_seconds"`
 	Notes        []string `json:"notes"`
+	// Warnings are those of the Notes that need attention.
+	Warnings []string `json:"warnings,omitempty"`
 	// Failures are the steps that have gone wrong.
 	Failures []string `json:"failures"`
 }
@@ -46,6 +49,20 @@ func (r Receipt) Lines() []string {
 		fmt.Sprintf("%s is the primary of %s, and was writable after %.2f s", r.Primary, r.Source, r.PauseSeconds),
 		fmt.Sprintf("it has the old source's log up to %s; last transaction: %s", change.InEpoch(r.Epoch, r.Position), last),
 	}
+	if r.LeftOut == 0 && len(r.Lacks) == 0 && r.MayBeLost == "" {
+		lines = append(lines, "lost: nothing")
+	}
+	lines = append(lines, r.losses()...)
+	if r.Events > 0 {
+		lines = append(lines, fmt.Sprintf("scheduled events enabled: %d", r.Events))
+	}
+	return append(lines, r.Notes...)
+}
+
+// Concerns are those of its lines that need attention.
+func (r Receipt) Concerns() []string { return append(r.losses(), r.Warnings...) }
+
+func (r Receipt) losses() (lines []string) {
 	if r.LeftOut > 0 {
 		lines = append(lines, fmt.Sprintf("left out: %s after that, as the trail shows", english.Plural(r.LeftOut, "transaction", "")))
 	}
@@ -54,14 +71,16 @@ func (r Receipt) Lines() []string {
 	}
 	if r.MayBeLost != "" {
 		lines = append(lines, "may be lost: "+r.MayBeLost)
-	} else if r.LeftOut == 0 && len(r.Lacks) == 0 {
-		lines = append(lines, "lost: nothing")
 	}
 	if len(r.InDoubt) > 0 {
 		lines = append(lines, "XA transactions in doubt, which it does not have: "+strings.Join(r.InDoubt, ", "))
 	}
-	if r.Events > 0 {
-		lines = append(lines, fmt.Sprintf("scheduled events enabled: %d", r.Events))
+	return lines
+}
+
+// Warn adds a note that needs attention, once.
+func (r *Receipt) Warn(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(r.Notes, note) {
+		r.Notes, r.Warnings = append(slices.Clip(r.Notes), note), append(slices.Clip(r.Warnings), note)
 	}
-	return append(lines, r.Notes...)
 }
