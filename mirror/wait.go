@@ -33,7 +33,7 @@ func (m *mirror) Wait(ctx context.Context, name string, timeout time.Duration) (
 	}
 	if errors.Is(err, errTimeout) {
 		err = fmt.Errorf("timed out after %s, waiting for %s", timeout, w.awaiting)
-		if _, cause := s.state(); cause != "" {
+		if _, cause := s.advisedState(); cause != "" {
 			err = fmt.Errorf("%w: %s", err, cause)
 		} else if held := s.applied.Get().HeldUntil; !held.IsZero() {
 			err = fmt.Errorf("%w: its --delay of %s holds the next transaction until %s", err, s.settings.Get().Delay, held.UTC().Format(time.RFC3339))

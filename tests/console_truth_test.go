@@ -89,7 +89,7 @@ func TestAnActionIsRefusedIfWhatItShowedHasChanged(t *testing.T) {
 	wantMention(t, "the last drill", m.Run("drill", p.Name, "--last").Stderr, "another standby")
 	b.Follow("Recovery")
 	wantGreen(t, b, "done")
-	b.Await("main", "no agent is shipping.*start afterimage agent", "is not known")
+	b.Await("main", "No agent is shipping.*start afterimage agent", "is not known")
 
 	// The new primary has had no agent, so nothing can fence it.
 	b.Follow("Fail over…")
@@ -170,9 +170,8 @@ func TestColoursFollowWhatHasHappenedSince(t *testing.T) {
 	b.Fill("table", "shop.other")
 	b.Follow("Search")
 	b.Await("main", "No change matches")
-	b.Leave(chromedp.NavigateBack())
-	b.Await(".entry", "shop.items")
-	wantList(t, "the filter after Back", []string{b.Value("document.querySelector('[name=table]').value")}, "shop.items")
+	b.Value("history.back()")
+	b.AwaitValue("document.querySelector('[name=table]').value + document.querySelectorAll('.entry').length", "^shop.items[1-9]")
 }
 
 func TestAFollowerPassesOnWhatWasShown(t *testing.T) {

@@ -150,6 +150,20 @@ func (b *Browser) Await(selector string, patterns ...string) {
 	})
 }
 
+// AwaitValue waits until a script's result matches a pattern, through any pages that load meanwhile.
+func (b *Browser) AwaitValue(script, pattern string) {
+	b.t.Helper()
+	rig.Eventually(b.t, func() error {
+		ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
+		defer cancel()
+		text, err := chromedp.Run(ctx, chromedp.Evaluate[string]("String("+script+")"))
+		if err == nil && !regexp.MustCompile(pattern).MatchString(text) {
+			err = fmt.Errorf("%s is %s, which does not match %s", script, text, pattern)
+		}
+		return err
+	})
+}
+
 // SignIn does so on the page that asks for it.
 func (b *Browser) SignIn(name, password string) {
 	b.t.Helper()

@@ -84,3 +84,7 @@ byId('theme')?.addEventListener('click', () => {
 });
 
 makeBarsOneStop();
+
+// After Back, a browser shows a page as it was left, or fills in what was typed last. Neither need agree with the results.
+addEventListener('pageshow', event => event.persisted && location.reload());
+for (const filter of all('form[role=search], [data-sift]')) filter.autocomplete = 'off';
