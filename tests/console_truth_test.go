@@ -114,6 +114,9 @@ func wantGreen(t *testing.T, b *browser.Browser, texts ...string) {
 }
 
 func TestColoursFollowWhatHasHappenedSince(t *testing.T) {
+	if !sandbox.Long() {
+		t.Skip("it is part of the long form")
+	}
 	t.Parallel()
 	p := rig.StartMirror(t).Attach("main", sandbox.Start(t, sandbox.MariaDB), sandbox.Start(t, sandbox.MariaDB))
 	m := p.Mirror
