@@ -81,7 +81,8 @@ func TestRestoreToJustBeforeADrop(t *testing.T) {
 func TestARestoreHoldsNothingLaterAndSaysWhatItLacks(t *testing.T) {
 	eachFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
 		p.Source.Exec("CREATE EVENT shop.e ON SCHEDULE EVERY 1 DAY STARTS '2036-01-01' DO DO 1",
-			"CREATE TABLE shop.days (at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED)")
+			"CREATE TABLE shop.days (at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED)",
+			"SET time_zone = '+09:00'", "INSERT INTO shop.days (at) VALUES ('2026-03-01 01:00')", "SET time_zone = DEFAULT")
 		p.StartAgent("--exclude", "shop.cards")
 		p.Wait()
 		p.Source.Exec("SET timestamp = UNIX_TIMESTAMP() + 86400", "INSERT INTO shop.items VALUES (2, '')")
@@ -94,7 +95,8 @@ func TestARestoreHoldsNothingLaterAndSaysWhatItLacks(t *testing.T) {
 
 		server := sandbox.Borrow(t, p.Source.Flavor)
 		result := p.Mirror.Run("restore", p.Name, "--to", server.DSN(), "--until", moment)
-		wantMention(t, "the restore", result.Stderr, "--exclude shop.cards", "1 scheduled events are disabled", "shop.days, which were computed again")
+		wantMention(t, "the restore", result.Stderr, "--exclude shop.cards", "1 scheduled events are disabled")
+		wantList(t, "the day", server.Rows("SELECT day FROM shop.days")[0], "2026-03-01")
 		wantItems(t, server, "1", "2", "3")
 
 		server = sandbox.Borrow(t, p.Source.Flavor)
