@@ -184,8 +184,9 @@ func (m *mirror) advise(profile rules.Profile, applied *api.AppliedProfile) {
 				}
 			}
 			if len(rule.Mask) > 0 && s.lacksStatements() {
-				applied.Notes = append(applied.Notes, prefix+s.name+" has logged rows without their statements, where a mask "+
-					"cannot follow every INSERT .. SELECT; turn on binlog_rows_query_log_events (MySQL) or binlog_annotate_row_events")
+				applied.Notes = append(applied.Notes, prefix+s.name+" has logged rows without their statements, "+
+					"where a mask cannot follow every INSERT .. SELECT; "+
+					"turn on binlog_rows_query_log_events (MySQL) or binlog_annotate_row_events")
 			}
 			if began := s.logBegan(); !rule.Since.IsZero() && rule.Since.Before(began) && !s.archive.State().Received.IsZero() {
 				applied.Notes = append(applied.Notes, fmt.Sprintf("%sthe archive of %s reaches back only to %s (%s), and not to %s",

@@ -26,6 +26,8 @@ type Learner struct {
 	end         binlog.Position
 	at          audit.Place
 	created     change.TableName
+	// emptySelect says that a table which is created here comes from a query without rows.
+	emptySelect bool
 	// last is the row that was looked at last, and whole its statement before that was cut.
 	last  rowKind
 	whole string
@@ -76,10 +78,13 @@ func (l *Learner) Recall(d *dictionary.Dictionary, s dictionary.Statement) {
 // Begin says which transaction the next records belong to.
 func (l *Learner) Begin(d *dictionary.Dictionary, txn binlog.Transaction) {
 	l.enter(d, txn.Begin, txn.End())
+	// Any other DDL stands alone.
+	l.emptySelect = (txn.Ending == binlog.Committed || txn.Ending == binlog.Unsafe) && !txn.Holds.Any(binlog.HoldsRows)
 }
 
 func (l *Learner) enter(d *dictionary.Dictionary, begin, end binlog.Position) {
 	l.definitions, l.end, l.created, l.last, l.whole = d, end, change.TableName{}, rowKind{}, ""
+	l.emptySelect = false
 	begin.AppendKey(l.at[:0])
 }
 
@@ -97,7 +102,8 @@ func (l *Learner) Learn(r *change.Record) {
 		for _, rename := range r.Renames {
 			l.same(Column{Table: rename.From}, Column{Table: rename.To})
 		}
-		s := statement{Learner: l, text: r.SQL, dialect: sqltext.GuessDialect(r.SQL), tables: r.Tables, home: r.Database}
+		s := statement{Learner: l, text: r.SQL, tables: r.Tables, home: r.Database}
+		s.dialect = sqltext.GuessDialect(r.SQL)
 		if database, logged := r.Context.Get("database"); logged {
 			s.home = database.Value
 		}

@@ -29,6 +29,8 @@ const (
 	Has Kind = 'h'
 	// Filled says that To, with the Columns, got rows from a statement that the log lacks.
 	Filled Kind = 'f'
+	// Selected says that To was made with the Columns by a query that the log lacks, and that returned no rows.
+	Selected Kind = 's'
 )
 
 // These stand for a column where the log does not tell which. Any is also every column of a fact's To.

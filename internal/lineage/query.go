@@ -13,7 +13,9 @@ import (
 func (s *statement) copy(table change.TableName, columns []string, query terms) {
 	sources, arms := s.sources(query), query.arms()
 	aliases := map[string][]string{}
-	traceable := query.subqueries(func(item terms) { aliases[item.alias()] = append(aliases[item.alias()], item.names()...) })
+	traceable := query.subqueries(func(item terms) {
+		aliases[item.alias()] = append(aliases[item.alias()], item.names()...)
+	})
 	delete(aliases, "")
 	for _, arm := range arms {
 		if len(sources) == 1 && len(aliases) == 0 {
@@ -133,9 +135,9 @@ func (s *statement) standInFor(table change.TableName, column string) string {
 
 func (s *statement) mayHave(table change.TableName, column string) bool {
 	definition := s.describe(table)
+	named := func(c dictionary.Column) bool { return strings.EqualFold(c.Name, column) }
 	// A program runs later, when the table may have more.
-	return definition == nil || s.owner != Anywhere ||
-		slices.ContainsFunc(definition.Columns, func(c dictionary.Column) bool { return strings.EqualFold(c.Name, column) })
+	return definition == nil || s.owner != Anywhere || slices.ContainsFunc(definition.Columns, named)
 }
 
 // visibleColumns returns those that a star stands for, or nothing if they are not known.

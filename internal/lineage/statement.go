@@ -60,6 +60,9 @@ func (s *statement) definition() {
 			s.alter(target, rest)
 		} else if !s.create(target, rest) {
 			s.created = target
+			if definition := s.describe(target); definition != nil && s.emptySelect {
+				s.add(Fact{Kind: Selected, To: Column{Table: target}, Columns: shapeOf(target, definition).Columns})
+			}
 		}
 	case "VIEW":
 		s.view(target, rest)

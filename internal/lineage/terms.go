@@ -90,7 +90,9 @@ func (list terms) split(separator string) (parts []terms) {
 
 // has reports whether one of some words is there, at any depth.
 func (list terms) has(words ...string) bool {
-	return slices.ContainsFunc(list, func(t term) bool { return slices.Contains(words, t.word) || t.inner.has(words...) })
+	return slices.ContainsFunc(list, func(t term) bool {
+		return slices.Contains(words, t.word) || t.inner.has(words...)
+	})
 }
 
 var commonKeywords = strings.Fields("null default as true false and or not select from where current_timestamp")
@@ -185,8 +187,8 @@ func (list terms) subqueries(visit func(item terms)) (named bool) {
 		for _, item := range slices.Concat(arms...) {
 			visit(item)
 		}
-		listed := list.is(i-1, "as") && list.is(i-2, "(") ||
-			rest.is(1, "(") && rest[0].name != "" && !rest.is(0, "select", "on", "using", "where", "and", "or", "join", "union")
+		keyword := rest.is(0, "select", "on", "using", "where", "and", "or", "join", "union")
+		listed := list.is(i-1, "as") && list.is(i-2, "(") || rest.is(1, "(") && rest[0].name != "" && !keyword
 		named = named && !listed && len(arms) < 2
 	}
 	return named

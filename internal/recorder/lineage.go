@@ -25,7 +25,7 @@ type Tracing struct {
 
 func (t Tracing) pending() bool { return !t.TracedTo.IsZero() }
 
-// beginTracing has the archive read for the lineage of a trail that was recorded without one. A new one learns as it goes.
+// beginTracing has the archive read for the lineage of a trail that was recorded without one.
 func (r *recorder) beginTracing(isNew bool) {
 	if b := &r.bookmark; isNew {
 		b.Traced = true

@@ -14,7 +14,8 @@ func hideLiterals(sql string) string {
 }
 
 var sizedTypes = strings.Fields(`CHAR CHARACTER NCHAR VARCHAR NVARCHAR VARCHAR2 VARYING BINARY VARBINARY TEXT BLOB BIT
-	TINYINT SMALLINT MEDIUMINT INT INTEGER BIGINT DECIMAL DEC NUMERIC FLOAT DOUBLE REAL YEAR TIME DATETIME TIMESTAMP VECTOR`)
+	TINYINT SMALLINT MEDIUMINT INT INTEGER BIGINT DECIMAL DEC NUMERIC FLOAT DOUBLE REAL YEAR
+	TIME DATETIME TIMESTAMP VECTOR`)
 
 // hideClauses is hideLiterals for DDL, in which the size of a type is no value. Given a test of
 // names, it spares the clauses of a table's definition that have none that passes.
@@ -78,7 +79,7 @@ func endOfSize(p sqltext.Parser) int {
 
 // wordsOf returns a statement's names, and the words of its strings and comments.
 func wordsOf(sql string, d sqltext.Dialect) []string {
-	words := strings.FieldsFunc(sql, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
+	words := strings.FieldsFunc(sql, func(r rune) bool { return !unicode.In(r, unicode.L, unicode.N) && r != '_' })
 	for p := sqltext.NewParser(sql, d); p.Kind != sqltext.End; {
 		if name, ok := p.Name(); ok {
 			words = append(words, name)

@@ -67,8 +67,9 @@ func (p *Policy) Masks() bool { return len(p.masking) > 0 }
 // aimsAt reports whether a rule with a mask spells out a table's name.
 func (p *Policy) aimsAt(table change.TableName) bool {
 	masks := p.masksOn(table)
+	names := func(c *rule) bool { return slices.Contains(c.Tables, table.String()) }
 	return slices.ContainsFunc(masks, func(m mask) bool { return m.aimed }) ||
-		len(masks) > 0 && slices.ContainsFunc(p.masking, func(c *rule) bool { return slices.Contains(c.Tables, table.String()) })
+		len(masks) > 0 && slices.ContainsFunc(p.masking, names)
 }
 
 // mentionsMasked takes a statement in lower case.

@@ -95,7 +95,8 @@ func (m *Masker) carriesValues(r *change.Record) bool {
 // suspects reports whether a statement on the current table names a masked column, or what has or writes one.
 func (m *Masker) suspects(sql string) bool {
 	lower, own := strings.ToLower(sql), strings.ToLower(m.table.Table)
-	if m.isPerilous(m.table) || m.policy.mentionsMasked(lower) || m.companions[m.table] && !strings.Contains(lower, own) {
+	sideEffect := m.companions[m.table] && !strings.Contains(lower, own)
+	if sideEffect || m.isPerilous(m.table) || m.policy.mentionsMasked(lower) {
 		return true
 	}
 	for p := sqltext.NewParser(lower, sqltext.GuessDialect(sql)); p.Kind != sqltext.End && len(m.perilous) > 0; {

@@ -1,8 +1,9 @@
 // Package rules holds auditors' profiles, and decides from them what a trail keeps,
 // hides and sends.
 //
-// Invariant: a decision depends on the record, its place, the book of profiles and the
-// time of day alone. So a trail can be rebuilt, or checked, from the archive.
+// Invariant: a decision depends on the record, its place, the book of profiles, the
+// lineage of the columns and the time of day alone.
+// So a trail can be rebuilt, or checked, from the archive.
 package rules
 
 import (

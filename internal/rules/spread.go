@@ -54,7 +54,7 @@ type spread struct {
 	covers map[change.TableName]*cover
 	// shapes has the tables that have had a hidden column, by their columns then.
 	shapes map[string][]change.TableName
-	// perilous has the tables, views and routines whose statements may carry a hidden value, by their names in lower case.
+	// perilous has the tables, views and routines whose statements may carry a hidden value, by lower-case name.
 	perilous map[string][]change.TableName
 	// companions are the tables that a statement on one with a hidden column writes too.
 	companions map[change.TableName]bool
@@ -128,7 +128,7 @@ func (s *spread) follow(f *lineage.Fact) {
 		}
 	case lineage.Has:
 		s.followShape(f)
-	case lineage.Filled:
+	case lineage.Filled, lineage.Selected:
 		for end, b := range []byte(f.Columns) {
 			if b != 0 {
 				continue
