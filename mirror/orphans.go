@@ -214,14 +214,23 @@ func (s *source) eachOrphan(ctx context.Context, f control.Failover, visit func(
 	if err := reader.CatchUpTo(ctx, s.archive.State().Readings, f.Epoch.Fork); err != nil {
 		return err
 	}
-	masker, definitions := s.policy(s.control.State().Book).NewMasker(), reader.Dictionary(f.Epoch.Fork)
+	live, definitions := s.archiveMasker(ctx), reader.Dictionary(f.Epoch.Fork)
+	if _, err := live.current(); err != nil { // Here, retention is still kept off.
+		return err
+	}
 	return stored.Each(definitions, func(decoder *decode.Decoder, txn binlog.Transaction) error {
 		unlock()
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
+		masker, err := live.current()
+		if err != nil {
+			return err
+		}
+		live.learner.Begin(definitions, txn)
 		return visit(orphans{decoder, definitions, func(record change.Record) (change.Record, bool) {
 			record.Source, record.OtherEpochs = s.name, true
+			live.learner.Learn(&record)
 			masker.Mask(&record)
 			return record, true
 		}, !f.Until.IsZero() && f.Receipt.LeftOut > 0}, txn)

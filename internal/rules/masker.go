@@ -20,9 +20,6 @@ type Masker struct {
 	suspect     bool
 }
 
-// NewMasker returns a Masker that goes by names alone.
-func (p *Policy) NewMasker() *Masker { return p.Masker(&lineage.Lineage{}) }
-
 // Masker returns one that keeps up with a lineage as that grows.
 func (p *Policy) Masker(l *lineage.Lineage) *Masker { return &Masker{spread: newSpread(p, l)} }
 
