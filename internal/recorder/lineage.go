@@ -23,13 +23,13 @@ type Tracing struct {
 	StaleLetters bool `json:"stale_letters,omitempty"`
 }
 
-func (t Tracing) pending() bool { return !t.TracedTo.IsZero() }
+func (t Tracing) beingTraced() bool { return !t.TracedTo.IsZero() }
 
 // beginTracing has the archive read for the lineage of a trail that was recorded without one.
 func (r *recorder) beginTracing(isNew bool) {
 	if b := &r.bookmark; isNew {
 		b.Traced = true
-	} else if !b.Traced && !b.Tracing.pending() {
+	} else if !b.Traced && !b.beingTraced() {
 		b.TracedTo = r.History.Archive.State().Start()
 	} else if b.Facts != len(r.learner.Entries) { // A crash came between their commit and the bookmark's.
 		r.purgeFrom(audit.Place{})

@@ -97,7 +97,7 @@ func ParseBookmark(stored []byte) (b Bookmark, err error) {
 
 // Revising reports whether a change of the rules has yet to reach all of the trail.
 func (b Bookmark) Revising() bool {
-	return b.Purge != nil || b.Backfill.Pending() || b.Tracing.pending()
+	return b.Purge != nil || b.Backfill.Pending() || b.beingTraced()
 }
 
 // Needs returns the position after which the recorder has yet to read the archive.
@@ -106,7 +106,7 @@ func (b Bookmark) Needs() binlog.Position {
 	if b.Backfill.Pending() && b.Backfill.At.Before(needs) {
 		needs = b.Backfill.At
 	}
-	if b.Tracing.pending() && b.TracedTo.Before(needs) {
+	if b.beingTraced() && b.TracedTo.Before(needs) {
 		needs = b.TracedTo
 	}
 	return needs

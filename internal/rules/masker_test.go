@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -224,9 +225,7 @@ func TestLiteralsThatConcernAMaskedColumnGo(t *testing.T) {
 		r := s.tell(strings.Split(strings.NewReplacer("{", "", "}", "").Replace(statement), " | ")...)
 		r.Written = nil // As it is stored.
 		want := statement[strings.LastIndexAny(statement, "|-")+1:]
-		for strings.Contains(want, "{") {
-			want = want[:strings.Index(want, "{")] + "'" + Hidden + "'" + want[strings.Index(want, "}")+1:]
-		}
+		want = regexp.MustCompile(`\{.*?}`).ReplaceAllString(want, "'"+Hidden+"'")
 		masker := masking("shop.pay", "card").Masker(s.Lineage)
 		if masker.Mask(&r); r.SQL != strings.TrimSpace(want) || masker.Mask(&r) {
 			t.Errorf("\n got  %s\n want %s", r.SQL, want)
