@@ -71,7 +71,7 @@ func spoil(t *testing.T, how spoiler, paths ...string) (restore func()) {
 func addManyItems(server *sandbox.Server, thousand int) {
 	var statements []string
 	for id := 1000 * thousand; id < 1000*(thousand+1); id += 5 {
-		statements = append(statements, fmt.Sprintf("INSERT INTO shop.items SELECT %d + n, LEFT(SHA1(%[1]d + n), 20) FROM "+
+		statements = append(statements, fmt.Sprintf("INSERT INTO shop.items SELECT %d + n, LEFT(SHA2(%[1]d + n, 256), 20) FROM "+
 			"(SELECT 0 n UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4) numbers", id))
 	}
 	server.Exec(slices.Concat([]string{"SET binlog_format = ROW"}, statements)...)
