@@ -3,7 +3,9 @@ package tests
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,10 +107,69 @@ func TestLiveFollowInTheBrowser(t *testing.T) {
 	p.Mirror.Stop()
 	b.Await("#live:not(.on)", "Not up to date")
 	p.Mirror.Restart()
-	b.Await("#stale", "signed out")
-	b.Open(strings.TrimSpace(p.Mirror.Must("console")))
-	b.Open(p.Mirror.URL + "/trail?op=insert&live=1")
 	add(1)
 	b.Await(".entry", "'n202'")
 	b.Await("#live.on", "Following live")
+	b.Await("#unshown b", "^150 transactions$")
+}
+
+func TestOnlyAnOpenSessionOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	m := rig.StartMirror(t)
+	eve := addUser(t, m, "eve", "auditor", "--password", password)
+	addUser(t, m, "bob", "auditor", "--password", password)
+	cookies := map[string]*webClient{"link": consoleOf(t, eve)}
+	for _, name := range []string{"eve", "bob"} {
+		cookies[name] = newWebClient(t, m.URL)
+		cookies[name].post("/signin", url.Values{"name": {name}, "password": {password}})
+	}
+	// Whoever has copied a cookie gains nothing once its session has ended.
+	address, err := url.Parse(m.URL)
+	check(t, err)
+	for name, end := range map[string]string{"signed out": "/signout", "replaced": "/signin"} {
+		original := consoleOf(t, m.Client)
+		cookies[name] = newWebClient(t, m.URL)
+		cookies[name].http.Jar.SetCookies(address, original.http.Jar.Cookies(address))
+		original.post(end, url.Values{"name": {"bob"}, "password": {password}})
+	}
+	want := func(when string, open ...string) {
+		t.Helper()
+		m.Restart()
+		for name, c := range cookies {
+			status := http.StatusSeeOther
+			if slices.Contains(open, name) {
+				status = http.StatusOK
+			}
+			wantReply(t, "the session of "+name+" "+when, c.send("GET", "/trail", ""), status)
+		}
+	}
+	want("after a restart", "eve", "bob", "link")
+	m.Must("user", "set", "eve", "--password", password+"2")
+	want("after a new password", "bob")
+}
+
+func TestFollowingAndAnUndoOutlastTheLeader(t *testing.T) {
+	longOnly(t)
+	t.Parallel()
+	c := rig.NewCluster(t)
+	p := startClusteredShop(t, c)
+	leader := c.Leader()
+	node, b := c.Others(leader)[0], browser.Start(t)
+	p.Source.Exec("CREATE TRIGGER shop.stamp BEFORE DELETE ON shop.items FOR EACH ROW SET @n = 1")
+	p.Wait()
+	wantRefusal(t, node.Run("audit", "undo", "--op", "insert"), exitFailed, "--accept triggers")
+	b.Open(strings.TrimSpace(node.Must("console")))
+	b.Open(node.URL + "/trail/undo?op=insert&accept=triggers")
+	download, digest := b.Value("document.querySelector('a.primary').href"), b.Value("document.getElementById('digest').textContent")
+	b.Open(node.URL + "/trail?op=insert&live=1")
+	b.Outage.Store(true)
+	leader.Kill()
+	addItems(p.Source, "2")
+	b.Await(".entry", "item 2")
+	b.Await("#live.on", "Following live")
+	b.Value("location = '" + download + "'")
+	script := awaitDownload(t, b, "undo.sql")
+	wantList(t, "the download's hash", []string{fmt.Sprintf("%x", sha256.Sum256(script))}, digest)
+	mustPipe(t, p.Source, string(script))
+	wantItems(t, p.Source, "2")
 }

@@ -11,16 +11,6 @@ import (
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
 
-// eachOrOne runs a test on MariaDB, and in the long form on every flavor.
-func eachOrOne(t *testing.T, test func(*testing.T, sandbox.Flavor)) {
-	if sandbox.Long() {
-		eachFlavor(t, test)
-		return
-	}
-	t.Parallel()
-	test(t, sandbox.MariaDB)
-}
-
 func TestAnUndoIsWholeOrNeedsAcceptance(t *testing.T) {
 	const table, row, deletion = "CREATE TABLE t (id INT PRIMARY KEY, v %s)", "INSERT INTO t VALUES (1, %s)", "DELETE FROM t"
 	deleted := func(kind, value string, since ...string) []string {
@@ -60,7 +50,7 @@ func TestAnUndoIsWholeOrNeedsAcceptance(t *testing.T) {
 		{"delete", []string{fmt.Sprintf(table, "INT") + " ENGINE = MyISAM", fmt.Sprintf(row, "7") + ", (2, 8)", deletion},
 			"nontransactional", "not transactional", "7 8"},
 	}
-	eachOrOne(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Attach("main", sandbox.Borrow(t, flavor), nil)
 		for i, c := range cases {
 			p.Source.Exec(append([]string{fmt.Sprint("CREATE DATABASE d", i), fmt.Sprint("USE d", i)}, c.statements...)...)
@@ -84,7 +74,7 @@ func TestAnUndoIsWholeOrNeedsAcceptance(t *testing.T) {
 }
 
 func TestAnUndoChecksWhatTheMirrorCannotKnow(t *testing.T) {
-	eachOrOne(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source := sandbox.Borrow(t, flavor)
 		source.Exec("SET sql_log_bin = 0", "CREATE DATABASE shop", "USE shop", "CREATE TABLE old (id INT PRIMARY KEY)", "INSERT INTO old VALUES (1)",
 			"CREATE TRIGGER older AFTER INSERT ON old FOR EACH ROW SET @n = 1",
@@ -125,7 +115,7 @@ func TestAnUndoChecksWhatTheMirrorCannotKnow(t *testing.T) {
 }
 
 func TestARestoreOfOneTablePassesOverWhatOnlyReadsIt(t *testing.T) {
-	eachOrOne(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Attach("main", sandbox.Borrow(t, flavor), nil)
 		createShop(p.Source)
 		p.Source.Exec("CREATE DATABASE percona", "CREATE TABLE percona.checksums (id INT PRIMARY KEY, n INT)", "CREATE PROCEDURE shop.p() DO 1")

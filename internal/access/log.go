@@ -27,9 +27,11 @@ type Entry struct {
 	Source string       `json:"source,omitempty"`
 	Note   string       `json:"note"`
 	By     change.Actor `json:"by"`
+	// Session makes it an entry that is no record.
+	Session *Session `json:"session,omitempty"`
 }
 
-// Log is the record of sign-ins, searches, exports and refusals. It changes no state, so it stays on disk.
+// Log is the record of sign-ins, searches, exports and refusals. It stays on disk, but for the sessions that are open.
 type Log struct {
 	files vfs.FS
 	path  string
@@ -37,14 +39,16 @@ type Log struct {
 	mu      sync.Mutex
 	journal *journal.Journal[Entry]
 	// keep returns once an entry is durable.
-	keep   func(Entry) error
-	recent map[string]time.Time
+	keep    func(Entry) error
+	recent  map[string]time.Time
+	earlier earlierSessions
 }
 
 // OpenLog opens or creates the log in a data folder.
 func OpenLog(files vfs.FS, data string) (l *Log, err error) {
 	l = &Log{files: files, path: filepath.Join(data, "access"), recent: map[string]time.Time{}}
-	l.journal, err = journal.Open(files, l.path, format, func(Entry) error { return nil })
+	l.earlier = earlierSessions{}
+	l.journal, err = journal.Open(files, l.path, format, l.earlier.take)
 	l.keep = l.journal.Append
 	return l, err
 }
@@ -73,7 +77,7 @@ func (l *Log) add(caller Caller, source, note string) error {
 	if runes := []rune(note); len(runes) > longest {
 		note = string(runes[:longest]) + "…"
 	}
-	if err := l.keep(Entry{time.Now().UTC().Truncate(time.Microsecond), source, note, caller.Actor()}); err != nil {
+	if err := l.keep(Entry{time.Now().UTC().Truncate(time.Microsecond), source, note, caller.Actor(), nil}); err != nil {
 		return fmt.Errorf("this cannot be put on the record, so it is not done: %w", err)
 	}
 	return nil
@@ -104,7 +108,7 @@ func (l *Log) Extent() disk.Extent {
 // Records reads the log, oldest first.
 func (l *Log) Records(yield func(change.Record, error) bool) {
 	_, err := journal.Read(l.files, l.path, format, func(e Entry) error {
-		if !yield(change.Record{Source: e.Source, Time: e.Time, Op: change.Admin, Note: e.Note, Actor: e.By}, nil) {
+		if e.Session == nil && !yield(change.Record{Source: e.Source, Time: e.Time, Op: change.Admin, Note: e.Note, Actor: e.By}, nil) {
 			return audit.ErrEnough
 		}
 		return nil

@@ -32,32 +32,43 @@ type session struct {
 	password atomic.Pointer[heldPassword]
 }
 
-// sessions live in memory, so a restart signs everyone out.
+// sessions are those in use. The gate keeps enough of each for it to outlast a restart.
 type sessions struct {
 	mu   sync.Mutex
 	byID map[string]*session
 }
 
-func (s *sessions) begin(caller access.Caller, taken *actions) *session {
+func (s *sessions) begin(gate *access.Gate, caller access.Caller, taken *actions) *session {
+	id, expires := rand.Text(), time.Now().Add(sessionLife)
+	_ = gate.KeepSession(id, caller, expires) // If that fails, it only ends with the next restart.
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.add(&session{id: id, caller: caller, actions: taken}, expires)
+}
+
+func (s *sessions) add(added *session, expires time.Time) *session {
 	if s.byID == nil {
 		s.byID = map[string]*session{}
 	}
 	maps.DeleteFunc(s.byID, func(_ string, old *session) bool { return old.life.Err() != nil })
-	begun := &session{id: rand.Text(), caller: caller, actions: taken}
-	begun.life, begun.end = context.WithTimeout(context.Background(), sessionLife)
-	s.byID[begun.id] = begun
-	return begun
+	added.life, added.end = context.WithDeadline(context.Background(), expires)
+	s.byID[added.id] = added
+	return added
 }
 
-func (s *sessions) find(id string) *session {
+func (s *sessions) find(gate *access.Gate, id string) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if found := s.byID[id]; found != nil && found.life.Err() == nil {
-		return found
+	found := s.byID[id]
+	if found == nil {
+		if caller, expires, open := gate.RecallSession(id); open {
+			found = s.add(&session{id: id, caller: caller, actions: newActions()}, expires)
+		}
 	}
-	return nil
+	if found == nil || found.life.Err() != nil {
+		return nil
+	}
+	return found
 }
 
 // cookieName holds the port, as a browser would mix up the cookies of two mirrors on one host.
@@ -77,7 +88,7 @@ func (v *visit) sessionOfCookie() *session {
 	if err != nil {
 		return nil
 	}
-	return v.sessions.find(cookie.Value)
+	return v.sessions.find(v.gate, cookie.Value)
 }
 
 // replaceSession gives the browser a new one, and ends the one that it had.
@@ -85,9 +96,15 @@ func (v *visit) replaceSession(caller access.Caller, taken *actions) *session {
 	if replaced := v.sessionOfCookie(); replaced != nil {
 		replaced.end()
 	}
-	begun := v.sessions.begin(caller, taken)
+	begun := v.sessions.begin(v.gate, caller, taken)
 	v.setCookie(begun.id, sessionLife)
 	return begun
+}
+
+// endSession is for one whose password or token still holds, so that a restart could bring it back.
+func (v *visit) endSession(s *session) error {
+	s.end()
+	return v.gate.EndSession(s.id)
 }
 
 func (v *visit) resumeSession() bool {
@@ -122,6 +139,11 @@ func (v *visit) welcome(caller access.Caller, err error) error {
 	if v.problem = api.Refuse(http.StatusUnauthorized, err); err != nil {
 		return v.signInForm()
 	}
+	if replaced := v.sessionOfCookie(); replaced != nil {
+		if err := v.endSession(replaced); err != nil {
+			return err
+		}
+	}
 	v.replaceSession(caller, newActions())
 	return v.redirect(localPath(v.r.Form.Get("next")))
 }
@@ -136,7 +158,9 @@ func localPath(target string) string {
 }
 
 func (v *visit) signOut() error {
-	v.session.end()
 	v.setCookie("", -time.Second)
+	if err := v.endSession(v.session); err != nil {
+		return err
+	}
 	return v.redirect("/signin")
 }
