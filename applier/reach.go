@@ -154,7 +154,8 @@ func (s *session) checkReach(ctx context.Context, q *binlog.Query, runs bool, at
 			slices.DeleteFunc(slices.Clone(q.Summary().Tables), keeps)...)}
 	}
 	if left := slices.DeleteFunc(read, keeps); runs && len(left) > 0 {
-		cause := fmt.Sprintf("a view, trigger or routine has it read %s, which %s leaves out", listTables(left), s.selection.flags())
+		cause := fmt.Sprintf("a view, trigger or routine has it read %s, which %s leaves out", listTables(left),
+			s.selection.flags())
 		return &statementError{q, s.selection.crossing(cause, "make its change by hand, and "+remedy, left...)}
 	}
 	return s.leftOut.note(ctx, slices.DeleteFunc(written, keeps)...)

@@ -63,7 +63,8 @@ func (s selection) runs(q *binlog.Query) (bool, error) {
 		return false, nil
 	case defines && len(left) > 0 && summary.Object == "VIEW":
 		cause := fmt.Sprintf("it reads %s, which %s leaves out", listTables(left), s.flags())
-		return false, &statementError{q, s.crossing(cause, fmt.Sprintf("leave out the view %s too", summary.Tables[0]), left...)}
+		return false, &statementError{q, s.crossing(cause, fmt.Sprintf("leave out the view %s too", summary.Tables[0]),
+			left...)}
 	case len(left) > 0 && len(left) < len(summary.Tables):
 		cause := fmt.Sprintf("it names tables that are kept along with %s, which %s leaves out", listTables(left), s.flags())
 		return false, &statementError{q, s.crossing(cause, "make its change to the kept tables by hand", left...)}
@@ -130,7 +131,8 @@ func (s *session) checkCascades(ctx context.Context) error {
 			return fmt.Errorf("changes to %s cascade to %s, and the agent ships only the second; "+
 				"have it ship both or neither, or leave out the second with `afterimage source set %s --exclude`", key.Parent, key.Child, s.Source)
 		case !s.selection.keeps(key.Parent):
-			return s.selection.crossing(fmt.Sprintf("changes to %s cascade to %s, and %s keeps only the second", key.Parent, key.Child, s.selection.flags()),
+			return s.selection.crossing(fmt.Sprintf("changes to %s cascade to %s, and %s keeps only the second", key.Parent,
+				key.Child, s.selection.flags()),
 				fmt.Sprintf("keep both or neither, with `afterimage source set %s`", s.Source), key.Parent)
 		}
 	}

@@ -140,7 +140,8 @@ func (r *restoration) build(work context.Context) error {
 	if crossing, crosses := errors.AsType[*change.CrossingError](err); crosses {
 		return r.abandon(work, err, crossing.Needed)
 	} else if applied := status.Get().Applied; err != nil && !applied.IsZero() && applied.Before(r.until) {
-		return fmt.Errorf("%w. Until then, do not use the tables on %s: they have come only to %s", err, r.target, r.spell(applied))
+		return fmt.Errorf("%w. Until then, do not use the tables on %s: they have come only to %s", err, r.target,
+			r.spell(applied))
 	}
 	return err
 }
@@ -157,7 +158,8 @@ func (r *restoration) abandon(ctx context.Context, cause error, needed []change.
 	}
 	outcome := fmt.Sprintf("The unfinished tables have been dropped from %s", r.target)
 	if err := r.dropRestored(ctx); err != nil {
-		outcome = fmt.Sprintf("The tables on %s are out of date, and could not be dropped (%v); drop its databases, afterimage too", r.target, err)
+		outcome = fmt.Sprintf("The tables on %s are out of date, and could not be dropped (%v); drop its databases, "+
+			"afterimage too", r.target, err)
 	}
 	return fmt.Errorf("%w. %s. %s, or give an earlier --until", cause, outcome, remedy)
 }
@@ -170,7 +172,8 @@ func (r *restoration) dropRestored(ctx context.Context) error {
 	}
 	defer conn.Close()
 	rows, err := conn.Rows(ctx, "SELECT schema_name, IFNULL(table_name, ''), IF(table_type = 'VIEW', 'VIEW', 'TABLE') "+
-		"FROM information_schema.schemata LEFT JOIN information_schema.tables ON CAST(table_schema AS BINARY) = CAST(schema_name AS BINARY) "+
+		"FROM information_schema.schemata LEFT JOIN information_schema.tables ON CAST(table_schema AS BINARY) = "+
+		"CAST(schema_name AS BINARY) "+
 		"WHERE "+extract.UsersSchema("schema_name"))
 	if err != nil {
 		return err

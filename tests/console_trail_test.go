@@ -28,13 +28,17 @@ func openTrail(t *testing.T) (*rig.Pipeline, *browser.Browser) {
 
 func TestTheTrailPageAndItsUndoInTheBrowser(t *testing.T) {
 	p, b := openTrail(t)
-	p.Source.Exec("USE shop", "CREATE TABLE a_table_with_a_name_that_fills_the_column (id INT PRIMARY KEY)", "CREATE TABLE late (id INT PRIMARY KEY)",
-		"INSERT INTO late VALUES (1)", "BEGIN", "INSERT INTO a_table_with_a_name_that_fills_the_column SELECT seq FROM seq_1_to_1500",
-		"INSERT INTO items VALUES (1, 'a')", "UPDATE items SET name = 'b'", "UPDATE items SET name = 'c'", "DELETE FROM late", "COMMIT")
+	p.Source.Exec("USE shop", "CREATE TABLE a_table_with_a_name_that_fills_the_column (id INT PRIMARY KEY)",
+		"CREATE TABLE late (id INT PRIMARY KEY)",
+		"INSERT INTO late VALUES (1)", "BEGIN", "INSERT INTO a_table_with_a_name_that_fills_the_column SELECT seq FROM "+
+			"seq_1_to_1500",
+		"INSERT INTO items VALUES (1, 'a')", "UPDATE items SET name = 'b'", "UPDATE items SET name = 'c'",
+		"DELETE FROM late", "COMMIT")
 	p.Wait()
 	b.Open(p.Mirror.URL + "/trail")
 	b.Await(".entry-line .what", `insert shop.a_table\S+\s+insert update shop.items\s+delete shop.late`)
-	wantList(t, "what is cut off", []string{b.Value("[...document.querySelectorAll('.what')].some(e => e.scrollWidth > e.clientWidth)")}, "false")
+	wantList(t, "what is cut off", []string{b.Value("[...document.querySelectorAll('.what')].some(e => e.scrollWidth " +
+		"> e.clientWidth)")}, "false")
 
 	for _, age := range []string{"since=1h&until=now", "since=yesterday&until=today", "since=1+hour+ago"} {
 		b.Open(p.Mirror.URL + "/trail?" + age)
@@ -61,7 +65,8 @@ func TestTheTrailPageAndItsUndoInTheBrowser(t *testing.T) {
 	b.Do(chromedp.Click(browser.Labelled("Download undo.sql")))
 	script := awaitDownload(t, b, "undo.sql")
 	b.Await("#digest", fmt.Sprintf("^%x$", sha256.Sum256(script)))
-	if shown := b.Value("document.querySelector('.script').textContent"); !strings.HasSuffix(string(script), shown) || strings.Contains(shown, "later") {
+	if shown := b.Value("document.querySelector('.script').textContent"); !strings.HasSuffix(string(script), shown) ||
+		strings.Contains(shown, "later") {
 		t.Errorf("the preview has\n%s\nand the download\n%s", shown, script)
 	}
 	p.Source.Exec("ALTER TABLE shop.items ADD n INT")
@@ -79,6 +84,7 @@ func TestTheTrailPageAndItsUndoInTheBrowser(t *testing.T) {
 }
 
 func TestLiveFollowInTheBrowser(t *testing.T) {
+	longOnly(t)
 	p, b := openTrail(t)
 	added := 0
 	add := func(count int) {
@@ -160,7 +166,8 @@ func TestFollowingAndAnUndoOutlastTheLeader(t *testing.T) {
 	wantRefusal(t, node.Run("audit", "undo", "--op", "insert"), exitFailed, "--accept triggers")
 	b.Open(strings.TrimSpace(node.Must("console")))
 	b.Open(node.URL + "/trail/undo?op=insert&accept=triggers")
-	download, digest := b.Value("document.querySelector('a.primary').href"), b.Value("document.getElementById('digest').textContent")
+	download, digest := b.Value("document.querySelector('a.primary').href"),
+		b.Value("document.getElementById('digest').textContent")
 	b.Open(node.URL + "/trail?op=insert&live=1")
 	b.Outage.Store(true)
 	leader.Kill()

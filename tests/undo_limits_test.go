@@ -32,7 +32,8 @@ func TestUndoWarns(t *testing.T) {
 		result := undoOf(p, "--table", "shop.*", "--accept", "nontransactional,triggers,columns,ddl")
 		wantWarnings(t, result, `shop\.loose is not transactional`, `shop\.watched has triggers \(no\\nte\)`,
 			`DDL on shop\.watched since \(ALTER TABLE`, `ddl record on shop\.plain at binlog\S+ is not reversed`)
-		wantMention(t, "the client's output", mustPipe(t, p.Source, undoSQL(t, p, "--table", "shop.watched", "--accept", "triggers,columns")), "may fire the trigger")
+		wantMention(t, "the client's output", mustPipe(t, p.Source, undoSQL(t, p, "--table", "shop.watched", "--accept",
+			"triggers,columns")), "may fire the trigger")
 		if quiet := undoOf(p, "--table", "shop.plain", "--op", "insert"); quiet.Stdout == "" || strings.Contains(quiet.Stderr, "warning") ||
 			!strings.Contains(quiet.Stderr, " of 1 changes") {
 			t.Errorf("want SQL, its coverage and no warning, got %s", quiet)
@@ -66,7 +67,8 @@ func TestUndoWithForeignKeys(t *testing.T) {
 		p.Source.Exec("SET sql_log_bin = 0", "UPDATE shop.parent SET id = 2 WHERE id = 4")
 
 		p.Source.Exec("DELETE FROM shop.parent WHERE id = 3", "SET foreign_key_checks = 0", "DELETE FROM shop.parent WHERE id = 2", "DELETE FROM shop.child WHERE id = 20")
-		wantWarnings(t, undoOf(p, "--op", "delete", "--table", "shop.parent", "--accept", "cascades"), `cascaded.* to shop\.child`)
+		wantWarnings(t, undoOf(p, "--op", "delete", "--table", "shop.parent", "--accept", "cascades"),
+			`cascaded.* to shop\.child`)
 		logsCascades := p.Source.Flavor == sandbox.MySQL96
 		if logsCascades {
 			output, _ := pipe(t, p.Source, undoSQL(t, p, "--op", "delete", "--key", "id=30"))

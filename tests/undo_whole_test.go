@@ -12,7 +12,8 @@ import (
 )
 
 func TestAnUndoIsWholeOrNeedsAcceptance(t *testing.T) {
-	const table, row, deletion = "CREATE TABLE t (id INT PRIMARY KEY, v %s)", "INSERT INTO t VALUES (1, %s)", "DELETE FROM t"
+	const table, row, deletion = "CREATE TABLE t (id INT PRIMARY KEY, v %s)", "INSERT INTO t VALUES (1, %s)",
+		"DELETE FROM t"
 	deleted := func(kind, value string, since ...string) []string {
 		return append([]string{fmt.Sprintf(table, kind), fmt.Sprintf(row, value), deletion}, since...)
 	}
@@ -21,7 +22,8 @@ func TestAnUndoIsWholeOrNeedsAcceptance(t *testing.T) {
 			fmt.Sprintf(row, "7"), "INSERT INTO c VALUES (1)", change}
 	}
 	const stamp = "CREATE TRIGGER stamp BEFORE %s ON t FOR EACH ROW SET NEW.v = 9"
-	// Each has a database of its own. With a risk, it is refused for that cause. The value is what comes back, if it is accepted.
+	// Each has a database of its own. With a risk, it is refused for that cause.
+	// The value is what comes back, if it is accepted.
 	cases := []struct {
 		op                 string
 		statements         []string
@@ -33,20 +35,25 @@ func TestAnUndoIsWholeOrNeedsAcceptance(t *testing.T) {
 		{"update", family("ON UPDATE CASCADE", "UPDATE t SET id = 2"), "", "", "7"},
 		{"delete", deleted("INT", "7", fmt.Sprintf(stamp, "INSERT")), "triggers", `has triggers \(stamp\)`, "9"},
 		{"delete", deleted("INT", "7", fmt.Sprintf(stamp, "UPDATE")), "", "", "7"},
-		{"delete", deleted("DECIMAL(8,4)", "1.2345", "ALTER TABLE t MODIFY v DECIMAL(8,1)"), "columns", "column v .* narrowed", "1.2"},
+		{"delete", deleted("DECIMAL(8,4)", "1.2345", "ALTER TABLE t MODIFY v DECIMAL(8,1)"), "columns",
+			"column v .* narrowed", "1.2"},
 		{"delete", deleted("DECIMAL(8,4)", "1.2", "ALTER TABLE t MODIFY v DECIMAL(8,1)"), "", "", "1.2"},
 		{"delete", deleted("DECIMAL(8,4)", "1.2", "ALTER TABLE t MODIFY v INT"), "columns", "narrowed", "1"},
 		{"delete", deleted("TIME(3)", "'10:00:00.25'", "ALTER TABLE t MODIFY v TIME"), "columns", "narrowed", "10:00:00"},
-		{"delete", deleted("DOUBLE", "1.23456789", "ALTER TABLE t MODIFY v FLOAT"), "columns", "from double to float", "1.23457"},
+		{"delete", deleted("DOUBLE", "1.23456789", "ALTER TABLE t MODIFY v FLOAT"), "columns", "from double to float",
+			"1.23457"},
 		{"delete", deleted("VARCHAR(9)", "'007'", "ALTER TABLE t MODIFY v INT"), "columns", "from varchar to int", "7"},
 		{"delete", deleted("INT", "7", "ALTER TABLE t MODIFY v BIGINT, ADD w INT"), "", "", "7"},
 		{"delete", deleted("CHAR(3) CHARSET latin1", "'é'", "ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4"), "", "", "é"},
 		{"delete", deleted("INT", "7", "ALTER TABLE t CHANGE v old INT, ADD v INT"), "columns", "column v .* renamed", "7"},
-		{"delete", deleted("INT", "7", "ALTER TABLE t DROP v", "ALTER TABLE t ADD v INT"), "columns", "column v .* dropped", "7"},
-		{"insert", []string{fmt.Sprintf(table, "INT"), fmt.Sprintf(row, "7"), "ALTER TABLE t ADD w INT"}, "columns", "column w .* added", ""},
+		{"delete", deleted("INT", "7", "ALTER TABLE t DROP v", "ALTER TABLE t ADD v INT"), "columns", "column v .* dropped",
+			"7"},
+		{"insert", []string{fmt.Sprintf(table, "INT"), fmt.Sprintf(row, "7"), "ALTER TABLE t ADD w INT"}, "columns",
+			"column w .* added", ""},
 		{"delete", deleted("INT", "7", "CREATE TABLE n LIKE t", "RENAME TABLE t TO o, n TO t"), "ddl", "replaced since", "7"},
 		{"delete,ddl", deleted("INT", "7", fmt.Sprintf(row, "8"), "TRUNCATE t"), "ddl", "destroyed does not come back", "7"},
-		{"delete", deleted("INT", "7", "SET binlog_format = STATEMENT", deletion+" WHERE id = 5"), "unseen", "no rows for the filters", "7"},
+		{"delete", deleted("INT", "7", "SET binlog_format = STATEMENT", deletion+" WHERE id = 5"), "unseen",
+			"no rows for the filters", "7"},
 		{"delete", []string{fmt.Sprintf(table, "INT") + " ENGINE = MyISAM", fmt.Sprintf(row, "7") + ", (2, 8)", deletion},
 			"nontransactional", "not transactional", "7 8"},
 	}
@@ -64,24 +71,30 @@ func TestAnUndoIsWholeOrNeedsAcceptance(t *testing.T) {
 				args = append(args, "--accept", " "+strings.ToUpper(c.risk))
 			}
 			mustPipe(t, p.Source, "SET sql_log_bin = 0;\n"+p.Mirror.Must(args...))
-			wantList(t, what, slices.Concat(p.Source.Rows("SELECT CONCAT(v) FROM "+name+" ORDER BY id")...), strings.Fields(c.value)...)
+			wantList(t, what, slices.Concat(p.Source.Rows("SELECT CONCAT(v) FROM "+name+" ORDER BY id")...),
+				strings.Fields(c.value)...)
 		}
-		wantRefusal(t, p.Mirror.Run("audit", "undo", "--table", "d0.t", "--accept", "all"), exitUsage, "choose from cascades, triggers")
+		wantRefusal(t, p.Mirror.Run("audit", "undo", "--table", "d0.t", "--accept", "all"), exitUsage,
+			"choose from cascades, triggers")
 		const route = "/audit/undo?table=d0.t&op=delete"
-		wantReply(t, route, callAPI(t, p.Mirror.Client, "GET", route+"&accept=ddl", ""), http.StatusConflict, "accept cascades,ddl")
-		wantReply(t, route, callAPI(t, p.Mirror.Client, "GET", route+"&accept=ddl,cascades", ""), http.StatusOK, "INSERT INTO")
+		wantReply(t, route, callAPI(t, p.Mirror.Client, "GET", route+"&accept=ddl", ""), http.StatusConflict,
+			"accept cascades,ddl")
+		wantReply(t, route, callAPI(t, p.Mirror.Client, "GET", route+"&accept=ddl,cascades", ""), http.StatusOK,
+			"INSERT INTO")
 	})
 }
 
 func TestAnUndoChecksWhatTheMirrorCannotKnow(t *testing.T) {
-	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	longFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source := sandbox.Borrow(t, flavor)
-		source.Exec("SET sql_log_bin = 0", "CREATE DATABASE shop", "USE shop", "CREATE TABLE old (id INT PRIMARY KEY)", "INSERT INTO old VALUES (1)",
+		source.Exec("SET sql_log_bin = 0", "CREATE DATABASE shop", "USE shop", "CREATE TABLE old (id INT PRIMARY KEY)",
+			"INSERT INTO old VALUES (1)",
 			"CREATE TRIGGER older AFTER INSERT ON old FOR EACH ROW SET @n = 1",
 			"CREATE USER app_undo@'%'", "GRANT SELECT, INSERT, UPDATE, DELETE ON shop.* TO app_undo@'%'")
 		p := rig.StartMirror(t).Attach("main", source, nil)
 		source.Exec("USE shop", "CREATE TABLE t (id INT PRIMARY KEY, v DECIMAL(8,4))", "CREATE TABLE keyless (v INT)",
-			"INSERT INTO t VALUES (1, 1.2345)", "INSERT INTO keyless VALUES (1), (1), (2)", "DELETE FROM t", "DELETE FROM keyless", "DELETE FROM old")
+			"INSERT INTO t VALUES (1, 1.2345)", "INSERT INTO keyless VALUES (1), (1), (2)", "DELETE FROM t",
+			"DELETE FROM keyless", "DELETE FROM old")
 		unlogged := func(statements ...string) {
 			source.Exec(append([]string{"SET sql_log_bin = 0", "USE shop"}, statements...)...)
 		}
@@ -115,15 +128,18 @@ func TestAnUndoChecksWhatTheMirrorCannotKnow(t *testing.T) {
 }
 
 func TestARestoreOfOneTablePassesOverWhatOnlyReadsIt(t *testing.T) {
-	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	longFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Attach("main", sandbox.Borrow(t, flavor), nil)
 		createShop(p.Source)
-		p.Source.Exec("CREATE DATABASE percona", "CREATE TABLE percona.checksums (id INT PRIMARY KEY, n INT)", "CREATE PROCEDURE shop.p() DO 1")
+		p.Source.Exec("CREATE DATABASE percona", "CREATE TABLE percona.checksums (id INT PRIMARY KEY, n INT)",
+			"CREATE PROCEDURE shop.p() DO 1")
 		p.Mirror.Must("snapshot", "create", p.Name)
 		addItems(p.Source, "1")
 		p.Source.Exec("USE percona", asStatements, "REPLACE INTO checksums SELECT 1, COUNT(*) FROM shop.items",
-			"UPDATE checksums c JOIN shop.items i USING (id) SET c.n = LENGTH(i.name)", "UPDATE checksums SET n = (SELECT MAX(id) FROM shop.items)",
-			"DELETE c FROM checksums c JOIN shop.items USING (id)", "ANALYZE TABLE checksums, shop.items", "INSERT INTO checksums VALUES (3, 3)")
+			"UPDATE checksums c JOIN shop.items i USING (id) SET c.n = LENGTH(i.name)",
+			"UPDATE checksums SET n = (SELECT MAX(id) FROM shop.items)",
+			"DELETE c FROM checksums c JOIN shop.items USING (id)", "ANALYZE TABLE checksums, shop.items",
+			"INSERT INTO checksums VALUES (3, 3)")
 		addItems(p.Source, "2")
 		wantItems(t, restored(t, p, "--table", "shop.items"), "1", "2")
 

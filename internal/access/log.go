@@ -108,7 +108,8 @@ func (l *Log) Extent() disk.Extent {
 // Records reads the log, oldest first.
 func (l *Log) Records(yield func(change.Record, error) bool) {
 	_, err := journal.Read(l.files, l.path, format, func(e Entry) error {
-		if e.Session == nil && !yield(change.Record{Source: e.Source, Time: e.Time, Op: change.Admin, Note: e.Note, Actor: e.By}, nil) {
+		if e.Session == nil && !yield(change.Record{Source: e.Source, Time: e.Time, Op: change.Admin, Note: e.Note,
+			Actor: e.By}, nil) {
 			return audit.ErrEnough
 		}
 		return nil

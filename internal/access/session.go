@@ -35,7 +35,8 @@ func (s earlierSessions) take(e Entry) error {
 
 // KeepSession returns once a new session is durable.
 func (g *Gate) KeepSession(cookie string, c Caller, expires time.Time) error {
-	return g.Log.addSession(Session{sessionHash(cookie), digest(c.credential), c.Name, c.Via, c.PasswordChanges, expires.UTC()})
+	return g.Log.addSession(Session{sessionHash(cookie), digest(c.credential), c.Name, c.Via, c.PasswordChanges,
+		expires.UTC()})
 }
 
 // EndSession returns once no restart can bring a session back.

@@ -32,8 +32,9 @@ var parameterDocs = map[string]string{
 	"limit": fmt.Sprintf("The most records. With a cursor route it is the size of a page: %d by default, and at most %d.", DefaultPageSize, MaxPageSize),
 	"by":    "account, table, day or source. Repeatable.", "format": "jsonl (the default), csv, xlsx or html.",
 	"for": "The format that the caller makes of the answer, so that the record calls it an export.", "at": "A time or a position. It is now by default.",
-	"accept": fmt.Sprintf("A risk that an undo may run, of %v. Repeatable. Without it, such an undo is refused with 409.", undo.Risks),
-	"epoch":  "The one in which the old source was the source. By default, all old sources that have orphans.",
+	"accept": fmt.Sprintf("A risk that an undo may run, of %v. Repeatable. Without it, such an undo is refused with "+
+		"409.", undo.Risks),
+	"epoch": "The one in which the old source was the source. By default, all old sources that have orphans.",
 }
 
 type describer struct {

@@ -16,7 +16,8 @@ type Arrivals struct {
 	Count int
 }
 
-// CountArrivals reads streams that are each newest first. For a reader that has seen nothing yet, it only finds the head.
+// CountArrivals reads streams that are each newest first. For a reader that has seen nothing yet, it only finds the
+// head.
 func CountArrivals(seen string, streams []Stream[Transaction]) (a Arrivals, err error) {
 	marks, err := ParseCursor(seen)
 	if err != nil {

@@ -129,8 +129,10 @@ func (v *visit) preview(p *undoPage) error {
 	if err := v.mirror.Undo(v.ctx, p.request, io.MultiWriter(&script, hash)); err != nil {
 		return err
 	}
-	p.Script, p.Cut, p.Digest = strings.ToValidUTF8(script.text.String(), ""), script.cut, hex.EncodeToString(hash.Sum(nil))
-	p.Coverage.Share, err = undo.Relay(strings.NewReader(p.Script), io.Discard, func(warning string) { p.Warnings = append(p.Warnings, warning) })
+	p.Script, p.Cut, p.Digest = strings.ToValidUTF8(script.text.String(), ""), script.cut,
+		hex.EncodeToString(hash.Sum(nil))
+	p.Coverage.Share, err = undo.Relay(strings.NewReader(p.Script), io.Discard,
+		func(warning string) { p.Warnings = append(p.Warnings, warning) })
 	if preamble, _, found := strings.Cut(p.Script, "\n-- step 1: "); found {
 		p.Preamble, p.Script = preamble, p.Script[len(preamble)+1:]
 	}

@@ -26,7 +26,8 @@ func ReadProgram(text string, d Dialect, defaultDatabase string) Program {
 	for p := NewParser(text, d); p.Kind != End; p.Next() {
 		s := summarizer{p: p, defaultDatabase: defaultDatabase}
 		switch isCall := p.Peek().Is("("); {
-		case p.IsAny("INSERT", "REPLACE", "LOAD") && !isCall, p.IsAny("UPDATE", "DELETE", "WITH") && !p.Peek().IsAny(";", ")"):
+		case p.IsAny("INSERT", "REPLACE", "LOAD") && !isCall, p.IsAny("UPDATE", "DELETE", "WITH") && !p.Peek().IsAny(";",
+			")"):
 			s.data()
 		case p.Is("SELECT"):
 			s.walk(scope{})

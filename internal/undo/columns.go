@@ -8,7 +8,8 @@ import (
 	"github.com/afterimage-db/afterimage/internal/dictionary"
 )
 
-// columnNow returns what has become of one of a table's columns. If the table's definition is unknown, it is taken to be unchanged.
+// columnNow returns what has become of one of a table's columns.
+// If the table's definition is unknown, it is taken to be unchanged.
 func (t *table) columnNow(was dictionary.Column) (now dictionary.Column, exists bool) {
 	if t.now.Table == nil {
 		return was, true
@@ -73,7 +74,8 @@ func (p *Plan) warnOfColumns(r change.Record, t *table) {
 			p.warnOfColumn(t, was.Name, "has been renamed or dropped since")
 		case !restored || old.Null || old == left || !t.altered(was):
 		case family(now) != family(was):
-			p.warnOfColumn(t, was.Name, fmt.Sprintf("has changed from %s to %s since, so an old value may mean another", was.Type, now.Type))
+			p.warnOfColumn(t, was.Name, fmt.Sprintf("has changed from %s to %s since, so an old value may mean another",
+				was.Type, now.Type))
 		case rounds(now, old.Value):
 			p.warnOfColumn(t, was.Name, "has been narrowed since, and would round an old value")
 		}
@@ -95,7 +97,8 @@ func (p *Plan) warnOfColumn(t *table, column, what string) {
 // mostScans bounds the rows that are read back from a table without a key, as each costs a scan.
 const mostScans = 1000
 
-// readBack returns a query that finds a restored row only if it has come out as it was. It is empty if nothing is to be compared.
+// readBack returns a query that finds a restored row only if it has come out as it was.
+// It is empty if nothing is to be compared.
 func (p *Plan) readBack(t *table, row []string) string {
 	t.restored++
 	unaltered := !p.accepts(Triggers) && (len(t.PrimaryKey) > 0 || t.restored <= mostScans)

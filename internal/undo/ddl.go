@@ -46,7 +46,8 @@ func (p *Plan) warnOfDDL(t *table, s dictionary.Statement, summary sqltext.Summa
 				moved = moved || strings.EqualFold(from, c.Name) != strings.EqualFold(to, c.Name)
 			}
 			// A later column of that name is another.
-			if dropped := t.until.Before(s.At) && then != nil && columnNamed(then, c.Name) < 0; !c.Generated && (moved || dropped) {
+			dropped := t.until.Before(s.At) && then != nil && columnNamed(then, c.Name) < 0
+			if !c.Generated && (moved || dropped) {
 				p.warnOfColumn(t, c.Name, "has been renamed or dropped since")
 			}
 		}

@@ -14,7 +14,8 @@ import (
 	"github.com/afterimage-db/afterimage/internal/rowsql"
 )
 
-// warnOfCascades notes the children that a change may have altered without the log, unless its reversal cascades them back.
+// warnOfCascades notes the children that a change may have altered without the log,
+// unless its reversal cascades them back.
 func (p *Plan) warnOfCascades(r change.Record, t *table, txn binlog.Transaction) {
 	if len(r.Cascades) == 0 || r.Op == change.Update && p.cascadesBack(r, t, txn) {
 		return
@@ -34,7 +35,8 @@ func (p *Plan) cascadesBack(r change.Record, t *table, txn binlog.Transaction) b
 				continue
 			}
 			if child.Key.OnUpdate == dictionary.SetNull || !slices.ContainsFunc(now, func(c dictionary.Child) bool {
-				return c.Name == child.Name && c.Key.OnUpdate == dictionary.Cascade && slices.Equal(c.Key.Columns, child.Key.Columns)
+				return c.Name == child.Name && c.Key.OnUpdate == dictionary.Cascade &&
+					slices.Equal(c.Key.Columns, child.Key.Columns)
 			}) {
 				return false
 			}
@@ -59,9 +61,10 @@ func (p *Plan) protectChildren(t *table, restored, row []string) error {
 			conditions = append(conditions, "("+t.match(row)+") IS NOT TRUE") // A row may refer to itself.
 		}
 		err := p.push(step{
-			Kind:  checkAbsence,
-			About: fmt.Sprintf("no row of %s may refer to the row of %s that is deleted next, or gets another key", child.Name, t.name),
-			SQL:   "SELECT 1 FROM " + qualified(child.Name) + " WHERE " + strings.Join(conditions, " AND "),
+			Kind: checkAbsence,
+			About: fmt.Sprintf("no row of %s may refer to the row of %s that is deleted next, or gets another key", child.Name,
+				t.name),
+			SQL: "SELECT 1 FROM " + qualified(child.Name) + " WHERE " + strings.Join(conditions, " AND "),
 		}, t)
 		if err != nil {
 			return err
@@ -122,7 +125,8 @@ type statement struct {
 	number int
 	// rows counts the updated and deleted rows of each table. It is nil between such statements.
 	rows map[change.TableName]int
-	// deleted has the tables of which a deletion is wanted, updated those of an update, and missed those with a row that is not.
+	// deleted has the tables of which a deletion is wanted, updated those of an update,
+	// and missed those with a row that is not.
 	deleted, updated, missed map[change.TableName]bool
 	position                 string
 	some, all                bool // of its rows are wanted
@@ -179,7 +183,8 @@ func (p *Plan) endStatement() error {
 			loses := s.deleted[parent] && child.Key.OnDelete != dictionary.Restrict ||
 				s.updated[parent] && child.Key.OnUpdate == dictionary.SetNull
 			if cascades = true; loses && s.missed[child.Name] {
-				p.warnings.add(Cascades, fmt.Sprintf("the statement at %s may have cascaded from %s to %s, and the filters match only some of its rows",
+				p.warnings.add(Cascades, fmt.Sprintf("the statement at %s may have cascaded from %s to %s, and the filters "+
+					"match only some of its rows",
 					s.position, parent, child.Name))
 			}
 		}

@@ -74,7 +74,8 @@ func (e *NotWhole) Error() string {
 		}
 	}
 	return audit.Harmless(fmt.Sprintf("this undo may not be whole: %s. Change the filters, take the rows from a "+
-		"`restore --until` an earlier position, or go on with --accept %s", strings.Join(causes, "; "), joinRisks(needed, ",")))
+		"`restore --until` an earlier position, or go on with --accept %s",
+		strings.Join(causes, "; "), joinRisks(needed, ",")))
 }
 
 func (p *Plan) accepts(risk Risk) bool { return slices.Contains(p.accepted, risk) }

@@ -81,8 +81,10 @@ func forSettings(format string) string {
 func (s *script) begin(triggers, condition string) {
 	fmt.Fprintf(s, "SET %s = NULL, @undo_sql = NULL,\n  %s;\n", counter, forSettings("@undo_%[1]s = @@%[1]s"))
 	fmt.Fprintf(s, "SET NAMES utf8mb4, %s, time_zone = '+00:00',\n", s.sqlMode())
-	fmt.Fprintf(s, "  foreign_key_checks = 1, unique_checks = 1, sql_safe_updates = 0, completion_type = 0, %s = -1;\n", counter)
-	fmt.Fprintf(s, "SELECT trigger_name AS `warning: this may fire the trigger`, event_object_table AS `on` %s;\n", triggers)
+	fmt.Fprintf(s, "  foreign_key_checks = 1, unique_checks = 1, sql_safe_updates = 0, completion_type = 0, %s = -1;\n",
+		counter)
+	fmt.Fprintf(s, "SELECT trigger_name AS `warning: this may fire the trigger`, event_object_table AS `on` %s;\n",
+		triggers)
 	fmt.Fprintf(s, "SET %[1]s = %[1]s + (%s);\n", counter, condition)
 	for number := range s.scalars.count {
 		s.statement("CREATE TEMPORARY TABLE IF NOT EXISTS " + s.scalars.name(number) + " " + rowsql.ScalarsTable)
@@ -163,7 +165,8 @@ func (s *script) announce(about string) string {
 	return fmt.Sprint(counter, " = ", s.steps-1)
 }
 
-// counted writes a statement that must change a row, which a query must then find if there is one. After an error, ROW_COUNT() is -1.
+// counted writes a statement that must change a row, which a query must then find if there is one.
+// After an error, ROW_COUNT() is -1.
 func (s *script) counted(sql, readBack string) {
 	if s.statement(sql); readBack == "" {
 		fmt.Fprintf(s, "SET %[1]s = %[1]s + (ROW_COUNT() > 0);\n", counter)
@@ -185,7 +188,8 @@ func (s *script) statement(sql string) {
 	fmt.Fprintf(s, "SET @undo_sql = _utf8mb4 X'%X';\nPREPARE undo_sql FROM @undo_sql;\nEXECUTE undo_sql;\n", sql)
 }
 
-// storeScalars writes a step for each marked scalar, and returns the SQL that reads them back. Some tables may be taken.
+// storeScalars writes a step for each marked scalar, and returns the SQL that reads them back.
+// Some tables may be taken.
 func (s *script) storeScalars(sql string, taken int) string {
 	parts := strings.Split(sql, scalarMark)
 	for i := 1; i < len(parts); i += 2 {
@@ -213,7 +217,8 @@ func (s *script) end(transactional bool) {
 	}
 	// SIGNAL cannot be conditional outside a routine. A wrong sql_mode is an error that shows its text, up to the first comma.
 	fmt.Fprintf(s, "SET sql_mode = IF(%s, @@sql_mode, IF(%s < 0,\n"+
-		"  'undo not begun: a trigger would fire or this account lacks TRIGGER to see that none does; see --accept triggers',\n"+
+		"  'undo not begun: a trigger would fire or this account lacks TRIGGER to see that none does; see --accept "+
+		"triggers',\n"+
 		"  CONCAT('%s: step ', IFNULL(%[2]s + 1, '?'),\n"+
 		"  ' failed or its row has changed since or would not come back as it was; see the comment on that step')));\n",
 		done, counter, outcome)

@@ -92,7 +92,12 @@ func (p *Plan) warnOfTriggers(t *table) {
 		p.warnings.add(Triggers, fmt.Sprintf("%s has triggers (%s), which the SQL fires, and which may change the "+
 			"restored values or other tables", t.name, strings.Join(names, ", ")))
 	}
-	if !p.triggers.known[t.name] && !p.accepts(Triggers) {
+	switch {
+	case p.triggers.known[t.name]:
+	case p.accepts(Triggers):
+		p.warnings.add(Triggers, fmt.Sprintf("%s is older than the archive and in no snapshot, so it may have "+
+			"triggers that fire too; check with SHOW TRIGGERS", t.name))
+	default:
 		p.warnings.add(harmless, fmt.Sprintf("%s is older than the archive and in no snapshot, so the SQL needs the "+
 			"privilege TRIGGER on it, to see that it fires none", t.name))
 	}
