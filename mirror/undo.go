@@ -142,7 +142,7 @@ func (u reversal) fill(ctx context.Context, query audit.Query) error {
 
 // showUnnamed counts the changes that only the lack of an account may keep from matching.
 func (u reversal) showUnnamed(ctx context.Context, query audit.Query) error {
-	if len(query.Accounts) == 0 {
+	if !query.HidesUnnamed() {
 		return nil
 	}
 	query.Accounts, query.Limit = nil, 0

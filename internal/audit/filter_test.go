@@ -189,3 +189,15 @@ func TestARowsHistoryHasTheCascadeThatTookIt(t *testing.T) {
 }
 
 func noRenames(string) map[string]string { return nil }
+
+func TestPinningKeepsTheSpan(t *testing.T) {
+	now := time.Date(2026, 3, 31, 15, 0, 0, 0, time.UTC)
+	for _, query := range []Query{{Since: "14:00", Until: "14:00"}, {Since: "yesterday", Until: "yesterday"}} {
+		typed, err := query.Compile(now)
+		must(t, err)
+		pinned := compile(t, query.Pinned(now))
+		if !pinned.since.Equal(typed.since) || !pinned.until.Equal(typed.until) {
+			t.Errorf("%s is pinned as %s", query, pinned.query)
+		}
+	}
+}

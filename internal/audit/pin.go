@@ -4,27 +4,23 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/afterimage-db/afterimage/internal/when"
 )
 
 // Pinned returns the query with each time that depends on the present, such as 1h or today, as the instant that it means now.
 // What is no time stays, for Compile to refuse.
 func (q Query) Pinned(now time.Time) Query {
 	now = now.Truncate(time.Microsecond)
-	pin := func(text string, bound func(now time.Time) time.Time) string {
-		const daysLater = 49 * time.Hour
-		if at := bound(now); !at.Equal(bound(now.Add(daysLater))) {
-			return at.UTC().Format(time.RFC3339Nano)
-		}
-		return text
+	const daysLater = 49 * time.Hour
+	since, until, _ := when.Span(q.Since, q.Until, now)
+	laterSince, laterUntil, _ := when.Span(q.Since, q.Until, now.Add(daysLater))
+	if !since.Equal(laterSince) {
+		q.Since = since.UTC().Format(time.RFC3339Nano)
 	}
-	q.Since = pin(q.Since, func(now time.Time) time.Time {
-		f, _ := Query{Since: q.Since}.Compile(now)
-		return f.since
-	})
-	q.Until = pin(q.Until, func(now time.Time) time.Time {
-		f, _ := Query{Until: q.Until}.Compile(now)
-		return f.until
-	})
+	if !until.Equal(laterUntil) {
+		q.Until = until.UTC().Format(time.RFC3339Nano)
+	}
 	return q
 }
 

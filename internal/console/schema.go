@@ -9,6 +9,7 @@ import (
 	"github.com/aymanbagabas/go-udiff/lcs"
 
 	"github.com/afterimage-db/afterimage/internal/api"
+	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/change"
 )
 
@@ -47,6 +48,9 @@ type schemaPage struct {
 	// Skipped counts those on earlier pages, and Older those on later ones.
 	Skipped, Older int
 }
+
+// Filter names the table for a search.
+func (p schemaPage) Filter() string { return audit.TableFor(p.Now.Name()) }
 
 // version is a definition, and how it differs from the one before.
 type version struct {

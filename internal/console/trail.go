@@ -47,7 +47,8 @@ func (s search) Filtered() bool { return len(api.EncodeQuery(s.Query)) > 0 }
 
 // Sound reports whether the coverage has nothing to warn of.
 func (s search) Sound() bool {
-	return !slices.ContainsFunc(s.Coverage.Sources, func(c audit.SourceCoverage) bool { return !c.Continuous || len(c.Caveats) > 0 || c.Differences > 0 })
+	return len(s.Coverage.Hints) == 0 &&
+		!slices.ContainsFunc(s.Coverage.Sources, func(c audit.SourceCoverage) bool { return !c.Continuous || len(c.Caveats) > 0 || c.Differences > 0 })
 }
 
 // filled returns the parameters that a form has not left blank.
@@ -132,7 +133,8 @@ func subjectOf(r change.Record) string { return strings.TrimSuffix(r.Database+".
 
 // historyOf leads to the life of a record's row. It is empty if its key is not known.
 func historyOf(r change.Record) string {
-	values := url.Values{"source": {r.Source}, "table": {subjectOf(r)}}
+	table := change.TableName{Database: r.Database, Table: r.Table}
+	values := url.Values{"source": {r.Source}, "table": {audit.TableFor(table)}}
 	for _, column := range r.Key {
 		field, logged := r.After.Get(column)
 		if !logged {
