@@ -109,11 +109,12 @@ func (n *Names) SuggestTable(name string) string {
 	}
 	var all, namesakes []string
 	for table := range n.tables {
-		if strings.HasSuffix(name, ".*") {
+		switch {
+		case strings.HasSuffix(name, ".*"):
 			table.Table = "*"
-		} else if table.Table == "" {
+		case table.Table == "":
 			continue
-		} else if strings.HasSuffix(strings.ToLower(name), "."+strings.ToLower(table.Table)) {
+		case strings.HasSuffix(strings.ToLower(name), "."+strings.ToLower(table.Table)):
 			namesakes = append(namesakes, TableFor(table))
 		}
 		all = append(all, TableFor(table))
