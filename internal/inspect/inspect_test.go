@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/afterimage-db/afterimage/internal/audit"
 	"github.com/afterimage-db/afterimage/internal/binlog"
 	"github.com/afterimage-db/afterimage/internal/binlog/binlogtest"
 	"github.com/afterimage-db/afterimage/internal/change"
@@ -30,7 +31,8 @@ func read(t testing.TB, contents ...[]byte) (records, warnings []string, err err
 		}
 	}
 	inspector := Inspector{
-		Warn: func(message string) { warnings = append(warnings, message) },
+		Filter: audit.All(),
+		Warn:   func(message string) { warnings = append(warnings, message) },
 		Emit: func(r change.Record) error {
 			if !utf8.ValidString(fmt.Sprint(r)) {
 				t.Errorf("a record is not UTF-8: %+v", r)
