@@ -14,6 +14,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/api"
 	"github.com/afterimage-db/afterimage/tests/browser"
 	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
 
 // stamped returns some input with the stamp that the forms of a page have.
@@ -46,7 +47,7 @@ func wantTokens(t *testing.T, user *rig.Client, count int) {
 func TestFormsKeepTheirInputAndActOnceInTheBrowser(t *testing.T) {
 	t.Parallel()
 	m := rig.StartMirror(t)
-	m.AddSource("shop")
+	m.AddSource("shop", "--standby", sandbox.Borrow(t, sandbox.MariaDB).DSN())
 	eve := addUser(t, m, "eve", "auditor", "--source", "shop")
 	b := browser.Start(t)
 	field := func(name string) string { return b.Value(`document.querySelector('[name=` + name + `]').value`) }
@@ -70,7 +71,25 @@ func TestFormsKeepTheirInputAndActOnceInTheBrowser(t *testing.T) {
 	b.Follow("Add the source")
 	wantList(t, "the input", []string{field("source-name"), field("standby")}, "not a name", "root@tcp(127.0.0.1:1)/")
 
-	b.Follow("eve")
+	b.Open(m.URL + "/recovery")
+	b.Do(chromedp.Click(browser.Labelled("Rehearse")))
+	b.Fill("scratch", "not a server")
+	b.Fill("check", "SELECT 1")
+	b.Follow("Restore there")
+	b.Await("[role=alert]", "The drill")
+	reload()
+	wantList(t, "the input", []string{field("scratch"), field("check")}, "not a server", "SELECT 1")
+	b.Open(m.URL + "/recovery/shop/failover")
+	b.Fill("standby", "not a server")
+	b.Fill("confirm", "shop")
+	b.Follow("Fail over")
+	b.Await("[role=alert]", "The failover .* failed")
+	b.Follow("Fail over…")
+	wantList(t, "the input", []string{field("standby"), field("confirm")}, "not a server", "")
+	b.Open(m.URL + "/trail?profile=gone&op=drop&source=shop")
+	wantList(t, "the input", []string{field("profile"), field("op"), field("source")}, "gone", "drop", "shop")
+
+	b.Open(m.URL + "/admin/users/eve")
 	label := strings.Repeat("é", 60)
 	b.Value(`document.querySelector('[name=label]').value = '` + label + `'`)
 	b.Follow("New token")
@@ -100,6 +119,16 @@ func TestFormsKeepTheirInputAndActOnceInTheBrowser(t *testing.T) {
 	b.Fill("new", "another long one")
 	b.Follow("Change it")
 	b.Await("main", "Your password is changed", "You are an operator")
+
+	b.Fill("label", "typed too late")
+	m.Must("user", "set", "eve", "--password", password)
+	b.Follow("New token")
+	b.Await("[role=alert]", "nothing was done")
+	b.SignIn("eve", password)
+	wantTokens(t, eve, 2)
+	b.Follow("Send the form again")
+	b.Follow("Done")
+	b.Await("main", "typed too late")
 }
 
 func TestAFormActsOnceHoweverItComesAgain(t *testing.T) {

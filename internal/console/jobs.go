@@ -3,7 +3,9 @@ package console
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -29,6 +31,9 @@ type job struct {
 	ended time.Time
 	// revision is the source's when it began.
 	revision api.Revision
+	// input may hold a password, so only the session that typed it gets it back.
+	input   url.Values
+	session *session
 }
 
 // jobs has the last of each kind for each source. The mirror keeps what they have done on the record.
@@ -69,6 +74,16 @@ func (j *jobs) add(source string, added *job) error {
 	return nil
 }
 
+// recallInput fills a page's form with what this session had typed into it, if the mirror went on to refuse that.
+func (v *visit) recallInput(source, kind string) {
+	for _, j := range v.jobs.of(source) {
+		refused := j.Problem != "" || kind == drillJob && j.Tone == "bad"
+		if j.Kind == kind && j.session == v.session && refused && v.r.Method == http.MethodGet {
+			maps.Copy(v.r.Form, j.input)
+		}
+	}
+}
+
 // begin runs work for the caller in the background, and goes on to the page that shows it.
 func (v *visit) begin(kind string, work func(ctx context.Context, source string) (outcome, error)) error {
 	source := v.r.PathValue("source")
@@ -79,6 +94,7 @@ func (v *visit) begin(kind string, work func(ctx context.Context, source string)
 		return err
 	}
 	j := &job{Kind: kind, By: v.caller.Name, Began: time.Now(), Running: true, revision: c.Source.Revision}
+	j.input, j.session = maps.Clone(v.r.PostForm), v.session
 	if err := v.jobs.add(source, j); err != nil {
 		return err
 	}

@@ -27,6 +27,9 @@ const (
 	answerLife = time.Minute
 )
 
+var errOtherSession = errors.New("this form is from before you signed in or the mirror restarted, " +
+	"and may have been sent then; nothing was done now")
+
 // postingForm matches only a template's own markup, as all other < and > have been escaped.
 var postingForm = regexp.MustCompile(`<form\b[^>]*\bmethod="post"[^>]*>`)
 
@@ -144,8 +147,7 @@ func (v *visit) once(taken *actions, serve func(*visit) error) error {
 	if stamp == "" {
 		return serve(v)
 	} else if v.session != nil && !strings.HasPrefix(stamp, taken.series) {
-		return v.offerAgain(errors.New("this form is from before you signed in, and may have been sent then; " +
-			"nothing was done now"))
+		return v.offerAgain(errOtherSession)
 	}
 	for {
 		asked, first := taken.begin(form)
@@ -189,5 +191,5 @@ func (v *visit) act(taken *actions, form [sha256.Size]byte, asked *action, serve
 // offerAgain says why a form was not acted on, and keeps its input for one who does mean it.
 func (v *visit) offerAgain(cause error) error {
 	v.problem = api.Refuse(http.StatusConflict, cause)
-	return render(v, "again", "Nothing was done", v.r.URL.Path)
+	return render(v, "again", "Nothing was done", unsentForm(v.r.URL.Path, v.r.PostForm))
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,13 +72,14 @@ func (p recoveryPage) Vouches(past api.PastVerification) bool {
 }
 
 func (v *visit) recovery() error {
-	c, err := v.choose(v.r.Form.Get("source"))
+	c, err := v.choose(cmp.Or(v.r.PathValue("source"), v.r.Form.Get("source")))
 	if err != nil {
 		return err
 	} else if c.Source == nil {
 		return render(v, "recovery", "Recovery", recoveryPage{choice: c})
 	}
 	name := c.Source.Name
+	v.recallInput(name, drillJob)
 	p := recoveryPage{Jobs: v.jobs.of(name)} // First, so that one which has ended is in the status and the lists.
 	if p.choice, err = v.choose(name); err != nil {
 		return err
@@ -87,7 +89,7 @@ func (v *visit) recovery() error {
 	verifications, _ := v.mirror.Verifications(v.ctx, name)
 	drills, _ := v.drills(p.Source)
 	failovers, _ := v.mirror.Failovers(v.ctx, name)
-	p.Snapshots, p.Verifications, p.Drills, v.problem = newest(snapshots), newest(verifications), newest(drills), err
+	p.Snapshots, p.Verifications, p.Drills, v.problem = newest(snapshots), newest(verifications), newest(drills), cmp.Or(v.problem, err)
 	for _, f := range newest(failovers) {
 		p.Failovers = append(p.Failovers, listedFailover{f})
 	}
@@ -143,10 +145,14 @@ func (v *visit) verify() error {
 
 func (v *visit) drill() error {
 	request := api.DrillRequest{Scratch: strings.TrimSpace(v.r.PostForm.Get("scratch")), CheckSQL: strings.TrimSpace(v.r.PostForm.Get("check"))}
-	return v.begin(drillJob, func(ctx context.Context, source string) (outcome, error) {
+	v.problem = v.begin(drillJob, func(ctx context.Context, source string) (outcome, error) {
 		drill, err := v.mirror.Drill(ctx, source, request)
 		return foundOutcome(drill.Verdict(), !drill.Ready), err
 	})
+	if v.problem == nil {
+		return nil
+	}
+	return v.recovery()
 }
 
 func (v *visit) failoverForm() error {
@@ -154,6 +160,7 @@ func (v *visit) failoverForm() error {
 	if err != nil {
 		return err
 	}
+	v.recallInput(c.Source.Name, failoverJob)
 	return render(v, "failover", "Fail over "+c.Source.Name, c.Source)
 }
 

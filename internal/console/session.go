@@ -116,9 +116,15 @@ func (v *visit) resumeSession() bool {
 	return v.session != nil
 }
 
-// askToSignIn leads back to the page that was asked for.
+// askToSignIn leads back to the page that was asked for, or to the form that was sent.
 func (v *visit) askToSignIn() error {
-	if v.r.Method != http.MethodGet || v.r.URL.Path == "/" {
+	if v.r.PostForm.Has(stampField) && v.r.URL.Path != "/signout" {
+		form := unsentForm(v.r.URL.Path, v.r.PostForm)
+		v.r.Form = url.Values{"next": {form.Path}, "unsent": {"?" + form.Input.Encode()}}
+		v.problem = api.Refuse(http.StatusUnauthorized,
+			errors.New("the session has ended, so nothing was done; sign in, and you can send the form again"))
+		return v.signInForm()
+	} else if v.r.Method != http.MethodGet || v.r.URL.Path == "/" {
 		return v.redirect("/signin")
 	}
 	return v.redirect(link("/signin", "next", v.r.URL.RequestURI()))
@@ -144,7 +150,11 @@ func (v *visit) welcome(caller access.Caller, err error) error {
 			return err
 		}
 	}
-	v.replaceSession(caller, newActions())
+	v.session, v.caller = v.replaceSession(caller, newActions()), caller
+	if query, held := strings.CutPrefix(v.r.PostForm.Get("unsent"), "?"); held {
+		input, _ := url.ParseQuery(query) // askToSignIn has written it.
+		return render(v, "again", "The form has not been sent", unsentForm(v.r.PostForm.Get("next"), input))
+	}
 	return v.redirect(localPath(v.r.Form.Get("next")))
 }
 
