@@ -42,12 +42,13 @@ func (m *mirror) knownTables(source string) map[change.TableName][]string {
 // demandOwner refuses a caller who may not change a profile that exists.
 func (m *mirror) demandOwner(caller access.Caller, edition rules.Edition) error {
 	name, cause := edition.Profile.Name, "is not theirs"
-	if mayChange(caller, edition) {
+	switch {
+	case mayChange(caller, edition):
 		return nil
-	} else if !m.sight(caller, edition).Named {
+	case !m.sight(caller, edition).Named:
 		m.gate.NoteRefusal(caller, "change the profile "+name+", which "+cause)
 		return api.Refuse(http.StatusConflict, fmt.Errorf("the name %s is taken; choose another", name))
-	} else if edition.Owner == caller.Name {
+	case edition.Owner == caller.Name:
 		cause = "bears on more than their sources"
 	}
 	deed := "change the profile " + name + ", which " + cause

@@ -126,9 +126,7 @@ func TestEventsAndConversionsKeepTheSourcesTimeZones(t *testing.T) {
 
 func TestAnAlterThatCopiesMovesMomentsAsOnTheSource(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
-		if !sandbox.Long() {
-			t.Skip("only in the long form")
-		}
+		longOnly(t)
 		source := sandbox.Start(t, flavor)
 		p := rig.StartMirror(t).Attach("main", source, sandbox.Borrow(t, flavor))
 		createShop(source)
@@ -216,9 +214,7 @@ func TestAStandbyThatFoldsNamesStopsAtCapitals(t *testing.T) {
 }
 
 func TestANewerStandbyReadsDDLAsTheSourceDid(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("only in the long form")
-	}
+	longOnly(t)
 	for _, pair := range [][2]sandbox.Flavor{
 		{sandbox.MySQL57, sandbox.MySQL80}, {sandbox.MySQL57, sandbox.MySQL96}, {sandbox.MySQL80, sandbox.MySQL84},
 		{sandbox.MySQL84, sandbox.MySQL96}, {sandbox.MariaDB, sandbox.MariaDB118},

@@ -119,7 +119,7 @@ func TestAFollowerSearchesAndForwardsTheRest(t *testing.T) {
 }
 
 func TestNodesJoinAndLeave(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t)
 	p := startClusteredShop(t, c)
@@ -185,7 +185,7 @@ func TestANodeThatCannotJoinSaysWhy(t *testing.T) {
 }
 
 func TestALongAbsentNodeCopiesFilesAndTrail(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t)
 	p := startClusteredShop(t, c)
@@ -328,7 +328,7 @@ func TestTheNextLeaderSendsTheAlertsThatAreLeft(t *testing.T) {
 }
 
 func TestTheNextLeaderFinishesASwitchover(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	c := rig.StartCluster(t)
 	old := c.Leader()
@@ -354,7 +354,7 @@ func TestTheNextLeaderFinishesASwitchover(t *testing.T) {
 }
 
 func TestAClusterThatIsFoundedAnewTakesNothingFromTheOldOne(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t).Grow(2)
 	first, old := c.Nodes[0], c.Nodes[1]

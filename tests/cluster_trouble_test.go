@@ -43,7 +43,7 @@ func startNode(t *testing.T, c *rig.Cluster, id string, flags ...string) {
 }
 
 func TestALeaderThatCannotOpenItsTrailHandsOver(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t).Grow(1)
 	first := c.Nodes[0]
@@ -81,7 +81,7 @@ func TestALeaderWhoseStoresWaitForRoomHandsOver(t *testing.T) {
 }
 
 func TestASealKeyThatComesLateIsNoticed(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	keys := rig.TempDir(t)
 	c := rig.NewCluster(t).Found(rig.StartMirror(t, "--seal-key", filepath.Join(keys, "first")))
@@ -92,7 +92,7 @@ func TestASealKeyThatComesLateIsNoticed(t *testing.T) {
 }
 
 func TestANewNodeSendsNoAlertThatWasDeliveredBeforeIt(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	var hook inbox
 	var taken atomic.Int64

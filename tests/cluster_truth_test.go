@@ -31,7 +31,7 @@ func TestANodeWithNoLeaderIsNotHealthy(t *testing.T) {
 }
 
 func TestTheNextLeaderKillsTheConnectionsOfAFrozenOne(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		c := rig.StartCluster(t)
 		old := c.Leader()
@@ -65,7 +65,7 @@ func TestTheNextLeaderKillsTheConnectionsOfAFrozenOne(t *testing.T) {
 }
 
 func TestANewLeaderDoesNotSearchATrailThatItIsCopying(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t)
 	p := startClusteredShop(t, c)
@@ -96,7 +96,7 @@ func TestANewLeaderDoesNotSearchATrailThatItIsCopying(t *testing.T) {
 }
 
 func TestALeaderThatLacksTheHookSaysSo(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t).Found(rig.StartMirror(t, "--failover-hook", "true")).Grow(2)
 	hooked, heir := c.Nodes[0], c.Nodes[1]
@@ -114,7 +114,7 @@ func TestALeaderThatLacksTheHookSaysSo(t *testing.T) {
 }
 
 func TestAFollowerWhoseTrailHasStoppedSaysSo(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t)
 	p := startClusteredShop(t, c)

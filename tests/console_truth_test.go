@@ -91,7 +91,8 @@ func TestAnActionIsRefusedIfWhatItShowedHasChanged(t *testing.T) {
 	wantGreen(t, b, "done")
 	b.Await("main", "No agent is shipping.*start afterimage agent", "is not known")
 
-	// The new primary has had no agent, so nothing can fence it.
+	// The new primary has had no agent, so nothing can fence it. The other's would turn the state green.
+	p.Agent.Stop()
 	b.Follow("Fail over…")
 	b.Click("[value=promote]")
 	b.Click("[name=force]")
@@ -114,9 +115,7 @@ func wantGreen(t *testing.T, b *browser.Browser, texts ...string) {
 }
 
 func TestColoursFollowWhatHasHappenedSince(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("it is part of the long form")
-	}
+	longOnly(t)
 	t.Parallel()
 	p := rig.StartMirror(t).Attach("main", sandbox.Start(t, sandbox.MariaDB), sandbox.Start(t, sandbox.MariaDB))
 	m := p.Mirror
@@ -178,9 +177,7 @@ func TestColoursFollowWhatHasHappenedSince(t *testing.T) {
 }
 
 func TestAFollowerPassesOnWhatWasShown(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("it is part of the long form")
-	}
+	longOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t)
 	p := startClusteredShop(t, c)

@@ -165,7 +165,7 @@ func TestADamagedStoreIsRebuilt(t *testing.T) {
 }
 
 func TestANodeTakesAPeersTrailForItsDamagedOne(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t)
 	p := startClusteredShop(t, c)

@@ -36,9 +36,7 @@ func TestATableWithAStaleCharacterSetIsReadInIt(t *testing.T) {
 }
 
 func TestAThreadIDThatWasBorrowedBeforeTheConnectionLogNamesNobody(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("it starts a server with a connection log")
-	}
+	longOnly(t)
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		o, setting := openOffice(t, flavor, true), "general_log"
 		if flavor == sandbox.MariaDB {

@@ -91,7 +91,7 @@ func singleAndClustered(t *testing.T, test func(t *testing.T, p *rig.Pipeline, c
 		test(t, p, nil)
 	})
 	t.Run("cluster", func(t *testing.T) {
-		onlyLong(t)
+		longOnly(t)
 		t.Parallel()
 		c := rig.NewCluster(t)
 		p := startClusteredShop(t, c)

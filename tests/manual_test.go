@@ -75,7 +75,7 @@ func runIn(t *testing.T, folder string, args ...string) string {
 }
 
 func TestItWorksWhenInstalledFromAClone(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	checkout, err := filepath.Abs("..")
 	check(t, err)
@@ -91,7 +91,7 @@ func TestItWorksWhenInstalledFromAClone(t *testing.T) {
 
 // The package is unpacked and not installed, since that would add users to this host.
 func TestItWorksFromThePackage(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	dist, root := t.TempDir(), t.TempDir()
 	runIn(t, "", "../scripts/dist", dist, runtime.GOARCH)

@@ -155,7 +155,7 @@ func TestANewMaskHoldsAtOnce(t *testing.T) {
 }
 
 func TestANewMaskHoldsAtOnceOnEveryNode(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	const rows = 150_000
 	c := rig.NewCluster(t)

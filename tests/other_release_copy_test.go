@@ -8,9 +8,7 @@ import (
 )
 
 func TestWorkloadsAreLoadedOntoANewerReleaseAndVerified(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("only in the long form")
-	}
+	longOnly(t)
 	t.Parallel()
 	for _, pair := range [][2]sandbox.Flavor{
 		{sandbox.MySQL57, sandbox.MySQL80}, {sandbox.MySQL80, sandbox.MySQL84}, {sandbox.MySQL84, sandbox.MySQL96},

@@ -114,9 +114,7 @@ func TestAPositionNamesOnePlaceOrIsRefused(t *testing.T) {
 }
 
 func TestATimeAfterAForkLacksWhatTheSourceLost(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("it restarts a server twice")
-	}
+	longOnly(t)
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source, scratch := sandbox.Start(t, flavor), sandbox.Borrow(t, flavor)
 		createShop(source)

@@ -66,7 +66,7 @@ func TestWhatCannotWaitWorksWithNoByteFree(t *testing.T) {
 		})
 	})
 	t.Run("cluster", func(t *testing.T) {
-		onlyLong(t)
+		longOnly(t)
 		t.Parallel()
 		c := rig.StartCluster(t)
 		var mirrors []*rig.Mirror

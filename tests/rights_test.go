@@ -73,9 +73,7 @@ func TestRightsEndWhenTheyEnd(t *testing.T) {
 }
 
 func TestRightsEndOnACluster(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("a single mirror shows the same")
-	}
+	longOnly(t)
 	t.Parallel()
 	c := rig.StartCluster(t)
 	leader := c.Leader()

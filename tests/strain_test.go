@@ -57,7 +57,7 @@ func TestAFullDiskStopsTheAcksUntilThereIsRoom(t *testing.T) {
 }
 
 func TestALeaderWithAFullDiskHandsOver(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	needSmallDisks(t)
 	c := rig.NewCluster(t)
@@ -148,7 +148,7 @@ func TestManySourcesStreamPastOneThatIsStuck(t *testing.T) {
 }
 
 func TestARowOfAHundredMegabytesPasses(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	t.Parallel()
 	for _, m := range []func() *rig.Mirror{func() *rig.Mirror { return rig.StartMirror(t) }, func() *rig.Mirror { return rig.StartCluster(t).Nodes[1].Mirror }} {
 		const packet = "--max-allowed-packet=1G"

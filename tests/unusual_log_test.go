@@ -68,9 +68,7 @@ func TestARowTooLargeForTheStandbyNamesTheSetting(t *testing.T) {
 }
 
 func TestPositionsPastFourGiB(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("it writes 9 GB; make test-all runs it")
-	}
+	longOnly(t)
 	t.Parallel()
 	const flavor = sandbox.MariaDB // One is enough: the servers differ in nothing that this touches.
 	p := rig.StartMirror(t).Attach("main", sandbox.Start(t, flavor), sandbox.Start(t, flavor, "--skip-log-bin"))

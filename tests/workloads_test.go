@@ -35,7 +35,7 @@ func TestWorkloadsWithProtocolCapture(t *testing.T) {
 }
 
 func TestWorkloadsWithTunedSettings(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		options := []string{"--binlog-checksum=NONE", "--loose-binlog-row-metadata=FULL", "--loose-binlog-rows-query-log-events=ON"}
 		variants := map[string][]string{"plain": options}
@@ -52,7 +52,7 @@ func TestWorkloadsWithTunedSettings(t *testing.T) {
 }
 
 func TestWorkloadsAsABacklog(t *testing.T) {
-	onlyLong(t)
+	longOnly(t)
 	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
 		start := p.Source.Position()
@@ -60,12 +60,6 @@ func TestWorkloadsAsABacklog(t *testing.T) {
 		p.StartAgent("--from", start)
 		checkWorkloads(t, p, histories)
 	})
-}
-
-func onlyLong(t *testing.T) {
-	if !sandbox.Long() {
-		t.Skip("runs with AFTERIMAGE_TEST_LONG=1")
-	}
 }
 
 // workloadsFor lists those that a server can run.
