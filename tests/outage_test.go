@@ -177,7 +177,7 @@ func TestAClusterKnowsThatItsSourceIsDown(t *testing.T) {
 		cluster := rig.StartCluster(t)
 		leader := cluster.Leader()
 		survivor := cluster.Others(leader)[0]
-		p := leader.Mirror.Attach("main", sandbox.Start(t, flavor), sandbox.Borrow(t, flavor))
+		p := leader.Attach("main", sandbox.Start(t, flavor), sandbox.Borrow(t, flavor))
 		createShop(p.Source)
 		p.Wait()
 		p.Source.Kill()

@@ -58,11 +58,12 @@ func (q Query) Compile(now time.Time) (f Filter, err error) {
 	if f.since, f.until, err = when.Span(q.Since, q.Until, now); err != nil {
 		return f, err
 	}
-	if q.Transaction == "" {
+	switch {
+	case q.Transaction == "":
 		return f, nil
-	} else if len(q.Sources) != 1 {
+	case len(q.Sources) != 1:
 		return f, errors.New("a transaction belongs to one source; name that too")
-	} else if q.ByPosition() {
+	case q.ByPosition():
 		return f, nil
 	}
 	at, err := parseID(q.Transaction)
