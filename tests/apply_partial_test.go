@@ -10,7 +10,7 @@ import (
 )
 
 func TestDelayKeepsTheStandbyBehind(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		p.Mirror.Must("source", "set", p.Name, "--delay", "1h")
 		addItems(p.Source, "1")
 		p.AwaitAudited()

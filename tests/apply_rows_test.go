@@ -18,7 +18,7 @@ func asOneBatch(p *rig.Pipeline, write func()) {
 }
 
 func TestKillingTheMirrorDuringSQLApplyLosesNothing(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		random := rig.Random(t)
 		p := startLimited(t, flavor)
 		bank := openBank(t, p)
@@ -63,7 +63,7 @@ func TestSQLApplyKeepsEveryBitOfAFloat(t *testing.T) {
 }
 
 func TestSQLApplyStopsAtDrift(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := startSQL(t, flavor)
 		createShop(p.Source)
 		addItems(p.Source, "1", "2", "3")

@@ -19,6 +19,18 @@ func moveTo(server *sandbox.Server, zone string) {
 	server.Restart()
 }
 
+// awaitNextSecond lets the server's next run begin in another second than its last log file.
+func awaitNextSecond(t *testing.T, server *sandbox.Server) {
+	const clock = "SELECT UNIX_TIMESTAMP()"
+	before := server.Value(clock)
+	rig.Eventually(t, func() error {
+		if server.Value(clock) == before {
+			return errors.New("the server's clock stands still")
+		}
+		return nil
+	})
+}
+
 func wantSameAnswer(t *testing.T, a, b *sandbox.Server, query string) {
 	t.Helper()
 	wantList(t, query, slices.Concat(b.Rows(query)...), slices.Concat(a.Rows(query)...)...)
@@ -59,11 +71,13 @@ func TestStatementsRunInTheTimeZoneOfTheSourcesHost(t *testing.T) {
 
 		// A paused standby meets each run's statements only when the source is in another zone.
 		asOneBatch(p, func() {
+			awaitNextSecond(t, source)
 			moveTo(source, "Asia/Tokyo")
 			writeMoments(source, "tokyo")
 			p.Mirror.Must("snapshot", "create", p.Name) // For the restore to begin in the middle.
 			p.Agent.Stop()
 			writeMoments(source, "tokyo_unwatched")
+			awaitNextSecond(t, source)
 			moveTo(source, "America/New_York")
 			writeMoments(source, "new_york")
 			p.Agent.Restart()

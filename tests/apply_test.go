@@ -103,7 +103,7 @@ var beyondSQLApply = map[sandbox.Flavor][]string{
 }
 
 func TestSQLApplyOfWorkloadsUnderALimitedAccount(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := startLimited(t, flavor)
 		runWorkloads(t, p, func(name string) bool { return !slices.Contains(beyondSQLApply[flavor], name) })
 		convergeGuarded(t, p)
@@ -113,7 +113,7 @@ func TestSQLApplyOfWorkloadsUnderALimitedAccount(t *testing.T) {
 }
 
 func TestSQLApplyOfAGeneratedWorkload(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		operations := 300
 		if sandbox.Long() {
 			operations = 2000

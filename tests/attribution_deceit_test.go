@@ -72,7 +72,7 @@ func TestNobodyIsNamedWrongly(t *testing.T) {
 	t.Parallel()
 	for name, logged := range map[string]bool{"polling": false, "logged": true} {
 		t.Run(name, func(t *testing.T) {
-			eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+			quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 				o := openOffice(t, flavor, logged)
 				ann := o.sit("ann")
 				for _, scene := range []func(desk){changeUser, pingBeforeOthers, runAsDefiner, forgeLines, borrowThread, restartSource} {

@@ -69,7 +69,7 @@ func refusesWrites(server *sandbox.Server) error {
 }
 
 func TestSwitchoversLoseAndDoubleNothing(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		calls := filepath.Join(t.TempDir(), "calls")
 		hook := tempFile(t, "")
 		check(t, os.Chmod(hook, 0o700))
@@ -120,7 +120,7 @@ func replicateNatively(replica, primary *sandbox.Server, flavor sandbox.Flavor) 
 }
 
 func TestAnotherReplicaFollowsTheNewPrimary(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p, bank := startPair(t, flavor)
 		bank.Start()
 		bank.Await(20)

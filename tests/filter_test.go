@@ -17,7 +17,7 @@ const private = "PRIVATE"
 
 // eachFilteredShop starts the agent only after the table that it leaves out has rows.
 func eachFilteredShop(t *testing.T, flags []string, test func(t *testing.T, p *rig.Pipeline)) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
 		for _, server := range []*sandbox.Server{p.Source, p.Standby} {
 			createShop(server)

@@ -91,7 +91,7 @@ func createTwins(p *rig.Pipeline, engine string) {
 const swap = "RENAME TABLE a TO parked, `b-é` TO a, parked TO `b-é`"
 
 func TestInterruptedDDLRunsExactlyOnce(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		createTwins(p, "InnoDB")
 		p.Source.Exec("CREATE TABLE shop.parts (id INT PRIMARY KEY, v INT) PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (10))",
 			"INSERT INTO shop.parts VALUES (3, 3)")

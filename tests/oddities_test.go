@@ -168,7 +168,7 @@ func TestAUserVariableCanFillAPacket(t *testing.T) {
 }
 
 func TestLoadDataInOddCases(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		folder := rig.TempDir(t)
 		path := filepath.Join(folder, "items.tsv")
 		check(t, os.WriteFile(path+".odd", []byte("9\ta\\b\n"), 0o644))

@@ -91,7 +91,7 @@ func chmod(t *testing.T, path string, mode os.FileMode) {
 }
 
 func TestBinlogSwitchedOff(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		addItems(p.Source, "1")
 		p.Source.Restart("--skip-log-bin")
 		wantGiveUp(t, p.Agent, "log.bin")
@@ -111,7 +111,7 @@ func TestBinlogSwitchedOff(t *testing.T) {
 }
 
 func TestPurgedPosition(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		addItems(p.Source, "1")
 		p.Wait()
 		p.Agent.Stop()

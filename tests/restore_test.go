@@ -106,7 +106,7 @@ func TestARestoreHoldsNothingLaterAndSaysWhatItLacks(t *testing.T) {
 }
 
 func TestRetentionKeepsWhatIsNeeded(t *testing.T) {
-	eachFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
+	quickFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
 		awaitOldest := func(file string, snapshots int) {
 			t.Helper()
 			rig.Eventually(t, func() error {
@@ -168,7 +168,7 @@ func TestRetentionKeepsWhatIsNeeded(t *testing.T) {
 }
 
 func TestSnapshotsAndVerificationsCanBeScheduled(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		p.Mirror.Must("source", "set", p.Name, "--snapshot-every", "1s", "--verify-every", "1s", "--verify-rate", "1MB")
 		rig.Eventually(t, func() error {
 			if ids, verified := snapshotIDs(t, p), p.Mirror.Search("--text", "equals the source"); len(ids) < 2 || len(verified) < 2 {

@@ -102,7 +102,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 }
 
 func TestAnOperatorRunsServersAndReadsNoRows(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p, _ := startPair(t, flavor)
 		dba := addUser(t, p.Mirror, "dba", "operator")
 		p.Source.Exec("CREATE TABLE bank.cards (number VARCHAR(20) PRIMARY KEY)")

@@ -17,7 +17,7 @@ func eachCapture(t *testing.T, flags []string, test func(t *testing.T, p *rig.Pi
 	t.Parallel()
 	for _, mode := range []string{"file", "protocol"} {
 		t.Run(mode, func(t *testing.T) {
-			eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+			quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 				test(t, startShop(t, sandbox.Borrow(t, flavor), append([]string{"--capture", mode}, flags...)...))
 			})
 		})

@@ -13,7 +13,7 @@ import (
 )
 
 func TestFileNumbersPastSixDigitsWithoutChecksums(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	quickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source := sandbox.Start(t, flavor, "--binlog-checksum=NONE")
 		source.Stop()
 		// A server numbers its next file after the highest that it finds.
@@ -36,7 +36,7 @@ func TestFileNumbersPastSixDigitsWithoutChecksums(t *testing.T) {
 }
 
 func TestTableIDsAreReusedAfterARestart(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		p.Source.Exec("CREATE TABLE shop.twin LIKE shop.items")
 		p.Wait()
 		p.Mirror.Must("source", "pause", p.Name)

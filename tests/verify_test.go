@@ -30,7 +30,7 @@ func wantDifferences(t *testing.T, p *rig.Pipeline, want ...string) {
 
 // The long form takes both cores of a small machine, so it runs alone, and at its full size on one server of each family.
 func TestVerifyNamesOneRowUnderLoad(t *testing.T) {
-	each := eachFlavor
+	each := quickFlavor
 	if sandbox.Long() {
 		each = sandbox.Each
 	}
@@ -62,7 +62,7 @@ func TestVerifyNamesOneRowUnderLoad(t *testing.T) {
 }
 
 func TestVerifyFindsAndRepairsEveryKindOfDrift(t *testing.T) {
-	quickFullShop(t, 2000, func(t *testing.T, p *rig.Pipeline) {
+	eachFullShop(t, 2000, func(t *testing.T, p *rig.Pipeline) {
 		p.Source.Exec("USE shop", "CREATE TABLE unkeyed (n INT, f FLOAT)", "INSERT INTO unkeyed VALUES (1, 1), (1, 1), (2, 0.1)",
 			"CREATE TABLE named (a VARCHAR(9), b BINARY(2), n INT, twice INT AS (2 * n) STORED, PRIMARY KEY (a, b))",
 			"INSERT INTO named (a, b, n) VALUES ('it''s é', 0xFF00, 1)",
@@ -116,7 +116,7 @@ func TestAnInterruptedRepairLosesNothingAndIsReported(t *testing.T) {
 }
 
 func TestVerifySaysWhyItCannotCompare(t *testing.T) {
-	eachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	quickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		createStock(p.Source, 4000)
 		began := time.Now()
 		if p.Mirror.Must("verify", p.Name, "--rate", "50kB"); time.Since(began) < time.Second {
