@@ -94,6 +94,27 @@ func check(t *testing.T, err error) {
 	}
 }
 
+func TestAnArchiveThatHasYetToReachItsStartIsSound(t *testing.T) {
+	t.Parallel()
+	mirror := rig.StartMirror(t)
+	log := binlogtest.New(true)
+	file, head := binlog.Position{Epoch: 1, Base: "binlog", File: 1}, log.Size()
+	start := file.At(log.GTID().Query("CREATE TABLE t (id INT)").Size())
+
+	a := dialFaulty(t, mirror, mirror.AddSource("main"), wire.Version)
+	a.welcome()
+	check(t, a.Send(wire.Message{Begin: &archive.Begin{Start: start}}))
+	a.ship(file, log.Bytes[:head])
+	a.awaitAck(head)
+	rig.Eventually(t, func() error {
+		if audited := mirror.Status("main").Audited; audited != start.String() {
+			return fmt.Errorf("the trail is at %q", audited)
+		}
+		return nil
+	})
+	mirror.WantSound()
+}
+
 func TestBadFramesAreRefusedAndNothingIsLost(t *testing.T) {
 	t.Parallel()
 	mirror := rig.StartMirror(t)

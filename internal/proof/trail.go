@@ -68,10 +68,13 @@ func (c *checker) checkTrail(ctx context.Context, source control.Source, book ru
 	if err == nil {
 		t.bookmark, err = recorder.ParseBookmark(stored)
 	}
-	state := log.Archive.State()
 	if err != nil {
 		return err
-	} else if b := t.bookmark; b.Revision > len(book) || b.Notes > len(state.Notes) || b.Readings > len(state.Readings) || state.Received.Before(b.Audited) {
+	}
+	state, b := log.Archive.State(), t.bookmark
+	// A new trail stands at the archive's start, while the bytes before that are still on their way.
+	ahead := state.Received.Before(b.Audited) && b.Audited != state.Start()
+	if ahead || b.Revision > len(book) || b.Notes > len(state.Notes) || b.Readings > len(state.Readings) {
 		return errors.New("it has recorded more than the archive and the rules now hold, so those have been rolled back")
 	}
 	t.policy = book[:t.bookmark.Revision].Policy(source.Name, source.ID)
