@@ -7,8 +7,8 @@ TESTFLAGS ?=
 BENCHFLAGS ?=
 TIMEOUT ?= 20m
 FUZZTIME ?= 10s
-# Tests spend a third of their time waiting for servers.
-PARALLEL ?= $(shell echo $$(($$(nproc) + 1)))
+# Tests spend much of their time waiting for servers.
+PARALLEL ?= $(shell echo $$(($$(nproc) + 2)))
 
 .PHONY: build dist demo screenshots test test-all fuzz lint bench
 
