@@ -12,6 +12,8 @@ PARALLEL ?= 3
 # As in: make test-e2e AREAS='failover cluster'
 AREAS ?= ...
 CURRENT_TESTS = Workloads|WorkloadsArriveBySnapshot|SwitchoversLoseAndDoubleNothing|ProtocolCaptureWithEachAuthenticationPlugin
+RACE = -race -tags pebblegozstd
+UNIT_PACKAGES = $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v /tests/e2e)
 BINARY ?= $(or $(AFTERIMAGE_TEST_BINARY),afterimage)
 
 .PHONY: build dist demo screenshots test test-unit test-e2e test-race test-current test-all fuzz lint bench
@@ -40,11 +42,11 @@ screenshots: build
 # All tests, on MariaDB and MySQL 8.4 unless AFTERIMAGE_TEST_SERVERS says otherwise.
 test: test-unit test-e2e
 
-# The tests that run in process. The race detector needs cgo; the product does not.
+# The tests that run in process. The race detector needs cgo; the product does not, and the tag keeps its zstd.
 test-unit: build
 	@scripts/install servers gcc
-	AFTERIMAGE_TEST_BINARY=$(abspath $(BINARY)) CGO_ENABLED=1 \
-		go test -race -vet=off -count=1 -timeout $(TIMEOUT) $(TESTFLAGS) $$(go list ./... | grep -v /tests/e2e)
+	AFTERIMAGE_TEST_BINARY=$(abspath $(BINARY)) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 \
+		go test $(RACE) -vet=off -count=1 -timeout $(TIMEOUT) $(TESTFLAGS) $(UNIT_PACKAGES)
 
 # Go's test cache cannot see that the binary under test has changed, hence -count=1.
 test-e2e: build
@@ -55,7 +57,7 @@ test-e2e: build
 # The fault suite on a binary with the race detector.
 test-race:
 	@scripts/install gcc
-	CGO_ENABLED=1 go build -race -o bin/afterimage-race ./cmd/afterimage
+	CGO_ENABLED=1 go build $(RACE) -o bin/afterimage-race ./cmd/afterimage
 	$(MAKE) test-e2e BINARY=bin/afterimage-race AREAS=faults TIMEOUT=1h \
 		TESTFLAGS='-run TestFaults $(TESTFLAGS)'
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -116,11 +117,31 @@ func (c *Client) WaitWithin(source string, timeout time.Duration) {
 	c.succeeded(args, run(c.t, Command{Args: args, Env: c.Env()}, io.Discard, timeout+Patience))
 }
 
+// poll asks the API, as starting a command for each look would cost a tenth of the suite's time. Where there is no
+// answer, the command says why.
+func (c *Client) poll(route string) (body string, answered bool) {
+	request, err := http.NewRequestWithContext(c.t.Context(), http.MethodGet, c.URL+"/api/v1"+route, nil)
+	check(c.t, err)
+	request.Header.Set("Authorization", "Bearer "+c.Token)
+	response, err := oneOff.Do(request)
+	if err != nil {
+		return "", false
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	return string(answer), err == nil && response.StatusCode == http.StatusOK
+}
+
+var oneOff = http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+
 // Status is the status of one source.
 func (c *Client) Status(source string) Status {
 	c.t.Helper()
 	var all struct{ Sources []Status }
-	output := c.Must("status", "--json")
+	output, answered := c.poll("/status")
+	if !answered {
+		output = c.Must("status", "--json")
+	}
 	check(c.t, json.Unmarshal([]byte(output), &all))
 	for _, status := range all.Sources {
 		if status.Name == source {

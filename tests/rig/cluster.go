@@ -108,6 +108,9 @@ func (n *Node) JoinFlags() []string {
 
 // View is the cluster's status, as this node gives it.
 func (n *Node) View() (status ClusterStatus, err error) {
+	if body, answered := n.poll("/cluster"); answered {
+		return status, json.Unmarshal([]byte(body), &status)
+	}
 	result := n.Run("cluster", "status", "--json")
 	if result.Status != 0 {
 		return status, fmt.Errorf("cluster status: %s", result)

@@ -84,12 +84,11 @@ func (m *Mirror) StartAgent(joinToken, dsn string, flags ...string) *Process {
 // AwaitHealthy waits until the process, a mirror, answers its health check at url.
 func (p *Process) AwaitHealthy(url string) {
 	p.t.Helper()
-	client := http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 	Eventually(p.t, func() error {
 		if !p.Running() {
 			p.t.Fatalf("the mirror ended with exit status %d", p.Exit())
 		}
-		response, err := client.Get(url + "/healthz")
+		response, err := oneOff.Get(url + "/healthz")
 		if err != nil {
 			return err
 		}

@@ -44,7 +44,7 @@ func TestDriftStopsTheStandbyUntilItIsMended(t *testing.T) {
 		{"duplicate row", "DO 0", add, add, remove, "duplicate|1062", "retry"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			e2e.EachShop(t, func(t *testing.T, p *rig.Pipeline) {
+			e2e.QuickShop(t, func(t *testing.T, p *rig.Pipeline) {
 				p.Source.Exec(c.setup)
 				p.Wait()
 				p.Standby.Exec(c.drift)

@@ -22,7 +22,7 @@ func TestWorkloads(t *testing.T) {
 }
 
 func TestWorkloadsWithProtocolCapture(t *testing.T) {
-	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
 		p.StartAgent("--from", p.Source.Position(), "--capture", "protocol", "--channels", "2")
 		p.AwaitState(rig.Streaming)

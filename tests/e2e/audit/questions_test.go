@@ -12,7 +12,7 @@ import (
 )
 
 func TestARowIsFollowedThroughRenamesAndKeyChanges(t *testing.T) {
-	e2e.EachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	e2e.QuickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		p.Source.Exec("USE shop", "INSERT INTO items VALUES (1, 'earlier tenant')", "DELETE FROM items",
 			"INSERT INTO items VALUES (1, 'a'), (5, 'bystander')", "UPDATE items SET id = 2 WHERE id = 1",
 			"INSERT INTO items VALUES (1, 'later tenant')",

@@ -182,7 +182,10 @@ func TestALongAbsentNodeCopiesFilesAndTrail(t *testing.T) {
 	absent.Kill()
 	e2e.AddItems(p.Source, "2")
 	p.Source.Exec("CREATE TABLE shop.large (filling LONGBLOB)")
-	const megabytes = 400
+	megabytes := 72 // Raft's log keeps the last 64.
+	if sandbox.Long() {
+		megabytes = 400
+	}
 	for range megabytes / 4 {
 		p.Source.Exec("INSERT INTO shop.large VALUES (REPEAT('x', 4 << 20))")
 	}
@@ -202,7 +205,7 @@ func TestALongAbsentNodeCopiesFilesAndTrail(t *testing.T) {
 	c.AwaitFit()
 	e2e.WantMention(t, "its log", absent.Log(), "has all of the cluster's files", "copying the trail")
 	for _, member := range c.Await(func(rig.ClusterStatus) bool { return true }).Members {
-		if member.LogBytes > 200<<20 {
+		if sandbox.Long() && member.LogBytes > 200<<20 {
 			t.Errorf("the log of %s has %d bytes", member.ID, member.LogBytes)
 		}
 	}

@@ -75,7 +75,7 @@ func TestRestoreToJustBeforeADrop(t *testing.T) {
 }
 
 func TestARestoreHoldsNothingLaterAndSaysWhatItLacks(t *testing.T) {
-	eachFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
+	quickFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
 		p.Source.Exec("CREATE EVENT shop.e ON SCHEDULE EVERY 1 DAY STARTS '2036-01-01' DO DO 1",
 			"CREATE TABLE shop.days (at TIMESTAMP NULL, day DATE AS (DATE(at)) STORED)",
 			"SET time_zone = '+09:00'", "INSERT INTO shop.days (at) VALUES ('2026-03-01 01:00')",

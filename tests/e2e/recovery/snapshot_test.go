@@ -50,7 +50,7 @@ func wantNoWarning(t *testing.T, p *rig.Pipeline) {
 }
 
 func TestWorkloadsArriveBySnapshot(t *testing.T) {
-	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
 		for _, w := range e2e.WorkloadsFor(t, p.Source) {
 			p.Source.Exec(w.Statements...)

@@ -30,9 +30,9 @@ func TestVerifyNamesOneRowUnderLoad(t *testing.T) {
 		each = sandbox.Each
 	}
 	each(t, func(t *testing.T, flavor sandbox.Flavor) {
-		stock, rounds := 20_000, 4
+		stock, rounds := 5000, 2
 		if sandbox.Long() {
-			rounds = 20
+			stock, rounds = 20_000, 20
 			if flavor == sandbox.MariaDB || flavor == sandbox.MySQL84 {
 				stock = 1_000_000
 			}
@@ -60,7 +60,7 @@ func TestVerifyNamesOneRowUnderLoad(t *testing.T) {
 }
 
 func TestVerifyFindsAndRepairsEveryKindOfDrift(t *testing.T) {
-	eachFullShop(t, 2000, func(t *testing.T, p *rig.Pipeline) {
+	quickFullShop(t, 2000, func(t *testing.T, p *rig.Pipeline) {
 		p.Source.Exec("USE shop", "CREATE TABLE unkeyed (n INT, f FLOAT)",
 			"INSERT INTO unkeyed VALUES (1, 1), (1, 1), (2, 0.1)",
 			"CREATE TABLE named (a VARCHAR(9), b BINARY(2), n INT, twice INT AS (2 * n) STORED, PRIMARY KEY (a, b))",
@@ -106,7 +106,7 @@ func TestVerifyFindsAndRepairsEveryKindOfDrift(t *testing.T) {
 }
 
 func TestAnInterruptedRepairLosesNothingAndIsReported(t *testing.T) {
-	eachFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
+	quickFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
 		p.Source.Exec("CREATE TRIGGER shop.noop BEFORE INSERT ON shop.stock FOR EACH ROW SET @n = 1",
 			"CREATE TABLE shop.cards (id INT)")
 		p.StartAgent("--exclude", "shop.cards")

@@ -84,7 +84,7 @@ func fillWithEveryType(t *testing.T, source *sandbox.Server) []string {
 }
 
 func TestUndoRestoresEveryType(t *testing.T) {
-	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		// The standby of a first pipeline keeps the tables as they must come back.
 		copied := rig.StartPipeline(t, flavor)
 		source := copied.Source
