@@ -31,6 +31,4 @@ type Loaded struct {
 	Omissions []error
 	// Replaced are the accounts that the target had with another password than the source's.
 	Replaced []string
-	// ReplacedTables are a DBA's in the system databases, which the target had too.
-	ReplacedTables []string
 }

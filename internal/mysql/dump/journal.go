@@ -26,6 +26,8 @@ type head struct {
 	Snapshot string `json:"snapshot"`
 	// Native are the accounts that the target had before.
 	Native []string `json:"native"`
+	// System is what the load adds to the system databases.
+	System []systemObject `json:"system,omitempty"`
 }
 
 const headStep = "begun"

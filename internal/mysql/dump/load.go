@@ -32,9 +32,8 @@ type loader struct {
 	// refusals are those of the omissions that lie outside the databases.
 	refusals []error
 	replaced []string
-	// refused are the tables of system databases that the target does not take, and replacedTables those that it had.
-	refused        map[change.TableName]bool
-	replacedTables []string
+	// refused are the tables of system databases that the target does not take.
+	refused map[change.TableName]bool
 }
 
 // Load fills it if it is empty, or goes on with a load that was interrupted.
@@ -65,9 +64,7 @@ func (t Target) Load(ctx context.Context, config snapshot.Loading) (_ snapshot.L
 			return snapshot.Loaded{}, fmt.Errorf("load the snapshot %s into %s: %w", l.info.ID, l.dsn, err)
 		}
 	}
-	return snapshot.Loaded{
-		Info: l.info, Omissions: l.omissions, Replaced: l.replaced, ReplacedTables: l.replacedTables,
-	}, nil
+	return snapshot.Loaded{Info: l.info, Omissions: l.omissions, Replaced: l.replaced}, nil
 }
 
 // check reads all that is going to be loaded, before any of it is.
@@ -160,7 +157,12 @@ func (l *loader) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return l.journal.begin(ctx, l.target.Conn, head{Owner: l.Owner, Snapshot: l.info.ID, Native: native})
+	system, err := l.claimSystemObjects(ctx)
+	if err != nil {
+		return err
+	}
+	return l.journal.begin(ctx, l.target.Conn,
+		head{Owner: l.Owner, Snapshot: l.info.ID, Native: native, System: system})
 }
 
 func (l *loader) returnLoans(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
@@ -12,8 +13,80 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/rebuild"
 )
 
-// An empty server can have a DBA's things in its system databases, from an earlier load, and a managed one lets
-// nobody write there. So these replace what is there, and a refusal leaves them out.
+// An empty server can have a DBA's things in its system databases, and a managed one lets nobody write there.
+// A load replaces none of the first, and a refusal leaves the source's out.
+
+// systemObject is a table, view, routine, trigger or event in a system database.
+type systemObject struct {
+	Kind string           `json:"kind"`
+	Name change.TableName `json:"name"`
+}
+
+func (o systemObject) String() string { return "the " + strings.ToLower(o.Kind) + " " + o.Name.String() }
+
+// rivalOn returns what has o's name on a server. Tables and views share their names.
+func (o systemObject) rivalOn(ctx context.Context, conn *dbconn.Conn) (rival systemObject, found bool, err error) {
+	query := "SELECT IF(table_type = 'VIEW', 'VIEW', 'TABLE') FROM information_schema.tables " +
+		"WHERE table_schema = %s AND table_name = %s"
+	switch o.Kind {
+	case "TABLE", "VIEW":
+	case "TRIGGER":
+		query = "SELECT 'TRIGGER' FROM information_schema.triggers WHERE trigger_schema = %s AND trigger_name = %s"
+	case "EVENT":
+		query = "SELECT 'EVENT' FROM information_schema.events WHERE event_schema = %s AND event_name = %s"
+	default:
+		query = "SELECT routine_type FROM information_schema.routines WHERE routine_schema = %s AND " +
+			"routine_name = %s AND routine_type = " + dbconn.Quote(o.Kind)
+	}
+	rows, err := conn.Rows(ctx, fmt.Sprintf(query, dbconn.Quote(o.Name.Database), dbconn.Quote(o.Name.Table)))
+	if len(rows) == 0 {
+		return o, false, err
+	}
+	return systemObject{rows[0][0], o.Name}, true, nil
+}
+
+func (o systemObject) drop() string { return "DROP " + o.Kind + " IF EXISTS " + rebuild.Quoted(o.Name) }
+
+// ofRelease reports whether a table is one that is newer than our list. Only a release can put one there.
+func ofRelease(t *extract.Table) bool { return bytes.Contains(t.Create, []byte("TABLESPACE `mysql`")) }
+
+func (l *loader) systemObjects() (objects []systemObject) {
+	for i := range l.catalog.Tables {
+		if t := &l.catalog.Tables[i]; change.IsSystemDatabase(t.Name.Database) && l.Scope.Keeps(t.Name) && !ofRelease(t) {
+			objects = append(objects, systemObject{"TABLE", t.Name})
+		}
+	}
+	for _, o := range l.catalog.Objects {
+		if change.IsSystemDatabase(o.Name.Database) && o.Within(l.Scope) {
+			objects = append(objects, systemObject{o.Kind, o.Name})
+		}
+	}
+	return objects
+}
+
+// claimSystemObjects returns those whose names are free on the target. It refuses if another is in the way.
+func (l *loader) claimSystemObjects(ctx context.Context) (free []systemObject, err error) {
+	var rivals []string
+	for _, o := range l.systemObjects() {
+		rival, found, err := o.rivalOn(ctx, l.target.Conn)
+		if err != nil {
+			return nil, err
+		}
+		if !found {
+			free = append(free, o)
+			continue
+		}
+		// This changes nothing. Where it is denied, the table is a provider's, and nobody could drop it.
+		if o.Kind != "TABLE" || !dbconn.Denied(l.target.Exec(ctx, "CREATE TABLE "+rebuild.Quoted(o.Name)+" (n INT)")) {
+			rivals = append(rivals, rival.String())
+		}
+	}
+	if len(rivals) > 0 {
+		return nil, fmt.Errorf("the source's would replace what this server has under the same names: %s; "+
+			"rename or drop that there", strings.Join(rivals, ", "))
+	}
+	return free, nil
+}
 
 // keeps reports whether the target gets a table.
 func (l *loader) keeps(name change.TableName) bool { return l.Scope.Keeps(name) && !l.refused[name] }
@@ -26,13 +99,12 @@ func (l *loader) createSystemTables(ctx context.Context) error {
 		if !change.IsSystemDatabase(t.Name.Database) || !l.Scope.Keeps(t.Name) {
 			continue
 		}
-		// Only a release can put a table there, so this is one that is newer than our list.
-		if bytes.Contains(t.Create, []byte("TABLESPACE `mysql`")) {
+		if ofRelease(t) {
 			l.refused[t.Name] = true
 			continue
 		}
 		err := l.journal.once(ctx, l.target.Conn, fmt.Sprint("system table ", i), func() error {
-			return l.replaceTable(ctx, t)
+			return l.target.CreateTable(ctx, t, string(t.Create))
 		})
 		if dbconn.Denied(err) {
 			l.refused[t.Name] = true
@@ -45,17 +117,8 @@ func (l *loader) createSystemTables(ctx context.Context) error {
 	return nil
 }
 
-func (l *loader) replaceTable(ctx context.Context, t *extract.Table) error {
-	err := l.target.Exec(ctx, "DROP TABLE "+rebuild.Quoted(t.Name))
-	if err == nil {
-		l.replacedTables = append(l.replacedTables, t.Name.String())
-	} else if dbconn.Code(err) != dbconn.ErrUnknownTable {
-		return err
-	}
-	return l.target.CreateTable(ctx, t, string(t.Create))
-}
-
-// clearSystemObjects makes room for a DBA's routines and the like, or takes them off the catalog.
+// clearSystemObjects takes a DBA's routines and the like off the catalog, if the target refuses them. It finds that
+// out by a DROP, which can only meet what an earlier attempt has created.
 func (l *loader) clearSystemObjects(ctx context.Context) (failure error) {
 	l.catalog.Objects = slices.DeleteFunc(l.catalog.Objects, func(o extract.Object) bool {
 		if !change.IsSystemDatabase(o.Name.Database) || !o.Within(l.Scope) || failure != nil {

@@ -51,6 +51,9 @@ func (t Target) Drop(ctx context.Context, scope change.Scope) error {
 		return err
 	}
 	defer conn.Close()
+	if err := dropSystemObjects(ctx, conn); err != nil {
+		return err
+	}
 	rows, err := conn.Rows(ctx, "SELECT schema_name, IFNULL(table_name, ''), IF(table_type = 'VIEW', 'VIEW', 'TABLE') "+
 		"FROM information_schema.schemata LEFT JOIN information_schema.tables ON CAST(table_schema AS BINARY) = "+
 		"CAST(schema_name AS BINARY) "+
@@ -73,6 +76,25 @@ func (t Target) Drop(ctx context.Context, scope change.Scope) error {
 	}
 	for _, drop := range append(drops, "DROP DATABASE IF EXISTS "+change.OwnDatabase) {
 		if err := conn.Exec(ctx, drop); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropSystemObjects drops what a load has added to the system databases.
+func dropSystemObjects(ctx context.Context, conn *dbconn.Conn) error {
+	journal, err := readJournal(ctx, conn)
+	if err != nil || journal.head == nil {
+		return err
+	}
+	if err := conn.Exec(ctx, "SET foreign_key_checks = 0"); err != nil {
+		return err
+	}
+	for _, o := range journal.head.System {
+		// What may not be dropped could not be created either.
+		err := conn.Exec(ctx, o.drop())
+		if err != nil && !dbconn.Denied(err) && dbconn.Code(err) != dbconn.ErrRoutineDenied {
 			return err
 		}
 	}

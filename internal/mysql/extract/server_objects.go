@@ -2,7 +2,9 @@ package extract
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -173,18 +175,43 @@ func (r serverReader) spatialSystems(ctx context.Context) ([]ServerObject, error
 const shippedSystems = "srs_id < 32768"
 
 func (r serverReader) foreignServers(ctx context.Context) ([]ServerObject, error) {
-	const name, wrapper, port = 0, 1, 2
-	return r.each(ctx, "SELECT server_name, wrapper, port, host, db, username, password, socket, owner "+
+	const name, wrapper, listed, port = 0, 1, 2, 3
+	list := "''"
+	if r.conn.Dialect.MariaDBSince(110700) {
+		list = "options" // Any word can be one there.
+	}
+	return r.each(ctx, "SELECT server_name, wrapper, "+list+", port, host, db, username, password, socket, owner "+
 		"FROM mysql.servers", func(row []string) string {
-		options := []string{"PORT " + row[port]}
-		for i, word := range []string{"HOST", "DATABASE", "USER", "PASSWORD", "SOCKET", "OWNER"} {
-			if value := row[port+1+i]; value != "" {
-				options = append(options, word+" "+dbconn.Quote(value))
+		var values map[string]string
+		// A server that was created before an upgrade has no list.
+		if json.Unmarshal([]byte(row[listed]), &values) != nil || len(values) == 0 {
+			values = map[string]string{"PORT": row[port]}
+			for i, word := range fixedOptions {
+				if value := row[port+1+i]; value != "" {
+					values[word] = value
+				}
 			}
+		}
+		var options []string
+		for _, word := range slices.Sorted(maps.Keys(values)) {
+			options = append(options, serverOption(word, values[word]))
 		}
 		return fmt.Sprintf("CREATE SERVER %s FOREIGN DATA WRAPPER %s OPTIONS (%s)", sqltext.QuoteName(row[name]),
 			sqltext.QuoteName(row[wrapper]), strings.Join(options, ", "))
 	})
+}
+
+// fixedOptions are keywords, as PORT is.
+var fixedOptions = []string{"HOST", "DATABASE", "USER", "PASSWORD", "SOCKET", "OWNER"}
+
+func serverOption(word, value string) string {
+	switch keyword := strings.ToUpper(word); {
+	case keyword == "PORT" && value != "" && strings.Trim(value, "0123456789") == "":
+		return "PORT " + value
+	case keyword == "PORT", slices.Contains(fixedOptions, keyword):
+		return keyword + " " + dbconn.Quote(value)
+	}
+	return sqltext.QuoteName(word) + " " + dbconn.Quote(value)
 }
 
 // resourceGroups leaves out their processors, which are the host's.

@@ -83,9 +83,6 @@ func (l *Loader) record(ctx context.Context, target Target, loaded snapshot.Load
 	if len(loaded.Replaced) > 0 {
 		note.Text += ", which replaced its passwords of " + strings.Join(loaded.Replaced, ", ")
 	}
-	if len(loaded.ReplacedTables) > 0 {
-		note.Text += ", which replaced its tables " + strings.Join(loaded.ReplacedTables, ", ")
-	}
 	if note.Warning {
 		note.Text += ", without:\n" + errors.Join(loaded.Omissions...).Error()
 	}

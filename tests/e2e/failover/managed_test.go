@@ -77,7 +77,7 @@ func TestManagedSourceIsLoadedVerifiedAndSwitchedOver(t *testing.T) {
 				if standbyIs == "managed" {
 					m = rig.StartCluster(t).Leader().Mirror
 					manage(standby)
-					standby.Exec(unlogged, "CREATE TABLE mysql.notes (stale INT)", "CREATE TABLE mysql.unknown (n INT)")
+					standby.Exec(unlogged, "CREATE TABLE mysql.unknown (n INT)")
 				} else {
 					m = rig.StartMirror(t)
 				}
@@ -114,6 +114,43 @@ func TestManagedSourceIsLoadedVerifiedAndSwitchedOver(t *testing.T) {
 				wantAlike(t, p, append(notes, plainRows)...)
 			})
 		}
+	})
+}
+
+func TestALoadReplacesNothingThatADBAKeepsInASystemDatabase(t *testing.T) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		source := sandbox.Start(t, flavor, "--log-bin-trust-function-creators")
+		standby := sandbox.Start(t, flavor, "--log-bin-trust-function-creators")
+		keepNotes(source)
+		createPlain(source)
+		standby.Exec("CREATE TABLE mysql.notes (own INT)", "INSERT INTO mysql.notes VALUES (7)",
+			"CREATE FUNCTION mysql.TWICE (n INT) RETURNS INT DETERMINISTIC RETURN 8", "CREATE TABLE sys.all_notes (n INT)")
+		p := rig.StartMirror(t).Register("main", source, standby)
+		p.StartAgent()
+		e2e.WantStopped(t, p, "the table mysql.notes", "the function mysql.twice", "the table sys.all_notes")
+		spare := sandbox.Start(t, flavor)
+		spare.Exec("CREATE TABLE sys.counts (own INT)")
+		e2e.WantRefusal(t, p.Mirror.Run("restore", p.Name, "--to", spare.DSN()), e2e.ExitFailed, "the table sys.counts")
+		e2e.WantList(t, "what it had", standby.Rows("SELECT own, mysql.twice(1) FROM mysql.notes")[0], "7", "8")
+
+		standby.Exec("DROP TABLE mysql.notes, sys.all_notes", "DROP FUNCTION mysql.twice")
+		p.Mirror.Must("source", "resume", p.Name)
+		p.Wait()
+		wantAlike(t, p, notes...)
+	})
+}
+
+func TestAForeignServerKeepsAllItsOptions(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		if flavor != sandbox.MariaDB118 {
+			t.Skip("the others have a fixed list of options")
+		}
+		p := rig.StartMirror(t).Register("main", sandbox.Start(t, flavor), sandbox.Start(t, flavor))
+		createPlain(p.Source)
+		p.Source.Exec("CREATE SERVER far FOREIGN DATA WRAPPER odbc OPTIONS (HOST 'h', DRIVER 'it''s', `a b` '')")
+		p.StartAgent()
+		p.Wait()
+		wantAlike(t, p, "SELECT JSON_NORMALIZE(options) FROM mysql.servers")
 	})
 }
 
