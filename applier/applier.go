@@ -29,6 +29,11 @@ type Config struct {
 	Paused *watch.Value[bool]
 	// Limit, unless it is zero, holds back the transactions that end after it. It may be nil.
 	Limit *watch.Value[stream.Position]
+	// Ceiling returns a second limit, of which the status says nothing, and whose end is noticed within a second.
+	// It may be nil.
+	Ceiling func() stream.Position
+	// Admit may refuse a server before anything is done to it. It may be nil.
+	Admit func(ctx context.Context, server string) error
 	// Asked is when someone last wanted the sink to confirm its position; see Status.Confirmed. It may be nil.
 	Asked *watch.Value[time.Time]
 }
@@ -65,8 +70,13 @@ func (a *Applier) Open(ctx context.Context) error {
 	}
 	server, epochs := a.conn.Info().Server, a.config.Archive.State().Epochs
 	if server == epochs[len(epochs)-1].Server {
-		return fmt.Errorf("the standby %s is the source itself; name another server with: "+
-			"afterimage source set %s --standby DSN", a.config.Sink, a.config.Source)
+		return fmt.Errorf("the standby %s is the source itself; name another server with: %s", a.config.Sink,
+			a.config.Label().SetServer())
+	}
+	if a.config.Admit != nil {
+		if err := a.config.Admit(ctx, server); err != nil {
+			return err
+		}
 	}
 	a.config.Monitor.SetServer(server)
 	for {
@@ -94,8 +104,8 @@ func (a *Applier) Init(ctx context.Context, at stream.Position) error {
 		if reached := a.config.Monitor.cursor().Position(); at.Before(reached) {
 			return fmt.Errorf("the standby %s had reached %s, and now has no checkpoint: it was replaced, or its "+
 				"afterimage database was dropped; empty it, and run `afterimage snapshot create %s` and "+
-				"`afterimage source resume %[3]s`, or load it as of %s and run: "+
-				"afterimage source set %[3]s --standby DSN", a.config.Sink, reached, a.config.Source, at)
+				"`afterimage source resume %s`, or load it as of %s and run: %s",
+				a.config.Sink, reached, a.config.Source, a.config.Label().Target(), at, a.config.Label().SetServer())
 		}
 	}
 	if err := a.conn.Init(ctx, at); err != nil {
@@ -108,7 +118,7 @@ func (a *Applier) adoptCheckpoint() error {
 	if start := a.config.Archive.State().Trimmed.Last; a.position().Before(start) {
 		return fmt.Errorf("the standby %s is at %s, and retention has dropped the log up to %s; drop its databases, "+
 			"afterimage too, so that a snapshot is loaded, and run: afterimage source resume %s",
-			a.config.Sink, a.position(), start, a.config.Source)
+			a.config.Sink, a.position(), start, a.config.Label().Target())
 	}
 	return a.config.Monitor.advance(a.position(), 0)
 }

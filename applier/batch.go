@@ -20,6 +20,10 @@ func (a *Applier) applyNext(ctx context.Context) (progressed bool, err error) {
 	if batch.Retry {
 		count = 1
 	}
+	var ceiling stream.Position
+	if a.config.Ceiling != nil { // Read before the epochs, as it ends once a new one has taken its place.
+		ceiling = a.config.Ceiling()
+	}
 	waiting, err := a.config.Queue.Transactions(a.position(), count)
 	if err != nil {
 		return false, err
@@ -28,9 +32,7 @@ func (a *Applier) applyNext(ctx context.Context) (progressed bool, err error) {
 		waiting, progressed, err = a.withinEpoch(ctx, waiting)
 	}
 	// Read after the queue, so that nothing gets past a limit that was set before it arrived.
-	if until := a.config.Limit.Get(); !until.IsZero() {
-		waiting = slices.DeleteFunc(waiting, func(txn stream.Transaction) bool { return until.Before(txn.End()) })
-	}
+	waiting = upTo(upTo(waiting, a.config.Limit.Get()), ceiling)
 	if err == nil {
 		waiting, err = a.due(waiting)
 	}
@@ -43,6 +45,14 @@ func (a *Applier) applyNext(ctx context.Context) (progressed bool, err error) {
 	}
 	batch.Transactions = withinBatchBytes(waiting)
 	return true, a.apply(ctx, batch)
+}
+
+// upTo leaves out the transactions that end after a limit, unless that is zero.
+func upTo(waiting []stream.Transaction, limit stream.Position) []stream.Transaction {
+	if limit.IsZero() {
+		return waiting
+	}
+	return slices.DeleteFunc(waiting, func(txn stream.Transaction) bool { return limit.Before(txn.End()) })
 }
 
 func withinBatchBytes(waiting []stream.Transaction) []stream.Transaction {

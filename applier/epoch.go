@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 )
@@ -47,7 +49,7 @@ func (a *Applier) withinEpoch(
 
 // checkFork stops a standby that may not be what the source was when the next epoch began.
 func (a *Applier) checkFork(next archive.Begin) error {
-	stop := func(format string, args ...any) error {
+	stop := func(format string, args ...any) *StopError {
 		return &StopError{
 			Transaction: next.Ends, Message: fmt.Sprintf("the standby stopped at %s: %s. %s", a.position().Long(),
 				next.Describe(), fmt.Sprintf(format, args...)),
@@ -57,7 +59,7 @@ func (a *Applier) checkFork(next archive.Begin) error {
 	if next.Fork.IsZero() || next.Fork.Before(a.config.Archive.State().Trimmed.Last) {
 		return stop("It holds all up to there. If it equals the source as of %s, "+
 			"go on with `afterimage source retry %s`; "+
-			"if not, make it the new source, or load it anew from the source", next.Start, a.config.Source)
+			"if not, make it the new source, or load it anew from the source", next.Start, a.config.Label().Target())
 	}
 	count, first, last := 0, stream.Transaction{}, stream.Transaction{}
 	for after := next.Fork; after.Before(a.position()); {
@@ -81,12 +83,21 @@ func (a *Applier) checkFork(next archive.Begin) error {
 	case count == 0 && next.Presumed:
 		return stop("It holds nothing from after %s, but the two logs could not be compared byte for byte. "+
 			"If that is the state that "+
-			"the source went back to, go on with `afterimage source retry %s`", next.Fork.Long(), a.config.Source)
+			"the source went back to, go on with `afterimage source retry %s`", next.Fork.Long(),
+			a.config.Label().Target())
 	case count == 0 && (!a.conn.Info().InDoubt || a.position().Before(next.Fork)):
 		return nil
 	case count == 0:
 		return stop("It was interrupted in a transaction that the source no longer has. Undo what it has of that, "+
-			"and go on with `afterimage source retry %s`", a.config.Source)
+			"and go on with `afterimage source retry %s`", a.config.Label().Target())
+	case next.Promoted:
+		ahead := stop("It is ahead of the new primary: it holds %s that the promotion left out, from %s (%s) to %s "+
+			"(%s). Drop its databases, afterimage too, and run `afterimage source resume %s`, so that a snapshot is "+
+			"loaded; or undo those changes on it, and run `afterimage source retry %[6]s`",
+			english.Plural(count, "transaction", ""), first.Begin.Long(), first.Time.Format(timeLayout),
+			last.End().Long(), last.Time.Format(timeLayout), a.config.Label().Target())
+		ahead.Differs = true
+		return ahead
 	}
 	return stop("The standby is ahead of its source: it holds %d transactions that the source has lost, "+
 		"from %s (%s) to %s (%s), "+
@@ -94,7 +105,7 @@ func (a *Applier) checkFork(next archive.Begin) error {
 		"or repeat them on the source with sql_log_bin = 0 or undo them on "+
 		"the standby, and then go on with `afterimage source retry %s`", count, first.Begin.Long(),
 		first.Time.Format(timeLayout),
-		last.End().Long(), last.Time.Format(timeLayout), a.config.Source)
+		last.End().Long(), last.Time.Format(timeLayout), a.config.Label().Target())
 }
 
 const timeLayout = "2006-01-02 15:04:05 UTC"

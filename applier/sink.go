@@ -133,6 +133,9 @@ type StopError struct {
 	// Transaction is where it begins. The standby holds all that precedes it.
 	Transaction stream.Position
 	Message     string
+	// Differs says that the standby is known not to equal its source, and that a retry does not find out whether it
+	// has been mended.
+	Differs bool
 }
 
 func (e *StopError) Error() string { return e.Message }

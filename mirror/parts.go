@@ -28,7 +28,7 @@ func (m *mirror) openParts(settings control.Source) *parts {
 	f := failover.New(p, r, mysqlFailovers, m.config.FailoverHook)
 	status := monitor.New(p, r, f)
 	in.OldPrimaries, r.Loader.OldPrimaries = f.OldPrimaries, f.Rejoiner
-	r.Verifier.DrillIfDue, f.Drills.State = f.Drills.DrillIfDue, status.State
+	r.Verifier.DrillIfDue, f.Drills.State = f.Drills.DrillIfDue, status.StateFor
 	p.Add(&f.Stage, &r.Verifier.Stage)
 	p.Open()
 	return &parts{source: s, pipeline: p, recovery: r, failover: f, monitor: status}

@@ -26,6 +26,14 @@ func (mysqlSinks) Probe(ctx context.Context, dsn string) (applier.Mode, string, 
 	return sink.Probe(ctx, standby)
 }
 
+func (mysqlSinks) Identity(ctx context.Context, dsn string) (string, error) {
+	server, err := dbconn.ParseDSN(dsn)
+	if err != nil {
+		return "", err
+	}
+	return dump.Target{DSN: server}.Identity(ctx)
+}
+
 func (mysqlSinks) New(s *source.Source, config source.SinkConfig) (applier.Sink, error) {
 	standby, err := dbconn.ParseDSN(config.DSN)
 	if err != nil {

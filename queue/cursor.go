@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"path"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,9 +12,10 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
 )
 
-// Standby names the cursor of a source's standby. Its key is the prefix alone.
+// Standby names the cursor of a source's default standby, whose key is the prefix alone, and begins the others' names.
 const Standby = "standby"
 
 // Cursor is how far one consumer has come, as last seen. It outlasts a restart, though a crash may
@@ -71,6 +73,22 @@ func (q *Queue) Cursor(name string) *Cursor {
 		q.cursors.stored[name] = c
 	}
 	return c
+}
+
+// StandbyCursor returns the cursor of the standby with a name.
+func (q *Queue) StandbyCursor(name string) *Cursor {
+	return q.Cursor(path.Join(Standby, archive.StoredStandby(name)))
+}
+
+// ReleaseStandbys releases the cursors of all standbys, as some may have been removed since they were stored.
+func (q *Queue) ReleaseStandbys() {
+	q.cursors.mu.Lock()
+	defer q.cursors.mu.Unlock()
+	for name, c := range q.cursors.stored {
+		if name == Standby || path.Dir(name) == Standby {
+			c.Release()
+		}
+	}
 }
 
 // Track adds the cursor of a consumer that stores its own position, so that there is no second copy.

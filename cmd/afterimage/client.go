@@ -82,19 +82,22 @@ func (c *confirmation) asks() bool { return !c.given && term.IsTerminal(int(os.S
 func removeCommand(use, short, warning string, revision revisionReader,
 	remove func(api.Client, context.Context, string) error) *cobra.Command {
 	var sure confirmation
-	type removal struct {
-		Removed string `json:"removed"`
-	}
 	command := report(use, short, func(ctx context.Context, client api.Client, args []string) (removal, error) {
 		ctx, err := sure.askAbout(ctx, client, args[0], revision, warning)
 		if err != nil {
 			return removal{}, err
 		}
 		return removal{args[0]}, remove(client, ctx, args[0])
-	}, func(r removal) error {
-		_, err := fmt.Printf("%s: removed\n", r.Removed)
-		return err
-	})
+	}, showRemoval)
 	sure.addFlag(command)
 	return command
+}
+
+type removal struct {
+	Removed string `json:"removed"`
+}
+
+func showRemoval(r removal) error {
+	_, err := fmt.Printf("%s: removed\n", r.Removed)
+	return err
 }

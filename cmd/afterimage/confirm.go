@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/web/api"
@@ -34,12 +35,13 @@ func (c *confirmation) askAboutSource(ctx context.Context, client api.Client, na
 	return api.WithShown(ctx, status.Revision), c.ask(question(status))
 }
 
-// standbyOf names a source's standby in a question.
-func standbyOf(s api.SourceStatus) string {
-	if s.Standby == "" {
-		return "standby"
+// standbyOf names the standby that a --target picks, in a question.
+func standbyOf(s api.SourceStatus, target string) string {
+	standby := s.Target(target)
+	if standby.Name != "" && s.NamesStandbys() {
+		return fmt.Sprintf("standby %s (%s)", standby.Name, standby.Server)
 	}
-	return "standby " + s.Standby
+	return strings.TrimSpace("standby " + standby.Server)
 }
 
 // askAbout takes a question with %s for the name. The action of its context is refused if what has that name changes

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/userfile"
 	"github.com/afterimage-db/afterimage/internal/base/when"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
@@ -50,6 +53,7 @@ func newDrillCommand() *cobra.Command {
 	flags.StringVar(&f.check, "check", "",
 		"`file` of SQL to run on that copy; a query fails the drill if it gives 0 or NULL")
 	flags.StringVar(&f.maxLag, "max-lag", "10s", "the `time` in which archive and standby must catch up")
+	targetFlag(command, &f.request.Target, onlyOne)
 	flags.BoolVar(&f.last, "last", false, "print the report of the last drill, and run none")
 	flags.StringVar(&f.format, "format", "text", "text, json or html")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
@@ -58,21 +62,7 @@ func newDrillCommand() *cobra.Command {
 
 func (f *drillFlags) fetch(ctx context.Context, client api.Client, name string) (checkup.Drill, error) {
 	if f.last {
-		drills, err := client.Drills(ctx, name)
-		if err == nil && len(drills) == 0 {
-			err = fmt.Errorf("%s has had no drill; leave out --last", name)
-		}
-		if err != nil {
-			return checkup.Drill{}, err
-		}
-		last := drills[len(drills)-1]
-		status, err := statusOf(ctx, client, name)
-		if err == nil && status.Drilled == nil {
-			printWarning("this drill was of another standby; run one without --last")
-		} else if err == nil && status.Drilled.Outdated != "" {
-			printWarning("this drill no longer holds, as " + status.Drilled.Outdated)
-		}
-		return last, err
+		return lastDrill(ctx, client, name, strings.TrimSpace(f.request.Target))
 	}
 	maxLag, err := when.Age(f.maxLag)
 	f.request.MaxLagSeconds = maxLag.Seconds()
@@ -91,8 +81,34 @@ func (f *drillFlags) fetch(ctx context.Context, client api.Client, name string) 
 	})
 }
 
+// lastDrill returns the target's, or without one the last of all.
+func lastDrill(ctx context.Context, client api.Client, name, target string) (checkup.Drill, error) {
+	drills, err := client.Drills(ctx, name)
+	if err != nil {
+		return checkup.Drill{}, err
+	}
+	drills = slices.DeleteFunc(drills, func(d checkup.Drill) bool {
+		return target != "" && archive.StandbyName(d.Standby) != target
+	})
+	if len(drills) == 0 {
+		return checkup.Drill{}, fmt.Errorf("%s has had no drill; leave out --last", path.Join(name, target))
+	}
+	last := drills[len(drills)-1]
+	status, err := statusOf(ctx, client, name)
+	current := status.Drilled
+	if last.Standby != "" {
+		current = status.StandbyCalled(last.Standby).Drilled
+	}
+	if err == nil && current == nil {
+		printWarning("this drill was of another standby; run one without --last")
+	} else if err == nil && current.Outdated != "" {
+		printWarning("this drill no longer holds, as " + current.Outdated)
+	}
+	return last, err
+}
+
 func showDrill(drill checkup.Drill) {
-	fmt.Printf("%s: %s, at %s\n\n", drill.Source, drill.Verdict(), trail.Minute(drill.Time))
+	fmt.Printf("%s: %s, at %s\n\n", drill.Subject(), drill.Verdict(), trail.Minute(drill.Time))
 	for _, check := range drill.Checks {
 		mark := "ok"
 		if check.Failed() {

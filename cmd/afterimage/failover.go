@@ -39,7 +39,7 @@ func failoverCommand(use, short, question string, request *api.FailoverRequest) 
 	command := report(use, short,
 		func(ctx context.Context, client api.Client, args []string) (_ checkup.Receipt, err error) {
 			ctx, err = sure.askAboutSource(ctx, client, args[0], func(s api.SourceStatus) string {
-				return fmt.Sprintf(question, s.Name, standbyOf(s))
+				return fmt.Sprintf(question, s.Name, standbyOf(s, request.Target))
 			})
 			if err != nil {
 				return receipt, err
@@ -70,9 +70,10 @@ func failoverCommand(use, short, question string, request *api.FailoverRequest) 
 		}
 		return nil
 	}
-	secretFlag(command, &request.Standby, "standby", "the old source's `DSN`, for it to rejoin as the new standby")
+	secretFlag(command, &request.Standby, "standby", "the old source's `DSN`, for it to rejoin in that standby's place")
 	command.Flags().BoolVar(&request.Force, "force", false, "go on although the source is alive, "+
 		"or the standby is partial, has stopped, or cannot be given the GTID history")
+	targetFlag(command, &request.Target, onlyOne)
 	sure.addFlag(command)
 	return command
 }

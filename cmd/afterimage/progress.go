@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,7 +83,7 @@ func (b *bar) end() {
 }
 
 func describeTask(r progress.Report) string {
-	return r.Kind + ": " + r.Phase + " " + describeCounts(r)
+	return strings.TrimSpace(r.Kind+" "+r.Standby) + ": " + r.Phase + " " + describeCounts(r)
 }
 
 func describeCounts(r progress.Report) string {

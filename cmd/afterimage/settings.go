@@ -22,6 +22,15 @@ func secretFlag(command *cobra.Command, value *string, name, usage string) {
 	command.Flags().String(name+fileSuffix, "", "read --"+name+" from this `file`")
 }
 
+const typedOnlyAnnotation = "typed-only"
+
+// typedOnly keeps flags from being filled in from the environment or --config.
+func typedOnly(command *cobra.Command, names ...string) {
+	for _, name := range names {
+		command.Flag(name).Annotations = map[string][]string{typedOnlyAnnotation: {"true"}}
+	}
+}
+
 // loadSettings fills in the flags that were not given: from the environment, and then from --config.
 func loadSettings(command *cobra.Command) error {
 	flags := command.Flags()
@@ -56,7 +65,7 @@ func fillFlags(flags *pflag.FlagSet, find func(name string) setting) (err error)
 	flags.VisitAll(func(flag *pflag.Flag) {
 		secret := strings.TrimSuffix(flag.Name, fileSuffix)
 		if !flags.Changed(secret) && !flags.Changed(secret+fileSuffix) && flag.Name != "help" &&
-			flag.Name != "version" {
+			flag.Name != "version" && flag.Annotations[typedOnlyAnnotation] == nil {
 			open = append(open, flag)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,14 +15,17 @@ import (
 )
 
 func newSourceCommand() *cobra.Command {
-	pause := report("pause NAME", "Stop applying to the standby; the archive and the trail go on",
+	var target string
+	pause := report("pause NAME", "Stop applying to the standbys; the archive and the trail go on",
 		func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
-			return client.Pause(ctx, args[0])
+			return client.Pause(ctx, args[0], target)
 		}, showState)
 	resume := report("resume NAME", "End a pause, or start again after a stop",
 		func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
-			return client.Resume(ctx, args[0])
+			return client.Resume(ctx, args[0], target)
 		}, showState)
+	targetFlag(pause, &target, "without it, all of them")
+	targetFlag(resume, &target, "without it, all of them")
 	list := report("list", "List the sources", fetchStatus, showSources)
 	retry := newSourceDecision("retry", "Run again the transaction at which the standby has stopped, on the record")
 	skip := newSourceDecision("skip", "Leave out the transaction at which the standby has stopped, on the record")
@@ -31,24 +35,14 @@ func newSourceCommand() *cobra.Command {
 
 // settingsFlags defines the flags that add and set share, and returns those that were given.
 func settingsFlags(command *cobra.Command) func() api.SourceSettings {
-	var standby, apply, delay string
-	var include, exclude []string
-	flags := command.Flags()
-	flags.StringVar(&apply, "apply", "auto",
-		"the `mode` in which rows reach the standby: replay, sql, or auto to probe it")
-	flags.StringVar(&delay, "delay", "", "keep the standby this `age` behind, such as 1h; 0 for no delay")
-	flags.StringArrayVar(&include, "include", nil,
-		"keep only tables that match this `pattern` (DB.TABLE, with *) on the standby; repeatable; '' for all")
-	flags.StringArrayVar(&exclude, "exclude", nil,
-		"leave tables that match this `pattern` off the standby; repeatable; '' for none")
-	secretFlag(command, &standby, "standby", "the standby's `DSN`; without one, only archive and trail are kept")
+	standby := standbyFlags(command, "standby",
+		"the `DSN` of the standby called default; without any, only archive and trail are kept")
 	upkeep := upkeepFlags(command)
 	return func() api.SourceSettings {
+		given := standby()
 		return api.SourceSettings{
 			Upkeep:  upkeep(),
-			Standby: ifGiven(command, "standby", &standby), Apply: ifGiven(command, "apply", &apply),
-			Delay:   ifGiven(command, "delay", &delay),
-			Include: ifGiven(command, "include", &include), Exclude: ifGiven(command, "exclude", &exclude),
+			Standby: given.DSN, Apply: given.Apply, Delay: given.Delay, Include: given.Include, Exclude: given.Exclude,
 		}
 	}
 }
@@ -142,9 +136,8 @@ func newSourceSet() *cobra.Command {
 				return api.SourceStatus{}, usageError(errors.New("name a setting to change, such as --standby"))
 			}
 			status, err := client.SetSource(ctx, args[0], settings())
-			if err == nil && (settings().Include != nil || settings().Exclude != nil) {
-				fmt.Fprintln(os.Stderr, "The filter holds from here on: "+
-					"a table that it lets in again lacks the changes that were left out.")
+			if err == nil {
+				explainFilter(settings().OfStandby())
 			}
 			return status, err
 		}, showState)
@@ -165,10 +158,16 @@ func newSourceDecision(verb, short string) *cobra.Command {
 				var err error
 				ctx, err = confirm.askAboutSource(ctx, client, args[0], func(s api.SourceStatus) string {
 					// The standby may have stopped at another by the time of the answer.
-					decision.Position = cmp.Or(decision.Position, s.StoppedAt)
+					stopped := slices.DeleteFunc(slices.Clone(s.Standbys), func(b api.StandbyStatus) bool {
+						return b.StoppedAt == ""
+					})
+					if decision.Target == "" && len(stopped) == 1 {
+						decision.Target = stopped[0].Name
+					}
+					decision.Position = cmp.Or(decision.Position, s.Target(decision.Target).StoppedAt)
 					return fmt.Sprintf("Skip the transaction of %s at %s? Unless its %s has the effect already, "+
 						"it will differ from the source.", s.Name, cmp.Or(decision.Position, "which it stops"),
-						standbyOf(s))
+						standbyOf(s, decision.Target))
 				})
 				if err != nil {
 					return api.SourceStatus{}, err
@@ -177,6 +176,7 @@ func newSourceDecision(verb, short string) *cobra.Command {
 			return client.Decide(ctx, args[0], decision)
 		}, showState)
 	command.Flags().StringVar(&decision.Reason, "reason", "", "`text` to keep with the record")
+	targetFlag(command, &decision.Target, "not needed if only one has stopped")
 	confirm.addFlag(command)
 	return command
 }
@@ -194,7 +194,7 @@ func showState(status api.SourceStatus) error {
 func showSources(status api.Status) error {
 	rows := [][]string{{"SOURCE", "STATE", "STANDBY", "AGENT"}}
 	for _, s := range status.Sources {
-		rows = append(rows, []string{s.Name, string(s.State), s.Standby, s.Agent})
+		rows = append(rows, []string{s.Name, string(s.State), s.StandbyServers(), s.Agent})
 	}
 	return printTable(os.Stdout, rows)
 }

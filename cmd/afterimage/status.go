@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
@@ -31,29 +30,43 @@ func showStatus(status api.Status) error {
 	rows := [][]string{{"SOURCE", "STATE", "LAG", "ARCHIVED", "IN TRAIL", "ON STANDBY", "APPLY"}}
 	var remarks strings.Builder
 	for _, s := range status.Sources {
-		if s.Standby == "" {
-			s.Applied = "(no standby)"
-		}
-		rows = append(rows, []string{
-			s.Name, string(s.State), fmt.Sprintf("%.1fs", s.LagSeconds), change.InEpoch(s.ArchivedEpoch, s.Archived),
-			change.InEpoch(s.AuditedEpoch, s.Audited), change.InEpoch(s.AppliedEpoch, s.Applied), describeApply(s),
-		})
+		rows = append(rows, statusRows(s)...)
 		fmt.Fprintf(&remarks, "\n%s: %s\n", s.Name, describeUpkeep(s))
 		for _, task := range s.Tasks {
 			fmt.Fprintf(&remarks, "%s: %s\n", s.Name, describeTask(task))
 		}
-		for line := range strings.Lines(s.Error) {
-			fmt.Fprintf(&remarks, "\n%s: %s\n", s.Name, trail.Harmless(strings.TrimSpace(line)))
-		}
-		for _, warning := range s.Warnings {
-			fmt.Fprintf(&remarks, "\n%s: warning: %s\n", s.Name, trail.Harmless(warning))
-		}
+		remark(&remarks, s.Name, s.Error, s.Warnings)
 	}
 	if err := printTable(os.Stdout, rows); err != nil {
 		return err
 	}
 	_, err := fmt.Print(remarks.String())
 	return err
+}
+
+// statusRows has one for the source, and one below it for each standby that needs its name.
+func statusRows(s api.SourceStatus) [][]string {
+	only := s.Target("")
+	applied, apply := change.InEpoch(only.AppliedEpoch, only.Applied), describeApply(only)
+	if s.NamesStandbys() {
+		applied, apply = "", ""
+	} else if s.Standby == "" {
+		applied = "(no standby)"
+	}
+	rows := [][]string{{
+		s.Name, string(s.State), fmt.Sprintf("%.1fs", s.LagSeconds), change.InEpoch(s.ArchivedEpoch, s.Archived),
+		change.InEpoch(s.AuditedEpoch, s.Audited), applied, apply,
+	}}
+	if !s.NamesStandbys() {
+		return rows
+	}
+	for _, b := range s.Standbys {
+		rows = append(rows, []string{
+			s.Name + "/" + b.Name, string(b.State), fmt.Sprintf("%.1fs", b.LagSeconds), "", "",
+			change.InEpoch(b.AppliedEpoch, b.Applied), describeApply(b),
+		})
+	}
+	return rows
 }
 
 func describeUpkeep(s api.SourceStatus) string {
@@ -66,7 +79,11 @@ func describeUpkeep(s api.SourceStatus) string {
 	if span := s.Restorable; span != nil {
 		restorable = "restorable from " + span.From.Format(timeLayout) + " to " + span.To.Format(timeLayout)
 	}
-	if v := s.Verified; v != nil {
+	if s.NamesStandbys() {
+		for _, standby := range s.Standbys {
+			verified += fmt.Sprintf("; %s verified: %s", standby.Name, describeVerified(standby.Verified))
+		}
+	} else if v := s.Verified; v != nil {
 		verified = "; last verified " + v.Time.Format(timeLayout)
 		if v.Outdated != "" {
 			verified += ", which " + v.Outdated
@@ -78,7 +95,7 @@ func describeUpkeep(s api.SourceStatus) string {
 }
 
 // describeApply gives the mode, and whatever keeps the standby from being a full and current copy.
-func describeApply(s api.SourceStatus) string {
+func describeApply(s api.StandbyStatus) string {
 	text := cmp.Or(s.Apply, "-")
 	if len(s.Include)+len(s.Exclude) > 0 {
 		text += ", some tables"

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/web/api"
@@ -26,7 +27,7 @@ func newVerifyCommand() *cobra.Command {
 			// In a script, the flag says enough.
 			if request.Repair && confirm.asks() {
 				ctx, err = confirm.askAboutSource(ctx, client, args[0], func(s api.SourceStatus) string {
-					return fmt.Sprintf("Overwrite what differs on the %s of %s?", standbyOf(s), s.Name)
+					return fmt.Sprintf("Overwrite what differs on the %s of %s?", standbyOf(s, request.Target), s.Name)
 				})
 				if err != nil {
 					return result, err
@@ -38,25 +39,27 @@ func newVerifyCommand() *cobra.Command {
 			return result, err
 		}, showVerification)
 	command.PostRunE = func(_ *cobra.Command, args []string) error {
+		label := applier.Label{Source: args[0], Name: strings.TrimSpace(request.Target)}
 		switch {
 		case len(result.Differences) == 0:
 			return nil
 		case request.Repair:
 			return exitError{
-				exitFound, fmt.Errorf("the standby of %s still differs; a repair drops no table, database, "+
+				exitFound, fmt.Errorf("%s of %s still differs; a repair drops no table, database, "+
 					"account or grant, "+
 					"and fills no table that the agent leaves out; "+
-					"the mirror's log says why the standby refused an account", args[0]),
+					"the mirror's log says why the standby refused an account", label, args[0]),
 			}
 		}
 		return exitError{
-			exitFound, fmt.Errorf("the standby of %s differs from its source; "+
-				"mend it with `afterimage verify %[1]s --repair`", args[0]),
+			exitFound, fmt.Errorf("%s of %s differs from its source; "+
+				"mend it with `afterimage verify %s --repair`", label, args[0], label.Target()),
 		}
 	}
 	command.Flags().BoolVar(&request.Repair, "repair", false, "make the standby equal to the source, and compare again")
 	command.Flags().StringVar(&rate, "rate", "0",
 		"most `bytes` to read from each server per second, such as 20MB (default: the source's --verify-rate)")
+	targetFlag(command, &request.Target, onlyOne)
 	confirm.addFlag(command)
 	return command
 }

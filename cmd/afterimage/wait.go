@@ -12,19 +12,26 @@ import (
 )
 
 func newWaitCommand() *cobra.Command {
-	var timeout string
+	var timeout, target string
 	command := report("wait NAME",
-		"Wait until all that the source has committed is archived, in the trail and on the standby",
+		"Wait until all that the source has committed is archived, in the trail and on the standbys",
 		func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
 			limit, err := when.Age(timeout)
 			if err != nil {
 				return api.SourceStatus{}, usageError(fmt.Errorf("--timeout: %w", err))
 			}
 			return showingProgress(ctx, client, args[0], []string{"snapshot", "load", "backfill"},
-				func() (api.SourceStatus, error) { return client.Wait(ctx, args[0], limit) })
+				func() (api.SourceStatus, error) { return client.Wait(ctx, args[0], target, limit) })
 		}, func(status api.SourceStatus) error {
 			_, err := fmt.Printf("%s: caught up at %s\n", status.Name,
 				change.InEpoch(status.ArchivedEpoch, status.Archived))
+			for _, s := range status.Standbys {
+				held := s.Paused || !s.HeldUntil.IsZero()
+				if err == nil && held && target == "" && len(status.Standbys) > 1 {
+					_, err = fmt.Printf("The standby %s is paused or delayed, and stands at %s.\n", s.Name,
+						change.InEpoch(s.AppliedEpoch, s.Applied))
+				}
+			}
 			if err == nil && status.SourceDown {
 				_, err = fmt.Println("That is the end of its log's files, but the source is down; " +
 					"see `afterimage status`.")
@@ -32,5 +39,6 @@ func newWaitCommand() *cobra.Command {
 			return err
 		})
 	command.Flags().StringVar(&timeout, "timeout", "60s", "give up after this `duration`")
+	targetFlag(command, &target, "without it, all, but not for what a pause or a delay holds back from some")
 	return command
 }

@@ -28,18 +28,7 @@ type Source struct {
 	// ID is never used again, even if the name is.
 	ID         string `json:"id"`
 	SecretHash []byte `json:"secret_hash"`
-	// Standby is a DSN, or empty.
-	Standby string `json:"standby,omitempty"`
-	// StandbyNamed is when it last became another.
-	StandbyNamed time.Time `json:"standby_named,omitzero"`
-	Paused       bool      `json:"paused,omitempty"`
-	// Apply is "replay" or "sql", or empty to let the applier choose.
-	Apply string `json:"apply,omitempty"`
-	// Delay keeps the standby so far behind.
-	Delay time.Duration `json:"delay,omitempty"`
-	// Include and Exclude are patterns of the tables that the standby keeps.
-	Include []string `json:"include,omitempty"`
-	Exclude []string `json:"exclude,omitempty"`
+	storedStandbys
 
 	// In the rest, zero is never, or no limit.
 	SnapshotEvery time.Duration `json:"snapshot_every,omitempty"`
@@ -66,10 +55,12 @@ func (s Source) Admits(secret []byte) bool {
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 
 // CheckName refuses a name that would not do in a path, a URL or a command line.
-func CheckName(name string) error {
+func CheckName(name string) error { return checkName(name, "source") }
+
+func checkName(name, kind string) error {
 	if !namePattern.MatchString(name) {
-		return fmt.Errorf("%q cannot name a source; use up to 64 letters, digits, '-', '_' and '.', "+
-			"beginning with a letter or digit", name)
+		return fmt.Errorf("%q cannot name a %s; use up to 64 letters, digits, '-', '_' and '.', "+
+			"beginning with a letter or digit", name, kind)
 	}
 	return nil
 }

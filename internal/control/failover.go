@@ -53,6 +53,9 @@ type Failover struct {
 	// Primary is the DSN of the standby that is promoted, and Standby that of its successor, if there is one.
 	Primary string `json:"primary"`
 	Standby string `json:"standby,omitempty"`
+	// Target is the name of both, as archive.StoredStandby spells it. Others are the standbys that are to go on.
+	Target string   `json:"target,omitempty"`
+	Others []string `json:"others,omitempty"`
 	// OldServer is the old source's identity. ReadOnlyState is how it was before the fence, if it could be asked.
 	// From StepHook on, only its scheduler counts.
 	OldServer     string                `json:"old_server"`
@@ -72,6 +75,9 @@ type Failover struct {
 	// GivenUp says that the new primary was lost at StepOpen.
 	GivenUp bool `json:"given_up,omitempty"`
 }
+
+// TargetName returns the name of the standby that is promoted.
+func (f Failover) TargetName() string { return archive.StandbyName(f.Target) }
 
 // At reports whether the failover is at one of some steps.
 func (f Failover) At(steps ...Step) bool { return slices.Contains(steps, f.Step) }

@@ -9,7 +9,7 @@ import (
 
 // WriteDrill writes a drill's report as a standalone page.
 func WriteDrill(drill checkup.Drill, out io.Writer) error {
-	if err := render(out, "top", "Failover drill of "+drill.Source+": "+drill.Verdict()); err != nil {
+	if err := render(out, "top", "Failover drill of "+drill.Subject()+": "+drill.Verdict()); err != nil {
 		return err
 	}
 	if err := render(out, "drill", drill); err != nil {

@@ -17,6 +17,7 @@ var (
 	IssueToken        = Action{Watch, "issue a token: one's own, or as an admin anyone's"}
 	ListFailovers     = Action{Watch, "list failovers"}
 	ListSnapshots     = Action{Watch, "list snapshots"}
+	ListStandbys      = Action{Watch, "list standbys"}
 	ListTables        = Action{Watch, "list a source's tables"}
 	ListVerifications = Action{Watch, "list verifications"}
 	ReadDefinition    = Action{Watch, "read a table's definition"}
@@ -34,15 +35,18 @@ var (
 
 // These are for operators and admins.
 var (
+	AddStandby     = Action{Operate, "add a standby"}
 	CreateSnapshot = Action{Operate, "take a snapshot"}
 	DeleteSnapshot = Action{Operate, "delete a snapshot"}
 	PauseStandby   = Action{Operate, "pause a standby"}
 	Promote        = Action{Operate, "promote the standby"}
+	RemoveStandby  = Action{Operate, "remove a standby"}
 	ResumeSource   = Action{Operate, "resume a source"}
 	RetryOrSkip    = Action{Operate, "retry or skip a transaction"}
 	RunDoctor      = Action{Operate, "check the settings and privileges of the servers"}
 	RunDrill       = Action{Operate, "run a drill"}
 	SetSource      = Action{Operate, "change a source's settings"}
+	SetStandby     = Action{Operate, "change a standby's settings"}
 	SwitchOver     = Action{Operate, "switch over to the standby"}
 	VerifyStandby  = Action{Operate, "verify a standby"}
 )

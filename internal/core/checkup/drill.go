@@ -3,6 +3,7 @@ package checkup
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -12,10 +13,12 @@ import (
 
 // Drill says whether a failover would work.
 type Drill struct {
-	Source string    `json:"source"`
-	Time   time.Time `json:"time"`
-	Ready  bool      `json:"ready"`
-	Checks []Check   `json:"checks"`
+	Source string `json:"source"`
+	// Standby is the name of the one that was drilled. It is left out while the default is the only one.
+	Standby string    `json:"standby,omitempty"`
+	Time    time.Time `json:"time"`
+	Ready   bool      `json:"ready"`
+	Checks  []Check   `json:"checks"`
 	// Rehearsal is nil unless a scratch server has been promoted.
 	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
 }
@@ -68,3 +71,6 @@ func (d Drill) Summary() string {
 	}
 	return text
 }
+
+// Subject names the source, and the standby where that needs a name.
+func (d Drill) Subject() string { return strings.TrimSuffix(d.Source+"/"+d.Standby, "/") }

@@ -10,8 +10,10 @@ import (
 // Report is a task's state.
 type Report struct {
 	// Kind is snapshot, load, restore, verify, backfill or copy.
-	Kind  string `json:"kind"`
-	Phase string `json:"phase"`
+	Kind string `json:"kind"`
+	// Standby names the one that is loaded or verified, unless the default is the only one.
+	Standby string `json:"standby,omitempty"`
+	Phase   string `json:"phase"`
 	// Done and Total are in the phase's own unit, such as rows or bytes. Total is an estimate, or zero if there is
 	// none.
 	Done  int64 `json:"done"`
@@ -37,10 +39,13 @@ type Task struct {
 }
 
 // Start returns a task, which is listed from its first phase until End.
-func (b *Board) Start(kind string) *Task {
+func (b *Board) Start(kind string) *Task { return b.StartOn(kind, "") }
+
+// StartOn is Start for work on one standby.
+func (b *Board) StartOn(kind, standby string) *Task {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.tasks = append(b.tasks, &Task{board: b, report: Report{Kind: kind}})
+	b.tasks = append(b.tasks, &Task{board: b, report: Report{Kind: kind, Standby: standby}})
 	return b.tasks[len(b.tasks)-1]
 }
 

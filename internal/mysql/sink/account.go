@@ -44,19 +44,19 @@ func (g *accountGuard) protectOwn(
 	if slices.ContainsFunc(accounts, func(a sqltext.AccountName) bool { return !own(a) }) {
 		return false, &statementError{
 			query: q, cause: fmt.Errorf("it changes %s, which the applier logs in as, along with other "+
-				"accounts; give the applier an account that the source does not have (afterimage source set %s "+
-				"--standby DSN)", name, g.Source),
+				"accounts; give the applier an account that the source does not have (%s)", name,
+				g.Label().SetServer()),
 		}
 	}
 	note := archive.Note{At: txn.End(), Time: time.Now().UTC(), Warning: true, HeldBack: name, Text: fmt.Sprintf(
 		"the %s at %s was held back from the standby, because the applier logs in as %s; "+
 			"run it there by hand if it is wanted",
 		strings.TrimSpace(summary.Verb+" "+summary.Object), txn.Begin, name)}
-	if g.Restoring || slices.Contains(g.Archive.State().Noted.HeldBack, archive.HeldBack{End: note.At, Account: name}) {
+	if g.Restoring || slices.Contains(g.Noted().HeldBack, archive.HeldBack{End: note.At, Account: name}) {
 		return false, nil
 	}
 	g.Log.Warn(note.Text)
-	return false, g.Archive.Apply(archive.Command{Note: &note})
+	return false, g.Note(note)
 }
 
 // grantToAuthor does what automatic_sp_privileges did on the source without logging it:

@@ -34,13 +34,13 @@ func (c *cascades) check(ctx context.Context) error {
 		case !key.Cascades || !c.selection.keeps(key.Child) || !shipped.keeps(key.Child):
 		case !shipped.keeps(key.Parent):
 			return fmt.Errorf("changes to %s cascade to %s, and the agent ships only the second; "+
-				"have it ship both or neither, or leave out the second with `afterimage source set %s --exclude`",
-				key.Parent, key.Child, c.Source)
+				"have it ship both or neither, or leave out the second with `%s --exclude`",
+				key.Parent, key.Child, c.Label().Set())
 		case !c.selection.keeps(key.Parent):
 			return c.selection.crossing(fmt.Sprintf("changes to %s cascade to %s, and %s keeps only the second",
 				key.Parent,
 				key.Child, c.selection.flags()),
-				fmt.Sprintf("keep both or neither, with `afterimage source set %s`", c.Source), key.Parent)
+				fmt.Sprintf("keep both or neither, with `%s`", c.Label().Set()), key.Parent)
 		}
 	}
 	if err == nil {

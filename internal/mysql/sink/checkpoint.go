@@ -81,7 +81,7 @@ func (c *checkpoints) read(ctx context.Context) (row checkpoint, found bool, err
 		return row, false, fmt.Errorf("the standby %s already follows another source, named %q, and has reached %s; "+
 			"use another standby, or if that source is gone, run DROP DATABASE afterimage there and then: "+
 			"afterimage source resume %s",
-			c.Standby, source, position, c.Source)
+			c.Standby, source, position, c.Label().Target())
 	}
 	row.position, err = stream.ParsePosition(position)
 	row.position.Epoch = epoch

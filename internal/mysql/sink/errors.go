@@ -105,7 +105,7 @@ func explain(job *applier.Job, txn stream.Transaction, err error) error {
 	case inDoubt:
 		return job.StopInDoubt(txn, err)
 	case errors.Is(err, errOtherFlavor) || errors.Is(err, dbconn.ErrReplayRefused):
-		remedy := fmt.Sprintf("Have rows applied as SQL, with `afterimage source set %s --apply sql`", job.Source)
+		remedy := fmt.Sprintf("Have rows applied as SQL, with `%s --apply sql`", job.Label().Set())
 		return job.StopWithRemedy(txn, err, remedy)
 	}
 	return job.Stop(txn, err)

@@ -120,7 +120,7 @@ func (l *leftOut) checkNewlyKept(ctx context.Context, at stream.Position) error 
 		"Leave that out again; or drop the standby's databases, afterimage too, "+
 		"and run `afterimage source resume %s`, "+
 		"which loads a snapshot; or copy it by hand as of that position, and run `afterimage source retry %[3]s`",
-		l.Archive.State().Spell(at), listSome(newlyKept), l.Source)
+		l.Archive.State().Spell(at), listSome(newlyKept), l.Label().Target())
 	err = l.cascades.check(ctx)
 	if dbconn.Transient(err) {
 		return err
@@ -149,8 +149,8 @@ func listSome(names []change.TableName) string {
 func (l *leftOut) acceptNewlyKept(ctx context.Context, at stream.Position, newlyKept []change.TableName) error {
 	note := archive.Note{At: at, Time: time.Now().UTC(), Warning: true, Text: fmt.Sprintf(
 		"the standby keeps %s again, without the changes that were left out; check it with `afterimage verify %s`",
-		listSome(newlyKept), l.Source)}
-	if err := l.Archive.Apply(archive.Command{Note: &note}); err != nil {
+		listSome(newlyKept), l.Label().Target())}
+	if err := l.Note(note); err != nil {
 		return err
 	}
 	for _, name := range newlyKept {

@@ -36,7 +36,7 @@ func (t *target) noteNumbering(ctx context.Context, q *binlog.Query) error {
 		return nil
 	}
 	name := q.Summary().Tables[0]
-	if slices.Contains(t.Archive.State().Noted.Numbered(), name.String()) {
+	if slices.Contains(t.Noted().Numbered(), name.String()) {
 		return nil
 	}
 	rows, err := t.aux.rows(ctx, "SELECT 1 FROM "+dbconn.Qualified(name.Database, name.Table)+" LIMIT 2")
@@ -53,5 +53,5 @@ func (t *target) noteNumbering(ctx context.Context, q *binlog.Query) error {
 			name),
 	}
 	t.Log.Warn(note.Text)
-	return t.Archive.Apply(archive.Command{Note: &note})
+	return t.Note(note)
 }

@@ -75,5 +75,5 @@ func (s *Sink) Explain(err error) error {
 		return err
 	}
 	return fmt.Errorf("prepare the standby %s: %w; grant its account ALL PRIVILEGES ON *.* WITH GRANT OPTION, "+
-		"turn super_read_only off, and run: afterimage source resume %s", s, err, s.config.Source)
+		"turn super_read_only off, and run: afterimage source resume %s", s, err, s.config.Label().Target())
 }

@@ -147,18 +147,18 @@ func (d *dbaTables) setAside(names []change.TableName, code uint16) error {
 	}
 	for _, name := range names {
 		d.selection.setAside[name] = true
-		if slices.Contains(d.Archive.State().Noted.PassedOver(), name.String()) {
+		if slices.Contains(d.Noted().PassedOver(), name.String()) {
 			continue
 		}
 		progress, _ := d.Queue.Watch()
 		note := archive.Note{
 			At: progress.Committed, Time: time.Now().UTC(), Warning: true, PassedOver: name.String(),
 			Text: fmt.Sprintf("the standby %s the changes to %s, and goes on without them; copy that with "+
-				"`afterimage verify %s --repair`, or leave it out with `afterimage source set %[3]s --exclude %[2]s`",
-				cause, name, d.Source),
+				"`afterimage verify %s --repair`, or leave it out with `%[4]s --exclude %[2]s`",
+				cause, name, d.Label().Target(), d.Label().Set()),
 		}
 		d.Log.Warn(note.Text)
-		if err := d.Archive.Apply(archive.Command{Note: &note}); err != nil {
+		if err := d.Note(note); err != nil {
 			return err
 		}
 	}

@@ -87,6 +87,8 @@ type Note struct {
 	Text string `json:"text"`
 	// By is the user who asked for it, if one did.
 	By change.Actor `json:"by,omitzero"`
+	// Standby names the one that it is about, as StoredStandby spells that.
+	Standby string `json:"standby,omitempty"`
 	// Warning says that the status must keep showing it.
 	Warning  bool      `json:"warning,omitempty"`
 	Decision *Decision `json:"decision,omitempty"`

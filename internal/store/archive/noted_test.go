@@ -58,11 +58,11 @@ func TestNotesWithoutFieldsAreUnderstoodAndLeftAsTheyAre(t *testing.T) {
 			t.Errorf("epoch %d was noticed at %s", epoch, got)
 		}
 	}
-	if w := state.Noted.Warnings; len(w) != 1 || w[0].Kind != LogBreak {
+	if w := state.Noted.Standby(DefaultStandby).Warnings; len(w) != 1 || w[0].Kind != LogBreak {
 		t.Errorf("the warnings: %+v", w)
 	}
-	if !slices.Equal(state.Noted.HeldBack, []HeldBack{{End: ends, Account: "root@%"}}) {
-		t.Errorf("held back: %+v", state.Noted.HeldBack)
+	if !slices.Equal(state.Noted.Standby(DefaultStandby).HeldBack, []HeldBack{{End: ends, Account: "root@%"}}) {
+		t.Errorf("held back: %+v", state.Noted.Standby(DefaultStandby).HeldBack)
 	}
 	if !reflect.DeepEqual(state.Notes, append(taken, notes...)) {
 		t.Errorf("the notes have been changed: %+v", state.Notes)
@@ -95,8 +95,9 @@ func TestWhatSettlesAWarning(t *testing.T) {
 			[]Note{snapshotNote, {Loaded: true, Warning: true, Text: "load"}}, []string{"lasting", "load"},
 		},
 	} {
-		var got []string
-		for _, warning := range noted(t, State{}, slices.Concat(warnings, c.then)...).Noted.Warnings {
+		all := noted(t, State{}, slices.Concat(warnings, c.then)...).Noted
+		got := slices.Clone(all.Warnings)
+		for _, warning := range all.Standby(DefaultStandby).Warnings {
 			got = append(got, warning.Text)
 		}
 		if !slices.Equal(got, c.want) {
@@ -121,7 +122,7 @@ func TestALiftedFilterCountsUntilTheStandbyIsMadeWhole(t *testing.T) {
 		"loaded from before that": {[]Note{exclude("a"), snapshotNote, exclude(), loadNote}, true},
 		"loaded from after that":  {[]Note{exclude("a"), exclude(), snapshotNote, loadNote}, false},
 	} {
-		if lifted := noted(t, State{}, c.notes...).Noted.Lifted; (lifted != nil) != c.lacks {
+		if lifted := noted(t, State{}, c.notes...).Noted.Standby(DefaultStandby).Lifted; (lifted != nil) != c.lacks {
 			t.Errorf("%s: %+v", name, lifted)
 		}
 	}
@@ -130,12 +131,50 @@ func TestALiftedFilterCountsUntilTheStandbyIsMadeWhole(t *testing.T) {
 func TestACopyOfTheStateOutlastsLaterNotes(t *testing.T) {
 	state := noted(t, State{}, Note{Snapshot: "a"}, Note{Snapshot: "b"}, Note{Repair: true},
 		Note{Warning: true, Decision: &Decision{Skip: true}}, Note{Warning: true, Epoch: 2})
-	before, _ := json.Marshal(state.Noted)
-	later := noted(t, state, Note{DeletedSnapshot: "a"}, snapshotNote, loadNote, verified(0)).Noted
-	if after, _ := json.Marshal(state.Noted); string(after) != string(before) {
+	type both struct {
+		Source  Noted
+		Standby StandbyNoted
+	}
+	copied := func() both { return both{state.Noted, state.Noted.Standby(DefaultStandby)} }
+	before, _ := json.Marshal(copied())
+	next := noted(t, state, Note{DeletedSnapshot: "a"}, snapshotNote, loadNote, verified(0))
+	later := next.Noted.Standby(DefaultStandby)
+	if after, _ := json.Marshal(copied()); string(after) != string(before) {
 		t.Errorf("the copy was\n%s\nand is\n%s", before, after)
 	}
-	if !state.Noted.RepairOpen || later.RepairOpen || later.Decisions[0].Number != 4 || !later.Decisions[0].Reloaded {
+	if !copied().Standby.RepairOpen || later.RepairOpen || later.Decisions[0].Number != 4 ||
+		!later.Decisions[0].Reloaded {
 		t.Errorf("the later state is %+v", later)
+	}
+}
+
+func TestANoteAboutOneStandbyCountsForNoOther(t *testing.T) {
+	far := func(n Note) Note {
+		n.Standby = "far"
+		return n
+	}
+	skip := Note{Warning: true, Text: "skip", Decision: &Decision{Skip: true}, Time: time.Now()}
+	all := noted(t, State{}, Note{Filter: &Filter{Exclude: []string{"a"}}}, Note{Filter: &Filter{}},
+		Note{Warning: true, Epoch: 2, Text: "break"}, skip, Note{Repair: true}, far(verified(0))).Noted
+	for name, c := range map[string]struct {
+		warnings, skips          int
+		verified, repair, lifted bool
+	}{
+		DefaultStandby: {warnings: 2, skips: 1, repair: true, lifted: true},
+		"far":          {verified: true},
+		"added later":  {warnings: 1, lifted: true},
+	} {
+		own := all.Standby(name)
+		if len(own.Warnings) != c.warnings || len(own.SkipsSince(time.Time{})) != c.skips ||
+			(own.Verification.Verification != nil) != c.verified || own.RepairOpen != c.repair ||
+			(own.Lifted != nil) != c.lifted {
+			t.Errorf("of %s, this is noted: %+v", name, own)
+		}
+	}
+}
+
+func TestALoadEndsAnInterruptedRepair(t *testing.T) {
+	if noted(t, State{}, Note{Repair: true}, loadNote).Noted.Standby(DefaultStandby).RepairOpen {
+		t.Error("a standby that has been loaded anew counts as half repaired")
 	}
 }

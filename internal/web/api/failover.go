@@ -29,9 +29,11 @@ type Failing interface {
 
 // FailoverRequest makes the standby the source.
 type FailoverRequest struct {
+	// Target names the standby. With only one, it may be empty.
+	Target string `json:"target,omitempty"`
 	// Planned makes it a switchover. The route says that.
 	Planned bool `json:"-"`
-	// Standby is the DSN of the next standby, which is the old source as a rule.
+	// Standby is the DSN of the server that takes its name and settings, which is the old source as a rule.
 	Standby string `json:"standby,omitempty"`
 	// Until is a time, a position or a GTID, for a promotion.
 	Until string `json:"until,omitempty"`
@@ -40,6 +42,8 @@ type FailoverRequest struct {
 
 // DrillRequest starts a drill.
 type DrillRequest struct {
+	// Target names the standby. With only one, it may be empty.
+	Target string `json:"target,omitempty"`
 	// Scratch is the DSN of an empty server to rehearse on, and CheckSQL is run there.
 	Scratch  string `json:"scratch,omitempty"`
 	CheckSQL string `json:"check_sql,omitempty"`

@@ -80,13 +80,17 @@ type Restored struct {
 
 // VerifyRequest starts a verification.
 type VerifyRequest struct {
-	Repair bool `json:"repair,omitempty"`
+	// Target names the standby. With only one, it may be empty.
+	Target string `json:"target,omitempty"`
+	Repair bool   `json:"repair,omitempty"`
 	// Rate is in bytes read per second. Zero means the source's setting.
 	Rate int64 `json:"rate,omitempty"`
 }
 
 // Verification is the result of one. After a repair, Differences are those that remain.
 type Verification struct {
+	// Standby is the name of the one that was compared.
+	Standby     string               `json:"standby"`
 	Position    string               `json:"position"`
 	Epoch       uint32               `json:"epoch,omitempty"`
 	Tables      int                  `json:"tables"`
@@ -117,6 +121,8 @@ func (v LastVerification) Holds() bool { return v.Differences == 0 && v.Outdated
 // PastVerification is what the record keeps of a Verification.
 type PastVerification struct {
 	LastVerification
+	// Standby is the name of the one that was compared.
+	Standby string `json:"standby"`
 	Summary string `json:"summary"`
 	// By is empty for one that was scheduled.
 	By string `json:"by,omitempty"`

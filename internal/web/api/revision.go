@@ -49,11 +49,13 @@ func (v Revision) Check(ctx context.Context, object, now string) error {
 		object, now)
 }
 
-// CheckShown refuses an action whose caller was shown other servers. It needs only Name, Revision and Standby.
+// CheckShown refuses an action whose caller was shown other servers. It needs only the names of its servers.
 func (s SourceStatus) CheckShown(ctx context.Context) error {
 	now := "it has no standby"
-	if s.Standby != "" {
-		now = "its standby is " + s.Standby
+	if len(s.Standbys) > 1 {
+		now = "its standbys are " + s.StandbyServers()
+	} else if servers := s.StandbyServers(); servers != "" {
+		now = "its standby is " + servers
 	}
 	return s.Revision.Check(ctx, "the source "+s.Name, now)
 }

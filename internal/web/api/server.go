@@ -20,6 +20,7 @@ var openAPI []byte
 // only the sources that are theirs. An error without a kind is the mirror's own fault.
 type Mirror interface {
 	Sources
+	Standbys
 	Schemas
 	Recovery
 	Questions
@@ -34,7 +35,7 @@ type Mirror interface {
 
 func routes(m Mirror, gate *access.Gate) []route {
 	return slices.Concat(sourceRoutes(m), schemaRoutes(m), recoveryRoutes(m), failoverRoutes(m), questionRoutes(m),
-		undoRoutes(m),
+		undoRoutes(m), standbyRoutes(m),
 		profileRoutes(m), windowRoutes(m), userRoutes(m, gate), clusterRoutes(m), healthRoutes(m), []route{
 			{
 				"GET /openapi.json", access.ReadOpenAPI,

@@ -23,10 +23,11 @@ type Sources interface {
 	SetSource(ctx context.Context, name string, settings SourceSettings) (SourceStatus, error)
 	RemoveSource(ctx context.Context, name string) error
 	RotateToken(ctx context.Context, name string) (Added, error)
-	Pause(ctx context.Context, name string) (SourceStatus, error)
-	Resume(ctx context.Context, name string) (SourceStatus, error)
+	// Pause, Resume and Wait are for the standby that target names, or without one for all.
+	Pause(ctx context.Context, name, target string) (SourceStatus, error)
+	Resume(ctx context.Context, name, target string) (SourceStatus, error)
 	Decide(ctx context.Context, name string, decision Decision) (SourceStatus, error)
-	Wait(ctx context.Context, name string, timeout time.Duration) (SourceStatus, error)
+	Wait(ctx context.Context, name, target string, timeout time.Duration) (SourceStatus, error)
 	ArchivedFiles(ctx context.Context, name string) ([]ArchivedFile, error)
 	ExportFile(ctx context.Context, name string, file ArchivedFile, out io.Writer) error
 }
@@ -67,23 +68,21 @@ func sourceRoutes(m Mirror) []route {
 		},
 		{"GET /sources/{name}/samples", access.SeeSamples,
 			look(func(r *http.Request) ([]Sample, error) { return m.Samples(r.Context(), name(r)) })},
-		{
-			"POST /sources/{name}/pause", access.PauseStandby, look(func(r *http.Request) (SourceStatus, error) {
-				return m.Pause(r.Context(), name(r))
-			}),
-		},
-		{
-			"POST /sources/{name}/resume", access.ResumeSource, look(func(r *http.Request) (SourceStatus, error) {
-				return m.Resume(r.Context(), name(r))
-			}),
-		},
+		{"POST /sources/{name}/pause", access.PauseStandby,
+			answer(func(r *http.Request, in targetRequest) (SourceStatus, error) {
+				return m.Pause(r.Context(), name(r), in.Target)
+			})},
+		{"POST /sources/{name}/resume", access.ResumeSource,
+			answer(func(r *http.Request, in targetRequest) (SourceStatus, error) {
+				return m.Resume(r.Context(), name(r), in.Target)
+			})},
 		{"POST /sources/{name}/decision", access.RetryOrSkip,
 			answer(func(r *http.Request, d Decision) (SourceStatus, error) {
 				return m.Decide(r.Context(), name(r), d)
 			})},
 		{"POST /sources/{name}/wait", access.Wait,
 			answer(func(r *http.Request, w waitRequest) (SourceStatus, error) {
-				return m.Wait(r.Context(), name(r), w.timeout())
+				return m.Wait(r.Context(), name(r), w.Target, w.timeout())
 			})},
 		{"GET /sources/{name}/archive", access.ListArchive,
 			look(func(r *http.Request) ([]ArchivedFile, error) { return m.ArchivedFiles(r.Context(), name(r)) })},
@@ -128,13 +127,13 @@ func (c Client) RotateToken(ctx context.Context, name string) (Added, error) {
 }
 
 // Pause returns once nothing more is being applied to the standby.
-func (c Client) Pause(ctx context.Context, name string) (SourceStatus, error) {
-	return call[SourceStatus](ctx, c, http.MethodPost, sourcePath(name)+"/pause", none{})
+func (c Client) Pause(ctx context.Context, name, target string) (SourceStatus, error) {
+	return call[SourceStatus](ctx, c, http.MethodPost, sourcePath(name)+"/pause", targetRequest{target})
 }
 
 // Resume ends a pause, and restarts what has stopped.
-func (c Client) Resume(ctx context.Context, name string) (SourceStatus, error) {
-	return call[SourceStatus](ctx, c, http.MethodPost, sourcePath(name)+"/resume", none{})
+func (c Client) Resume(ctx context.Context, name, target string) (SourceStatus, error) {
+	return call[SourceStatus](ctx, c, http.MethodPost, sourcePath(name)+"/resume", targetRequest{target})
 }
 
 // Decide retries or skips the transaction at which the standby has stopped.
@@ -143,14 +142,14 @@ func (c Client) Decide(ctx context.Context, name string, decision Decision) (Sou
 }
 
 // Wait returns once all that the source has committed is archived, audited and applied.
-func (c Client) Wait(ctx context.Context, name string, timeout time.Duration) (SourceStatus, error) {
+func (c Client) Wait(ctx context.Context, name, target string, timeout time.Duration) (SourceStatus, error) {
 	// The mirror's own timeout comes with a cause. This one is for a mirror that hangs.
 	const margin = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, timeout+margin)
 	defer cancel()
 	for deadline := time.Now().Add(timeout); ; timeout = time.Until(deadline) {
 		status, err := call[SourceStatus](ctx, c, http.MethodPost, sourcePath(name)+"/wait",
-			waitRequest{TimeoutSeconds: timeout.Seconds()})
+			waitRequest{Target: target, TimeoutSeconds: timeout.Seconds()})
 		// A cluster is between two leaders.
 		if !errors.Is(err, refusal.Unavailable) || !retry.Pause(ctx, time.Second/10) ||
 			time.Until(deadline) < time.Second/10 {

@@ -68,6 +68,8 @@ type SourceStatus struct {
 	// StoppedAt is the transaction at which the standby has stopped, if it has.
 	StoppedAt    string `json:"stopped_at,omitempty"`
 	TrailStopped bool   `json:"trail_stopped,omitempty"`
+	// Standbys has all of them. The other fields that speak of a standby are those of the one called default.
+	Standbys []StandbyStatus `json:"standbys"`
 	// Standby is user@address, or empty.
 	Standby         string `json:"standby"`
 	StandbyReadOnly bool   `json:"standby_read_only"`
@@ -143,6 +145,8 @@ type Added struct {
 // Decision is an operator's word on the transaction at which a standby has stopped.
 type Decision struct {
 	Skip bool `json:"skip"`
+	// Target names the standby. If only one has stopped, it may be empty.
+	Target string `json:"target,omitempty"`
 	// Position, if given, must be that transaction's.
 	Position string `json:"position,omitempty"`
 	Reason   string `json:"reason,omitempty"`
@@ -158,6 +162,8 @@ type ArchivedFile struct {
 }
 
 type waitRequest struct {
+	// Target names the standby. If it is empty, all are waited for.
+	Target         string  `json:"target,omitempty"`
 	TimeoutSeconds float64 `json:"timeout_seconds"`
 }
 

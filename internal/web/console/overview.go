@@ -99,15 +99,18 @@ func (v *visit) overview() error {
 	return render(v, "overview", "Overview", pipelines)
 }
 
+// target is the standby that a form names, if it names one.
+func (v *visit) target() string { return v.r.Form.Get("target") }
+
 func (v *visit) pause() error {
-	if _, err := v.mirror.Pause(v.shown(v.ctx), v.r.PathValue("source")); err != nil {
+	if _, err := v.mirror.Pause(v.shown(v.ctx), v.r.PathValue("source"), v.target()); err != nil {
 		return err // An overview at this address would not stay live.
 	}
 	return v.redirect("/")
 }
 
 func (v *visit) resume() error {
-	if _, err := v.mirror.Resume(v.shown(v.ctx), v.r.PathValue("source")); err != nil {
+	if _, err := v.mirror.Resume(v.shown(v.ctx), v.r.PathValue("source"), v.target()); err != nil {
 		return err
 	}
 	return v.redirect("/")

@@ -20,11 +20,27 @@ const probeTimeout = 3 * time.Second
 
 // adjust checks the settings that were given, and takes them over.
 func adjust(sinks source.Sinks, settings *control.Source, given api.SourceSettings) error {
-	if given.Standby != nil {
-		settings.Standby = *given.Standby
-		if settings.Standby != "" {
-			if err := sinks.Check(settings.Standby); err != nil {
-				return fmt.Errorf("--standby: %w", err)
+	standby := settings.Standby(control.DefaultStandby)
+	if err := adjustStandby(sinks, &standby, given.OfStandby(), "--standby"); err != nil {
+		return err
+	}
+	settings.SetStandby(standby)
+	return cmp.Or(
+		adjustAge(&settings.Retain, given.Retain, "--retain"),
+		adjustAge(&settings.SnapshotEvery, given.SnapshotEvery, "--snapshot-every"),
+		adjustAge(&settings.VerifyEvery, given.VerifyEvery, "--verify-every"),
+		adjustAge(&settings.DrillEvery, given.DrillEvery, "--drill-every"),
+		adjustSize(&settings.VerifyRate, given.VerifyRate, "--verify-rate"),
+		adjustSize(&settings.RetainSize, given.RetainSize, "--retain-size"))
+}
+
+// adjustStandby is adjust for one standby. The flag is the one that has given its DSN.
+func adjustStandby(sinks source.Sinks, settings *control.Standby, given api.StandbySettings, flag string) error {
+	if given.DSN != nil {
+		settings.DSN = *given.DSN
+		if settings.DSN != "" {
+			if err := sinks.Check(settings.DSN); err != nil {
+				return fmt.Errorf("%s: %w", flag, err)
 			}
 		}
 	}
@@ -39,12 +55,7 @@ func adjust(sinks source.Sinks, settings *control.Source, given api.SourceSettin
 		}
 	}
 	return cmp.Or(
-		adjustAge(&settings.Delay, given.Delay, "--delay"), adjustAge(&settings.Retain, given.Retain, "--retain"),
-		adjustAge(&settings.SnapshotEvery, given.SnapshotEvery, "--snapshot-every"),
-		adjustAge(&settings.VerifyEvery, given.VerifyEvery, "--verify-every"),
-		adjustAge(&settings.DrillEvery, given.DrillEvery, "--drill-every"),
-		adjustSize(&settings.VerifyRate, given.VerifyRate, "--verify-rate"),
-		adjustSize(&settings.RetainSize, given.RetainSize, "--retain-size"),
+		adjustAge(&settings.Delay, given.Delay, "--delay"),
 		adjustPatterns(&settings.Include, given.Include, "--include"),
 		adjustPatterns(&settings.Exclude, given.Exclude, "--exclude"))
 }
@@ -83,15 +94,15 @@ func adjustPatterns(patterns, given *[]string, flag string) error {
 }
 
 // probeStandby says which mode the applier is going to pick, if the choice is left to it.
-func probeStandby(ctx context.Context, shared source.Shared, settings control.Source) (mode, reason string) {
-	if settings.Standby == "" || applier.Mode(settings.Apply) != applier.Automatic {
+func probeStandby(ctx context.Context, shared source.Shared, settings control.Standby) (mode, reason string) {
+	if settings.DSN == "" || applier.Mode(settings.Apply) != applier.Automatic {
 		return "", ""
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	picked, reason, err := shared.Sinks.Probe(ctx, settings.Standby)
+	picked, reason, err := shared.Sinks.Probe(ctx, settings.DSN)
 	if err != nil {
-		return "", fmt.Sprintf("the standby %s cannot be asked now (%v)", shared.DescribeDSN(settings.Standby), err)
+		return "", fmt.Sprintf("the standby %s cannot be asked now (%v)", shared.DescribeDSN(settings.DSN), err)
 	}
 	return string(picked), reason
 }

@@ -13,13 +13,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
-	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/monitor"
 	"github.com/afterimage-db/afterimage/mirror/internal/sealing"
@@ -115,7 +113,7 @@ func (m *SourceService) AddSource(ctx context.Context, request api.NewSource) (a
 		return api.Added{}, refusal.Invalid.Wrap(err)
 	}
 	added := api.Added{Name: request.Name, JoinToken: token.Reveal(), Listen: m.Listen}
-	added.Apply, added.ApplyReason = probeStandby(ctx, m.Shared, settings)
+	added.Apply, added.ApplyReason = probeStandby(ctx, m.Shared, settings.Standby(control.DefaultStandby))
 	if err := context.Cause(ctx); err != nil { // Nobody would get the token.
 		return api.Added{}, err
 	}
@@ -158,19 +156,17 @@ func (m *SourceService) SetSource(
 		if err := m.checkChange(ctx, s, settings); err != nil {
 			return err
 		}
-		if change == (api.SourceSettings{Upkeep: change.Upkeep}) {
+		if change.OfStandby() == (api.StandbySettings{}) {
 			// It runs retention, and a snapshot that found no room has stopped it.
 			defer s.Pipeline.Snapshotter.Start(s.Source.Life)
 			return s.Source.Commands.StoreSettings(ctx, settings)
 		}
-		s.Standby.Stage.Stop()
-		defer s.Pipeline.Start()
-		s.Standby.Status.ForgetSettings()
-		if err := s.Source.Commands.StoreSettings(ctx, settings); err != nil || change.Standby == nil {
-			return err
+		standby := s.Pipeline.Standbys.Named(control.DefaultStandby)
+		if change.Standby == nil && !standby.Exists() && standby.HasOthers() {
+			return refusal.Conflict.Errorf("that would change the standby called default, and %s has none; "+
+				"change another with `afterimage standby set %[1]s NAME`", name)
 		}
-		// It may be another server, so what was known of the last no longer holds.
-		return s.Standby.Forget()
+		return storeStandby(ctx, s, standby, settings, change.Standby != nil)
 	})
 }
 
@@ -193,69 +189,6 @@ func (m *SourceService) RotateToken(ctx context.Context, name string) (api.Added
 	return api.Added{Name: name, JoinToken: token.Reveal(), Listen: m.Listen}, nil
 }
 
-func (m *SourceService) setPaused(ctx context.Context, s *monitor.Monitor, paused bool) error {
-	settings := s.Source.Settings.Get()
-	if settings.Paused == paused {
-		return nil
-	}
-	settings.Paused = paused
-	return s.Source.Commands.StoreSettings(ctx, settings)
-}
-
-// Pause implements api.Mirror.
-func (m *SourceService) Pause(ctx context.Context, name string) (api.SourceStatus, error) {
-	var paused *monitor.Monitor
-	if _, err := m.change(ctx, name, func(s *monitor.Monitor) error {
-		paused = s
-		return m.setPaused(ctx, s, true)
-	}); err != nil {
-		return api.SourceStatus{}, err
-	}
-	_, err := paused.Standby.Status.Wait(ctx, func(status applier.Status) bool {
-		return status.State != applier.Applying || !paused.Source.Paused.Get()
-	})
-	return paused.Status(ctx), err
-}
-
-// Resume implements api.Mirror.
-func (m *SourceService) Resume(ctx context.Context, name string) (api.SourceStatus, error) {
-	return m.change(ctx, name, func(s *monitor.Monitor) error {
-		defer s.Pipeline.Start()
-		return m.setPaused(ctx, s, false)
-	})
-}
-
-// Decide implements api.Mirror.
-func (m *SourceService) Decide(ctx context.Context, name string, decision api.Decision) (api.SourceStatus, error) {
-	return m.change(ctx, name, func(s *monitor.Monitor) error {
-		stop, stopped := errors.AsType[*applier.StopError](s.Standby.Stage.Failure.Get())
-		if !stopped {
-			return refusal.Conflict.Errorf("the standby of %s has not stopped at a transaction; "+
-				"see `afterimage status`", name)
-		}
-		at := s.Source.Spell(stop.Transaction)
-		if err := s.Pipeline.Timeline().Confirm(decision.Position, stop.Transaction); err != nil {
-			return refusal.Conflict.Errorf("the standby of %s has stopped at %s, and %w; see `afterimage status`", name,
-				at, err)
-		}
-		note := archive.Note{
-			Decision: &archive.Decision{Transaction: stop.Transaction, Skip: decision.Skip},
-			Text:     fmt.Sprintf("an operator had the standby retry the transaction at %s", at),
-		}
-		if decision.Skip {
-			note.Text, note.Warning = fmt.Sprintf("an operator had the standby skip the transaction at %s", at), true
-		}
-		if decision.Reason != "" {
-			note.Text += ": " + decision.Reason
-		}
-		if err := s.Source.Note(ctx, note); err != nil {
-			return err
-		}
-		s.Pipeline.Start()
-		return nil
-	})
-}
-
 // checkChange keeps those who are audited from shortening the archive, or from sending it elsewhere.
 func (m *SourceService) checkChange(ctx context.Context, s *monitor.Monitor, next control.Source) error {
 	if now := s.Source.Settings.Get(); next.Retain != now.Retain || next.RetainSize != now.RetainSize {
@@ -263,5 +196,5 @@ func (m *SourceService) checkChange(ctx context.Context, s *monitor.Monitor, nex
 			return err
 		}
 	}
-	return s.Pipeline.Ingest.CheckStandby(ctx, next.Standby)
+	return checkServer(ctx, s, next.Standby(control.DefaultStandby))
 }

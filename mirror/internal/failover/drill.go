@@ -7,29 +7,29 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
+	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 	"github.com/afterimage-db/afterimage/mirror/internal/sealing"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
-	"github.com/afterimage-db/afterimage/mirror/internal/stage"
 )
 
 const defaultMaxLag = 10 * time.Second
 
 // Drills says whether a failover would work, and keeps the reports.
 type Drills struct {
-	// State says what the source is doing, and why if all is not well.
-	State    func() (api.State, string)
-	Drilling stage.Scheduled
+	// State says what the source is doing for one standby, and why if all is not well.
+	State func(...*pipeline.Standby) (api.State, string)
 
-	source       *source.Source
-	sealer       *sealing.Sealer
-	completeness *Completeness
-	lag          lagCheck
-	comparison   comparison
-	rehearsal    rehearsal
+	source     *source.Source
+	standbys   standby
+	sealer     *sealing.Sealer
+	lag        lagCheck
+	comparison comparison
+	rehearsal  rehearsal
 }
 
 func (d *Drills) all() []checkup.Drill {
@@ -42,20 +42,19 @@ func (d *Drills) all() []checkup.Drill {
 	return drills
 }
 
-func (d *Drills) last() *checkup.Drill { return d.source.Archive.State().Noted.Drill }
-
 // run puts its report on the record.
-func (d *Drills) run(ctx context.Context, request api.DrillRequest) (checkup.Drill, error) {
-	report := checkup.Drill{Source: d.source.Name, Time: time.Now().UTC()}
+func (d *Drills) run(ctx context.Context, of *pipeline.Standby, request api.DrillRequest) (checkup.Drill, error) {
+	report := checkup.Drill{Source: d.source.Name, Standby: of.Label().Name, Time: time.Now().UTC()}
+	standby, whole := d.standbys.as(of), CompletenessOf(d.source, of)
 	maxLag := time.Duration(request.MaxLagSeconds * float64(time.Second))
 	if maxLag <= 0 {
 		maxLag = defaultMaxLag
 	}
-	lost, lag := d.lag.check(ctx, maxLag)
-	report.Add(d.checkPipeline())
+	lost, lag := d.lag.check(ctx, standby, maxLag)
+	report.Add(d.checkPipeline(of))
 	report.Add(lag...)
-	report.Add(d.completeness.checkFilters(), d.completeness.checkVerification())
-	report.Add(d.comparison.check(ctx)...)
+	report.Add(whole.checkFilters(), whole.checkVerification())
+	report.Add(d.comparison.check(ctx, standby)...)
 	report.Add(checkArchive(ctx, d.source, d.sealer))
 	if request.Scratch != "" {
 		d.rehearsal.run(ctx, request, lost, &report)
@@ -63,21 +62,21 @@ func (d *Drills) run(ctx context.Context, request api.DrillRequest) (checkup.Dri
 	if err := context.Cause(ctx); err != nil {
 		return report, err
 	}
-	if err := d.source.Note(ctx, archive.Note{Text: report.Summary(), Drill: &report}); err != nil {
+	if err := of.Note(ctx, archive.Note{Text: report.Summary(), Drill: &report}); err != nil {
 		return report, err
 	}
 	return report, d.sealer.Seal()
 }
 
-func (d *Drills) checkPipeline() checkup.Check {
-	state, cause := d.State()
+func (d *Drills) checkPipeline(of *pipeline.Standby) checkup.Check {
+	state, cause := d.State(of)
 	check := checkup.Check{Name: "pipeline", Finding: strings.TrimSuffix("it is "+string(state)+": "+cause, ": ")}
 	switch {
-	case !d.source.HasStandby():
+	case !of.Exists():
 		check.Finding, check.Remedy = "there is no standby",
 			fmt.Sprintf("name one with `afterimage source set %s --standby DSN`", d.source.Name)
 	case state == api.Paused:
-		check.Remedy = fmt.Sprintf("run `afterimage source resume %s`", d.source.Name)
+		check.Remedy = fmt.Sprintf("run `afterimage source resume %s`", of.Label().Target())
 	case state == api.WaitingForAgent:
 		check.Remedy = "start the agent beside the source, and see its log"
 	case state == api.SourceDown:
@@ -85,24 +84,31 @@ func (d *Drills) checkPipeline() checkup.Check {
 	case state == api.StandbyDown:
 		check.Remedy = "start the standby, or mend the way to it"
 	case state != api.Streaming:
-		check.Remedy = fmt.Sprintf("do as `afterimage status` says, until `afterimage wait %s` returns", d.source.Name)
+		check.Remedy = fmt.Sprintf("do as `afterimage status` says, until `afterimage wait %s` returns",
+			of.Label().Target())
 	}
 	return check
 }
 
 // DrillIfDue runs one if the source's schedule says so.
-func (d *Drills) DrillIfDue(ctx context.Context) {
+func (d *Drills) DrillIfDue(ctx context.Context, of *pipeline.Standby) {
 	last := d.source.Opened // The agent gets some time to come back to a mirror that has just started.
 	every := d.source.Settings.Get().DrillEvery
-	if drill := d.last(); time.Since(d.source.Opened) > min(every, ingest.AgentTimeout) {
+	// Beside others, one that is delayed or partial on purpose would be NOT READY for good.
+	settings := of.Settings()
+	partial := len(settings.Include)+len(change.OutsideSystem(settings.Exclude)) > 0
+	if of.HasOthers() && (settings.Delay > 0 || partial) {
+		every = 0
+	}
+	if drill := of.Noted().Drill; time.Since(d.source.Opened) > min(every, ingest.AgentTimeout) {
 		last = time.Time{}
 		if drill != nil {
 			last = drill.Time
 		}
 	}
 	if !d.source.Failover().Running() {
-		d.Drilling.DoIfDue(last, every, func() error {
-			_, err := d.run(ctx, api.DrillRequest{})
+		of.Drilling.DoIfDue(last, every, func() error {
+			_, err := d.run(ctx, of, api.DrillRequest{})
 			return err
 		})
 	}
@@ -110,18 +116,17 @@ func (d *Drills) DrillIfDue(ctx context.Context) {
 
 // CurrentDrill returns the last one, unless it was of another standby. Its READY holds while those of its checks
 // pass that ask no server.
-func (d *Drills) CurrentDrill() *api.LastDrill {
-	drill := d.last()
-	if drill == nil || d.source.StandbyReplacedSince(drill.Time) {
+func (d *Drills) CurrentDrill(of *pipeline.Standby) *api.LastDrill {
+	drill := of.Noted().Drill
+	if drill == nil || of.ReplacedSince(drill.Time) {
 		return nil
 	}
 	if !drill.Ready {
 		return &api.LastDrill{Time: drill.Time}
 	}
-	for _, repeat := range []func() checkup.Check{
-		d.checkPipeline, d.completeness.checkFilters, d.completeness.checkVerification,
-	} {
-		if check := repeat(); check.Failed() {
+	whole := CompletenessOf(d.source, of)
+	for _, check := range []checkup.Check{d.checkPipeline(of), whole.checkFilters(), whole.checkVerification()} {
+		if check.Failed() {
 			finding, _, _ := strings.Cut(check.Finding, ": ") // The status has the cause.
 			return &api.LastDrill{
 				Time: drill.Time, Outdated: fmt.Sprintf("its %s check fails now: %s", check.Name, finding),
@@ -131,11 +136,12 @@ func (d *Drills) CurrentDrill() *api.LastDrill {
 	return &api.LastDrill{Time: drill.Time, Ready: true}
 }
 
-func (d *Drills) warnings() []string {
-	drill := d.last()
-	if drill == nil || drill.Ready || d.source.StandbyReplacedSince(drill.Time) {
+// Warnings are for the status of one standby.
+func (d *Drills) Warnings(of *pipeline.Standby) []string {
+	drill := of.Noted().Drill
+	if drill == nil || drill.Ready || of.ReplacedSince(drill.Time) {
 		return nil
 	}
 	return []string{fmt.Sprintf("the drill of %s said NOT READY; see `afterimage drill %s --last`",
-		trail.Minute(drill.Time), d.source.Name)}
+		trail.Minute(drill.Time), of.Label().Target())}
 }

@@ -14,14 +14,15 @@ import (
 
 // lagCheck measures how far the archive and the standby are behind the source.
 type lagCheck struct {
-	source  *source.Source
-	agent   agent
-	standby standby
+	source *source.Source
+	agent  agent
 }
 
 // check gives archive and standby some time to get what the source has now. It also counts what the archive lacked of
 // that.
-func (l lagCheck) check(ctx context.Context, maxLag time.Duration) (lost *int, checks []checkup.Check) {
+func (l lagCheck) check(
+	ctx context.Context, standby standby, maxLag time.Duration,
+) (lost *int, checks []checkup.Check) {
 	patient, cancel := context.WithTimeoutCause(ctx, maxLag, fmt.Errorf("it takes over %s", maxLag))
 	defer cancel()
 	began, archived := time.Now(), l.source.Progress().Committed
@@ -36,22 +37,22 @@ func (l lagCheck) check(ctx context.Context, maxLag time.Duration) (lost *int, c
 		lag.Finding = fmt.Sprintf("the archive lacked %s, and caught up after %s",
 			english.Plural(*lost, "transaction", ""), time.Since(began).Round(time.Millisecond))
 	}
-	if !l.source.HasStandby() {
+	if !standby.Exists() {
 		return lost, []checkup.Check{lag}
 	}
 	unapplied := checkup.Check{
 		Name: "unapplied", Finding: "the standby has all that the source had when the drill began",
 	}
-	delay := l.source.Settings.Get().Delay
-	drained := delay == 0 && !l.source.Paused.Get() && l.standby.awaitDrained(patient, end) == nil
-	unconfirmed := l.standby.pipeline.ConfirmStandby(ctx)
+	delay := standby.Settings().Delay
+	drained := delay == 0 && !standby.Paused.Get() && standby.awaitDrained(patient, end) == nil
+	unconfirmed := standby.pipeline.ConfirmStandby(ctx, standby.Standby)
 	if !drained || unconfirmed != nil {
-		applied := l.standby.status().Applied
+		applied := standby.status().Applied
 		if count := l.countBetween(ctx, applied, end); count > 0 {
 			unapplied.Finding = fmt.Sprintf("the standby has yet to apply %s, the oldest %s old",
-				english.Plural(count, "transaction", ""), l.standby.pipeline.AgeAfter(applied).Round(time.Second))
-			held := l.standby.status().HeldUntil
-			if !held.IsZero() && !l.source.Paused.Get() && l.standby.status().Connected() {
+				english.Plural(count, "transaction", ""), standby.pipeline.AgeAfter(applied).Round(time.Second))
+			held := standby.status().HeldUntil
+			if !held.IsZero() && !standby.Paused.Get() && standby.status().Connected() {
 				unapplied.Finding += ", as its --delay says; a promotion applies them first"
 			} else {
 				unapplied.Remedy = "see `afterimage status` for what holds it up, and let it catch up"

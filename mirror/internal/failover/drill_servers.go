@@ -16,18 +16,16 @@ import (
 
 // comparison holds a source and its standby against each other.
 type comparison struct {
-	source    *source.Source
-	agent     agent
-	standby   standby
-	servers   Servers
-	checks    Checks
-	repairing func() bool
-	hook      string
+	source  *source.Source
+	agent   agent
+	servers Servers
+	checks  Checks
+	hook    string
 }
 
 // check returns a drill's checks of the two servers, which include all that a switchover makes of them.
-func (c comparison) check(ctx context.Context) []checkup.Check {
-	dsn := c.source.Settings.Get().Standby
+func (c comparison) check(ctx context.Context, of standby) []checkup.Check {
+	dsn := of.Settings().DSN
 	login, noStandby := c.source.Engine.ParseLogin(dsn)
 	answer, err := askLive(ctx, c.agent, wire.ServerRequest{Portray: true, Successor: login.User})
 	if err != nil {
@@ -43,9 +41,8 @@ func (c comparison) check(ctx context.Context) []checkup.Check {
 	// What the source has just been given may still be on its way.
 	patient, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if end, err := c.agent.catchUp(patient); err == nil && c.source.Settings.Get().Delay == 0 &&
-		!c.source.Paused.Get() {
-		_ = c.standby.awaitDrained(patient, end) // Another check says why not.
+	if end, err := c.agent.catchUp(patient); err == nil && of.Settings().Delay == 0 && !of.Paused.Get() {
+		_ = of.awaitDrained(patient, end) // Another check says why not.
 	}
 	standby, err := c.servers.Inspect(ctx, dsn, source.User())
 	if err != nil {
@@ -56,7 +53,7 @@ func (c comparison) check(ctx context.Context) []checkup.Check {
 			}}
 	}
 	checks := c.checks.Compare(source, standby, c.routeToSource(ctx))
-	return slices.Concat(checks, c.checkXA(ctx, answer.Condition.Prepared), c.checkSteps())
+	return slices.Concat(checks, c.checkXA(ctx, answer.Condition.Prepared), c.checkSteps(of))
 }
 
 // checkXA fails for those of some XA transactions that stay prepared.
@@ -78,8 +75,8 @@ func (c comparison) checkXA(ctx context.Context, prepared []string) []checkup.Ch
 }
 
 // checkSteps returns what on the mirror itself is in a switchover's way.
-func (c comparison) checkSteps() (failed []checkup.Check) {
-	if c.repairing() {
+func (c comparison) checkSteps(of standby) (failed []checkup.Check) {
+	if of.Repairing.Load() {
 		failed = append(failed, checkup.Check{
 			Name: "repair", Finding: "the standby is being repaired", Remedy: "wait for that to end",
 		})

@@ -19,7 +19,6 @@ import (
 type Failover struct {
 	Stage        stage.Stage
 	OldPrimaries *OldPrimaries
-	Completeness *Completeness
 	Rejoiner     *Rejoiner
 	Drills       *Drills
 
@@ -34,31 +33,31 @@ type Failover struct {
 // New gives a source its failovers. The hook is the user's program, or empty.
 func New(p *pipeline.Pipeline, r *recovery.Recovery, e Engine, hook string) *Failover {
 	s := p.Source
-	agent, standby := linkedAgent{p}, standby{p, e.Servers}
+	agent, standby := linkedAgent{p}, standby{pipeline: p, servers: e.Servers}
 	records, old := &records{source: s}, &OldPrimaries{source: s}
 	history := &gtidHistory{source: s, agent: agent, sets: e.GTIDs}
-	whole := &Completeness{source: s, repairing: r.Verifier.Repairing, interruptedRepair: r.Verifier.InterruptedRepair}
 	tasks := &tasks{
 		source: s, pipeline: p, agent: agent, standby: standby, servers: e.Servers, history: history,
-		completeness: whole, oldPrimaries: old, hook: hook, fenced: s.Opened,
+		oldPrimaries: old, hook: hook, fenced: s.Opened,
 	}
 	f := &Failover{
-		OldPrimaries: old, Completeness: whole, source: s, ingest: p.Ingest, records: records,
+		OldPrimaries: old, source: s, ingest: p.Ingest, records: records,
 		driver: &driver{source: s, records: records, perform: tasks.perform},
 		planner: &planner{
 			source: s, agent: agent, standby: standby, servers: e.Servers, checks: e.Checks, history: history,
-			completeness: whole,
 		},
 		orphans: &orphans{source: s, oldPrimaries: old, reader: e.Orphans, masker: p.Recorder.ArchiveMasker},
 		Rejoiner: &Rejoiner{
-			source: s, records: records, oldPrimaries: old, servers: e.Servers, recognise: standby.recognise,
+			source: s, records: records, oldPrimaries: old, servers: e.Servers,
+			recognise: func(ctx context.Context, of *pipeline.Standby, dsn string) (string, error) {
+				return standby.as(of).recognise(ctx, dsn)
+			},
 		},
 		Drills: &Drills{
-			source: s, completeness: whole, sealer: p.Sealer,
-			lag: lagCheck{source: s, agent: agent, standby: standby},
+			source: s, standbys: standby, sealer: p.Sealer,
+			lag: lagCheck{source: s, agent: agent},
 			comparison: comparison{
-				source: s, agent: agent, standby: standby, servers: e.Servers, checks: e.Checks,
-				repairing: whole.repairing, hook: hook,
+				source: s, agent: agent, servers: e.Servers, checks: e.Checks, hook: hook,
 			},
 			rehearsal: rehearsal{source: s, servers: e.Servers, history: history, restore: r.Restorer.Restore},
 		},
@@ -77,5 +76,5 @@ func New(p *pipeline.Pipeline, r *recovery.Recovery, e Engine, hook string) *Fai
 
 // Warnings are for the status.
 func (f *Failover) Warnings() []string {
-	return append(f.OldPrimaries.warnings(), f.Drills.warnings()...)
+	return f.OldPrimaries.warnings()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog/binlogtest"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
+	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 	"github.com/afterimage-db/afterimage/mirror/internal/source/sourcetest"
 )
@@ -57,3 +58,9 @@ func (a *scriptedAgent) catchUp(ctx context.Context) (stream.Position, error) {
 }
 
 func (a *scriptedAgent) connection() *ingest.Connection { return nil }
+
+// standbyOf returns the default, which does not run.
+func standbyOf(s *source.Source) standby {
+	p := pipeline.New(ingest.New(s), nil, pipeline.NoPeers)
+	return standby{Standby: p.Standbys.Named(control.DefaultStandby), pipeline: p}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
@@ -22,13 +23,12 @@ const agentGrace = 5 * time.Second
 
 // planner refuses a failover that is sure to go wrong, while nothing has been touched.
 type planner struct {
-	source       *source.Source
-	agent        agent
-	standby      standby
-	servers      Servers
-	checks       Checks
-	history      *gtidHistory
-	completeness *Completeness
+	source  *source.Source
+	agent   agent
+	standby standby
+	servers Servers
+	checks  Checks
+	history *gtidHistory
 }
 
 // checkIdle lets an emergency take the place of a switchover that cannot get its source back.
@@ -41,10 +41,23 @@ func (p *planner) checkIdle(planned bool) error {
 
 // plan returns the record with which a failover begins.
 func (p *planner) plan(ctx context.Context, request api.FailoverRequest) (control.Failover, error) {
+	if err := p.checkIdle(request.Planned); err != nil {
+		return control.Failover{}, err
+	}
+	target, err := p.standby.pipeline.Standbys.Pick(request.Target)
+	if err != nil {
+		return control.Failover{}, err
+	}
+	own := *p // Several commands may be planning at once.
+	own.standby = p.standby.as(target)
+	return own.planForStandby(ctx, request)
+}
+
+func (p *planner) planForStandby(ctx context.Context, request api.FailoverRequest) (control.Failover, error) {
 	name, state := p.source.Name, p.source.Archive.State()
 	f := control.Failover{
 		Source: name, Step: control.StepFence, Planned: request.Planned, Force: request.Force,
-		Primary: p.source.Settings.Get().Standby, Standby: request.Standby,
+		Primary: p.standby.Settings().DSN, Standby: request.Standby, Target: archive.StoredStandby(p.standby.Name),
 		OldServer: state.Epoch(state.Received).Server,
 	}
 	// An epoch that began from a folder names no server, and a MariaDB server is another after a change of its host's
@@ -52,18 +65,18 @@ func (p *planner) plan(ctx context.Context, request api.FailoverRequest) (contro
 	if agent := p.agent.connection(); agent != nil && agent.Hello.Server != "" {
 		f.OldServer = agent.Hello.Server
 	}
-	if err := p.checkIdle(f.Planned); err != nil {
-		return f, err
+	if err := p.standby.CheckAddress(f.Standby); err != nil {
+		return f, fmt.Errorf("--standby is for the old source: %w", err)
 	}
 	primary, dsnErr := p.source.Engine.ParseLogin(f.Primary)
-	partial := p.completeness.checkFilters()
+	partial := p.standby.completeness().checkFilters()
 	switch {
 	case dsnErr != nil || state.Received.IsZero():
 		return f, fmt.Errorf("%s has no standby that follows it, so there is nothing to promote", name)
-	case p.standby.pipeline.Standby.State() == pipeline.Unloaded:
+	case p.standby.State() == pipeline.Unloaded:
 		return f, fmt.Errorf("the standby of %s has not been loaded, and no snapshot leads to the present; "+
 			"see `afterimage status`", name)
-	case p.completeness.repairing() && (f.Planned || !f.Force):
+	case p.standby.Repairing.Load() && (f.Planned || !f.Force):
 		return f, errors.New("the standby is being repaired; wait for that to end")
 	case partial.Failed() && !f.Force:
 		return f, fmt.Errorf("%s; pass --force to promote it all the same", partial.Finding)
@@ -111,7 +124,7 @@ func warnOf(f *control.Failover, checks []checkup.Check) {
 }
 
 func (p *planner) planSwitchover(ctx context.Context, f *control.Failover, standby engine.ServerSettings) error {
-	name := p.source.Name
+	name := p.standby.Label().Target()
 	if err := p.agent.await(ctx); err != nil {
 		return fmt.Errorf("a switchover needs the source and its agent: %w; "+
 			"if they are lost, use `afterimage promote %s`", err, name)
@@ -126,7 +139,7 @@ func (p *planner) planSwitchover(ctx context.Context, f *control.Failover, stand
 	}
 	f.ReadOnlyState = &answer.Condition.ReadOnlyState
 	source := *answer.Condition.Settings
-	obstacles := append(p.checks.Obstacles(source, standby, next.User), p.completeness.shortfalls()...)
+	obstacles := append(p.checks.Obstacles(source, standby, next.User), p.standby.completeness().shortfalls()...)
 	if err := refuseFor(f, obstacles); err != nil {
 		return err
 	}
@@ -136,10 +149,10 @@ func (p *planner) planSwitchover(ctx context.Context, f *control.Failover, stand
 	}
 	warnOf(f, p.checks.CheckReplication(source, standby))
 	warnOf(f, p.checks.CompareAudit(source, standby))
-	if err := errors.Join(p.standby.failure(), p.completeness.interruptedRepair()); err != nil {
+	if err := errors.Join(p.standby.failure(), p.standby.InterruptedRepair()); err != nil {
 		return fmt.Errorf("only a standby that is following can take over with nothing lost, and %w", err)
 	}
-	if p.source.Paused.Get() {
+	if p.standby.Paused.Get() {
 		return fmt.Errorf("the standby is paused; run `afterimage source resume %s` first", name)
 	}
 	return nil

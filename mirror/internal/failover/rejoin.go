@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 )
 
@@ -19,13 +21,13 @@ type Rejoiner struct {
 	oldPrimaries *OldPrimaries
 	servers      Servers
 	// recognise returns the identity under which failovers know the standby.
-	recognise func(ctx context.Context, dsn string) (string, error)
+	recognise func(ctx context.Context, standby *pipeline.Standby, dsn string) (string, error)
 }
 
 // Rejoin makes a standby of an old source. It returns the position that it stands at, or zero if it needs a snapshot
 // or is no old source.
-func (r *Rejoiner) Rejoin(ctx context.Context, dsn string) (at stream.Position, err error) {
-	server, err := r.recognise(ctx, dsn)
+func (r *Rejoiner) Rejoin(ctx context.Context, as *pipeline.Standby, dsn string) (at stream.Position, err error) {
+	server, err := r.recognise(ctx, as, dsn)
 	if err != nil {
 		return at, err
 	}
@@ -43,7 +45,7 @@ func (r *Rejoiner) Rejoin(ctx context.Context, dsn string) (at stream.Position, 
 	}
 	defer conn.Close()
 	if f.Rejoin == "" {
-		if f, err = r.admit(ctx, conn, standby, f); err != nil {
+		if f, err = r.admit(ctx, conn, standby, as.Label(), f); err != nil {
 			return at, err
 		}
 	}
@@ -66,7 +68,7 @@ func (r *Rejoiner) Rejoin(ctx context.Context, dsn string) (at stream.Position, 
 
 // admit puts on record how an old source is to rejoin, if it can.
 func (r *Rejoiner) admit(
-	ctx context.Context, conn engine.Server, standby engine.Login, f control.Failover,
+	ctx context.Context, conn engine.Server, standby engine.Login, label applier.Label, f control.Failover,
 ) (control.Failover, error) {
 	empty, err := conn.Empty(ctx)
 	if err == nil {
@@ -86,7 +88,7 @@ func (r *Rejoiner) admit(
 	case !empty:
 		return f, fmt.Errorf("the old source %s cannot rejoin: %w. %s lift its fence, drop its databases, and run "+
 			"`afterimage source resume %s`, so that a snapshot is loaded", standby, err,
-			r.oldPrimaries.adviseOnOrphans(f), r.source.Name)
+			r.oldPrimaries.adviseOnOrphans(f), label.Target())
 	}
 	orphaned, err := conn.Executed(ctx)
 	if err != nil {

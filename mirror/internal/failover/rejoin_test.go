@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 )
 
 func TestARejoinEndsOnlyOnceItHasBegun(t *testing.T) {
@@ -29,8 +30,10 @@ func TestOnlyAnOldPrimaryThatHasNotRejoinedStandsAtTheFork(t *testing.T) {
 	s, _ := shipped(t)
 	promoted(t, s, func(f *control.Failover) { f.Rejoin = control.Rejoined })
 	for _, server := range []string{"db1", "db2", "db3"} {
-		r := &Rejoiner{source: s, recognise: func(context.Context, string) (string, error) { return server, nil }}
-		if at, err := r.Rejoin(t.Context(), ""); err != nil || !at.IsZero() {
+		r := &Rejoiner{source: s, recognise: func(context.Context, *pipeline.Standby, string) (string, error) {
+			return server, nil
+		}}
+		if at, err := r.Rejoin(t.Context(), nil, ""); err != nil || !at.IsZero() {
 			t.Errorf("%s stands at %v, with the error %v", server, at, err)
 		}
 	}

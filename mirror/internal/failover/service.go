@@ -65,9 +65,10 @@ func (m *Service) failOver(ctx context.Context, s *Failover, request api.Failove
 		if err := s.planner.checkIdle(f.Planned); err != nil {
 			return err
 		}
-		if s.source.Settings.Get().Standby != f.Primary {
+		if s.source.Standby(f.TargetName()).Settings().DSN != f.Primary {
 			return errors.New("the standby has just been changed; run the command again")
 		}
+		f.Others = slices.DeleteFunc(s.source.StandbyNames(), func(name string) bool { return name == f.TargetName() })
 		f.Began, f.By = time.Now().UTC(), access.Of(ctx).Actor()
 		return s.records.begin(f)
 	})
@@ -131,7 +132,11 @@ func (m *Service) Drill(ctx context.Context, name string, request api.DrillReque
 		return checkup.Drill{},
 			refusal.Invalid.Errorf("--check runs on the rehearsal's copy, and never in production; add --scratch")
 	}
-	return s.Drills.run(ctx, request)
+	standby, err := s.Drills.standbys.pipeline.Standbys.Pick(request.Target)
+	if err != nil {
+		return checkup.Drill{}, err
+	}
+	return s.Drills.run(ctx, standby, request)
 }
 
 // Drills implements api.Mirror.

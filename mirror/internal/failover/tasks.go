@@ -32,7 +32,6 @@ type tasks struct {
 	standby      standby
 	servers      Servers
 	history      *gtidHistory
-	completeness *Completeness
 	oldPrimaries *OldPrimaries
 	hook         string
 	// fenced is when the agent was told to fence, or else when the mirror started.
@@ -40,9 +39,10 @@ type tasks struct {
 }
 
 func (t *tasks) perform(ctx context.Context, f control.Failover, task procedure.Task) (seen procedure.Observation) {
+	t.standby = t.standby.target(f)
 	switch task {
 	case procedure.RestartStandby:
-		t.pipeline.Standby.Restart()
+		t.standby.Restart()
 	case procedure.LearnGTIDs:
 		seen.Err = t.history.learnUnlogged(ctx)
 	case procedure.RefreshGTIDs:
@@ -152,7 +152,7 @@ func (t *tasks) findFork(until stream.Position) (stream.Position, error) {
 }
 
 func (t *tasks) drain(ctx context.Context, fork stream.Position) (seen procedure.Observation) {
-	t.pipeline.Standby.DrainLimit.Set(fork)
+	t.standby.DrainLimit.Set(fork)
 	seen.Err = t.standby.awaitDrained(ctx, fork)
 	seen.Position = t.standby.status().Applied
 	if stop, stopped := errors.AsType[*applier.StopError](seen.Err); stopped {
@@ -163,7 +163,7 @@ func (t *tasks) drain(ctx context.Context, fork stream.Position) (seen procedure
 
 // detach returns once no agent adds to the archive, and the queue has all of it. None is let in during this step.
 func (t *tasks) detach(ctx context.Context, fork stream.Position) error {
-	t.pipeline.Standby.Stage.Stop()
+	t.standby.Stage.Stop()
 	if err := t.pipeline.Link.Vacate(ctx); err != nil {
 		return err
 	}
@@ -185,13 +185,14 @@ func (t *tasks) countLosses(ctx context.Context, fork stream.Position) (found pr
 	if err != nil {
 		return found, err
 	}
-	for _, check := range t.completeness.shortfalls() {
+	for _, check := range t.standby.completeness().shortfalls() {
 		found.Lacks = append(found.Lacks, check.Finding)
 	}
 	for id, txn := range t.source.Queue.Prepared() {
 		found.InDoubt = append(found.InDoubt, fmt.Sprintf("%s (prepared at %s)", id, txn.Begin.Long()))
 	}
 	slices.Sort(found.InDoubt)
+	found.Ahead = t.standby.othersPast(fork)
 	found.Received = t.source.Archive.State().Received
 	found.LeftOut, err = countTransactions(ctx, t.source, fork, found.Received)
 	return found, err

@@ -80,7 +80,7 @@ func (t *tasks) beginEpoch(ctx context.Context, f control.Failover) error {
 	if err := s.Facts.Accept(nil, f.Epoch.Start); err != nil {
 		return err
 	}
-	return t.pipeline.Standby.Replace("")
+	return t.standby.Replace("")
 }
 
 // fenceDirectly may log in, now that the server is no source any more.
@@ -122,17 +122,17 @@ func (t *tasks) makeWritable(ctx context.Context, f control.Failover) (opened en
 }
 
 func (t *tasks) nameStandby(dsn string) error {
-	if err := t.pipeline.Standby.Replace(dsn); err != nil {
+	if err := t.standby.Replace(dsn); err != nil {
 		return err
 	}
-	t.pipeline.Standby.Stage.Start(t.source.Life)
+	t.standby.Stage.Start(t.source.Life)
 	return nil
 }
 
 func (t *tasks) awaitStandby(ctx context.Context, f control.Failover) procedure.Observation {
 	ctx, cancel := context.WithTimeoutCause(ctx, rejoinTimeout, errors.New("see `afterimage status`"))
 	defer cancel()
-	err := t.pipeline.NewLongWaiter().Until(ctx, func() (bool, error) {
+	err := t.pipeline.NewLongWaiter(t.standby.Standby).Until(ctx, func() (bool, error) {
 		status := t.standby.status()
 		if status.Problem() != nil && !f.Planned { // It is most likely down.
 			return false, status.Problem()

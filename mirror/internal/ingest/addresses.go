@@ -35,7 +35,10 @@ func (g *Ingest) CheckStandby(ctx context.Context, text string) error {
 }
 
 func (g *Ingest) hasHad(server engine.Login) bool {
-	standbys := []string{g.Source.Settings.Get().Standby}
+	var standbys []string
+	for _, standby := range g.Source.Settings.Get().Standbys() {
+		standbys = append(standbys, standby.DSN)
+	}
 	for _, f := range g.Source.Control.State().Failovers {
 		if f.Source == g.Source.Name {
 			standbys = append(standbys, f.Primary, f.Standby)

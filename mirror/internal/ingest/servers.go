@@ -197,12 +197,14 @@ type Dialer interface {
 
 // RecogniseStandby finds out whether a standby without a checkpoint is an old source under a new identity.
 // It returns the identity under which failovers know it.
-func (s *Servers) RecogniseStandby(ctx context.Context, dialer Dialer, dsn, claimed string) (known string, err error) {
+func (s *Servers) RecogniseStandby(
+	ctx context.Context, dialer Dialer, standby *source.Standby, dsn, claimed string,
+) (known string, err error) {
 	state := s.source.Archive.State()
 	known = state.Server(claimed)
 	if state.IsSource(known) {
-		return known, fmt.Errorf("the standby %s is the source itself; name another server with: afterimage source "+
-			"set %s --standby DSN", s.source.DescribeDSN(dsn), s.source.Name)
+		return known, fmt.Errorf("the standby %s is the source itself; name another server with: %s",
+			s.source.DescribeDSN(dsn), standby.Label().SetServer())
 	}
 	if s.source.IsOldPrimary(known) || !s.source.LastPromotion().Promoted() {
 		return known, nil

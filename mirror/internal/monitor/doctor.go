@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
@@ -56,7 +58,7 @@ func (s *Monitor) examinePipeline(ctx context.Context) checkup.Part {
 		part.Add(checkup.Advice, "upkeep", "the archive grows for good", "afterimage source set "+s.Source.Name+
 			" --snapshot-every 1d --retain 14d")
 	}
-	if settings.Standby != "" && settings.VerifyEvery == 0 {
+	if s.Source.HasStandby() && settings.VerifyEvery == 0 {
 		part.Add(checkup.Advice, "upkeep", "nothing would notice a standby that drifts",
 			"afterimage source set "+s.Source.Name+" --verify-every 7d")
 	}
@@ -80,11 +82,25 @@ func (s *Monitor) examineServers(ctx context.Context) (parts []checkup.Part) {
 			cmp.Or(err, errNoCheckup)), "run `afterimage doctor --dsn DSN` on its host")
 		parts = append(parts, unseen)
 	}
-	isSource, loaded := s.Source.Archive.State().IsSource, !s.Standby.Status.Get().Applied.IsZero()
-	if part, err := s.Source.Engine.ExamineStandby(ctx, s.Source.Settings.Get().Standby, isSource, loaded); err == nil {
-		parts = append(parts, part)
+	return append(parts, s.examineStandbys(ctx)...)
+}
+
+// examineStandbys asks them all at once, as some may not answer.
+func (s *Monitor) examineStandbys(ctx context.Context) []checkup.Part {
+	standbys := s.Pipeline.Standbys.List()
+	parts := make([]checkup.Part, len(standbys))
+	var examining sync.WaitGroup
+	for i, standby := range standbys {
+		examining.Go(func() {
+			isSource, loaded := s.Source.Archive.State().IsSource, !standby.Status.Get().Applied.IsZero()
+			if part, err := s.Source.Engine.ExamineStandby(ctx, standby.Settings().DSN, isSource, loaded); err == nil {
+				parts[i] = part
+				parts[i].Subject = standby.Label().Say(part.Subject)
+			}
+		})
 	}
-	return parts
+	examining.Wait()
+	return slices.DeleteFunc(parts, func(part checkup.Part) bool { return part.Subject == "" })
 }
 
 var errNoCheckup = errors.New("its agent has no DSN, or is of an earlier release")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/internal/web/metrics"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
@@ -59,6 +60,9 @@ func measureStatus(sheet *metrics.Sheet, s api.SourceStatus) {
 	}
 	sheet.Add("standby_delay_seconds", "The lag that --delay asks for.", s.DelaySeconds, "source", s.Name)
 	sheet.Add("warnings", "Warnings in the status.", float64(len(s.Warnings)), "source", s.Name)
+	for _, standby := range s.Standbys {
+		measureStandby(sheet, s.Name, standby)
+	}
 	if v := s.Verified; v != nil {
 		sheet.Add("verified_timestamp_seconds", "When the last verification ended.", float64(v.Time.Unix()), "source",
 			s.Name)
@@ -73,7 +77,7 @@ func (s *Monitor) measureWork(sheet *metrics.Sheet) {
 	if s.Source.OpenErr != nil {
 		return
 	}
-	applied := s.Standby.Status.Get()
+	applied := s.Pipeline.Standbys.Named(control.DefaultStandby).Status.Get()
 	sheet.Add("archived_bytes_total", "Bytes of log taken in.", float64(s.Pipeline.Ingest.TakenIn.Load()), "source",
 		s.Source.Name)
 	for stage, count := range map[string]int64{
@@ -85,12 +89,14 @@ func (s *Monitor) measureWork(sheet *metrics.Sheet) {
 	}
 	failures := map[string]int64{
 		"source": s.Pipeline.Ingest.Outages.Count.Load(), "agent": s.link.Departures.Load(),
-		"standby":      applied.FailedAttempts,
-		"snapshots":    s.recovery.Snapshots.Schedule.Failures.Load(),
-		"verification": s.recovery.Verifier.Schedule.Failures.Load(),
-		"drill":        s.failover.Drills.Drilling.Failures.Load(),
-		"retention":    s.Pipeline.Retention.Scheduled.Failures.Load(),
-		"compression":  s.Pipeline.Compression.Scheduled.Failures.Load(),
+		"snapshots":   s.recovery.Snapshots.Schedule.Failures.Load(),
+		"retention":   s.Pipeline.Retention.Scheduled.Failures.Load(),
+		"compression": s.Pipeline.Compression.Scheduled.Failures.Load(),
+	}
+	for _, standby := range s.Pipeline.Standbys.Known() {
+		failures["standby"] += standby.Status.Get().FailedAttempts
+		failures["verification"] += standby.Verifying.Failures.Load()
+		failures["drill"] += standby.Drilling.Failures.Load()
 	}
 	for _, stage := range s.Pipeline.Stages() {
 		failures[stage.Name] += stage.Failures.Load()

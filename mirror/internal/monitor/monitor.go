@@ -18,7 +18,6 @@ import (
 type Monitor struct {
 	Source   *source.Source
 	link     *ingest.Link
-	Standby  *pipeline.Standby
 	recorder *pipeline.Recorder
 	Pipeline *pipeline.Pipeline
 	recovery *recovery.Recovery
@@ -29,7 +28,7 @@ type Monitor struct {
 // New returns a Monitor that has no samples yet.
 func New(p *pipeline.Pipeline, r *recovery.Recovery, f *failover.Failover) *Monitor {
 	return &Monitor{
-		Source: p.Source, link: p.Link, Standby: p.Standby, recorder: p.Recorder, Pipeline: p, recovery: r, failover: f,
+		Source: p.Source, link: p.Link, recorder: p.Recorder, Pipeline: p, recovery: r, failover: f,
 	}
 }
 

@@ -34,7 +34,7 @@ func TestAGraverStateComesBeforeALesserOne(t *testing.T) {
 		want   api.State
 	}{
 		{func() {}, api.WaitingForAgent},
-		{func() { m.Source.Paused.Set(true) }, api.Paused},
+		{func() { m.Source.Standby("default").Paused.Set(true) }, api.Paused},
 		{func() { m.recorder.Stage.Failure.Set(errors.New("broken")) }, api.Stopped},
 	} {
 		step.happen()
@@ -66,7 +66,7 @@ func TestStatusAndMetricsSayHowFarEachStageHasCome(t *testing.T) {
 func TestNoWaitSucceedsWithoutAnAgent(t *testing.T) {
 	_, service := monitorShop(t)
 	for name, want := range map[string]refusal.Kind{"shop": refusal.Conflict, "other": refusal.NotFound} {
-		if _, err := service.Wait(t.Context(), name, time.Millisecond); !errors.Is(err, want) {
+		if _, err := service.Wait(t.Context(), name, "", time.Millisecond); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %s", name, err, want)
 		}
 	}

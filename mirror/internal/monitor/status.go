@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,14 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
-
-	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
+	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 	"github.com/afterimage-db/afterimage/mirror/internal/stage"
 )
@@ -52,32 +49,44 @@ func (s *Monitor) describeFullDisk(status *api.SourceStatus) {
 		status.Lag = api.Lag{
 			Archive: max(since, lag.Archive), Trail: max(since, lag.Trail), Standby: max(since, lag.Standby),
 		}
+		for i := range status.Standbys {
+			status.Standbys[i].LagSeconds = max(since, status.Standbys[i].LagSeconds)
+		}
 	}
 }
 
-// advisedState is state, with the remedies for an agent and a standby that are away.
-func (s *Monitor) advisedState() (api.State, string) {
-	state, cause := s.State()
+// advise adds the remedies for an agent and for standbys that are away to the cause of a state.
+func (s *Monitor) advise(state api.State, cause string, standbys ...*pipeline.Standby) string {
 	if state == api.FailingOver || state == api.Stopped {
-		return state, cause
+		return cause
 	}
 	advice := []string{cause}
-	if trouble := s.Standby.Status.Get().Trouble(); s.Source.HasStandby() && trouble != nil {
+	for _, standby := range standbys {
+		label, trouble := standby.Label(), troubleOf(standby)
+		if trouble == nil {
+			continue
+		}
 		if state == api.Paused {
 			advice = append(advice, trouble.Error())
 		}
-		advice = append(advice, fmt.Sprintf("start the standby or mend the way to it, and it catches up by itself; "+
-			"if it is lost, name an empty server with `afterimage source set %s --standby DSN`", s.Source.Name))
+		advice = append(advice, fmt.Sprintf("start %s or mend the way to it, and it catches up by itself; "+
+			"if it is lost, name an empty server with `%s`", label, label.SetServer()))
 	}
 	if s.link.State.Get().Agent == nil && state != api.SourceDown {
 		remedy := "no agent is shipping, so new changes are not copied; " +
 			"start `afterimage agent` beside the source, with its join token, or look at its log"
-		if s.Source.HasStandby() && !s.Standby.Status.Get().Applied.IsZero() {
-			remedy += fmt.Sprintf("; if the source is lost, run `afterimage promote %s`", s.Source.Name)
+		var promotions []string
+		for _, standby := range standbys {
+			if standby.Exists() && !standby.Status.Get().Applied.IsZero() {
+				promotions = append(promotions, fmt.Sprintf("`afterimage promote %s`", standby.Label().Target()))
+			}
+		}
+		if len(promotions) > 0 {
+			remedy += "; if the source is lost, run " + strings.Join(promotions, " or ")
 		}
 		advice = append(advice, remedy)
 	}
-	return state, strings.TrimPrefix(strings.Join(advice, "; "), "; ")
+	return strings.TrimPrefix(strings.Join(advice, "; "), "; ")
 }
 
 // Status implements api.Mirror.
@@ -90,7 +99,7 @@ func (m *Service) Status(ctx context.Context) api.Status {
 }
 
 func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
-	status, settings := s.Source.BareStatus(), s.Source.Settings.Get()
+	status := s.Source.BareStatus()
 	status.Warnings = []string{}
 	_, release, err := s.Source.Use(context.Background())
 	if err != nil {
@@ -101,38 +110,23 @@ func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
 	if err := s.Source.Queue.Rebuilding(); err != nil {
 		return s.describeUnreadable(status, err)
 	}
-	link, applied, audited := s.link.State.Get(), s.Standby.Status.Get(), s.recorder.Status.Get().Audited
-	status.State, status.Error = s.advisedState()
+	link, audited := s.link.State.Get(), s.recorder.Status.Get().Audited
+	status.State, status.Error = s.State()
+	status.Error = s.advise(status.State, status.Error, s.Pipeline.Standbys.List()...)
 	status.TrailStopped = s.recorder.Stage.Failure.Get() != nil
-	if stop, stopped := errors.AsType[*applier.StopError](s.Standby.Stage.Failure.Get()); stopped {
-		status.StoppedAt = s.Source.Spell(stop.Transaction)
-	}
 	status.SourceDown = s.Pipeline.Ingest.Outages.Current().Down()
-	status.StandbyDown = s.Source.HasStandby() && applied.Trouble() != nil
 	status.Archived, status.ArchivedEpoch = s.Source.DescribeReach(s.Source.Progress().Committed)
 	status.Audited, status.AuditedEpoch = s.Source.DescribeReach(audited)
 	if link.Agent != nil {
 		status.Agent = link.Agent.Conn.Peer()
 	}
-	if status.Standby != "" {
-		status.Applied, status.AppliedEpoch = s.Source.DescribeReach(applied.Applied)
-		status.StandbyReadOnly = applied.Connected() && applied.Writable == ""
-		status.Apply = cmp.Or(settings.Apply, string(applied.Mode))
-		status.Include = settings.Include
-		status.Exclude = settings.Exclude
-		status.DelaySeconds, status.HeldUntil = settings.Delay.Seconds(), applied.HeldUntil.UTC()
-		if applied.Writable != "" {
-			status.Warnings = append(status.Warnings, applied.Writable)
-		}
-	}
+	s.describeStandbys(ctx, &status)
 	if filter, _ := s.Source.Archive.State().Filter(); filter.String() != "" {
 		status.Warnings = append(status.Warnings, "the agent's filter is on: "+filter.String())
 	}
-	if lifted := s.failover.Completeness.CheckLiftedFilter(); lifted.Failed() {
-		status.Warnings = append(status.Warnings, lifted.Finding+"; "+lifted.Remedy)
-	}
 	status.Warnings = append(status.Warnings,
-		slices.Concat(s.Source.NoteWarnings(), s.Pipeline.AuditWarnings(), s.failover.Warnings(), s.nodeWarnings())...)
+		slices.Concat(s.Source.Archive.State().Noted.Warnings, s.Pipeline.AuditWarnings(), s.failover.Warnings(),
+			s.nodeWarnings())...)
 	status.Lag = s.Pipeline.Lag()
 	s.describeFullDisk(&status)
 	status.LagSeconds = status.Lag.Worst()
@@ -151,6 +145,9 @@ func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
 // describeUnreadable gives the little that is known of a source whose stores cannot be asked.
 func (s *Monitor) describeUnreadable(status api.SourceStatus, cause error) api.SourceStatus {
 	status.State, status.Error = api.Stopped, cause.Error()
+	for i := range status.Standbys {
+		status.Standbys[i].State, status.Standbys[i].Error = status.State, status.Error
+	}
 	size := func(folder string) int64 { return disk.FolderSize(s.Source.Files, folder) }
 	status.Disk = api.DiskUse{
 		Archive: size(s.Source.Folders.Archive), Snapshots: size(s.Source.Folders.Snapshots),
@@ -166,8 +163,6 @@ func (s *Monitor) describeUnreadable(status api.SourceStatus, cause error) api.S
 func (s *Monitor) describeUpkeep(status *api.SourceStatus) {
 	state := s.Source.Archive.State()
 	status.Tasks = s.Source.Tasks.Reports()
-	status.Verified = s.Source.CurrentVerification()
-	status.Drilled = s.failover.Drills.CurrentDrill()
 	status.Disk = api.DiskUse{
 		Archive: state.Stored(), Snapshots: s.Source.SnapshotBytes(), Trail: s.Source.TrailBytes(),
 	}
@@ -184,10 +179,6 @@ func (s *Monitor) describeUpkeep(status *api.SourceStatus) {
 			}
 		}
 	}
-	if v := status.Verified; v != nil && v.Differences > 0 {
-		status.Warnings = append(status.Warnings, fmt.Sprintf("the last verification found %s; "+
-			"see `afterimage verify %s`", english.Plural(v.Differences, "difference", ""), s.Source.Name))
-	}
 	if limit := s.Source.Settings.Get().RetainSize; limit > 0 && status.Disk.Archive+status.Disk.Snapshots > limit {
 		status.Warnings = append(status.Warnings,
 			"the archive and the snapshots are over --retain-size; retention keeps the newest "+
@@ -199,8 +190,7 @@ func (s *Monitor) describeUpkeep(status *api.SourceStatus) {
 			"retention keeps all of the log since the last snapshot, and none is scheduled; set --snapshot-every")
 	}
 	for _, c := range []*stage.Scheduled{
-		&s.recovery.Snapshots.Schedule, &s.recovery.Verifier.Schedule, &s.failover.Drills.Drilling,
-		&s.Pipeline.Retention.Scheduled, &s.Pipeline.Compression.Scheduled,
+		&s.recovery.Snapshots.Schedule, &s.Pipeline.Retention.Scheduled, &s.Pipeline.Compression.Scheduled,
 	} {
 		if err := c.Failure.Get(); err != nil {
 			status.Warnings = append(status.Warnings, err.Error())
@@ -208,10 +198,21 @@ func (s *Monitor) describeUpkeep(status *api.SourceStatus) {
 	}
 }
 
-// State returns what the source is doing, and why if all is not well.
-func (s *Monitor) State() (api.State, string) {
-	link, applied, outage := s.link.State.Get(), s.Standby.Status.Get(), s.Pipeline.Ingest.Outages.Current()
-	failure := errors.Join(s.Pipeline.Failure(), s.recovery.Verifier.InterruptedRepair())
+// State returns what the source is doing, and why if all is not well. Trouble with any standby shows in it.
+func (s *Monitor) State() (api.State, string) { return s.StateFor(s.Pipeline.Standbys.OrDefault()...) }
+
+// StateFor is State, as if the source had only some of its standbys.
+func (s *Monitor) StateFor(standbys ...*pipeline.Standby) (api.State, string) {
+	return s.stateAfter(s.Pipeline.Failure(standbys...), standbys...)
+}
+
+func (s *Monitor) stateAfter(failure error, standbys ...*pipeline.Standby) (api.State, string) {
+	link, outage := s.link.State.Get(), s.Pipeline.Ingest.Outages.Current()
+	var trouble error
+	for _, standby := range standbys {
+		failure = errors.Join(failure, standby.Label().Wrap(standby.InterruptedRepair()))
+		trouble = errors.Join(trouble, troubleOf(standby))
+	}
 	if link.Why != nil && link.Why.Final {
 		failure = errors.Join(failure, link.Why)
 	}
@@ -220,23 +221,23 @@ func (s *Monitor) State() (api.State, string) {
 		return api.FailingOver, source.DescribeFailover(f, s.Source.Commands.Stuck.Get())
 	case failure != nil:
 		return api.Stopped, failure.Error()
-	case outage.Down() && s.Source.HasStandby() && applied.Trouble() != nil:
-		return api.SourceDown, ingest.DescribeOutage(s.Source.Name, outage) + "\n" + applied.Trouble().Error()
+	case outage.Down() && trouble != nil:
+		return api.SourceDown, ingest.DescribeOutage(s.Source.Name, outage) + "\n" + trouble.Error()
 	case outage.Down():
 		return api.SourceDown, ingest.DescribeOutage(s.Source.Name, outage)
-	case s.Source.Paused.Get():
+	case !slices.ContainsFunc(standbys, func(standby *pipeline.Standby) bool { return !standby.Paused.Get() }):
 		return api.Paused, ""
-	case s.Source.HasStandby() && applied.Trouble() != nil:
-		return api.StandbyDown, applied.Trouble().Error()
+	case trouble != nil:
+		return api.StandbyDown, trouble.Error()
 	case link.Agent == nil && link.Why != nil:
 		return api.WaitingForAgent, "the agent has left: " + link.Why.Message
 	case link.Agent == nil:
 		return api.WaitingForAgent, ""
 	case link.Gap != "":
 		return api.WaitingForLog, link.Gap
-	case s.Standby.NeedsSnapshot():
+	case slices.ContainsFunc(standbys, (*pipeline.Standby).NeedsSnapshot):
 		return api.Snapshotting, s.setback()
-	case s.Standby.ShowsAsLoading():
+	case slices.ContainsFunc(standbys, (*pipeline.Standby).ShowsAsLoading):
 		return api.Loading, ""
 	}
 	return api.Streaming, ""

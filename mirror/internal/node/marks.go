@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"maps"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/cluster"
+	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
-	"github.com/afterimage-db/afterimage/queue"
 )
 
 // markEvery is how much a new leader may send again to the receivers of alerts.
@@ -18,8 +19,10 @@ const markEvery = time.Second
 
 // marks is what a leader's own stores know, and the next leader could not find in the archive.
 type marks struct {
-	Applied   stream.Position     `json:"applied,omitzero"`
-	Delivered pipeline.Deliveries `json:"delivered,omitzero"`
+	// Applied is the default standby's position, and Standbys has the others' by name.
+	Applied   stream.Position            `json:"applied,omitzero"`
+	Standbys  map[string]stream.Position `json:"standbys,omitempty"`
+	Delivered pipeline.Deliveries        `json:"delivered,omitzero"`
 }
 
 func (r trailPeers) storedMarks() (stored marks, exists bool, err error) {
@@ -46,14 +49,30 @@ func (r leadersPeers) Inherit() error {
 		return err
 	}
 	r.recorder.Alerts.Delivered.Set(stored.Delivered)
-	return r.source.Queue.Cursor(queue.Standby).Move(stored.Applied)
+	positions := map[string]stream.Position{control.DefaultStandby: stored.Applied}
+	maps.Copy(positions, stored.Standbys)
+	for _, standby := range r.source.Settings.Get().AllStandbys() {
+		if err := r.source.Queue.StandbyCursor(standby.Name).Move(positions[standby.Name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r leadersPeers) marks() marks {
+	positions := map[string]stream.Position{}
+	for _, name := range r.source.StandbyNames() {
+		positions[name] = r.source.Queue.StandbyCursor(name).Position()
+	}
+	applied := positions[control.DefaultStandby]
+	delete(positions, control.DefaultStandby)
+	return marks{applied, positions, r.recorder.Alerts.Delivered.Get()}
 }
 
 func (r leadersPeers) Share(ctx context.Context) error {
 	for more := true; more; {
 		more = retry.Pause(ctx, markEvery) // A clean stop passes on the last of them.
-		applied := r.source.Queue.Cursor(queue.Standby).Position()
-		text, err := json.Marshal(marks{applied, r.recorder.Alerts.Delivered.Get()})
+		text, err := json.Marshal(r.marks())
 		if err == nil && !bytes.Equal(text, r.node.Folder.Mark(r.source.Folders.Marks)) {
 			err = r.term.Files.SetMark(r.source.Folders.Marks, text)
 		}

@@ -18,7 +18,7 @@ import (
 // Compression compresses the closed files of a source's archive.
 type Compression struct {
 	source    *source.Source
-	standby   *Standby
+	standbys  *Standbys
 	recorder  *Recorder
 	sealer    *sealing.Sealer
 	stage     stage.Stage
@@ -64,8 +64,10 @@ func (c *Compression) compressDue(ctx context.Context) error {
 // mayCompress leaves the processor to a trail or a standby that is catching up.
 func (c *Compression) mayCompress(file archive.File) bool {
 	passed := func(at stream.Position) bool { return !at.Before(file.End) || !at.Before(c.source.Progress().Last) }
-	applied := c.standby.Status.Get()
-	standbyRests := applied.State != applier.Applying || c.source.Settings.Get().Delay > 0
+	catchesUp := func(s *Standby) bool {
+		status := s.Status.Get()
+		return !passed(status.Applied) && status.State == applier.Applying && s.Settings().Delay == 0
+	}
 	return file.Compressed == 0 && (passed(c.recorder.Status.Get().Audited) || c.recorder.Stage.Failure.Get() != nil) &&
-		(passed(applied.Applied) || standbyRests)
+		!slices.ContainsFunc(c.standbys.List(), catchesUp)
 }

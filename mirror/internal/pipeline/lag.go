@@ -3,20 +3,27 @@ package pipeline
 import (
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 )
 
-// Lag returns, for each stage, the age of the oldest change that it lacks.
+func seconds(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds() }
+
+// Lag returns, for each stage, the age of the oldest change that it lacks. Its standby is the default.
 func (p *Pipeline) Lag() api.Lag {
-	seconds := func(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds() }
 	archive := p.archiveLag()
 	lag := api.Lag{Archive: seconds(archive), Trail: seconds(max(archive, p.AgeAfter(p.Recorder.Status.Get().Audited)))}
-	if p.Source.HasStandby() {
-		lag.Standby = seconds(max(archive, p.AgeAfter(p.Standby.Status.Get().Applied)))
+	if standby := p.Standbys.Named(control.DefaultStandby); standby.Exists() {
+		lag.Standby = max(lag.Archive, p.LagOf(standby))
 	}
 	return lag
+}
+
+// LagOf returns the age in seconds of the oldest change that a standby lacks.
+func (p *Pipeline) LagOf(standby *Standby) float64 {
+	return seconds(max(p.archiveLag(), p.AgeAfter(standby.Status.Get().Applied)))
 }
 
 // archiveLag counts all the time in which the agent has not said that there is nothing new.

@@ -19,7 +19,7 @@ func (r *Recorder) runner() *stage.Stage { return &r.Stage }
 func (a *Alerts) runner() *stage.Stage   { return &a.stage }
 
 func (s *Standby) wanted() bool {
-	return s.source.Role.Name() != source.Follower && s.source.HasStandby()
+	return s.source.Role.Name() != source.Follower && s.Exists()
 }
 func (a *Alerts) wanted() bool { return a.source.Role.Name() != source.Follower }
 

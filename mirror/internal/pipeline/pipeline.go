@@ -25,7 +25,7 @@ type Pipeline struct {
 	// Sealer is nil on a follower.
 	Sealer *sealing.Sealer
 
-	Standby     *Standby
+	Standbys    *Standbys
 	Recorder    *Recorder
 	Alerts      *Alerts
 	Retention   *Retention
@@ -33,8 +33,6 @@ type Pipeline struct {
 	// Snapshotter has its work set by whoever takes snapshots. A wait ends when it fails.
 	Snapshotter stage.Stage
 
-	// outputs are in the order in which they are stopped.
-	outputs          []output
 	peers            Peers
 	indexer, sharing stage.Stage
 	// added are the stages of other parts, which are stopped first.
@@ -45,17 +43,15 @@ type Pipeline struct {
 func New(in *ingest.Ingest, sealer *sealing.Sealer, peersOf func(*Recorder) Peers) *Pipeline {
 	s := in.Source
 	p := &Pipeline{Source: s, Ingest: in, Link: in.Link, Sealer: sealer}
-	p.Standby = &Standby{source: s, link: in.Link}
+	p.Standbys = &Standbys{source: s, link: in.Link, byName: map[string]*Standby{}}
 	p.Recorder = &Recorder{Source: s, link: in.Link}
 	p.Alerts = &Alerts{source: s, recorder: p.Recorder}
 	p.Recorder.Alerts = p.Alerts
-	p.outputs = []output{p.Standby, p.Alerts, p.Recorder}
 	p.peers = peersOf(p.Recorder)
 	p.Recorder.peers = p.peers
-	p.Retention = &Retention{source: s, standby: p.Standby, recorder: p.Recorder, sealer: sealer, peers: p.peers}
-	p.Compression = &Compression{source: s, standby: p.Standby, recorder: p.Recorder, sealer: sealer}
+	p.Retention = &Retention{source: s, standbys: p.Standbys, recorder: p.Recorder, sealer: sealer, peers: p.peers}
+	p.Compression = &Compression{source: s, standbys: p.Standbys, recorder: p.Recorder, sealer: sealer}
 
-	p.Standby.Stage.Init("standby", s.Log, p.Standby.run)
 	p.Recorder.Stage.Init("trail", s.Log, p.Recorder.run)
 	p.Alerts.stage.Init("alerts", s.Log, p.Alerts.run)
 	p.Compression.stage.Init("compression", s.Log, func(ctx context.Context) error {
@@ -94,7 +90,7 @@ func (p *Pipeline) open() error {
 	if err := p.peers.Inherit(); err != nil {
 		return err
 	}
-	p.Standby.open()
+	p.Standbys.open()
 	p.Retention.open()
 	p.Sealer.Add(s)
 	return nil
@@ -102,10 +98,18 @@ func (p *Pipeline) open() error {
 
 // Start starts the stages that are not running.
 func (p *Pipeline) Start() {
-	s := p.Source
-	if s.OpenErr != nil {
-		return
+	switch {
+	case p.Source.OpenErr != nil:
+	case p.Source.Role.Name() == source.Follower:
+		p.StartWith()
+	default:
+		p.StartWith(p.Standbys.List()...)
 	}
+}
+
+// StartWith is Start, but leaves all standbys except some as they are. The stores must be open.
+func (p *Pipeline) StartWith(standbys ...*Standby) {
+	s := p.Source
 	p.indexer.Start(s.Life)
 	p.sharing.Start(s.Life)
 	if s.Role.Name() != source.Follower {
@@ -113,7 +117,7 @@ func (p *Pipeline) Start() {
 			each.Start(s.Life)
 		}
 	}
-	for _, each := range slices.Backward(p.outputs) {
+	for _, each := range slices.Backward(p.outputs(standbys)) {
 		if each.wanted() {
 			each.runner().Start(s.Life)
 		}
@@ -123,10 +127,18 @@ func (p *Pipeline) Start() {
 // Stages lists them in the order in which they are stopped.
 func (p *Pipeline) Stages() []*stage.Stage {
 	stages := p.upkeep()
-	for _, each := range p.outputs {
+	for _, each := range p.outputs(p.Standbys.Known()) {
 		stages = append(stages, each.runner())
 	}
 	return append(stages, &p.sharing, &p.indexer) // The other nodes hear where the outputs have stopped.
+}
+
+// outputs lists them in the order in which they are stopped.
+func (p *Pipeline) outputs(standbys []*Standby) (outputs []output) {
+	for _, standby := range standbys {
+		outputs = append(outputs, standby)
+	}
+	return append(outputs, p.Alerts, p.Recorder)
 }
 
 // upkeep returns the stages that only a mirror that writes has, beside its outputs.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"testing"
 
+	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline/pipelinetest"
 	"github.com/afterimage-db/afterimage/mirror/internal/source/sourcetest"
 )
@@ -23,25 +24,49 @@ func TestAPipelineRecordsWhatIsShipped(t *testing.T) {
 
 func TestAWaitEndsWhenAStageStopsUnlessItIsPatient(t *testing.T) {
 	p := pipelinetest.Start(t)
-	p.Standby.Stage.Init("standby", p.Source.Log, func(context.Context) error { return io.ErrClosedPipe })
-	p.Standby.Stage.Start(t.Context())
+	standby := p.Standbys.Named("far")
+	standby.Stage.Init("standby", p.Source.Log, func(context.Context) error { return io.ErrClosedPipe })
+	standby.Stage.Start(t.Context())
 	never := func() (bool, error) { return false, nil }
-	if err := p.NewWaiter().Until(t.Context(), never); !errors.Is(err, io.ErrClosedPipe) {
+	if err := p.NewWaiter(standby).Until(t.Context(), never); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("the wait ended with %v", err)
 	}
-	if err := p.NewLongWaiter().Until(t.Context(), func() (bool, error) { return true, nil }); err != nil {
+	if err := p.NewLongWaiter(standby).Until(t.Context(), func() (bool, error) { return true, nil }); err != nil {
 		t.Errorf("the patient wait ended with %v", err)
+	}
+	other := p.NewWaiter(p.Standbys.Named("near"))
+	if err := other.Until(t.Context(), func() (bool, error) { return true, nil }); err != nil {
+		t.Errorf("the wait for another standby ended with %v", err)
 	}
 }
 
 func TestAStoppedOutputDoesNotHoldUpAnother(t *testing.T) {
 	p, log := pipelinetest.Start(t), pipelinetest.Shop(1)
-	p.Standby.Stage.Init("standby", p.Source.Log, func(context.Context) error { panic("a bug") })
-	p.Standby.Stage.Start(t.Context())
-	_, err := p.Standby.Stage.Failure.Wait(t.Context(), func(err error) bool { return err != nil })
+	standby := p.Standbys.Named("far")
+	standby.Stage.Init("standby", p.Source.Log, func(context.Context) error { panic("a bug") })
+	standby.Stage.Start(t.Context())
+	_, err := standby.Stage.Failure.Wait(t.Context(), func(err error) bool { return err != nil })
 	sourcetest.Check(t, err)
 	pipelinetest.Record(t, p, log)
-	if p.Failure() == nil || p.OwnFailure() != nil {
-		t.Errorf("the pipeline has %v, and its trail %v", p.Failure(), p.OwnFailure())
+	if p.Failure(standby) == nil || p.OwnFailure() != nil {
+		t.Errorf("the pipeline has %v, and its trail %v", p.Failure(standby), p.OwnFailure())
+	}
+}
+
+func TestEachStandbyHoldsTheLogUntilItIsRemoved(t *testing.T) {
+	p, log := pipelinetest.Start(t), pipelinetest.Shop(1, 2, 3)
+	pipelinetest.Record(t, p, log)
+	queue := p.Source.Queue
+	for name, offset := range map[string]int64{"near": 30, "far": 20} {
+		sourcetest.SetStandby(t, p.Source, control.Standby{Name: name, DSN: "app@tcp(" + name + ")/"})
+		p.Standbys.Named(name)
+		sourcetest.Check(t, queue.StandbyCursor(name).Move(sourcetest.At(offset)))
+	}
+	if oldest := queue.Oldest(); oldest != sourcetest.At(20) {
+		t.Errorf("the log is held from %s", oldest)
+	}
+	sourcetest.Check(t, p.Standbys.Named("far").Replace(""))
+	if oldest := queue.Oldest(); oldest != sourcetest.At(30) {
+		t.Errorf("without the far one, the log is held from %s", oldest)
 	}
 }

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
@@ -17,7 +18,7 @@ const WindowTimeout = time.Minute
 // Retention drops a source's old log and snapshots.
 type Retention struct {
 	source    *source.Source
-	standby   *Standby
+	standbys  *Standbys
 	recorder  *Recorder
 	sealer    *sealing.Sealer
 	Scheduled stage.Scheduled
@@ -48,14 +49,14 @@ func (r *Retention) open() {
 }
 
 // Drop drops the oldest snapshots and log files, for as long as they are past the age or the whole is
-// over the size. It keeps the newest snapshot, and all that a kept one, the standby or the trail needs.
+// over the size. It keeps the newest snapshot, and all that a kept one, a standby or the trail needs.
 func (r *Retention) Drop(age time.Duration, size int64) error {
 	if age == 0 && size == 0 || !r.source.RetentionLock.TryLock() {
 		return nil
 	}
 	defer r.source.RetentionLock.Unlock()
 	// A standby that has yet to be reached may need anything.
-	if state := r.standby.State(); state != Absent && state != Following {
+	if slices.ContainsFunc(r.standbys.List(), func(s *Standby) bool { return s.State() != Following }) {
 		return nil
 	}
 	expired := func(t time.Time) bool { return age > 0 && time.Since(t) > age }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/snapshot"
 )
 
@@ -37,12 +39,19 @@ func (s *Standby) LoadRuns() bool { return s.load.Get().step != noLoad }
 // StartsAtArchive reports whether the agent's --from has said that the standby stands at the archive's start.
 func (s *Standby) StartsAtArchive() bool {
 	state := s.source.Archive.State()
-	return !state.Epochs[0].Unloaded && state.Start() == state.Epochs[0].Start && !s.source.LastPromotion().Promoted()
+	return !s.loadIsDue() && state.Start() == state.Epochs[0].Start && !s.source.LastPromotion().Promoted()
+}
+
+// loadIsDue is false only for the standby that an agent's --from speaks of, which is that of `source --standby`.
+// Any other may have been added long after, and be empty.
+func (s *Standby) loadIsDue() bool {
+	return s.Name != control.DefaultStandby || s.source.Archive.State().Epoch(stream.Position{Epoch: 1}).Unloaded
 }
 
 // AwaitSnapshot returns the snapshot for a load that has begun, once there is one.
 func (s *Standby) AwaitSnapshot(ctx context.Context) (snapshot.Info, error) {
 	s.load.Update(func(l *load) { l.step = awaitingSnapshot })
+	s.all.wanted.Set(struct{}{})
 	defer s.load.Update(func(l *load) { l.step = loading })
 	for {
 		list, changed := s.source.Snapshots.Watch()

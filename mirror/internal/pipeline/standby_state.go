@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"github.com/afterimage-db/afterimage/internal/control"
-	"github.com/afterimage-db/afterimage/internal/core/stream"
 )
 
 // StandbyState is how far a standby has come in its life. Whether it can be reached now is an applier.State.
@@ -10,7 +9,7 @@ type StandbyState uint8
 
 // The states.
 const (
-	// Absent means that the source has no standby.
+	// Absent means that it has no server.
 	Absent StandbyState = iota
 	// Unloaded has no known position, and could get one only from a new snapshot, which takes a source that is up.
 	Unloaded
@@ -27,7 +26,7 @@ const (
 func (s *Standby) State() StandbyState {
 	loads := s.LoadRuns()
 	switch {
-	case !s.source.HasStandby():
+	case !s.Exists():
 		return Absent
 	case !loads && !s.Status.Get().Applied.IsZero():
 		return Following
@@ -53,6 +52,5 @@ func (s *Standby) canJoin() bool {
 // ShowsAsLoading is also true before the load, where the source began without a standby in place.
 func (s *Standby) ShowsAsLoading() bool {
 	state := s.State()
-	loadIsDue := s.source.Archive.State().Epoch(stream.Position{Epoch: 1}).Unloaded
-	return s.LoadRuns() || loadIsDue && (state == Unloaded || state == Joining)
+	return s.LoadRuns() || s.loadIsDue() && (state == Unloaded || state == Joining)
 }

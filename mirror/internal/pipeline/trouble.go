@@ -10,18 +10,23 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/change"
 )
 
-func (p *Pipeline) Failure() error {
-	var trailErr error
-	if err := p.Recorder.Stage.Failure.Get(); err != nil {
-		trailErr = fmt.Errorf("the trail stopped: %w; mend that, and run `afterimage source resume %s`", err,
-			p.Source.Name)
+// Failure says why the trail, or one of some standbys, has stopped.
+func (p *Pipeline) Failure(standbys ...*Standby) error {
+	var failures []error
+	for _, standby := range standbys {
+		failures = append(failures, standby.Label().Wrap(standby.Stage.Failure.Get()))
 	}
-	return errors.Join(p.Standby.Stage.Failure.Get(), trailErr, p.snapshotFailure())
+	if err := p.Recorder.Stage.Failure.Get(); err != nil {
+		failures = append(failures,
+			fmt.Errorf("the trail stopped: %w; mend that, and run `afterimage source resume %s`", err, p.Source.Name))
+	}
+	return errors.Join(append(failures, p.SnapshotFailure(standbys...))...)
 }
 
-// snapshotFailure is over once someone has taken a snapshot by hand.
-func (p *Pipeline) snapshotFailure() error {
-	if err := p.Snapshotter.Failure.Get(); err != nil && p.Standby.NeedsSnapshot() {
+// SnapshotFailure says why the snapshot that one of some standbys needs has not been taken. That is over once someone
+// has taken one by hand.
+func (p *Pipeline) SnapshotFailure(standbys ...*Standby) error {
+	if err := p.Snapshotter.Failure.Get(); err != nil && slices.ContainsFunc(standbys, (*Standby).NeedsSnapshot) {
 		return err
 	}
 	return nil

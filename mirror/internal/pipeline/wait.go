@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 	"time"
 
+	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
@@ -16,17 +19,17 @@ import (
 const confirmTimeout = 5 * time.Second
 
 // ConfirmStandby returns nil once the applier's position rests on a fresh word from the standby.
-func (p *Pipeline) ConfirmStandby(ctx context.Context) error {
+func (p *Pipeline) ConfirmStandby(ctx context.Context, standby *Standby) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, confirmTimeout, fmt.Errorf("no answer within %s", confirmTimeout))
 	defer cancel()
-	confirmed := p.Standby.Ask()
-	w := p.NewLongWaiter()
+	confirmed := standby.Ask()
+	w := p.NewLongWaiter(standby)
 	return w.Until(ctx, func() (bool, error) {
-		applied := p.Standby.Status.Get()
+		applied := standby.Status.Get()
 		if applied.Problem() != nil {
 			return false, applied.Problem()
 		}
-		return confirmed(applied), p.Standby.Stage.Failure.Get()
+		return confirmed(applied), standby.Stage.Failure.Get()
 	})
 }
 
@@ -39,6 +42,8 @@ var ErrTimeout = errors.New("timed out")
 // Waiter waits for a pipeline to reach some point.
 type Waiter struct {
 	pipeline *Pipeline
+	// standbys are those that it is about. It neither watches any other, nor gives up for one.
+	standbys []*Standby
 	began    time.Time
 	Awaiting string
 	// stagesMayStop is for a wait that needs only the archive.
@@ -46,13 +51,13 @@ type Waiter struct {
 }
 
 // NewWaiter returns one that gives up when a stage stops.
-func (p *Pipeline) NewWaiter() *Waiter {
-	return &Waiter{pipeline: p, began: time.Now(), Awaiting: "an agent to connect"}
+func (p *Pipeline) NewWaiter(standbys ...*Standby) *Waiter {
+	return &Waiter{pipeline: p, standbys: standbys, began: time.Now(), Awaiting: "an agent to connect"}
 }
 
 // NewLongWaiter returns one that goes on when a stage stops.
-func (p *Pipeline) NewLongWaiter() *Waiter {
-	w := p.NewWaiter()
+func (p *Pipeline) NewLongWaiter(standbys ...*Standby) *Waiter {
+	w := p.NewWaiter(standbys...)
 	w.stagesMayStop = true
 	return w
 }
@@ -82,32 +87,27 @@ func (w *Waiter) Wait(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
-	confirmed := w.pipeline.Standby.Ask()
+	confirmed := map[*Standby]func(applier.Status) bool{}
+	for _, standby := range w.standbys {
+		confirmed[standby] = standby.Ask()
+	}
 	if _, err := w.Archived(ctx); err != nil {
 		return err
 	}
 	w.Awaiting = "the snapshot"
 	if err := w.Until(ctx, func() (bool, error) {
-		return !w.pipeline.Standby.NeedsSnapshot(), w.captureFailure()
+		return !slices.ContainsFunc(w.standbys, (*Standby).NeedsSnapshot), w.captureFailure()
 	}); err != nil {
 		return err
 	}
 	state, last := w.pipeline.Source.Archive.State(), w.pipeline.Source.Progress().Last
 	goal := source.Latest(last, state.Epoch(state.Received).Start)
-	w.Awaiting = "the standby to reach " + goal.String()
-	err := w.Until(ctx, func() (bool, error) {
-		applied := w.pipeline.Standby.Status.Get()
-		reached := !w.pipeline.Source.HasStandby() || !applied.Applied.Before(goal)
-		if !reached && w.pipeline.Source.Paused.Get() {
-			return false, fmt.Errorf("the source is paused; run `afterimage source resume %s`", w.pipeline.Source.Name)
+	// What a delay or a pause holds back is waited for only if there is nothing else to wait for.
+	passOverHeld := slices.ContainsFunc(w.standbys, func(s *Standby) bool { return !s.heldOnPurpose() })
+	for _, standby := range w.standbys {
+		if err := w.awaitStandby(ctx, standby, goal, confirmed[standby], passOverHeld); err != nil {
+			return err
 		}
-		if reached {
-			w.Awaiting = "the standby to confirm that it has reached " + goal.String()
-		}
-		return reached && (!w.pipeline.Source.HasStandby() || confirmed(applied)), nil
-	})
-	if err != nil {
-		return err
 	}
 	goal = source.Latest(last, state.Start())
 	w.Awaiting = "the trail to reach " + goal.String()
@@ -128,6 +128,26 @@ func (w *Waiter) Wait(ctx context.Context) error {
 		return err
 	}
 	return w.pipeline.Sealer.Seal()
+}
+
+func (s *Standby) heldOnPurpose() bool { return s.Paused.Get() || s.Settings().Delay > 0 }
+
+func (w *Waiter) awaitStandby(
+	ctx context.Context, s *Standby, goal stream.Position, confirmed func(applier.Status) bool, passOverHeld bool,
+) error {
+	w.Awaiting = fmt.Sprintf("%s to reach %s", s.Label(), goal)
+	return w.Until(ctx, func() (bool, error) {
+		status := s.Status.Get()
+		held := s.Paused.Get() || !status.HeldUntil.IsZero() && confirmed(status)
+		if !s.Exists() || passOverHeld && held {
+			return true, nil
+		}
+		if status.Applied.Before(goal) {
+			return false, s.CheckUnpaused()
+		}
+		w.Awaiting = fmt.Sprintf("%s to confirm that it has reached %s", s.Label(), goal)
+		return confirmed(status), nil
+	})
 }
 
 // sourceEnd asks the agent where the log ends now.
@@ -160,16 +180,8 @@ func (w *Waiter) Until(ctx context.Context, reached func() (bool, error)) error 
 	grace := time.NewTimer(time.Until(w.began.Add(successorGrace)))
 	defer grace.Stop()
 	for {
-		_, linked := w.pipeline.Link.State.Watch()
-		_, queued := w.pipeline.Source.Queue.Watch()
-		_, recorded := w.pipeline.Recorder.Status.Watch()
-		_, applied := w.pipeline.Standby.Status.Watch()
-		_, paused := w.pipeline.Source.Paused.Watch()
-		_, applierFailed := w.pipeline.Standby.Stage.Failure.Watch()
-		_, recorderFailed := w.pipeline.Recorder.Stage.Failure.Watch()
-		_, keeperFailed := w.pipeline.Snapshotter.Failure.Watch()
-		_, snapshotted := w.pipeline.Source.Snapshots.Watch()
-		if err := w.pipeline.Failure(); err != nil && !w.stagesMayStop {
+		changes := w.changes()
+		if err := w.pipeline.Failure(w.standbys...); err != nil && !w.stagesMayStop {
 			return err
 		}
 		if done, err := reached(); done {
@@ -177,19 +189,27 @@ func (w *Waiter) Until(ctx context.Context, reached func() (bool, error)) error 
 		} else if err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if chosen, _, _ := reflect.Select(append(changes, on(grace.C), on(ctx.Done()))); chosen > len(changes) {
 			return context.Cause(ctx)
-		case <-grace.C:
-		case <-linked:
-		case <-queued:
-		case <-recorded:
-		case <-applied:
-		case <-paused:
-		case <-applierFailed:
-		case <-recorderFailed:
-		case <-keeperFailed:
-		case <-snapshotted:
 		}
 	}
+}
+
+func on[T any](event <-chan T) reflect.SelectCase {
+	return reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(event)}
+}
+
+func next[T any](_ T, changed <-chan struct{}) reflect.SelectCase { return on(changed) }
+
+// changes returns the next one of each thing that a condition may depend on. Their number varies with the standbys.
+func (w *Waiter) changes() []reflect.SelectCase {
+	p := w.pipeline
+	changes := []reflect.SelectCase{
+		next(p.Link.State.Watch()), next(p.Source.Queue.Watch()), next(p.Source.Snapshots.Watch()),
+		next(p.Recorder.Status.Watch()), next(p.Recorder.Stage.Failure.Watch()), next(p.Snapshotter.Failure.Watch()),
+	}
+	for _, s := range w.standbys {
+		changes = append(changes, next(s.Status.Watch()), next(s.Paused.Watch()), next(s.Stage.Failure.Watch()))
+	}
+	return changes
 }

@@ -14,8 +14,11 @@ import (
 // standStill is a limit that every transaction lies beyond.
 var standStill = stream.Position{Offset: 1}
 
-// aligner implements engine.Aligner, with the limit of a pipeline's standby.
-type aligner struct{ pipeline *pipeline.Pipeline }
+// aligner implements engine.Aligner, with the limit of one standby.
+type aligner struct {
+	pipeline *pipeline.Pipeline
+	standby  *pipeline.Standby
+}
 
 // CatchUp returns once the standby has what the source has now.
 func (a aligner) CatchUp(ctx context.Context) error {
@@ -30,21 +33,21 @@ func (a aligner) CatchUp(ctx context.Context) error {
 }
 
 func (a aligner) awaitApplied(ctx context.Context, at stream.Position) error {
-	s, standby := a.pipeline.Source, a.pipeline.Standby
-	err := a.pipeline.NewWaiter().Until(ctx, func() (bool, error) {
+	s, standby := a.pipeline.Source, a.standby
+	err := a.pipeline.NewWaiter(standby).Until(ctx, func() (bool, error) {
 		status := standby.Status.Get()
 		if status.Problem() != nil {
 			return false, status.Problem()
 		}
-		if s.Paused.Get() {
-			return false, fmt.Errorf("the source is paused; run `afterimage source resume %s`", s.Name)
+		if err := standby.CheckUnpaused(); err != nil {
+			return false, err
 		}
 		reached, err := s.SameState(status.Applied, at)
 		return reached && status.Connected() && err == nil, err
 	})
 	if err != nil && standby.Stage.Failure.Get() != nil {
 		return fmt.Errorf("only a standby that is following can be compared, and %w; after a skip, "+
-			"`afterimage verify %s --repair` mends it", err, s.Name)
+			"`afterimage verify %s --repair` mends it", err, standby.Label().Target())
 	}
 	return err
 }
@@ -53,13 +56,13 @@ func (a aligner) Hold(ctx context.Context) (release func(), err error) {
 	if err := a.CatchUp(ctx); err != nil {
 		return nil, err
 	}
-	limit := &a.pipeline.Standby.Limit
+	limit := &a.standby.Limit
 	limit.Set(standStill)
 	return sync.OnceFunc(func() { limit.Set(stream.Position{}) }), nil
 }
 
 func (a aligner) Advance(ctx context.Context, to stream.Position) error {
-	standby := a.pipeline.Standby
+	standby := a.standby
 	standby.Limit.Set(to)
 	if _, err := a.pipeline.Ingest.CatchUp(ctx); err != nil {
 		return err
@@ -68,7 +71,7 @@ func (a aligner) Advance(ctx context.Context, to stream.Position) error {
 		return err
 	}
 	// Until the applier has seen the limit, a batch from before it may still be running.
-	err := a.pipeline.NewWaiter().Until(ctx, func() (bool, error) {
+	err := a.pipeline.NewWaiter(standby).Until(ctx, func() (bool, error) {
 		status := standby.Status.Get()
 		if status.Problem() != nil {
 			return false, status.Problem()

@@ -70,15 +70,16 @@ func New(p *pipeline.Pipeline, servers Engine) *Recovery {
 	reading := newTurn(s)
 	r := &Recovery{
 		Snapshots: &Snapshots{source: s, pipeline: p, dumper: servers, reading: reading},
-		Loader:    &Loader{source: s, standby: p.Standby, targetOf: servers.Target},
+		Loader:    &Loader{source: s, targetOf: servers.Target},
 		Restorer:  &Restorer{source: s, pipeline: p, targetOf: servers.Target},
 		Verifier: &Verifier{
-			source: s, pipeline: p, standby: aligner{p}, comparerOf: servers.Comparer, reading: reading,
+			source: s, pipeline: p, comparerOf: servers.Comparer, reading: reading,
+			align: func(standby *pipeline.Standby) catchingAligner { return aligner{p, standby} },
 		},
 	}
 	r.Snapshots.restorer = r.Restorer
 	p.Snapshotter.Init("snapshots", s.Log, r.Snapshots.run)
-	p.Standby.Loader = r.Loader
+	p.Standbys.Loader = r.Loader
 	r.Verifier.Stage.Init("verification", s.Log, r.Verifier.run)
 	return r
 }

@@ -69,9 +69,12 @@ func (e *scripted) Dump(_ context.Context, earlier engine.FailedAttempts, _ *pro
 func (e *scripted) Target(dsn string) (Target, error)     { return server{scripted: e, dsn: dsn}, nil }
 func (e *scripted) Comparer(dsn string) (Comparer, error) { return server{scripted: e, dsn: dsn}, nil }
 
-func (e *scripted) Rejoin(context.Context, string) (stream.Position, error) { return e.rejoined, nil }
-func (*scripted) EndRejoin(string) error                                    { return nil }
-func (*scripted) AdviseEmptying() string                                    { return "so empty it" }
+func (e *scripted) Rejoin(context.Context, *pipeline.Standby, string) (stream.Position, error) {
+	return e.rejoined, nil
+}
+
+func (*scripted) EndRejoin(string) error { return nil }
+func (*scripted) AdviseEmptying() string { return "so empty it" }
 
 // aligned is a standby that is always where it is wanted.
 type aligned struct{ engine.Aligner }
@@ -113,8 +116,9 @@ func (s server) Repair(context.Context, engine.Comparison, []checkup.Difference)
 type bench struct {
 	*Recovery
 	*scripted
-	t   *testing.T
-	log *binlogtest.Log
+	t       *testing.T
+	log     *binlogtest.Log
+	standby *pipeline.Standby
 }
 
 // newBench has a source with one transaction, and a standby. None of its stages runs.
@@ -122,10 +126,11 @@ func newBench(t *testing.T, unloaded bool) *bench {
 	s := sourcetest.Open(t)
 	begin := archive.Begin{Start: sourcetest.At(4), Server: "source", Unloaded: unloaded}
 	check(t, s.Archive.Apply(archive.Command{Begin: &begin}))
-	s.Settings.Update(func(settings *control.Source) { settings.Standby = "standby" })
+	sourcetest.SetStandby(t, s, control.Standby{Name: control.DefaultStandby, DSN: "standby"})
 	b := &bench{scripted: &scripted{source: s, during: func() {}}, t: t, log: binlogtest.New(true)}
 	b.Recovery = New(pipeline.New(ingest.New(s), nil, pipeline.NoPeers), b.scripted)
-	b.Loader.OldPrimaries, b.Verifier.standby = b.scripted, aligned{}
+	b.Loader.OldPrimaries, b.standby = b.scripted, b.Verifier.pipeline.Standbys.Named(control.DefaultStandby)
+	b.Verifier.align = func(*pipeline.Standby) catchingAligner { return aligned{} }
 	b.insert()
 	return b
 }
@@ -199,7 +204,7 @@ func TestASnapshotIsNotDeletedUnderALoad(t *testing.T) {
 	if err := b.Snapshots.remove(t.Context(), "other"); !errors.Is(err, refusal.NotFound) {
 		t.Errorf("an unknown one: %v", err)
 	}
-	endLoad := b.Loader.standby.BeginLoad()
+	endLoad := b.standby.BeginLoad()
 	if err := b.Snapshots.remove(t.Context(), id); !errors.Is(err, refusal.Conflict) {
 		t.Errorf("during a load: %v", err)
 	}
@@ -235,10 +240,20 @@ func TestWhereAStandbyWithoutACheckpointStarts(t *testing.T) {
 			}
 		}
 		b.failures, b.rejoined = []error{c.failure}, c.rejoined
-		at, err := b.Loader.LoadStandby(t.Context(), "standby")
-		if at != want || !errors.Is(err, c.wantErr) || b.noted().Loaded.IsZero() == c.loads {
-			t.Errorf("%s: it starts at %s (%v), want %s; loaded at %s", name, at, err, want, b.noted().Loaded)
+		at, err := b.Loader.LoadStandby(t.Context(), b.standby, "standby")
+		if at != want || !errors.Is(err, c.wantErr) || b.standby.Noted().Loaded.IsZero() == c.loads {
+			t.Errorf("%s: it starts at %s (%v), want %s; loaded at %s", name, at, err, want,
+				b.standby.Noted().Loaded)
 		}
+	}
+}
+
+func TestFromVouchesForNoStandbyThatIsAdded(t *testing.T) {
+	b := newBench(t, false)
+	b.failures = []error{snapshot.ErrNotEmpty}
+	far := b.Verifier.pipeline.Standbys.Named("far")
+	if at, err := b.Loader.LoadStandby(t.Context(), far, "far"); !errors.Is(err, snapshot.ErrNotEmpty) {
+		t.Errorf("it starts at %s, with %v", at, err)
 	}
 }
 
@@ -264,7 +279,7 @@ func TestARestoreStartsFromTheLastSnapshotBeforeItsGoal(t *testing.T) {
 func TestARestoreRefusesTheSourceAndItsStandby(t *testing.T) {
 	b := newBench(t, true)
 	b.snapshot()
-	b.Loader.standby.Status.SetServer("standby")
+	b.standby.Status.SetServer("standby")
 	for _, b.identity = range []string{"source", "standby"} {
 		if _, err := b.Restorer.Restore(t.Context(), api.RestoreRequest{To: "it"}); !errors.Is(err, refusal.Conflict) {
 			t.Errorf("into the %s: %v", b.identity, err)
@@ -277,17 +292,17 @@ func TestARepairCountsAsInterruptedUntilTheNextComparison(t *testing.T) {
 	row := checkup.Difference{TableName: items, Key: "id=1", Problem: checkup.Missing}
 	extra := checkup.Difference{Kind: "table", TableName: items, Problem: checkup.Extra}
 	b.differences, b.failures = [][]checkup.Difference{{row, extra}}, []error{errBroken}
-	b.during = func() { check(t, b.Verifier.InterruptedRepair()) }
-	if _, err := b.Verifier.verify(t.Context(), repair); !errors.Is(err, errBroken) {
+	b.during = func() { check(t, b.standby.InterruptedRepair()) }
+	if _, err := b.Verifier.of(b.standby).verify(t.Context(), repair); !errors.Is(err, errBroken) {
 		t.Fatal(err)
 	}
-	if b.Verifier.InterruptedRepair() == nil || b.Verifier.Repairing() {
+	if b.standby.InterruptedRepair() == nil || b.standby.Repairing.Load() {
 		t.Error("the repair does not count as interrupted")
 	}
 
 	b.differences, b.during = [][]checkup.Difference{{row, extra}, {extra}}, func() {}
-	result, err := b.Verifier.verify(t.Context(), repair)
-	check(t, errors.Join(err, b.Verifier.InterruptedRepair()))
+	result, err := b.Verifier.of(b.standby).verify(t.Context(), repair)
+	check(t, errors.Join(err, b.standby.InterruptedRepair()))
 	if !slices.Equal(result.Repaired, []checkup.Difference{row}) || len(result.Differences) != 1 {
 		t.Errorf("the result is %+v", result)
 	}
@@ -298,8 +313,9 @@ func TestARepairCountsAsInterruptedUntilTheNextComparison(t *testing.T) {
 
 func TestAVerificationOfAReplacedStandbyIsNotRecorded(t *testing.T) {
 	b := newBench(t, false)
-	b.during = func() { b.source.Settings.Update(func(settings *control.Source) { settings.Standby = "another" }) }
-	if _, err := b.Verifier.verify(t.Context(), api.VerifyRequest{}); err == nil || len(b.Verifier.past()) > 0 {
+	b.during = func() { sourcetest.SetStandby(t, b.source, control.Standby{Name: b.standby.Name, DSN: "another"}) }
+	if _, err := b.Verifier.of(b.standby).verify(t.Context(), api.VerifyRequest{}); err == nil ||
+		len(b.Verifier.past()) > 0 {
 		t.Errorf("got %v, and the record has %+v", err, b.Verifier.past())
 	}
 }
@@ -314,8 +330,8 @@ func TestAVerificationKeepsSnapshotsAndRetentionWaiting(t *testing.T) {
 			t.Errorf("a snapshot (%v) or retention got in", err)
 		}
 	}
-	b.Verifier.verifyIfDue(t.Context())
-	b.Verifier.verifyIfDue(t.Context())
+	b.Verifier.of(b.standby).verifyIfDue(t.Context())
+	b.Verifier.of(b.standby).verifyIfDue(t.Context())
 	if past := b.Verifier.past(); len(past) != 1 {
 		t.Errorf("within an interval, the schedule ran %+v", past)
 	}

@@ -118,8 +118,7 @@ func (r *restore) checkTarget(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the server %s: %w", r.target, err)
 	}
-	state, standby := r.source.Archive.State(), r.pipeline.Standby.Status.Get().Server
-	if state.IsSource(identity) || state.Server(identity) == state.Server(standby) {
+	if r.source.Archive.State().IsSource(identity) || r.pipeline.Standbys.Holder(identity, "") != "" {
 		return fmt.Errorf("the server %s is the source or its standby; restore into an empty one", r.target)
 	}
 	return nil

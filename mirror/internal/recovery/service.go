@@ -69,7 +69,11 @@ func (m *Service) Verify(ctx context.Context, name string, request api.VerifyReq
 		return api.Verification{}, err
 	}
 	defer release()
-	result, err := r.Verifier.verify(ctx, request)
+	standby, err := r.Verifier.pipeline.Standbys.Pick(request.Target)
+	if err != nil {
+		return api.Verification{}, err
+	}
+	result, err := r.Verifier.of(standby).verify(ctx, request)
 	for _, differences := range [][]checkup.Difference{result.Differences, result.Repaired} {
 		for i, d := range differences {
 			if d.WholeRow && !access.Of(ctx).May(access.Administer) {

@@ -58,7 +58,7 @@ func (s *Snapshots) takeIfDue(ctx context.Context) error {
 		_, err := s.take(ctx)
 		return err
 	}
-	if s.pipeline.Standby.NeedsSnapshot() {
+	if s.pipeline.Standbys.NeedSnapshot() {
 		if err := take(); err != nil && !errors.Is(err, ingest.ErrNoAgent) {
 			return fmt.Errorf("%w; then run `afterimage source resume %s`", err, s.source.Name)
 		}
@@ -95,7 +95,7 @@ func (s *Snapshots) take(ctx context.Context) (snapshot.Info, error) {
 			return info, s.record(ctx, info)
 		case ctx.Err() != nil:
 			return info, context.Cause(ctx)
-		case !isBusy || failedAttempts.Count >= mostAttempts && !s.pipeline.Standby.NeedsSnapshot():
+		case !isBusy || failedAttempts.Count >= mostAttempts && !s.pipeline.Standbys.NeedSnapshot():
 			return info, fmt.Errorf("cannot take a snapshot: %w", err)
 		}
 		s.source.Log.Info("the snapshot must begin again", "cause", err)
@@ -120,7 +120,7 @@ func (s *Snapshots) remove(ctx context.Context, id string) error {
 	if !slices.ContainsFunc(s.source.Snapshots.List(), func(info snapshot.Info) bool { return info.ID == id }) {
 		return refusal.NotFound.Errorf("%s has no snapshot %q; see `afterimage snapshot list %[1]s`", name, id)
 	}
-	if s.pipeline.Standby.LoadRuns() || s.restorer.running.Load() > 0 {
+	if slices.ContainsFunc(s.pipeline.Standbys.List(), (*pipeline.Standby).LoadRuns) || s.restorer.running.Load() > 0 {
 		return refusal.Conflict.Errorf("a snapshot of %s is being loaded; try again afterwards", name)
 	}
 	return s.source.DeleteSnapshot(ctx, id, "an operator")

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -21,55 +21,74 @@ import (
 	"github.com/afterimage-db/afterimage/mirror/internal/stage"
 )
 
-// Verifier compares a source's standby with it, and repairs that.
+// Verifier compares a source's standbys with it, and repairs them.
 type Verifier struct {
-	// Stage runs the schedule, and Schedule has its failures.
-	Stage    stage.Stage
-	Schedule stage.Scheduled
-	// DrillIfDue takes turns with the schedule, since a verification would make the standby look slow.
+	// Stage runs the schedules.
+	Stage stage.Stage
+	// DrillIfDue takes turns with a standby's verifications, which would make it look slow.
 	// It must be set before the pipeline starts.
-	DrillIfDue func(context.Context)
+	DrillIfDue func(context.Context, *pipeline.Standby)
 
 	source     *source.Source
 	pipeline   *pipeline.Pipeline
-	standby    standby
+	align      func(*pipeline.Standby) catchingAligner
 	comparerOf func(dsn string) (Comparer, error)
 	reading    turn
-	repairing  atomic.Bool
 }
 
-// standby is what a Verifier needs of one.
-type standby interface {
+// catchingAligner is what a verification needs of its standby.
+type catchingAligner interface {
 	engine.Aligner
 	CatchUp(ctx context.Context) error
 }
 
-// Repairing reports whether a repair is running.
-func (v *Verifier) Repairing() bool { return v.repairing.Load() }
-
-// InterruptedRepair is an error from when a repair has been cut short until the next comparison.
-func (v *Verifier) InterruptedRepair() error {
-	if !v.source.Archive.State().Noted.RepairOpen || v.Repairing() {
-		return nil
-	}
-	return fmt.Errorf("a repair was interrupted, so the standby may lack a table's triggers, or part of a table that "+
-		"was being made anew; run `afterimage verify %s --repair` again, or load an empty standby", v.source.Name)
+// verification is a Verifier at work on one standby.
+type verification struct {
+	*Verifier
+	standby *pipeline.Standby
 }
 
+func (v *Verifier) of(standby *pipeline.Standby) verification { return verification{v, standby} }
+
+// run gives each standby's schedule a goroutine, as a verification waits for its standby to catch up.
 func (v *Verifier) run(ctx context.Context) error {
+	var running sync.WaitGroup
+	defer running.Wait()
 	return v.pipeline.Repeat(ctx, func(agentIsThere bool) error {
-		following := v.pipeline.Standby.Status.Get().Connected() && !v.source.Paused.Get()
-		if agentIsThere && following && !v.source.Failover().Running() {
-			v.verifyIfDue(ctx)
+		for _, standby := range v.pipeline.Standbys.OrDefault() {
+			if !standby.Upkeep.TryLock() {
+				continue
+			}
+			running.Go(func() {
+				defer standby.Upkeep.Unlock()
+				err := stage.Guarded(standby.Log, func() error {
+					v.of(standby).doWhatIsDue(ctx, agentIsThere)
+					return nil
+				})
+				if err != nil {
+					standby.Verifying.Failure.Set(err)
+				}
+			})
 		}
-		v.DrillIfDue(ctx) // That matters most when something is away.
 		return nil
 	})
 }
 
-func (v *Verifier) verifyIfDue(ctx context.Context) {
-	last := v.source.Archive.State().Noted.Verification
-	v.Schedule.DoIfDue(last.Time, v.source.Settings.Get().VerifyEvery, func() error {
+func (v verification) doWhatIsDue(ctx context.Context, agentIsThere bool) {
+	following := v.standby.Status.Get().Connected() && !v.standby.Paused.Get()
+	if agentIsThere && following && !v.source.Failover().Running() {
+		v.verifyIfDue(ctx)
+	}
+	v.DrillIfDue(ctx, v.standby) // That matters most when something is away.
+}
+
+func (v verification) verifyIfDue(ctx context.Context) {
+	every, last := v.source.Settings.Get().VerifyEvery, v.standby.Noted().Verification
+	// A delayed one cannot be compared. If it is the only one, the failure says that the schedule does nothing.
+	if v.standby.Settings().Delay > 0 && v.standby.HasOthers() {
+		every = 0
+	}
+	v.standby.Verifying.DoIfDue(last.Time, every, func() error {
 		if _, err := v.verify(ctx, api.VerifyRequest{}); err != nil {
 			return fmt.Errorf("the scheduled verification failed: %w", err)
 		}
@@ -77,7 +96,7 @@ func (v *Verifier) verifyIfDue(ctx context.Context) {
 	})
 }
 
-func (v *Verifier) verify(ctx context.Context, request api.VerifyRequest) (api.Verification, error) {
+func (v verification) verify(ctx context.Context, request api.VerifyRequest) (api.Verification, error) {
 	ctx, stop := v.source.UntilFailover(ctx)
 	defer stop()
 	result, err := v.compareAndRepair(ctx, request)
@@ -87,16 +106,18 @@ func (v *Verifier) verify(ctx context.Context, request api.VerifyRequest) (api.V
 	return result, err
 }
 
-func (v *Verifier) compareAndRepair(ctx context.Context, request api.VerifyRequest) (none api.Verification, _ error) {
-	settings := v.source.Settings.Get()
-	if settings.Standby == "" {
+func (v verification) compareAndRepair(
+	ctx context.Context, request api.VerifyRequest,
+) (none api.Verification, _ error) {
+	settings, label, aligner := v.standby.Settings(), v.standby.Label(), v.align(v.standby)
+	if settings.DSN == "" {
 		return none, fmt.Errorf("%s has no standby to compare with", v.source.Name)
 	}
 	if settings.Delay > 0 {
 		return none, fmt.Errorf("the standby is kept %s behind, so it is never at the source's position; "+
-			"let it catch up first, with `afterimage source set %s --delay 0`", settings.Delay, v.source.Name)
+			"let it catch up first, with `%s --delay 0`", settings.Delay, label.Set())
 	}
-	comparer, err := v.comparerOf(settings.Standby)
+	comparer, err := v.comparerOf(settings.DSN)
 	if err != nil {
 		return none, err
 	}
@@ -105,12 +126,12 @@ func (v *Verifier) compareAndRepair(ctx context.Context, request api.VerifyReque
 		return none, err
 	}
 	how := engine.Comparison{
-		Aligner: v.standby, Scope: scope, Rate: cmp.Or(request.Rate, settings.VerifyRate),
-		Progress: v.source.Tasks.Start(source.VerifyTask), Log: v.source.Log,
+		Aligner: aligner, Scope: scope, Rate: cmp.Or(request.Rate, v.source.Settings.Get().VerifyRate),
+		Progress: v.source.Tasks.StartOn(source.VerifyTask, label.Name), Log: v.standby.Log,
 	}
 	defer how.Progress.End()
 	// Before its turn, since a standby that is being loaded may be waiting for a snapshot.
-	if err := v.standby.CatchUp(ctx); err != nil {
+	if err := aligner.CatchUp(ctx); err != nil {
 		return none, err
 	}
 	release, err := v.reading.take(ctx)
@@ -126,12 +147,12 @@ func (v *Verifier) compareAndRepair(ctx context.Context, request api.VerifyReque
 }
 
 // repair ends with another comparison, which says what it has achieved.
-func (v *Verifier) repair(ctx context.Context, comparer Comparer, how engine.Comparison,
+func (v verification) repair(ctx context.Context, comparer Comparer, how engine.Comparison,
 	before api.Verification) (api.Verification, error) {
-	v.repairing.Store(true)
-	defer v.repairing.Store(false)
+	v.standby.Repairing.Store(true)
+	defer v.standby.Repairing.Store(false)
 	note := archive.Note{Text: "an operator began a repair of the standby", Repair: true}
-	if err := v.source.Note(ctx, note); err != nil {
+	if err := v.standby.Note(ctx, note); err != nil {
 		return before, err
 	}
 	if err := comparer.Repair(ctx, how, before.Differences); err != nil {
@@ -144,20 +165,21 @@ func (v *Verifier) repair(ctx context.Context, comparer Comparer, how engine.Com
 }
 
 // compare puts its result on the record.
-func (v *Verifier) compare(ctx context.Context, comparer Comparer, how engine.Comparison) (api.Verification, error) {
+func (v verification) compare(ctx context.Context, comparer Comparer, how engine.Comparison) (api.Verification, error) {
 	report, err := comparer.Compare(ctx, how)
 	if err != nil {
 		return api.Verification{}, err
 	}
-	if now, err := v.comparerOf(v.source.Settings.Get().Standby); err != nil || now.String() != comparer.String() {
+	if now, err := v.comparerOf(v.standby.Settings().DSN); err != nil || now.String() != comparer.String() {
 		return api.Verification{}, errors.New("the standby has been changed meanwhile; run the verification again")
 	}
 	result := api.Verification{
+		Standby:  v.standby.Name,
 		Position: report.Position.Short(), Epoch: v.source.Archive.State().NamedEpoch(report.Position),
 		Tables: report.Tables, Rows: report.Rows, Unread: report.Unread, Shallow: report.Shallow,
 		Differences: append([]checkup.Difference{}, report.Differences...), NotCompared: report.NotCompared,
 	}
-	return result, v.source.Note(ctx, archive.Note{
+	return result, v.standby.Note(ctx, archive.Note{
 		Text:         summarize(report, v.source.Spell(report.Position)),
 		Verification: &archive.Verification{Position: report.Position, Differences: len(report.Differences)},
 	})
@@ -201,6 +223,7 @@ func (v *Verifier) past() []api.PastVerification {
 	for _, note := range v.source.Archive.State().Notes {
 		if note.Verification != nil {
 			past = append(past, api.PastVerification{Summary: note.Text, By: note.By.Account,
+				Standby:          archive.StandbyName(note.Standby),
 				LastVerification: v.source.DescribeVerification(note)})
 		}
 	}

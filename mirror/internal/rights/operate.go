@@ -152,18 +152,18 @@ func (g guard) RotateToken(ctx context.Context, name string) (api.Added, error) 
 	return g.next.RotateToken(ctx, name)
 }
 
-func (g guard) Pause(ctx context.Context, name string) (api.SourceStatus, error) {
+func (g guard) Pause(ctx context.Context, name, target string) (api.SourceStatus, error) {
 	if err := g.gate.Allow(ctx, access.PauseStandby); err != nil {
 		return api.SourceStatus{}, err
 	}
-	return g.next.Pause(ctx, name)
+	return g.next.Pause(ctx, name, target)
 }
 
-func (g guard) Resume(ctx context.Context, name string) (api.SourceStatus, error) {
+func (g guard) Resume(ctx context.Context, name, target string) (api.SourceStatus, error) {
 	if err := g.gate.Allow(ctx, access.ResumeSource); err != nil {
 		return api.SourceStatus{}, err
 	}
-	return g.next.Resume(ctx, name)
+	return g.next.Resume(ctx, name, target)
 }
 
 func (g guard) Decide(ctx context.Context, name string, decision api.Decision) (api.SourceStatus, error) {
@@ -173,11 +173,11 @@ func (g guard) Decide(ctx context.Context, name string, decision api.Decision) (
 	return g.next.Decide(ctx, name, decision)
 }
 
-func (g guard) Wait(ctx context.Context, name string, timeout time.Duration) (api.SourceStatus, error) {
+func (g guard) Wait(ctx context.Context, name, target string, timeout time.Duration) (api.SourceStatus, error) {
 	if err := g.gate.Allow(ctx, access.Wait); err != nil {
 		return api.SourceStatus{}, err
 	}
-	return g.next.Wait(ctx, name, timeout)
+	return g.next.Wait(ctx, name, target, timeout)
 }
 
 func (g guard) ArchivedFiles(ctx context.Context, name string) ([]api.ArchivedFile, error) {

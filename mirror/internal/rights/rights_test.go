@@ -40,10 +40,11 @@ func TestEachRoleGetsThroughToItsOwnActionsOnly(t *testing.T) {
 	}
 	gate := &access.Gate{Log: accesses, Users: func() (map[string]access.User, <-chan struct{}) { return nil, nil }}
 	anyone := "ChangePassword Cluster Describe Drills Failovers IssueToken Me RevokeToken Samples Seal Snapshots " +
-		"Status Tables Verifications Versions Wait WriteMetrics "
+		"Standbys Status Tables Verifications Versions Wait WriteMetrics "
 	for role, own := range map[access.Role]string{
-		access.Monitor:  "",
-		access.Operator: "Checkup CreateSnapshot Decide DeleteSnapshot Drill FailOver Pause Resume SetSource Verify",
+		access.Monitor: "",
+		access.Operator: "Checkup CreateSnapshot Decide DeleteSnapshot Drill FailOver Pause Resume SetSource Verify " +
+			"AddStandby RemoveStandby SetStandby",
 		access.Auditor: "Activity AddRule ApplyProfile CheckSeals CloseWindow Coverage DeleteProfile Export Follow " +
 			"History Moment OpenWindow Orphans PreviewProfile Profile Profiles Records RedoOrphans RemoveRule " +
 			"ReplaceRule Report Search Transactions Undo WindowChanges Windows",

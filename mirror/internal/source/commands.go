@@ -50,16 +50,18 @@ func (c *Commands) UpdateSettings(ctx context.Context, update func(*control.Sour
 	before := c.source.Settings.Get()
 	settings := before
 	update(&settings)
-	if c.source.addressOf(settings.Standby) != c.source.addressOf(before.Standby) {
-		settings.StandbyNamed = time.Now().UTC()
+	for _, standby := range settings.AllStandbys() {
+		if c.source.addressOf(standby.DSN) != c.source.addressOf(before.Standby(standby.Name).DSN) {
+			standby.Named = time.Now().UTC()
+			settings.SetStandby(standby)
+		}
 	}
 	err := c.source.Control.Apply(control.Command{Time: time.Now().UTC(), By: access.Of(ctx).Actor(), Set: &settings,
 		Note: "the source was changed" + c.source.DescribeChanges(before, settings)})
 	if err != nil {
 		return err
 	}
-	c.source.Settings.Set(settings)
-	c.source.Paused.Set(settings.Paused)
+	c.source.takeSettings(settings)
 	return nil
 }
 

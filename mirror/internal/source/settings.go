@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
@@ -16,21 +18,16 @@ import (
 func (sh Shared) DescribeChanges(before, after control.Source) string {
 	words := func(s control.Source) []string {
 		return []string{
-			"standby " + sh.DescribeDSN(s.Standby), fmt.Sprint("paused ", s.Paused), "apply " + cmp.Or(s.Apply, "auto"),
-			"delay " + s.Delay.String(),
-			fmt.Sprint("include ", s.Include), fmt.Sprint("exclude ", s.Exclude),
 			"snapshot-every " + s.SnapshotEvery.String(),
 			"verify-every " + s.VerifyEvery.String(), "drill-every " + s.DrillEvery.String(),
 			fmt.Sprint("verify-rate ", s.VerifyRate), "retain " + s.Retain.String(),
 			fmt.Sprint("retain-size ", s.RetainSize),
 		}
 	}
-	old, changes := words(before), words(after)
+	old, changes := words(before), sh.describeStandbyChanges(before, after)
+	changes = append(changes, words(after)...)
 	if before.SecretHash != nil && !slices.Equal(before.SecretHash, after.SecretHash) {
 		changes = append(changes, "a new join token")
-	}
-	if before.Standby != after.Standby {
-		old[0] = "" // Only the password may differ.
 	}
 	changes = slices.DeleteFunc(changes, func(word string) bool { return slices.Contains(old, word) })
 	if len(changes) == 0 {
@@ -39,16 +36,45 @@ func (sh Shared) DescribeChanges(before, after control.Source) string {
 	return ": " + strings.Join(changes, ", ")
 }
 
+func (sh Shared) describeStandbyChanges(before, after control.Source) (changes []string) {
+	words := func(s control.Standby) []string {
+		return []string{
+			"standby " + sh.DescribeDSN(s.DSN), fmt.Sprint("paused ", s.Paused), "apply " + cmp.Or(s.Apply, "auto"),
+			"delay " + s.Delay.String(), fmt.Sprint("include ", s.Include), fmt.Sprint("exclude ", s.Exclude),
+		}
+	}
+	var names []string
+	for _, standby := range slices.Concat(after.AllStandbys(), before.AllStandbys()) {
+		if !slices.Contains(names, standby.Name) {
+			names = append(names, standby.Name)
+		}
+	}
+	for _, name := range names {
+		was, is := before.Standby(name), after.Standby(name)
+		old, label := words(was), applier.Label{Name: archive.StoredStandby(name)}
+		if was.DSN != is.DSN {
+			old[0] = "" // Only the password may differ.
+		}
+		changed := slices.DeleteFunc(words(is), func(word string) bool { return slices.Contains(old, word) })
+		if len(changed) > 0 {
+			changes = append(changes, label.Say(strings.Join(changed, ", ")))
+		}
+	}
+	return changes
+}
+
 // BareStatus says only which servers the source's name stands for.
 func (s *Source) BareStatus() api.SourceStatus {
 	settings := s.Settings.Get()
-	named := settings.StandbyNamed.UTC().Format(time.RFC3339Nano)
-	status := api.SourceStatus{
-		Name: s.Name, Revision: api.RevisionOf(settings.ID, s.addressOf(settings.Standby), named),
+	status, facts := api.SourceStatus{Name: s.Name, Standbys: []api.StandbyStatus{}}, []string{settings.ID}
+	for _, standby := range settings.AllStandbys() {
+		facts = append(facts, s.addressOf(standby.DSN), standby.Named.UTC().Format(time.RFC3339Nano))
 	}
-	if settings.Standby != "" {
-		status.Standby = s.DescribeDSN(settings.Standby)
+	for _, standby := range settings.Standbys() {
+		status.Standbys = append(status.Standbys,
+			api.StandbyStatus{Name: standby.Name, Server: s.DescribeDSN(standby.DSN), Warnings: []string{}})
 	}
+	status.Revision, status.Standby = api.RevisionOf(facts...), status.StandbyCalled(control.DefaultStandby).Server
 	return status
 }
 

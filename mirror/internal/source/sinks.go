@@ -12,6 +12,8 @@ type Sinks interface {
 	Check(dsn string) error
 	// Probe returns the mode that applier.Automatic would pick, and why. It changes nothing on the server.
 	Probe(ctx context.Context, dsn string) (mode applier.Mode, reason string, err error)
+	// Identity tells a server from every other. It changes nothing there.
+	Identity(ctx context.Context, dsn string) (string, error)
 	// New returns a sink for the transactions of a source whose stores are open.
 	New(s *Source, config SinkConfig) (applier.Sink, error)
 }
@@ -26,11 +28,14 @@ type SinkConfig struct {
 	AskSettings func(context.Context) error
 }
 
-// Job describes the applying of the source's transactions to its standby.
+// Job describes the applying of the source's transactions to some server.
 func (s *Source) Job() applier.Job {
-	settings := s.Settings.Get()
-	return applier.Job{
-		Source: s.Name, SourceID: settings.ID, StandbyNamed: settings.StandbyNamed,
-		Archive: s.Archive, Queue: s.Queue, Log: s.Log,
-	}
+	return applier.Job{Source: s.Name, SourceID: s.Settings.Get().ID, Archive: s.Archive, Queue: s.Queue, Log: s.Log}
+}
+
+// Job describes the applying of the source's transactions to the standby.
+func (b *Standby) Job() applier.Job {
+	job := b.source.Job()
+	job.StandbyName, job.StandbyNamed, job.Labelled, job.Log = b.Name, b.Settings().Named, b.Label, b.Log
+	return job
 }

@@ -50,7 +50,6 @@ type Source struct {
 	Name     string
 	Folders  control.Folders
 	Settings watch.Value[control.Source]
-	Paused   watch.Value[bool]
 	Commands *Commands
 	// Opened is when this process opened it.
 	Opened time.Time
@@ -71,6 +70,8 @@ type Source struct {
 	RetentionLock sync.RWMutex
 	// FailingOver counts the failovers that are being planned or run.
 	FailingOver atomic.Int64
+
+	standbys standbys
 }
 
 // New returns a source whose stores have yet to be opened.
@@ -80,7 +81,6 @@ func New(shared Shared, settings control.Source) *Source {
 	s.Commands = &Commands{source: s, turn: semaphore.NewWeighted(1)}
 	s.Begin(s.Role.Guard(context.Background()))
 	s.Settings.Set(settings)
-	s.Paused.Set(settings.Paused)
 	return s
 }
 
@@ -108,5 +108,3 @@ func (s *Source) Use(ctx context.Context) (_ context.Context, release func(), er
 	}
 	return s.Hold(ctx)
 }
-
-func (s *Source) HasStandby() bool { return s.Settings.Get().Standby != "" }

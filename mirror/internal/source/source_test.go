@@ -11,6 +11,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog/binlogtest"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/source/sourcetest"
 )
@@ -53,11 +54,11 @@ func TestNoCommandRunsDuringAFailoverButItsRollBack(t *testing.T) {
 func TestAChangeOfSettingsIsOnTheRecordWithoutItsPassword(t *testing.T) {
 	s := sourcetest.Open(t)
 	before := s.BareStatus()
-	sourcetest.Check(t, s.Commands.UpdateSettings(t.Context(), func(settings *control.Source) {
-		settings.Standby = "app:hunter2@tcp(db2:3306)/"
-	}))
+	sourcetest.SetStandby(t, s, control.Standby{Name: control.DefaultStandby, DSN: "app:hunter2@tcp(db2:3306)/"})
+	sourcetest.SetStandby(t, s, control.Standby{Name: "far", DSN: "app:hunter2@tcp(db3:3306)/"})
 	record := fmt.Sprintf("%+v", s.Control.State().Actions)
-	if strings.Contains(record, "hunter2") || !strings.Contains(record, "app@db2:3306") {
+	if strings.Contains(record, "hunter2") || !strings.Contains(record, "app@db2:3306") ||
+		!strings.Contains(record, "far: standby app@db3:3306") {
 		t.Errorf("the record is %s", record)
 	}
 	if err := s.CheckShown(api.WithShown(t.Context(), before.Revision)); !errors.Is(err, refusal.Outdated) {
@@ -71,5 +72,46 @@ func TestAnOpenTransactionIsInNoCommittedFile(t *testing.T) {
 	sourcetest.Ship(t, s, log.GTID().Query("BEGIN").Row(2))
 	if files := s.CommittedFiles(); len(files) != 1 || files[0].End != committed {
 		t.Errorf("want one file that ends at %s, got %+v", committed, files)
+	}
+}
+
+func TestATargetIsNeededOnlyAmongSeveralStandbys(t *testing.T) {
+	s := sourcetest.Open(t)
+	want := func(target, name string, kind error) {
+		t.Helper()
+		picked, err := s.PickStandby(target)
+		if !errors.Is(err, kind) || err == nil && picked.Name != name {
+			t.Errorf("among %v, %q picks %+v, with %v", s.StandbyNames(), target, picked, err)
+		}
+	}
+	want("", control.DefaultStandby, nil)
+	want(control.DefaultStandby, "", refusal.NotFound)
+	sourcetest.SetStandby(t, s, control.Standby{Name: "far", DSN: "app@tcp(db3)/"})
+	want("", "far", nil)
+	sourcetest.SetStandby(t, s, control.Standby{Name: control.DefaultStandby, DSN: "app@tcp(db2)/"})
+	want("", "", refusal.Invalid)
+	want(" far\r\n", "far", nil)
+	want("Far", "", refusal.NotFound)
+	if err := s.Standby("near").CheckAddress("other@tcp(DB3:3306)/"); !errors.Is(err, refusal.Conflict) {
+		t.Errorf("the address of another standby gets %v", err)
+	}
+}
+
+func TestANameThatIsUsedAgainHasNoVerification(t *testing.T) {
+	s := sourcetest.Open(t)
+	sourcetest.Ship(t, s, binlogtest.New(true).Insert(1))
+	far := control.Standby{Name: "far", DSN: "app@tcp(db3)/"}
+	sourcetest.SetStandby(t, s, far)
+	verified := archive.Note{Verification: &archive.Verification{Position: s.Progress().Committed}}
+	sourcetest.Check(t, s.Standby("far").Note(t.Context(), verified))
+	if v := s.Standby("far").CurrentVerification(); v == nil || !v.Holds() {
+		t.Fatalf("its verification is %+v", v)
+	}
+	sourcetest.Check(t, s.Commands.UpdateSettings(t.Context(), func(settings *control.Source) {
+		settings.RemoveStandby("far")
+	}))
+	sourcetest.SetStandby(t, s, far)
+	if v := s.Standby("far").CurrentVerification(); v != nil {
+		t.Errorf("the next of its name has %+v", v)
 	}
 }

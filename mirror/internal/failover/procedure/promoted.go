@@ -83,7 +83,15 @@ func afterAwaitStandby(f *control.Failover, seen Observation) error {
 }
 
 func adviseOnStandby(f *control.Failover) {
-	if f.Standby == "" {
+	for _, name := range f.Others {
+		f.Receipt.Remark("the standby %s goes on with the new primary, from where it is", name)
+	}
+	switch {
+	case f.Standby != "":
+	case len(f.Others) > 0 || f.Target != "":
+		f.Receipt.Remark("the old source is no standby; make it one with `afterimage standby add %s %s --dsn DSN`",
+			f.Source, f.TargetName())
+	default:
 		f.Receipt.Remark("it has no standby; name one, such as the old source, "+
 			"with `afterimage source set %s --standby DSN`", f.Source)
 	}

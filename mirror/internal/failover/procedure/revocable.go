@@ -3,6 +3,7 @@ package procedure
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/control"
@@ -103,6 +104,13 @@ func afterCountLosses(f *control.Failover, seen Observation) error {
 	r.LeftOut = found.LeftOut
 	r.Lacks = append([]string{}, found.Lacks...)
 	r.InDoubt = append([]string{}, found.InDoubt...)
+	for _, name := range found.Ahead {
+		r.Warn("the standby %s holds transactions that were left out, so it stops; `afterimage status` says what to do",
+			name)
+	}
+	f.Others = slices.DeleteFunc(slices.Clone(f.Others), func(name string) bool {
+		return slices.Contains(found.Ahead, name)
+	})
 	switch {
 	case fork.Epoch != found.Received.Epoch:
 		return fmt.Errorf("the source's log has begun anew since %s, and only its newest epoch can be taken over; "+

@@ -115,6 +115,8 @@ type Observation struct {
 
 // Losses is what the archive says of the old primary's log.
 type Losses struct {
+	// Ahead names the other standbys that have gone past the fork.
+	Ahead []string
 	// Last is the last transaction before the fork, and Received is where the archive ends.
 	Last     stream.Transaction
 	Received stream.Position

@@ -102,3 +102,9 @@ func As(t testing.TB, shared source.Shared, user access.User) context.Context {
 func SetOf[Part any](s *source.Source, part Part) source.Set[Part] {
 	return func() []source.Entry[Part] { return []source.Entry[Part]{{Source: s, Part: part}} }
 }
+
+// SetStandby puts one on the record.
+func SetStandby(t testing.TB, s *source.Source, standby control.Standby) {
+	t.Helper()
+	Check(t, s.Commands.UpdateSettings(t.Context(), func(settings *control.Source) { settings.SetStandby(standby) }))
+}
