@@ -50,9 +50,8 @@ type Run struct {
 	// frees marks the changes that give up a unique value. anyFrees and updateFrees sum that up.
 	frees                 []bool
 	anyFrees, updateFrees bool
-	// olds has a digest of each row before a change. deletes says that some are deleted.
-	olds    map[uint64]bool
-	deletes bool
+	// olds has a digest of each row before a change.
+	olds map[uint64]bool
 	// differs marks the columns that some update changes.
 	differs []bool
 	samples []rowimage.Image
@@ -69,13 +68,13 @@ func (s *Survey) NewRun() *Run {
 
 // Add takes an update or a delete, unless it reports false.
 func (r *Run) Add(e binlog.Event) (bool, error) {
-	t, count, whole := r.table, 0, true
+	t, count, fits := r.table, 0, true
 	compared := t.compared()
 	err := r.each(e, func(before, after rowimage.Image, _ []byte) {
 		count++
-		whole = whole && has(before, compared)
-		r.olds[t.digest(before)], r.deletes = true, r.deletes || after.Values == nil
+		r.olds[t.digest(before)] = true
 		after = completed(before, after)
+		fits = fits && has(before, compared) && !r.placement.dependsOn(before, after)
 		for i, value := range after.Values {
 			r.differs[i] = r.differs[i] || value != before.Values[i]
 		}
@@ -84,7 +83,7 @@ func (r *Run) Add(e binlog.Event) (bool, error) {
 		r.anyFrees, r.updateFrees = r.anyFrees || frees, r.updateFrees || frees && after.Values != nil
 		r.sample(before, r.changes+count)
 	})
-	if err != nil || !whole {
+	if err != nil || !fits {
 		r.frees = r.frees[:r.changes]
 		return false, nil //nolint:nilerr // Whatever applies it will say what is wrong with it.
 	}
@@ -122,9 +121,6 @@ func (r *Run) Short() bool { return r.changes/2 < setCostPerRow }
 // value too early, nor make a twin that the source never had, since twins can lose their order.
 func (r *Run) LetsPass(insert binlog.Event) bool {
 	t := r.table
-	if r.deletes && !t.innoDB {
-		return false // Its rows belong in the gaps.
-	}
 	passes := true
 	err := r.each(insert, func(_, row rowimage.Image, _ []byte) {
 		isNull := func(i int) bool { return i >= 0 && row.Values[i] == "NULL" }

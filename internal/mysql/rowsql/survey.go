@@ -13,8 +13,9 @@ import (
 
 // Survey answers questions about the row events of one table, and writes nothing. It holds until the next DDL.
 type Survey struct {
-	writer *Writer
-	table  *table
+	writer    *Writer
+	table     *table
+	placement placement
 }
 
 // Survey fails for a table that the Writer could not write.
@@ -30,7 +31,11 @@ func (w *Writer) Survey(ctx context.Context, m binlog.TableMap, fromMariaDB bool
 	if err != nil {
 		return nil, err
 	}
-	return &Survey{writer: w, table: t}, nil
+	placement, err := w.readPlacement(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	return &Survey{writer: w, table: t, placement: placement}, nil
 }
 
 // Keyless reports whether the table has no index in which a server is sure to find a row at once.
@@ -98,19 +103,22 @@ func (t *table) digest(row rowimage.Image) uint64 {
 	return hash.Sum64()
 }
 
-// Untangle cuts an update before each row that an earlier one of the event may have made, or that may take a unique
-// value from an earlier one.
+// Untangle cuts an update or a delete before each row that an earlier one of the event may have made, that may take a
+// unique value from an earlier one, or whose turn decides where rows lie.
 func (s *Survey) Untangle(e binlog.Event) ([]binlog.Event, error) {
 	t := s.table
 	groups, size, made, freed := [][]byte{nil}, 0, map[uint64]bool{}, false
 	err := s.each(e, func(before, after rowimage.Image, raw []byte) {
 		after = completed(before, after)
-		takes := slices.ContainsFunc(t.indexes, func(x index) bool { return x.frees(after, before) })
-		if made[t.digest(before)] || freed && takes {
+		updates := after.Values != nil
+		takes := updates && slices.ContainsFunc(t.indexes, func(x index) bool { return x.frees(after, before) })
+		if made[t.digest(before)] || freed && takes || size > 0 && s.placement.dependsOn(before, after) {
 			groups, made, freed = append(groups, nil), map[uint64]bool{}, false
 		}
-		made[t.digest(after)] = true
-		freed = freed || slices.ContainsFunc(t.indexes, func(x index) bool { return x.frees(before, after) })
+		if updates {
+			made[t.digest(after)] = true
+			freed = freed || slices.ContainsFunc(t.indexes, func(x index) bool { return x.frees(before, after) })
+		}
 		groups[len(groups)-1], size = append(groups[len(groups)-1], raw...), size+len(raw)
 	})
 	if err != nil || len(groups) == 1 {

@@ -35,6 +35,8 @@ type table struct {
 	zoneless bool
 	// indexes are read only for a Survey.
 	indexes []index
+	// partitionedBy has the words of its PARTITION BY.
+	partitionedBy []string
 	// sequence is a MariaDB sequence, in which an insert replaces the one row.
 	sequence bool
 	innoDB   bool
@@ -115,7 +117,7 @@ func (w *Writer) describe(ctx context.Context, logged *rowimage.TableMap, fromMa
 	if t.layout.Table == nil {
 		return nil, ErrOtherColumns
 	}
-	t.sequence, t.innoDB = options.sequence, options.innoDB
+	t.sequence, t.innoDB, t.partitionedBy = options.sequence, options.innoDB, options.partitionedBy
 	if err := w.readKeys(ctx, t, options); err != nil {
 		return nil, err
 	}
@@ -123,7 +125,10 @@ func (w *Writer) describe(ctx context.Context, logged *rowimage.TableMap, fromMa
 }
 
 // tableOptions is what matters here of a CREATE TABLE, and not to decoding.
-type tableOptions struct{ innoDB, sequence, versioned, overlaps bool }
+type tableOptions struct {
+	innoDB, sequence, versioned, overlaps bool
+	partitionedBy                         []string
+}
 
 func readOptions(create string, d sqltext.Dialect) (o tableOptions) {
 	for p := sqltext.NewParser(create, d); p.Kind != sqltext.End; {
@@ -134,6 +139,8 @@ func readOptions(create string, d sqltext.Dialect) (o tableOptions) {
 			o.sequence = true
 		case p.Accept("WITH", "SYSTEM", "VERSIONING"):
 			o.versioned = true
+		case p.Accept("PARTITION", "BY"):
+			o.partitionedBy = namesAfter(p)
 		case p.Accept("WITHOUT", "OVERLAPS"):
 			o.overlaps = true
 		default:

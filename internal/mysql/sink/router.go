@@ -194,10 +194,11 @@ func (r *router) send(ctx context.Context, table *routedTable, e binlog.Event) e
 	if err := r.turnTo(ctx, false); err != nil {
 		return err
 	}
-	if r.path.conn.Dialect.MariaDB || !isUpdate(e) {
+	if r.path.conn.Dialect.MariaDB || rowimage.KindOf(e.Type) == rowimage.Insert {
 		return r.replay.addRows(ctx, e, table.event)
 	}
-	// Without a key, MySQL looks for all of an event's rows in one pass, and misses one that the event changes twice.
+	// Without a key, MySQL looks for all of an event's rows in one pass. It changes them as it finds them, and
+	// misses one that the event changes twice.
 	pieces := []binlog.Event{e}
 	survey, err := r.surveyKeyless(ctx, table)
 	if survey != nil {
@@ -212,11 +213,6 @@ func (r *router) send(ctx context.Context, table *routedTable, e binlog.Event) e
 		}
 	}
 	return nil
-}
-
-func isUpdate(e binlog.Event) bool {
-	kind := rowimage.KindOf(e.Type)
-	return kind == rowimage.Update || kind == rowimage.PartialUpdate
 }
 
 func (r *router) sendAsSQL(ctx context.Context, table *routedTable, e binlog.Event) error {

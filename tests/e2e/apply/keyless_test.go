@@ -29,6 +29,8 @@ type keylessCase struct {
 	before, changes  []string
 	// shuffles says that twins fare differently in a way that the log does not show.
 	shuffles bool
+	// searches says that the order of the changes decides where rows lie, so that each may search the table.
+	searches bool
 }
 
 func eachRow(format string) (statements []string) {
@@ -92,8 +94,8 @@ var keylessCases = []keylessCase{
 	},
 	{name: "MyISAM", table: "(a INT, b INT) ENGINE = MyISAM", row: "n, 0", changes: []string{"UPDATE k SET b = 1"}},
 	{
-		name: "partitions", table: "(a INT, b INT) PARTITION BY HASH (b) PARTITIONS 2", row: "n, 0",
-		changes: []string{"UPDATE k SET b = a % 2, a = -a"},
+		name: "partitions", table: "(a INT, b INT) PARTITION BY HASH (b) PARTITIONS 2", row: "n, n % 3",
+		changes: []string{"UPDATE k SET a = -a", "DELETE FROM k WHERE a % 2 = 0"},
 	},
 	{
 		name: "small transactions", table: "(a INT, b INT)", row: "n, 0",
@@ -153,7 +155,7 @@ func (c keylessCase) check(t *testing.T, p *rig.Pipeline) {
 	p.Wait()
 	read := rowsRead(t, p.Standby) - before
 	t.Logf("%s: %d rows read for each", c.name, read/keylessRows)
-	if read > 40*keylessRows {
+	if read > 40*keylessRows && !c.searches {
 		t.Errorf("%s: the standby read %d rows, for a table of %d", c.name, read, keylessRows)
 	}
 	// An ALTER that adds a key numbers the rows as they lie.
@@ -177,6 +179,43 @@ func TestChangesOfATableWithoutAKeyReadItAFewTimes(t *testing.T) {
 			t.Errorf("some changes were applied one by one:\n%s", log)
 		}
 		wantNoFailedBatch(t, p)
+	})
+}
+
+func TestRowsWithoutAKeyLieAsOnTheSource(t *testing.T) {
+	e2e.LongOnly(t)
+	const refill = "INSERT INTO k SELECT -n, 1 FROM numbers WHERE n < 900 ORDER BY n"
+	eachMode(t, func(t *testing.T, p *rig.Pipeline) {
+		createNumbers(p)
+		for _, c := range []keylessCase{
+			{
+				name: "moves in reverse", table: "(a INT, b INT) PARTITION BY HASH (a) PARTITIONS 3",
+				changes: []string{"UPDATE k SET a = a + 10000 ORDER BY a DESC"},
+			},
+			{
+				name: "an insert between moves", table: "(a INT, b INT) PARTITION BY RANGE (b) " +
+					"(PARTITION p0 VALUES LESS THAN (1), PARTITION p1 VALUES LESS THAN (2))",
+				changes: []string{
+					"BEGIN", "UPDATE k SET b = 1 WHERE a % 2 = 0", "INSERT INTO k VALUES (9999, 1)",
+					"UPDATE k SET b = 1 WHERE b = 0", "COMMIT",
+				},
+			},
+			{
+				name: "gaps", table: "(a INT, b INT) ENGINE = MyISAM",
+				changes: []string{"DELETE FROM k WHERE a % 2 = 0 ORDER BY a DESC", refill},
+			},
+			{
+				name: "rows that grow into gaps", table: "(a INT, b TEXT) ENGINE = MyISAM",
+				changes: []string{
+					"DELETE FROM k WHERE a % 2 = 0",
+					"UPDATE k SET b = REPEAT('x', a % 50) WHERE a < 900 ORDER BY a DESC",
+					"DELETE FROM k WHERE a < 500", refill,
+				},
+			},
+		} {
+			c.row, c.searches = "n, 0", true
+			c.check(t, p)
+		}
 	})
 }
 
