@@ -30,7 +30,7 @@ func (c *caches) forgetAfter(q *binlog.Query) {
 	c.conversions.track(q)
 	c.rows.selection.remote.forgetAfter(q)
 	c.keys.doubted, c.zone.installed = true, nil
-	c.cascades.checked, c.clock.without = nil, nil
+	c.cascades.checked, c.clock.known = nil, nil
 	c.triggers.done = c.triggers.done && q.Summary().Object != "TRIGGER"
 }
 
@@ -41,6 +41,6 @@ func (c *caches) forgetAll() {
 	c.keys.related, c.zone.installed, c.conversions.through = nil, nil, nil
 	c.engines.forget()
 	c.rows.selection.remote.forget()
-	c.clock.without = nil
+	c.clock.known = nil
 	c.cascades.checked, c.triggers.done = nil, false
 }

@@ -121,7 +121,19 @@ func TestSecureTimestampStopsOnlyWhatReadsTheClock(t *testing.T) {
 	e2e.WantStopped(t, p, "secure_timestamp", `d\.versions`)
 	p.Mirror.Must("source", "skip", p.Name, "--reason", "tested", "--yes")
 	p.Wait()
+	source.Exec("USE d", "CREATE TABLE shifts (t TIME, d DATETIME, n INT)", "SET binlog_format = STATEMENT",
+		"CREATE FUNCTION dated (x DATE) RETURNS TEXT NO SQL RETURN x",
+		"INSERT INTO shifts (t, d) VALUES ('10:00', '2020-01-01')", "UPDATE shifts SET n = 1 WHERE t = '10:00'",
+		"INSERT INTO times VALUES (TIME'11:00:00')", "INSERT INTO plain SELECT t FROM times",
+		"ALTER TABLE shifts ADD e DATE DEFAULT NULL, ADD u TIME")
+	p.Wait()
 	for _, statement := range []string{
+		"INSERT INTO plain VALUES (@@timestamp)", "INSERT INTO plain VALUES (@@SESSION.`timestamp`)",
+		"INSERT INTO shifts (d) SELECT * FROM times", "UPDATE shifts SET d = t",
+		"INSERT INTO shifts (d) VALUES (TIME'10:00:00')", "INSERT INTO plain SELECT CAST(t AS DATE) FROM times",
+		"INSERT INTO plain SELECT TIMESTAMP(t) FROM times", "INSERT INTO plain SELECT dated(t) FROM times",
+		"INSERT INTO plain SELECT DATEDIFF(t, '2020-01-01') FROM times",
+		"INSERT INTO shifts (d) VALUES (SEC_TO_TIME(5))", "ALTER TABLE shifts ADD f DATE DEFAULT (t)",
 		"ALTER TABLE times MODIFY t DATETIME", "INSERT INTO plain VALUES (NOW())", "INSERT INTO plain VALUES (today())",
 		"INSERT INTO stamped (id) VALUES (2)",
 		"INSERT INTO watched VALUES (3)", "INSERT INTO ids VALUES (4)",
