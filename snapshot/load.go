@@ -19,8 +19,10 @@ type Loading struct {
 	// Choose returns the snapshot for a load that is new. It is called only once the target is known to be empty.
 	Choose func(context.Context) (Info, error)
 	// Scope is what the target keeps.
-	Scope    change.Scope
-	Progress *progress.Task
+	Scope change.Scope
+	// WithoutAccounts leaves the target's accounts as they are.
+	WithoutAccounts bool
+	Progress        *progress.Task
 }
 
 // Loaded says what a server now holds.

@@ -6,5 +6,6 @@ const OwnDatabase = "afterimage"
 // ApplierLock is the name, as SQL, of the lock that the applier's session holds on a standby.
 const ApplierLock = "'afterimage.applier'"
 
-// LoadingTable says how far the load of a snapshot has come. It goes once there is a checkpoint.
+// LoadingTable says how far the load of a snapshot has come. It goes once a standby has a checkpoint,
+// and when a restore ends.
 const LoadingTable = OwnDatabase + ".loading"

@@ -57,7 +57,8 @@ func (s Selection) IgnoringCase() Selection {
 // Scope is the part of a source that a copy of it keeps. The zero value keeps all.
 type Scope struct {
 	Selection
-	databases Selection
+	databases  Selection
+	onlySystem bool
 }
 
 // ParseScope reads patterns of tables.
@@ -72,6 +73,7 @@ func ParseScope(include, exclude []string) (s Scope, err error) {
 	s.Exclude, errs[1] = ParsePatterns(exclude)
 	s.databases.Include, errs[2] = ParsePatterns(whole)
 	s.databases.Exclude = s.Exclude
+	s.onlySystem = len(include) > 0 && len(OutsideSystem(include)) == 0
 	return s, errors.Join(errs[:]...)
 }
 
@@ -79,4 +81,18 @@ func ParseScope(include, exclude []string) (s Scope, err error) {
 func (s Scope) KeepsDatabase(name string) bool {
 	const anyTable = "\x00" // It is no table's name, so only a wildcard matches it.
 	return s.databases.Keeps(TableName{Database: name, Table: anyTable})
+}
+
+// KeepsRoutine reports whether a routine or an event is kept. It goes with its database, unless that is a system one,
+// which the copy has anyway: there it has to match as a table does.
+func (s Scope) KeepsRoutine(name TableName) bool {
+	if IsSystemDatabase(name.Database) {
+		return s.Keeps(name)
+	}
+	return s.KeepsDatabase(name.Database)
+}
+
+// OnlyBesideAccounts reports whether all that it keeps lies in the system databases, and the accounts are not among it.
+func (s Scope) OnlyBesideAccounts() bool {
+	return s.onlySystem && !s.Keeps(TableName{Database: "mysql", Table: "user"})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -18,6 +19,8 @@ type journal struct {
 	head    *head
 	resumed bool
 	done    map[string]bool
+	// claimed are the names in the system databases that the load, and a restore's log after it, have taken.
+	claimed []systemObject
 }
 
 type head struct {
@@ -30,7 +33,11 @@ type head struct {
 	System []systemObject `json:"system,omitempty"`
 }
 
-const headStep = "begun"
+const (
+	headStep      = "begun"
+	createJournal = "CREATE TABLE IF NOT EXISTS " + change.LoadingTable +
+		" (step VARCHAR(40) PRIMARY KEY, detail LONGTEXT) ENGINE = InnoDB CHARACTER SET utf8mb4"
+)
 
 func readJournal(ctx context.Context, conn *dbconn.Conn) (*journal, error) {
 	j := &journal{done: map[string]bool{}}
@@ -40,6 +47,10 @@ func readJournal(ctx context.Context, conn *dbconn.Conn) (*journal, error) {
 	}
 	for _, row := range rows {
 		j.done[row[0]] = true
+		var claim systemObject
+		if strings.HasPrefix(row[0], claimStep) && json.Unmarshal([]byte(row[1]), &claim) == nil {
+			j.claimed = append(j.claimed, claim)
+		}
 		if row[0] != headStep {
 			continue
 		}
@@ -47,6 +58,7 @@ func readJournal(ctx context.Context, conn *dbconn.Conn) (*journal, error) {
 			return nil, fmt.Errorf("%s has been altered; drop the server's databases, afterimage too, and try again",
 				change.LoadingTable)
 		}
+		j.claimed = append(j.claimed, j.head.System...)
 		j.resumed, err = true, journalFormat.Check(change.LoadingTable, j.head.Format)
 	}
 	return j, err
@@ -57,8 +69,7 @@ func (j *journal) begin(ctx context.Context, conn *dbconn.Conn, h head) error {
 	detail, err := json.Marshal(h)
 	for _, statement := range []string{
 		"CREATE DATABASE IF NOT EXISTS " + change.OwnDatabase,
-		"CREATE TABLE IF NOT EXISTS " + change.LoadingTable +
-			" (step VARCHAR(40) PRIMARY KEY, detail LONGTEXT) ENGINE = InnoDB CHARACTER SET utf8mb4",
+		createJournal,
 		fmt.Sprintf("INSERT INTO %s VALUES ('%s', %s)", change.LoadingTable, headStep, dbconn.Literal(string(detail))),
 	} {
 		if err == nil {

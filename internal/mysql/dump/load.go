@@ -219,6 +219,9 @@ func (l *loader) createRest(ctx context.Context) error {
 		Target: l.target, Source: l.catalog, Accounts: l.catalog.Accounts, Native: l.journal.head.Native,
 		Scope: l.Scope,
 	}
+	if l.WithoutAccounts {
+		accounts.Accounts = nil
+	}
 	if err := accounts.Create(ctx); err != nil {
 		return err
 	}

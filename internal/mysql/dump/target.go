@@ -28,23 +28,40 @@ func (t Target) Identity(ctx context.Context) (string, error) {
 	return conn.Identity, nil
 }
 
-// Finish removes the checkpoint and the journal of a restore, and counts what the server then holds.
-func (t Target) Finish(ctx context.Context) (tables, disabledEvents int, err error) {
+// Count says what a restore has put there.
+func (t Target) Count(ctx context.Context) (tables, disabledEvents int, err error) {
 	conn, err := t.DSN.Connect(ctx)
 	if err != nil {
 		return 0, 0, err
 	}
 	defer conn.Close()
-	if err := conn.Exec(ctx, "DROP DATABASE "+change.OwnDatabase); err != nil {
+	claims, err := ReadClaims(ctx, conn)
+	if err != nil {
 		return 0, 0, err
 	}
 	err = conn.Scan(ctx, "SELECT (SELECT COUNT(*) FROM information_schema.tables WHERE table_type <> 'VIEW' AND "+
 		extract.UsersSchema("table_schema")+"), "+
 		"(SELECT COUNT(*) FROM information_schema.events WHERE status LIKE '%SIDE_DISABLED')", &tables, &disabledEvents)
+	for _, o := range claims.made {
+		if o.Kind == "TABLE" {
+			tables++
+		}
+	}
 	return tables, disabledEvents, err
 }
 
-// Drop empties it again, but for its accounts, and for any table outside scope that someone else has put there.
+// Finish removes the checkpoint and the journal of a restore.
+func (t Target) Finish(ctx context.Context) error {
+	conn, err := t.DSN.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Exec(ctx, "DROP DATABASE "+change.OwnDatabase)
+}
+
+// Drop empties it again, but for the snapshot's accounts, and for any table outside scope that someone else has put
+// there.
 func (t Target) Drop(ctx context.Context, scope change.Scope) error {
 	conn, err := t.DSN.Connect(ctx)
 	if err != nil {
@@ -82,21 +99,21 @@ func (t Target) Drop(ctx context.Context, scope change.Scope) error {
 	return nil
 }
 
-// dropSystemObjects drops what a load has added to the system databases.
+// dropSystemObjects drops what a restore has added to the system databases.
 func dropSystemObjects(ctx context.Context, conn *dbconn.Conn) error {
-	journal, err := readJournal(ctx, conn)
-	if err != nil || journal.head == nil {
+	claims, err := ReadClaims(ctx, conn)
+	if err != nil {
 		return err
 	}
 	if err := conn.Exec(ctx, "SET foreign_key_checks = 0"); err != nil {
 		return err
 	}
-	for _, o := range journal.head.System {
+	for _, o := range claims.made {
 		// What may not be dropped could not be created either.
 		err := conn.Exec(ctx, o.drop())
 		if err != nil && !dbconn.Denied(err) && dbconn.Code(err) != dbconn.ErrRoutineDenied {
 			return err
 		}
 	}
-	return nil
+	return claims.dropAccounts(ctx, conn)
 }

@@ -178,7 +178,7 @@ func (o Object) Within(scope change.Scope) bool {
 	case "TRIGGER":
 		return scope.Keeps(change.TableName{Database: o.Name.Database, Table: o.On})
 	}
-	return scope.KeepsDatabase(o.Name.Database)
+	return scope.KeepsRoutine(o.Name)
 }
 
 // MayDependOnZone reports whether a stored generated column that was not dumped is computed from a TIMESTAMP.

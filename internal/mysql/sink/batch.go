@@ -201,6 +201,9 @@ func (b *batches) commit(ctx context.Context, batch []stream.Transaction, merged
 	if err := b.recheck.confirm(ctx, merged); err != nil {
 		return err
 	}
+	if err := b.player.dependencies.provider.confirm(ctx); err != nil {
+		return err
+	}
 	if err := b.conn.Exec(ctx, "COMMIT"); err != nil {
 		return err
 	}

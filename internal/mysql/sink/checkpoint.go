@@ -114,10 +114,11 @@ func (c *checkpoints) create(ctx context.Context, at stream.Position) error {
 	insert := fmt.Sprintf("INSERT INTO afterimage.checkpoint VALUES (1, %d, %s, %s, 0, %d, %s, '{}')",
 		checkpointFormat.Version, dbconn.Literal(c.Source), dbconn.Literal(c.SourceID), at.Epoch,
 		dbconn.Literal(at.Short()))
-	for _, statement := range []string{
-		"CREATE DATABASE IF NOT EXISTS afterimage", createCheckpointTable, insert,
-		"DROP TABLE IF EXISTS " + change.LoadingTable,
-	} {
+	statements := []string{"CREATE DATABASE IF NOT EXISTS afterimage", createCheckpointTable, insert}
+	if !c.Restoring { // A restore goes on with the journal's claims.
+		statements = append(statements, "DROP TABLE IF EXISTS "+change.LoadingTable)
+	}
+	for _, statement := range statements {
 		if err := c.conn.Exec(ctx, statement); err != nil {
 			return err
 		}

@@ -24,8 +24,7 @@ type dependencies struct {
 	views    map[change.TableName]sqltext.Program
 	triggers map[change.TableName]triggerProgram
 	routines map[routineName]sqltext.Program
-	// managed is nil until the standby has been asked.
-	managed *bool
+	provider providerTables
 }
 
 type triggerProgram struct {
@@ -101,6 +100,9 @@ func (deps *dependencies) trace(
 	changed, viewed, called := map[write]bool{}, map[change.TableName]bool{}, map[routineName]bool{}
 	for open := []sqltext.Program{statement}; len(open) > 0; open = open[1:] {
 		for _, call := range open[0].Calls {
+			if isProviders(call) {
+				read = append(read, call) // Its body is not known.
+			}
 			for _, name := range []routineName{{"FUNCTION", folded(call)}, {"PROCEDURE", folded(call)}} {
 				if body, known := deps.routines[name]; known && !called[name] {
 					called[name], open = true, append(open, body)

@@ -66,6 +66,8 @@ func (l *leftOut) noteStatement(ctx context.Context, q *binlog.Query) error {
 	switch summary := q.Summary(); {
 	case summary.Temporary:
 		return nil
+	case summary.Routine != "" && change.IsSystemDatabase(summary.Database):
+		return l.note(ctx, changedBy(q)...)
 	case len(summary.Tables) == 0:
 		return l.note(ctx, change.TableName{Database: summary.Database})
 	case summary.Class == sqltext.Definition && summary.Verb == "CREATE":

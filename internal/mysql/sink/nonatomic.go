@@ -50,6 +50,7 @@ func (n *nonAtomic) apply(ctx context.Context, txn stream.Transaction) (err erro
 	if txn.Ending == stream.Restarted {
 		return n.temporaries.dropAll(ctx, txn)
 	}
+	n.player.dependencies.provider.doubt()
 	a := &attempt{nonAtomic: n, txn: txn, temporary: slices.Clone(n.checkpoints.current.Temporary)}
 	if a.content, err = a.player.examine(ctx, txn); err != nil {
 		return err

@@ -19,6 +19,7 @@ type player struct {
 	leftOut      *leftOut
 	dependencies *dependencies
 	limit        *packetLimit
+	own          *ownObjects
 }
 
 // play sends a transaction's changes to the standby, and leaves beginning and
@@ -78,6 +79,9 @@ func (p *player) addMap(ctx context.Context, e binlog.Event) error {
 	if err := p.selection.remote.load(ctx, p.target); err != nil {
 		return err
 	}
+	if err := p.own.checkRows(m.Name()); err != nil {
+		return err
+	}
 	p.replace.addMap(m)
 	if p.leftOut.listed != nil && !p.selection.keeps(m.Name()) {
 		if err := p.leftOut.note(ctx, m.Name()); err != nil {
@@ -97,6 +101,9 @@ func (p *player) runs(ctx context.Context, q *binlog.Query, txn stream.Transacti
 		return false, err
 	}
 	if err := p.dependencies.check(ctx, q, runs, txn.Begin); err != nil || !runs {
+		return false, err
+	}
+	if err := p.own.checkStatement(ctx, q); err != nil {
 		return false, err
 	}
 	return p.dependencies.staysHere(ctx, q, txn.Begin)

@@ -17,8 +17,8 @@ func (deps *dependencies) checkProvider(ctx context.Context, q *binlog.Query, ru
 		return nil
 	}
 	if runs {
-		// On a standby without such tables, a statement that reads one fails by itself.
-		if managed, err := deps.standbyIsManaged(ctx); err != nil || !managed {
+		// On a standby without such tables, a statement that uses one fails by itself.
+		if managed, err := deps.provider.present(ctx); err != nil || !managed {
 			return err
 		}
 	}
@@ -32,6 +32,10 @@ func (deps *dependencies) checkProvider(ctx context.Context, q *binlog.Query, ru
 		return &statementError{q, fmt.Errorf("it changes the provider's table, which is not copied, and through "+
 			"a trigger or routine %s too; %s", written[i], remedy)}
 	}
+	if i := slices.IndexFunc(written, isProviders); runs && i >= 0 {
+		return &statementError{q, fmt.Errorf("a view, trigger or routine has it change %s, which is the provider's "+
+			"and is not copied; %s", written[i], remedy)}
+	}
 	if i := slices.IndexFunc(read, isProviders); runs && i >= 0 {
 		return &statementError{q, fmt.Errorf("a view, trigger or routine has it read %s, which is the provider's "+
 			"and is not copied; %s", read[i], remedy)}
@@ -39,18 +43,43 @@ func (deps *dependencies) checkProvider(ctx context.Context, q *binlog.Query, ru
 	return nil
 }
 
-// standbyIsManaged reports whether it has a provider's table of its own. No logged statement changes that.
-func (deps *dependencies) standbyIsManaged(ctx context.Context) (bool, error) {
-	if deps.managed == nil {
-		tables, err := deps.aux.rows(ctx, "SELECT table_schema, table_name FROM information_schema.tables "+
+// providerTables knows whether the standby has a provider's table of its own. It can get one at any time, outside the
+// log, so a batch that took it to have none asks again before it commits.
+type providerTables struct {
+	aux *auxConn
+	// asked says that found is an answer, and relied that the open batch has gone by a no.
+	asked, found, relied bool
+}
+
+func (p *providerTables) present(ctx context.Context) (bool, error) {
+	if !p.asked {
+		tables, err := p.aux.rows(ctx, "SELECT table_schema, table_name FROM information_schema.tables "+
 			"WHERE table_schema = 'mysql' UNION ALL SELECT table_schema, table_name FROM information_schema.tables "+
 			"WHERE table_schema = 'sys'")
 		if err != nil {
 			return false, err
 		}
-		deps.managed = new(slices.ContainsFunc(tables, func(row []string) bool {
+		p.asked, p.found = true, slices.ContainsFunc(tables, func(row []string) bool {
 			return isProviders(change.TableName{Database: row[0], Table: row[1]})
-		}))
+		})
 	}
-	return *deps.managed, nil
+	p.relied = !p.found
+	return p.found, nil
+}
+
+// doubt precedes a transaction that no rollback would undo.
+func (p *providerTables) doubt() { p.asked = p.found }
+
+// confirm returns errRedefined if the batch must be rolled back.
+func (p *providerTables) confirm(ctx context.Context) error {
+	if !p.relied {
+		return nil
+	}
+	p.doubt()
+	found, err := p.present(ctx)
+	p.relied = false
+	if found {
+		return errRedefined
+	}
+	return err
 }

@@ -77,6 +77,8 @@ func (s selection) passesFilter(q *binlog.Query) (bool, error) {
 	defines := summary.Object == "VIEW" && summary.Verb != "DROP" || summary.Object == "TABLE" &&
 		summary.Verb == "CREATE"
 	switch {
+	case summary.Class == sqltext.Account && s.restoring && s.tables.OnlyBesideAccounts():
+		return false, nil
 	case defines && len(left) > 0 && left[0] == summary.Tables[0]:
 		return false, nil // It only reads the others.
 	case len(summary.Written) > 0 && !slices.ContainsFunc(summary.Written, s.tables.Keeps):
@@ -96,6 +98,8 @@ func (s selection) passesFilter(q *binlog.Query) (bool, error) {
 	case summary.Class == sqltext.Data && !s.whole:
 		cause := fmt.Sprintf("its text does not show which tables it changes, so %s cannot judge it", s.flags())
 		return false, &statementError{q, s.crossing(cause, "make its change to the kept tables by hand")}
+	case summary.Routine != "":
+		return s.tables.KeepsRoutine(changedBy(q)[0]), nil
 	case summary.Class == sqltext.Definition && slices.Contains(inDatabase, summary.Object):
 		return s.tables.KeepsDatabase(summary.Database), nil
 	}

@@ -51,8 +51,10 @@ func newSession(t *target) *session {
 	}
 	player := &player{
 		target: t, checkpoints: checkpoints, rows: rows, replace: &replacement{target: t, rows: rows},
-		variables: variables, loads: loads, leftOut: leftOut, dependencies: &dependencies{target: t, leftOut: leftOut},
-		limit: &packetLimit{target: t, overrides: overrides, checkpoints: checkpoints, rows: rows},
+		variables: variables, loads: loads, leftOut: leftOut,
+		dependencies: &dependencies{target: t, leftOut: leftOut, provider: providerTables{aux: t.aux}},
+		limit:        &packetLimit{target: t, overrides: overrides, checkpoints: checkpoints, rows: rows},
+		own:          &ownObjects{target: t},
 	}
 	dbaTables := &dbaTables{target: t, player: player, rows: rows}
 	statements := &statements{
@@ -99,6 +101,7 @@ func (s *session) Init(ctx context.Context, at stream.Position) error {
 func (s *session) Resume(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
 		s.overrides.undoLeftovers, s.returnLoans, s.triggers.recreate, s.rows.choose, s.readOnly.keep,
+		s.player.own.load,
 	} {
 		if err := step(ctx); err != nil {
 			return err

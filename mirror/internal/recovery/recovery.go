@@ -42,8 +42,10 @@ type Target interface {
 	Transient(err error) bool
 	// Drop takes away what a restore of some tables has put there.
 	Drop(ctx context.Context, scope change.Scope) error
-	// Finish removes what a restore has kept there for itself, and counts the rest.
-	Finish(ctx context.Context) (tables, disabledEvents int, err error)
+	// Count says what a restore has put there.
+	Count(ctx context.Context) (tables, disabledEvents int, err error)
+	// Finish removes what a restore has kept there for itself.
+	Finish(ctx context.Context) error
 }
 
 // Comparer compares one standby with its source.

@@ -90,7 +90,8 @@ func (s server) String() string                           { return s.dsn }
 func (s server) Identity(context.Context) (string, error) { return s.identity, nil }
 func (server) Transient(err error) bool                   { return errors.Is(err, errAway) }
 func (server) Drop(context.Context, change.Scope) error   { return errBroken }
-func (server) Finish(context.Context) (int, int, error)   { return 0, 0, errBroken }
+func (server) Finish(context.Context) error               { return errBroken }
+func (server) Count(context.Context) (int, int, error)    { return 0, 0, errBroken }
 
 func (s server) Load(ctx context.Context, loading snapshot.Loading) (snapshot.Loaded, error) {
 	if err := s.next(); err != nil {

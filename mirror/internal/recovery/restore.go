@@ -207,7 +207,8 @@ func (r *restore) abandon(ctx context.Context, cause error, needed []change.Tabl
 func (r *restore) load(ctx context.Context, owner string) (stream.Position, error) {
 	loaded, err := r.target.Load(ctx, snapshot.Loading{
 		Store: r.source.Snapshots, Owner: owner, Scope: r.scope, Progress: r.task,
-		Choose: func(context.Context) (snapshot.Info, error) { return r.from, nil },
+		WithoutAccounts: r.scope.OnlyBesideAccounts(),
+		Choose:          func(context.Context) (snapshot.Info, error) { return r.from, nil },
 	})
 	if errors.Is(err, snapshot.ErrNotEmpty) {
 		err = fmt.Errorf("%w; restore into an empty one", err)
@@ -286,7 +287,16 @@ func (r *restore) finish(ctx context.Context) error {
 				r.source.Spell(filtered.At)))
 		}
 	}
-	r.result.Tables, r.result.DisabledEvents, err = r.target.Finish(ctx)
+	r.result.Tables, r.result.DisabledEvents, err = r.target.Count(ctx)
+	if err != nil {
+		return err
+	}
+	matched := r.result.Tables > 0 || len(r.Tables) == 0
+	if matched {
+		err = r.target.Finish(ctx)
+	} else {
+		err = r.target.Drop(ctx, r.scope) // Its routines and views would be in the way of the next attempt.
+	}
 	if err != nil {
 		return err
 	}
@@ -295,7 +305,7 @@ func (r *restore) finish(ctx context.Context) error {
 	if err := r.source.Note(ctx, archive.Note{Text: text}); err != nil {
 		return err
 	}
-	if r.result.Tables == 0 && len(r.Tables) > 0 {
+	if !matched {
 		return fmt.Errorf("no table matches %s as of %s; check --table and --until", strings.Join(r.Tables, " or "),
 			r.source.Spell(r.until))
 	}
