@@ -9,6 +9,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
+	"github.com/afterimage-db/afterimage/internal/mysql/binlogserver"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/internal/web/console"
 	"github.com/afterimage-db/afterimage/mirror/internal/admin"
@@ -32,6 +33,8 @@ type mirror struct {
 	// authority and sealer are nil on a follower.
 	authority *wire.Authority
 	sealer    *sealing.Sealer
+	// replication is not opened on a follower.
+	replication binlogserver.Server
 }
 
 func (m *mirror) Shared() source.Shared          { return m.shared }

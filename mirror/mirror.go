@@ -33,6 +33,10 @@ type Config struct {
 	HTTPCert, HTTPKey string
 	// BehindProxy says that clients reach HTTP only through a proxy that ends TLS and sets X-Forwarded-For.
 	BehindProxy bool
+	// Replication is the address at which replicas get the archives. Without one, none is opened.
+	Replication string
+	// ReplicationCert and ReplicationKey are PEM files, as for HTTP. Without them, replicas see a self-signed one.
+	ReplicationCert, ReplicationKey string
 	// SealKey is the file of the key that signs seals. The first start makes it. It defaults to seal.key in Data.
 	SealKey string
 	// FailoverHook is a program that is run once a standby has become a primary, to move the traffic.

@@ -76,6 +76,9 @@ func (m *mirror) open() error {
 	if err := m.openJournals(); err != nil {
 		return err
 	}
+	if err := m.openReplication(); err != nil {
+		return err
+	}
 	if err := m.profiles.AddFirstProfile(); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/mysql/binlogserver"
 	"github.com/afterimage-db/afterimage/mirror/internal/failover"
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
 	"github.com/afterimage-db/afterimage/mirror/internal/monitor"
@@ -17,6 +18,7 @@ type parts struct {
 	recovery *recovery.Recovery
 	failover *failover.Failover
 	monitor  *monitor.Monitor
+	served   *binlogserver.Source
 }
 
 // openParts wires those of a source together, and opens its stores.
@@ -31,5 +33,7 @@ func (m *mirror) openParts(settings control.Source) *parts {
 	r.Verifier.DrillIfDue, f.Drills.State = f.Drills.DrillIfDue, status.StateFor
 	p.Add(&f.Stage, &r.Verifier.Stage)
 	p.Open()
-	return &parts{source: s, pipeline: p, recovery: r, failover: f, monitor: status}
+	served := servedLog(in)
+	status.Replicas = served.Replicas
+	return &parts{source: s, pipeline: p, recovery: r, failover: f, monitor: status, served: served}
 }

@@ -29,11 +29,19 @@ func runSingle(ctx context.Context, config Config, volume *disk.Volume) error {
 	if err != nil {
 		return err
 	}
+	replicas, err := config.listenForReplicas()
+	if err != nil {
+		return errors.Join(err, agents.Close(), web.Close())
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	handler, wait := m.Start(ctx)
 	defer wait()
 	config.Log.Info("ready", "agents", agents.Addr(), "http", web.Addr(), "sources", len(m.Pipelines().All()))
 	group.Go(func() error { return ingest.Accept(ctx, agents, m, config.Log) })
+	group.Go(func() error {
+		acceptReplicas(ctx, replicas, m.ServeReplica)
+		return nil
+	})
 	// The server does not wait for its handlers, and none may write after the last seal.
 	var requests stage.Lifetime
 	requests.Begin(context.Background())
@@ -51,8 +59,16 @@ func runNode(ctx context.Context, c Config, volume *disk.Volume) error {
 	}
 	defer agents.Close()
 	defer web.Close()
+	replicas, err := c.listenForReplicas()
+	if err != nil {
+		return err
+	}
+	if replicas != nil {
+		defer replicas.Close()
+	}
 	return node.Run(ctx, node.Config{
-		Node: c.Node, Raft: c.Raft, RaftAdvertise: c.RaftAdvertise,
+		AcceptReplicas: func(ctx context.Context, serve node.ServeReplica) { acceptReplicas(ctx, replicas, serve) },
+		Node:           c.Node, Raft: c.Raft, RaftAdvertise: c.RaftAdvertise,
 		ClusterJoin: c.ClusterJoin, ClusterToken: c.ClusterToken, ClusterCACert: c.ClusterCACert,
 		Data: c.Data, SealKey: c.SealKey, HasHook: c.FailoverHook != "", Web: c.web(),
 		Volume: volume, Files: source.DataFiles(volume, c.Data), Host: host{c, volume}, Guard: dbconn.AsLeader,

@@ -46,7 +46,9 @@ func (m *mirror) newService(running context.Context) service {
 			Shared: s, Sources: monitors, Registry: m, Sealer: m.sealer, Authority: m.authority,
 			Listen: m.config.Listen,
 		},
-		UserService:    &admin.UserService{Shared: s, Sources: pipelines, ProfileService: m.profiles},
+		UserService: &admin.UserService{
+			Shared: s, Sources: pipelines, ProfileService: m.profiles, Certificate: m.replication.Certificate,
+		},
 		ProfileService: m.profiles,
 		monitoring:     &monitor.Service{Shared: s, Sources: monitors, Sealer: m.sealer, Listen: m.config.Listen},
 		searching:      &search.Service{Shared: s, Sources: pipelines},

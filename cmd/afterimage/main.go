@@ -61,6 +61,7 @@ func newRoot() *cobra.Command {
 		newPromoteCommand(), newOrphansCommand(),
 		newAuditCommand(), newProfileCommand(), newWindowCommand(), newArchiveCommand(), newDictionaryCommand(),
 		newInspectCommand(),
+		newReplicationCommand(),
 		newUserCommand(), newClusterCommand(), newConsoleCommand(), newDoctorCommand(), newVersionCommand(),
 		newManCommand())
 	root.Version = version()

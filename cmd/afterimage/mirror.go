@@ -39,6 +39,11 @@ func newMirrorCommand() *cobra.Command {
 	flags.StringVar(&config.HTTPKey, "http-key", "", "PEM `file` of its key")
 	flags.BoolVar(&config.BehindProxy, "behind-proxy", false,
 		"allow plain HTTP off loopback, as only a proxy that ends TLS can reach it, and trust X-Forwarded-For")
+	flags.StringVar(&config.Replication, "replication", "",
+		"`address` at which native replicas and other readers get the archives, over TLS")
+	flags.StringVar(&config.ReplicationCert, "replication-cert", "",
+		"PEM `file` of the certificate to show them (default: a self-signed one)")
+	flags.StringVar(&config.ReplicationKey, "replication-key", "", "PEM `file` of its key")
 	flags.StringVar(&config.SealKey, "seal-key", "",
 		"`file` of the key that signs seals, made at the first start (default: seal.key in --data)")
 	flags.StringVar(&config.FailoverHook, "failover-hook", "",

@@ -35,6 +35,11 @@ func showStatus(status api.Status) error {
 		for _, task := range s.Tasks {
 			fmt.Fprintf(&remarks, "%s: %s\n", s.Name, describeTask(task))
 		}
+		for _, replica := range s.Replicas {
+			if replica.Refused == "" { // Otherwise it is among the warnings.
+				fmt.Fprintf(&remarks, "%s: %s\n", s.Name, describeReplica(replica))
+			}
+		}
 		remark(&remarks, s.Name, s.Error, s.Warnings)
 	}
 	if err := printTable(os.Stdout, rows); err != nil {

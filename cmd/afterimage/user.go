@@ -31,8 +31,9 @@ func newUserCommand() *cobra.Command {
 func userFlags(command *cobra.Command) func() api.UserSettings {
 	var role, password string
 	var sources []string
-	command.Flags().StringVar(&role, "role", "", "admin, operator, auditor or monitor")
-	command.Flags().StringSliceVar(&sources, "source", nil, "limit an auditor to this `source`; repeatable; '' for all")
+	command.Flags().StringVar(&role, "role", "", "admin, operator, auditor, monitor or replica")
+	command.Flags().StringSliceVar(&sources, "source", nil,
+		"the `source` that a replica reads, or one that an auditor is limited to; repeatable; '' for all")
 	secretFlag(command, &password, "password", "`password` for the console; '' for none")
 	return func() api.UserSettings {
 		sources := append([]string{}, slices.DeleteFunc(slices.Clone(sources), func(name string) bool {
@@ -52,7 +53,7 @@ func showToken(token api.IssuedToken) error {
 
 func newUserAdd() *cobra.Command {
 	var settings func() api.UserSettings
-	command := report("add NAME", "Add a user, and print their API token",
+	command := report("add NAME", "Add a user, and print their API token, or a replica's password",
 		func(ctx context.Context, client api.Client, args []string) (api.IssuedToken, error) {
 			return client.AddUser(ctx, api.NewUser{Name: args[0], UserSettings: settings()})
 		}, showToken)
@@ -103,7 +104,7 @@ func newUserRemove() *cobra.Command {
 
 func newUserToken() *cobra.Command {
 	var request api.TokenRequest
-	command := report("token NAME", "Print one more API token for a user",
+	command := report("token NAME", "Print one more API token for a user, or password for a replica",
 		func(ctx context.Context, client api.Client, args []string) (api.IssuedToken, error) {
 			return client.IssueToken(ctx, args[0], request)
 		}, showToken)

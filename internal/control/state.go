@@ -119,6 +119,11 @@ func (s *State) changeSource(c Command) (name string, err error) {
 	s.Failovers = slices.DeleteFunc(slices.Clone(s.Failovers), func(f Failover) bool { return f.Source == name })
 	s.Windows = maps.Clone(s.Windows)
 	maps.DeleteFunc(s.Windows, func(_ string, w Window) bool { return w.Source == name })
+	// The name may be used again, for other data.
+	s.Users = maps.Clone(s.Users)
+	maps.DeleteFunc(s.Users, func(_ string, u access.User) bool {
+		return u.Role == access.Replica && slices.Contains(u.Sources, name)
+	})
 	return name, nil
 }
 
@@ -132,6 +137,8 @@ func (s State) checkSource(c Command) error {
 		name = c.Failover.Source
 	case c.Window != nil:
 		name = c.Window.Source
+	case c.User != nil && c.User.Role == access.Replica:
+		name = c.User.Sources[0]
 	default:
 		return nil
 	}

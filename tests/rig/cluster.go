@@ -16,6 +16,8 @@ type Cluster struct {
 	Proxied bool
 	// DiskBytes puts each on a Disk.
 	DiskBytes int
+	// Replication gives each an address for replicas.
+	Replication bool
 
 	t     T
 	added int
@@ -27,6 +29,8 @@ type Node struct {
 	ID string
 	// PeerLink is nil unless the cluster is Proxied.
 	PeerLink *proxy.Proxy
+	// Replication is its address for replicas, if it has one.
+	Replication string
 }
 
 // ClusterStatus is what `cluster status --json` prints.
@@ -85,6 +89,10 @@ func (c *Cluster) enlist() (*Node, []string) {
 	node, address := &Node{ID: fmt.Sprint("n", c.added)}, FreeAddr(c.t)
 	flags := []string{"--node", node.ID, "--raft", address}
 	c.Nodes = append(c.Nodes, node)
+	if c.Replication {
+		node.Replication = FreeAddr(c.t)
+		flags = append(flags, "--replication", node.Replication)
+	}
 	if c.Proxied {
 		node.PeerLink = StartProxy(c.t, address, proxy.Faults{})
 		flags = append(flags, "--raft-advertise", node.PeerLink.Addr())

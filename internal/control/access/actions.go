@@ -82,18 +82,19 @@ var (
 
 // These are for admins.
 var (
-	AddSource    = Action{Administer, "add a source"}
-	AddUser      = Action{Administer, "add a user"}
-	AdmitNode    = Action{Administer, "let a node join the cluster"}
-	ExportFile   = Action{Administer, "download a file of the archive"}
-	ListArchive  = Action{Administer, "list the archive's files"}
-	ListUsers    = Action{Administer, "list users"}
-	RemoveNode   = Action{Administer, "remove a node from the cluster"}
-	RemoveSource = Action{Administer, "remove a source"}
-	RemoveUser   = Action{Administer, "remove a user"}
-	Restore      = Action{Administer, "restore into a server"}
-	RotateToken  = Action{Administer, "replace a join token"}
-	SetUser      = Action{Administer, "change a user"}
+	AddSource      = Action{Administer, "add a source"}
+	AddUser        = Action{Administer, "add a user"}
+	AdmitNode      = Action{Administer, "let a node join the cluster"}
+	ExportFile     = Action{Administer, "download a file of the archive"}
+	ListArchive    = Action{Administer, "list the archive's files"}
+	GetCertificate = Action{Administer, "get the certificate that replicas are shown"}
+	ListUsers      = Action{Administer, "list users"}
+	RemoveNode     = Action{Administer, "remove a node from the cluster"}
+	RemoveSource   = Action{Administer, "remove a source"}
+	RemoveUser     = Action{Administer, "remove a user"}
+	Restore        = Action{Administer, "restore into a server"}
+	RotateToken    = Action{Administer, "replace a join token"}
+	SetUser        = Action{Administer, "change a user"}
 )
 
 // Allow returns a refusal, and records it, unless the caller in a context may take an action.

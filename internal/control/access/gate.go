@@ -78,7 +78,7 @@ func (g *Gate) Bearer(r *http.Request) (Caller, bool) {
 	users, _ := g.Users()
 	for _, user := range users {
 		for _, token := range user.Tokens {
-			if subtle.ConstantTimeCompare(hash, token.Hash) == 1 {
+			if subtle.ConstantTimeCompare(hash, token.Hash) == 1 && user.Role != Replica {
 				caller.User, caller.credential = user, token.ID
 			}
 		}
@@ -98,20 +98,28 @@ func (g *Gate) SignIn(r *http.Request, name, password string) (Caller, error) {
 
 // CheckPassword is throttled, and records a failure.
 func (g *Gate) CheckPassword(caller Caller, name, password string) error {
+	return g.attempt(caller, name, func() bool {
+		g.hashing.Lock()
+		defer g.hashing.Unlock()
+		return isPassword(caller.PasswordHash, password)
+	})
+}
+
+func (g *Gate) attempt(caller Caller, name string, isRight func() bool) error {
 	key := string(digest(name)) // A name may be of any length.
 	if wait := g.throttle.take(key, caller.Address, time.Now()); wait > 0 {
 		return fmt.Errorf("%w; try again in %s", ErrThrottled, max(wait.Round(time.Second), time.Second))
 	}
-	g.hashing.Lock()
-	right := isPassword(caller.PasswordHash, password)
-	g.hashing.Unlock()
-	if right {
+	if isRight() {
 		g.throttle.giveBack(key, caller.Address)
 		return nil
 	}
 	note := "a wrong password was given for " + caller.Name
 	if caller.Name == "" { // People type passwords there.
 		note = "a name that is no user's was given to sign in"
+	}
+	if caller.Via == viaReplication {
+		note += ", as a replica"
 	}
 	return errors.Join(ErrPassword, g.Log.Add(Caller{Via: "unknown", Address: caller.Address}, "", note))
 }

@@ -25,6 +25,8 @@ const (
 	Auditor  Role = "auditor"
 	// Monitor is for a program that reads metrics.
 	Monitor Role = "monitor"
+	// Replica reads one source's binary log, unmasked, over the replication protocol. It has no right at all.
+	Replica Role = "replica"
 )
 
 // Right is what a route asks of its caller.
@@ -54,7 +56,7 @@ func (r Right) Holders() []Role { return holders[r] }
 type User struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
-	// Sources limits an auditor. Without any, it is all of them.
+	// Sources limits an auditor. Without any, it is all of them. A replica has just one.
 	Sources []string `json:"sources,omitempty"`
 	// PasswordHash is empty for one who has only tokens.
 	PasswordHash string `json:"password_hash,omitempty"`
@@ -71,12 +73,14 @@ func (u *User) SetPassword(hash string) {
 	}
 }
 
-// Token is what is stored of an API token.
+// Token is what is stored of an API token, or of a replica's password.
 type Token struct {
 	ID      string    `json:"id"`
 	Label   string    `json:"label,omitempty"`
 	Hash    []byte    `json:"hash"`
 	Created time.Time `json:"created"`
+	// SHA1 is a second hash of a replica's password.
+	SHA1 []byte `json:"sha1,omitempty"`
 }
 
 // BuiltIn is the name of whoever holds the token in the data folder.
@@ -90,8 +94,10 @@ func (u User) Check() error {
 	case !namePattern.MatchString(u.Name) || strings.EqualFold(u.Name, BuiltIn):
 		return fmt.Errorf("%q cannot name a user; use up to 64 letters, digits, '-', '_', '@' and '.', "+
 			"beginning with a letter or digit", u.Name)
+	case u.Role == Replica:
+		return u.checkReplica()
 	case !slices.Contains(Watch.Holders(), u.Role):
-		return fmt.Errorf("there is no role %q; choose admin, operator, auditor or monitor", u.Role)
+		return fmt.Errorf("there is no role %q; choose admin, operator, auditor, monitor or replica", u.Role)
 	case len(u.Sources) > 0 && u.Role != Auditor:
 		return errors.New("only an auditor can be limited to some sources; name none, or choose that role")
 	}

@@ -51,7 +51,7 @@ func Inspect(ctx context.Context, conn *dbconn.Conn, inquiry Inquiry) (p engine.
 			*into = append(*into, engine.Item{Name: row[0], State: row[1]})
 		}
 	}
-	settings := slices.Concat(alike, safeguards, auditSettings, []string{"log_bin", "server_id"})
+	settings := slices.Concat(alike, safeguards, auditSettings, []string{"log_bin", "server_id", "system_time_zone"})
 	list(&p.Settings, "SHOW GLOBAL VARIABLES WHERE variable_name IN ('"+strings.Join(settings, "', '")+"')")
 	if err == nil {
 		var more []engine.Item

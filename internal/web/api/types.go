@@ -6,6 +6,7 @@ package api
 import (
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/progress"
 )
 
@@ -88,6 +89,9 @@ type SourceStatus struct {
 	HeldUntil time.Time `json:"held_until,omitzero"`
 	Include   []string  `json:"include,omitempty"`
 	Exclude   []string  `json:"exclude,omitempty"`
+
+	// Replicas are those that fetch the log from the mirror, and those that it has stopped within a day.
+	Replicas []engine.Replica `json:"replicas,omitempty"`
 
 	Tasks []progress.Report `json:"tasks,omitempty"`
 	// Restorable is nil without a snapshot.

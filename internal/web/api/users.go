@@ -20,6 +20,12 @@ type Users interface {
 	ChangePassword(ctx context.Context, change PasswordChange) error
 	IssueToken(ctx context.Context, name string, request TokenRequest) (IssuedToken, error)
 	RevokeToken(ctx context.Context, name, id string) error
+	ReplicationCertificate(ctx context.Context) (Certificate, error)
+}
+
+// Certificate is the one that replicas are shown, with its chain.
+type Certificate struct {
+	PEM string `json:"pem"`
 }
 
 // User describes one, with no secret.
@@ -63,6 +69,8 @@ type IssuedToken struct {
 	User   string `json:"user"`
 	ID     string `json:"id"`
 	Secret string `json:"token"`
+	// Replica says that the secret is a replica's password, and no API token.
+	Replica bool `json:"replica,omitempty"`
 }
 
 // TokenRequest says what a token is for.
@@ -73,7 +81,7 @@ type TokenRequest struct {
 // UserSettings changes a user. A nil field is left as it is.
 type UserSettings struct {
 	Role *access.Role `json:"role,omitempty"`
-	// Sources limits an auditor. An empty list lifts the limit.
+	// Sources limits an auditor, or names the one that a replica reads. An empty list lifts the limit.
 	Sources *[]string `json:"sources,omitempty"`
 	// Password is for the console. An empty one takes it away.
 	Password *string `json:"password,omitempty"`
@@ -117,6 +125,8 @@ func userRoutes(m Mirror, gate *access.Gate) []route {
 			})},
 		{"DELETE /users/{name}/tokens/{id}", access.RevokeToken,
 			act(func(r *http.Request) error { return m.RevokeToken(r.Context(), name(r), r.PathValue("id")) })},
+		{"GET /replication/certificate", access.GetCertificate,
+			look(func(r *http.Request) (Certificate, error) { return m.ReplicationCertificate(r.Context()) })},
 		{"GET /me", access.SeeOwnAccount, look(func(r *http.Request) (User, error) { return m.Me(r.Context()), nil })},
 		{"PUT /me/password", access.ChangePassword,
 			answer(func(r *http.Request, in PasswordChange) (none, error) {
@@ -171,4 +181,9 @@ func (c Client) RevokeToken(ctx context.Context, name, id string) error {
 // Link returns one that signs the holder of the client's token in.
 func (c Client) Link(ctx context.Context) (Link, error) {
 	return call[Link](ctx, c, http.MethodPost, "/me/links", none{})
+}
+
+// ReplicationCertificate returns the one that replicas are shown.
+func (c Client) ReplicationCertificate(ctx context.Context) (Certificate, error) {
+	return call[Certificate](ctx, c, http.MethodGet, "/replication/certificate", none{})
 }

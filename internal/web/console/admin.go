@@ -32,7 +32,7 @@ type heldPassword struct{ id, text string }
 func (v *visit) adminPage() adminPage {
 	users, _ := v.mirror.Users(v.ctx) // Only an admin gets to these pages.
 	p := adminPage{Sources: v.mirror.Status(v.ctx).Sources, Users: users.Users,
-		Roles: []access.Role{access.Auditor, access.Operator, access.Monitor, access.Admin},
+		Roles: []access.Role{access.Auditor, access.Operator, access.Monitor, access.Admin, access.Replica},
 		Role:  access.Role(v.r.PostForm.Get("role")), Limit: v.r.PostForm["source"]}
 	if password, _ := v.newPassword(); password != "" { // The page says so if it has been lost.
 		p.HeldPassword = rand.Text()
@@ -110,7 +110,20 @@ func (v *visit) addUser() error {
 	if err != nil {
 		return v.admin()
 	}
-	return render(v, "token", "The user "+token.User+" is added", token)
+	return v.showToken("The user "+token.User+" is added", token)
+}
+
+type replicaPage struct {
+	api.IssuedToken
+	api.Certificate
+}
+
+func (v *visit) showToken(title string, token api.IssuedToken) error {
+	if !token.Replica {
+		return render(v, "token", title, token)
+	}
+	certificate, _ := v.mirror.ReplicationCertificate(v.ctx) // The password cannot be had again, and this can.
+	return render(v, "replica password", title, replicaPage{token, certificate})
 }
 
 func (v *visit) userForm() error {
@@ -176,7 +189,7 @@ func (v *visit) issueToken() error {
 		show, _ := v.tokensPage()
 		return show()
 	}
-	return render(v, "token", "A new token for "+token.User, token)
+	return v.showToken("A new token for "+token.User, token)
 }
 
 func (v *visit) revokeToken() error {

@@ -57,25 +57,31 @@ func (c Config) Listen() (net.Listener, error) {
 	return listener, nil
 }
 
-// httpTLS reads the certificate for each connection, so that a renewed one needs no restart.
 func (c Config) httpTLS() (*tls.Config, error) {
+	current, err := Renewing(c.Cert, c.Key)
+	if err != nil {
+		return nil, fmt.Errorf("--http-cert and --http-key must name a certificate and its key, in PEM: %w", err)
+	}
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current() },
+	}, nil
+}
+
+// Renewing returns a function that reads a certificate each time, so that a renewed one needs no restart.
+func Renewing(certificatePath, keyPath string) (func() (*tls.Certificate, error), error) {
 	var current atomic.Pointer[tls.Certificate]
 	load := func() error {
-		certificate, err := readKeyPair(c.Cert, c.Key)
+		certificate, err := readKeyPair(certificatePath, keyPath)
 		if err == nil {
 			current.Store(&certificate)
 		}
 		return err
 	}
-	if err := load(); err != nil {
-		return nil, fmt.Errorf("--http-cert and --http-key must name a certificate and its key, in PEM: %w", err)
-	}
-	return &tls.Config{
-		MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			_ = load() // While the two files are being replaced, the last pair serves.
-			return current.Load(), nil
-		},
-	}, nil
+	return func() (*tls.Certificate, error) {
+		_ = load() // While the two files are being replaced, the last pair serves.
+		return current.Load(), nil
+	}, load()
 }
 
 func readKeyPair(certificatePath, keyPath string) (tls.Certificate, error) {

@@ -2,6 +2,8 @@ package admin
 
 import (
 	"context"
+	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,6 +27,8 @@ type UserService struct {
 	source.Shared
 	Sources        pipeline.Set
 	ProfileService *ProfileService
+	// Certificate returns the one that replicas are shown.
+	Certificate func() (*tls.Certificate, error)
 	// changing makes the check of a user and their change one step. A revocation takes no other lock.
 	changing sync.Mutex
 }
@@ -75,6 +79,11 @@ func (m *UserService) Me(ctx context.Context) api.User {
 // adjustUser returns what it has changed, in words.
 func (m *UserService) adjustUser(user *access.User, given api.UserSettings) (_ string, err error) {
 	var changes []string
+	// Its secrets are of another kind than a user's, and its replicas' data is one source's.
+	if user.Role == access.Replica || user.Role != "" && given.Role != nil && *given.Role == access.Replica {
+		return "", refusal.Conflict.Errorf("a replica's login cannot be changed, and no user can become one; " +
+			"add another with `afterimage user add`, or get it a new password with `afterimage user token`")
+	}
 	if given.Role != nil {
 		user.Role, changes = *given.Role, append(changes, "role "+string(*given.Role))
 		if user.Role != access.Auditor {
@@ -110,14 +119,21 @@ func (m *UserService) storeUser(ctx context.Context, user access.User, note stri
 	return m.Control.Apply(control.Command{Time: time.Now().UTC(), By: access.Of(ctx).Actor(), User: &user, Note: note})
 }
 
+// issue gives a user one more token.
+func issue(user *access.User, label string) api.IssuedToken {
+	secret, token := user.NewCredential(label)
+	user.Tokens = append(user.Tokens, token)
+	return api.IssuedToken{User: user.Name, ID: token.ID, Secret: secret, Replica: user.Role == access.Replica}
+}
+
 // AddUser implements api.Mirror.
 func (m *UserService) AddUser(ctx context.Context, request api.NewUser) (api.IssuedToken, error) {
-	secret, token := access.NewToken("")
-	user := access.User{Name: request.Name, Tokens: []access.Token{token}}
+	user := access.User{Name: request.Name}
 	changes, err := m.adjustUser(&user, request.UserSettings)
 	if err != nil {
 		return api.IssuedToken{}, err
 	}
+	token := issue(&user, "")
 	m.changing.Lock()
 	defer m.changing.Unlock()
 	for name := range m.Control.State().Users {
@@ -126,7 +142,7 @@ func (m *UserService) AddUser(ctx context.Context, request api.NewUser) (api.Iss
 				"or change them with `afterimage user set`", name)
 		}
 	}
-	return api.IssuedToken{User: user.Name, ID: token.ID, Secret: secret},
+	return token,
 		m.storeUser(ctx, user, fmt.Sprintf("the user %s was added: %s, the token %s", user.Name, changes, token.ID))
 }
 
@@ -226,18 +242,18 @@ func (m *UserService) IssueToken(ctx context.Context, name string, request api.T
 	if name == access.BuiltIn {
 		return m.replaceAdminToken(ctx)
 	}
-	secret, token := access.NewToken(request.Label)
-	return api.IssuedToken{User: name, ID: token.ID, Secret: secret}, m.changeUser(ctx, name,
-		func(user *access.User) (string, error) {
-			if len(request.Label) > longestLabel {
-				return "", refusal.Invalid.Errorf("a label has at most %d bytes", longestLabel)
-			}
-			user.Tokens = append(user.Tokens, token)
-			if len(user.Tokens) > mostTokens {
-				return "", refusal.Conflict.Errorf("%s has %d tokens; revoke one first", name, mostTokens)
-			}
-			return fmt.Sprintf("the token %s was issued to %s", token.ID, name), nil
-		})
+	var token api.IssuedToken
+	err := m.changeUser(ctx, name, func(user *access.User) (string, error) {
+		if len(request.Label) > longestLabel {
+			return "", refusal.Invalid.Errorf("a label has at most %d bytes", longestLabel)
+		}
+		if len(user.Tokens) >= mostTokens {
+			return "", refusal.Conflict.Errorf("%s has %d tokens; revoke one first", name, mostTokens)
+		}
+		token = issue(user, request.Label)
+		return fmt.Sprintf("the token %s was issued to %s", token.ID, name), nil
+	})
+	return token, err
 }
 
 func (m *UserService) replaceAdminToken(ctx context.Context) (api.IssuedToken, error) {
@@ -265,4 +281,16 @@ func (m *UserService) RevokeToken(ctx context.Context, name, id string) error {
 		user.Tokens = slices.Delete(user.Tokens, i, i+1)
 		return fmt.Sprintf("the token %s of %s was revoked", id, name), nil
 	})
+}
+
+// ReplicationCertificate implements api.Mirror.
+func (m *UserService) ReplicationCertificate(context.Context) (shown api.Certificate, err error) {
+	certificate, err := m.Certificate()
+	if err != nil {
+		return shown, err
+	}
+	for _, link := range certificate.Certificate {
+		shown.PEM += string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: link}))
+	}
+	return shown, nil
 }

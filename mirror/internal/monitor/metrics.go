@@ -59,6 +59,7 @@ func measureStatus(sheet *metrics.Sheet, s api.SourceStatus) {
 			part)
 	}
 	sheet.Add("standby_delay_seconds", "The lag that --delay asks for.", s.DelaySeconds, "source", s.Name)
+	measureReplicas(sheet, s)
 	sheet.Add("warnings", "Warnings in the status.", float64(len(s.Warnings)), "source", s.Name)
 	for _, standby := range s.Standbys {
 		measureStandby(sheet, s.Name, standby)

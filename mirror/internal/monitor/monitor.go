@@ -5,6 +5,7 @@ package monitor
 
 import (
 	"github.com/afterimage-db/afterimage/internal/base/watch"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/failover"
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
@@ -23,6 +24,8 @@ type Monitor struct {
 	recovery *recovery.Recovery
 	failover *failover.Failover
 	samples  watch.Value[[]api.Sample]
+	// Replicas lists those that fetch the log from the mirror. It may be nil.
+	Replicas func() []engine.Replica
 }
 
 // New returns a Monitor that has no samples yet.

@@ -131,6 +131,7 @@ func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
 	s.describeFullDisk(&status)
 	status.LagSeconds = status.Lag.Worst()
 	s.describeUpkeep(&status)
+	s.describeReplicas(&status)
 	caller := access.Of(ctx)
 	if caller.May(access.Administer) {
 		status.Warnings = append(status.Warnings, stoppedAlerts(s.Source.Control.State().Profiles, s.Source.Name)...)

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/afterimage-db/afterimage/internal/base/connlimit"
 	"github.com/afterimage-db/afterimage/internal/base/stall"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
 	"github.com/afterimage-db/afterimage/internal/cluster"
@@ -35,6 +36,8 @@ type Member struct {
 	// lagging is why a follower could not take over at once, or why a leader had better hand over.
 	lagging   watch.Value[error]
 	authority atomic.Pointer[wire.Authority]
+	// waitingReplicas are connections that no leader has taken yet.
+	waitingReplicas connlimit.Pending
 }
 
 // activeMirror is a mirror that a member has open.
@@ -79,6 +82,10 @@ func Run(ctx context.Context, config Config, agents, web net.Listener) (err erro
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return n.node.Run(ctx, n) })
 	group.Go(func() error { return ingest.Accept(ctx, agents, n, n.Log) })
+	group.Go(func() error {
+		n.AcceptReplicas(ctx, n.serveReplica)
+		return nil
+	})
 	group.Go(func() error {
 		return n.Web.Serve(ctx, web, n.health, stall.Watch(http.HandlerFunc(n.serveClient)))
 	})

@@ -6,6 +6,7 @@ package node
 import (
 	"context"
 	"log/slog"
+	"net"
 	"net/http"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -33,7 +34,9 @@ type Config struct {
 	Files vfs.FS
 	Host  Host
 	Guard Guard
-	Log   *slog.Logger
+	// AcceptReplicas hands each to serve until ctx ends, or returns at once if the node has no address for them.
+	AcceptReplicas func(ctx context.Context, serve ServeReplica)
+	Log            *slog.Logger
 }
 
 // Guard returns a context in which servers are written to only while confirm says that a term goes on.
@@ -60,6 +63,7 @@ type Mirror interface {
 	// Start sets a leader to work until ctx ends. It returns the console and the API, and a wait for that end.
 	Start(ctx context.Context) (_ http.Handler, wait func())
 	ServeAgent(context.Context, *wire.Conn, *wire.Hello)
+	ServeReplica(ctx context.Context, conn net.Conn, host string)
 	Seal() error
 	// API, Refresh and OpenSource are for a follower.
 	API() http.Handler

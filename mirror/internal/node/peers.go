@@ -13,6 +13,10 @@ import (
 
 // ServeHTTP implements cluster.Mirror.
 func (n *Member) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == replicaPath {
+		n.serveForwardedReplica(w, r)
+		return
+	}
 	stall.Watch(n.peers).ServeHTTP(w, r)
 }
 

@@ -81,3 +81,10 @@ func (g guard) RevokeToken(ctx context.Context, name, id string) error {
 	}
 	return g.next.RevokeToken(ctx, name, id)
 }
+
+func (g guard) ReplicationCertificate(ctx context.Context) (api.Certificate, error) {
+	if err := g.gate.Allow(ctx, access.GetCertificate); err != nil {
+		return api.Certificate{}, err
+	}
+	return g.next.ReplicationCertificate(ctx)
+}
