@@ -120,6 +120,13 @@ func (a *agent) obey(ctx context.Context, order wire.ServerRequest) (*wire.Serve
 		if err != nil {
 			return err
 		}
+		if order.Replicas {
+			unsent, err := server.Unsent(ctx, conn)
+			if err != nil {
+				return err
+			}
+			c.Unsent = new(append([]string{}, unsent...))
+		}
 		return readCondition(ctx, conn, &c)
 	})
 	if down != nil {

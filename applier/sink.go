@@ -75,6 +75,8 @@ type Info struct {
 	Mode Mode
 	// Writable says why it could not be made read-only.
 	Writable string
+	// Stranded warns of replicas that hang on it, and get none of what is applied.
+	Stranded string
 }
 
 // Mode is the way in which rows reach a sink.

@@ -57,10 +57,11 @@ type Status struct {
 	Limit stream.Position
 	// HeldUntil is when the delay lets the next transaction through, or zero if none waits for that.
 	HeldUntil time.Time
-	// Server, Mode and Writable are as in the last connection's Info.
+	// Server, Mode, Writable and Stranded are as in the last connection's Info.
 	Server   string
 	Mode     Mode
 	Writable string
+	Stranded string
 	// Transactions counts those that have been applied, and FailedAttempts the connections that have failed.
 	Transactions, FailedAttempts int64
 

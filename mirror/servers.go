@@ -5,7 +5,6 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/progress"
-	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 	"github.com/afterimage-db/afterimage/internal/mysql/dump"
 	"github.com/afterimage-db/afterimage/internal/mysql/extract"
 	"github.com/afterimage-db/afterimage/internal/mysql/verify"
@@ -28,12 +27,12 @@ func (m mysqlServers) Dump(
 	return dump.Take(ctx, m.source(), m.ingest.Source.Snapshots, earlier, task)
 }
 
-func (mysqlServers) Target(dsn string) (recovery.Target, error) {
-	parsed, err := dbconn.ParseDSN(dsn)
+func (m mysqlServers) Target(dsn string) (recovery.Target, error) {
+	parsed, err := standbyOf(m.ingest.Source, dsn)
 	return dump.Target{DSN: parsed}, err
 }
 
 func (m mysqlServers) Comparer(standbyDSN string) (recovery.Comparer, error) {
-	parsed, err := dbconn.ParseDSN(standbyDSN)
+	parsed, err := standbyOf(m.ingest.Source, standbyDSN)
 	return verify.Servers{Source: m.source(), Standby: parsed}, err
 }

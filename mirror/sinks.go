@@ -35,7 +35,7 @@ func (mysqlSinks) Identity(ctx context.Context, dsn string) (string, error) {
 }
 
 func (mysqlSinks) New(s *source.Source, config source.SinkConfig) (applier.Sink, error) {
-	standby, err := dbconn.ParseDSN(config.DSN)
+	standby, err := standbyOf(s, config.DSN)
 	if err != nil {
 		return nil, err
 	}
@@ -43,4 +43,12 @@ func (mysqlSinks) New(s *source.Source, config source.SinkConfig) (applier.Sink,
 		Job: config.Job, Standby: standby, Mode: config.Mode, Include: config.Include, Exclude: config.Exclude,
 		AskSettings: config.AskSettings, Catalog: dump.Catalogs{Store: s.Snapshots}.By,
 	}), nil
+}
+
+// standbyOf reads the DSN of a server that the mirror writes a source's data to.
+func standbyOf(s *source.Source, dsn string) (dbconn.DSN, error) {
+	parsed, err := dbconn.ParseDSN(dsn)
+	return parsed.Unlogged(func(identity string) bool {
+		return s.IsOldPrimary(s.Archive.State().Server(identity))
+	}), err
 }

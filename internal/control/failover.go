@@ -62,6 +62,8 @@ type Failover struct {
 	ReadOnlyState *engine.ReadOnlyState `json:"posture,omitempty"`
 	// Unfenced says why its agent has not fenced it, unless it was dead.
 	Unfenced string `json:"unfenced,omitempty"`
+	// Replicas are those that hung on the source when a switchover was planned.
+	Replicas []string `json:"replicas,omitempty"`
 
 	// Epoch is the new primary's. Its Fork is known from StepPrepare on, and the rest from StepBegin on.
 	Epoch   archive.Begin   `json:"epoch,omitzero"`

@@ -13,6 +13,8 @@ type ServerRequest struct {
 	Portray bool `json:"portray,omitempty"`
 	// Successor is the user whose account the report of settings is to show, as the applier's after a switchover.
 	Successor string `json:"successor,omitempty"`
+	// Replicas asks for Unsent.
+	Replicas bool `json:"replicas,omitempty"`
 	// Fence holds from now on, also for a server that is down, and after its restarts.
 	Fence bool `json:"fence,omitempty"`
 	// Lift ends the fence, and gives the server this read-only state as soon as it is up.
@@ -32,6 +34,9 @@ type ServerState struct {
 	CutShort bool `json:"cut_short,omitempty"`
 	// Purged is MySQL's gtid_purged, as it was before the answer's End.
 	Purged string `json:"purged,omitempty"`
+	// Unsent names the replicas' connections to which the server has yet to send some of its log. It is nil from an
+	// agent of an earlier release.
+	Unsent *[]string `json:"unsent,omitempty"`
 }
 
 // OldPrimary tells an agent that its server is no longer the source. The agent answers with OrphanReport, and hangs up.

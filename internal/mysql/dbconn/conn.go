@@ -30,6 +30,8 @@ type Conn struct {
 	TLS   *tls.Config
 	// Verified says that the server's certificate has been checked.
 	Verified bool
+	// Unlogged says that what it writes stays out of the server's binary log.
+	Unlogged bool
 
 	pool *sql.DB
 	conn *sql.Conn
@@ -87,6 +89,9 @@ func (d DSN) Connect(ctx context.Context) (*Conn, error) {
 	err = c.introduce(ctx)
 	if err == nil {
 		err = c.onConnect(ctx)
+	}
+	if err == nil {
+		err = d.KeepOutOfLog(ctx, c)
 	}
 	if err != nil {
 		c.Close()

@@ -26,6 +26,8 @@ type DSN struct {
 	security security
 	// file, if it is set, has the DSN that counts.
 	file *dsnFile
+	// unlogged is nil unless Unlogged has set it.
+	unlogged func(identity string) bool
 }
 
 // ParseDSN reads go-sql-driver's form, or a mysql:// URL.

@@ -20,7 +20,10 @@ func (c Checks) Obstacles(source, standby engine.ServerSettings, successor strin
 		checks = append(checks, checkRejoin(source, standby, successor))
 	}
 	replication := c.CheckReplication(source, standby)
-	if len(replication) == 0 && source.Complete {
+	if len(replication) == 0 && len(source.Replicas) > 0 {
+		replication = []checkup.Check{checkup.Passed("replication", "the source has replicas ("+
+			strings.Join(source.Replicas, "; ")+"), which a switchover waits for, and which are then yours to move")}
+	} else if len(replication) == 0 && source.Complete {
 		replication = []checkup.Check{{Name: "replication", Finding: "neither server has replication of its own"}}
 	}
 	checks = append(checks, replication...)

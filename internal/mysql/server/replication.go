@@ -122,17 +122,13 @@ const hangUpTimeout = 1500 * time.Millisecond
 // readReplicas names those who are fetching the server's log, but for agents. An account that may not see who has
 // registered goes by how many agents it is told of.
 func readReplicas(ctx context.Context, conn *dbconn.Conn, agents int) (replicas []string, err error) {
-	query := "SHOW SLAVE HOSTS"
-	if replicaWord(conn) == "REPLICA" {
-		query = "SHOW REPLICAS"
-	}
 	for deadline := time.Now().Add(hangUpTimeout); ; time.Sleep(100 * time.Millisecond) {
 		readers, err := conn.Rows(ctx, "SELECT CONCAT(user, '@', host) FROM information_schema.processlist "+
 			"WHERE command LIKE 'Binlog Dump%'")
 		if err != nil || len(readers) == 0 {
 			return nil, err
 		}
-		registered, err := conn.Rows(ctx, query)
+		registered, err := readRegistered(ctx, conn)
 		known := len(registered)
 		if dbconn.Denied(err) {
 			known = agents
@@ -142,11 +138,7 @@ func readReplicas(ctx context.Context, conn *dbconn.Conn, agents int) (replicas 
 		if len(readers) > known && time.Now().Before(deadline) {
 			continue
 		}
-		for _, row := range registered {
-			if row[1] != AgentHost {
-				replicas = append(replicas, fmt.Sprintf("server_id %s at %s", row[0], net.JoinHostPort(row[1], row[2])))
-			}
-		}
+		replicas = nameReplicas(registered)
 		if len(readers) > known {
 			replicas = append(replicas, fmt.Sprintf("%d among the connections %s",
 				len(readers)-known, strings.Join(slices.Concat(readers...), ", ")))
@@ -227,8 +219,8 @@ func checkReplication(role string, server engine.ServerSettings) (checks []check
 		checks = append(checks, checkup.Failed("replication", "the "+role+" "+finding, remedy))
 	}
 	for _, replica := range server.Replicas {
-		add("has a replica of its own ("+replica+"), which a failover does not move",
-			"stop that replica, and point it at the new primary afterwards")
+		add("has a replica of its own ("+replica+"), which does not have the source's GTIDs from it",
+			"have that replica follow the source or the mirror, or stop it")
 	}
 	r := server.ReadOnlyState.Replication
 	for _, c := range r.Channels {
@@ -251,7 +243,9 @@ func checkReplication(role string, server engine.ServerSettings) (checks []check
 	return checks
 }
 
-// CheckReplication returns a failed check for each part of the two servers' own replication.
+// CheckReplication returns a failed check for each part of the two servers' own replication, but for the source's
+// replicas, which a switchover waits for.
 func (Checks) CheckReplication(source, standby engine.ServerSettings) []checkup.Check {
+	source.Replicas = nil
 	return append(checkReplication("source", source), checkReplication("standby", standby)...)
 }

@@ -23,6 +23,7 @@ type session struct {
 	batches     *batches
 	caches      *caches
 	activity    *activity
+	stranded    *stranded
 	// repaired says that a repair may have run since the last batch.
 	repaired bool
 }
@@ -76,6 +77,7 @@ func newSession(t *target) *session {
 		target: t, lock: &writerLock{target: t, checkpoints: checkpoints}, checkpoints: checkpoints,
 		overrides: overrides, triggers: triggers, rows: rows, readOnly: &readOnly{target: t}, leftOut: leftOut,
 		player: player, batches: batches, caches: caches, activity: &activity{conn: t.conn},
+		stranded: &stranded{target: t},
 	}
 }
 
@@ -83,7 +85,7 @@ func (s *session) Info() applier.Info {
 	current := &s.checkpoints.current
 	return applier.Info{
 		Server: s.conn.Identity, Checkpoint: current.position, InDoubt: current.Intent != nil,
-		Mode: s.rows.mode, Writable: s.readOnly.writable,
+		Mode: s.rows.mode, Writable: s.readOnly.writable, Stranded: s.stranded.warning,
 	}
 }
 
@@ -95,12 +97,22 @@ func (s *session) Lock(ctx context.Context) error {
 }
 
 func (s *session) Init(ctx context.Context, at stream.Position) error {
+	// An old primary under a new host name has only just been recognised.
+	if err := s.Standby.KeepOutOfLog(ctx, s.conn); err != nil {
+		return err
+	}
+	if s.aux.conn != nil {
+		if err := s.Standby.KeepOutOfLog(ctx, s.aux.conn); err != nil {
+			return err
+		}
+	}
 	return s.checkpoints.create(ctx, at)
 }
 
 func (s *session) Resume(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
 		s.overrides.undoLeftovers, s.returnLoans, s.triggers.recreate, s.rows.choose, s.readOnly.keep,
+		s.stranded.look,
 		s.player.own.load,
 	} {
 		if err := step(ctx); err != nil {
@@ -116,6 +128,9 @@ func (s *session) Apply(ctx context.Context, batch applier.Batch) (int, error) {
 			return 0, err
 		}
 		s.repaired = false
+	}
+	if err := s.stranded.look(ctx); err != nil {
+		return 0, err
 	}
 	applied, err := s.batches.apply(ctx, batch)
 	if errors.Is(err, applier.ErrFenced) {
@@ -133,7 +148,12 @@ func (s *session) Confirm(ctx context.Context) error { return s.checkpoints.conf
 
 func (s *session) Quiet(ctx context.Context) (bool, error) { return s.activity.quiet(ctx) }
 
-func (s *session) KeepReadOnly(ctx context.Context) error { return s.readOnly.keep(ctx) }
+func (s *session) KeepReadOnly(ctx context.Context) error {
+	if err := s.stranded.look(ctx); err != nil {
+		return err
+	}
+	return s.readOnly.keep(ctx)
+}
 
 func (s *session) Forget() {
 	s.repaired = true

@@ -147,6 +147,7 @@ func (p *planner) planSwitchover(ctx context.Context, f *control.Failover, stand
 		f.Receipt.Warn("the agent is of an older release, " +
 			"so the old source's own replication has been neither looked for nor stopped")
 	}
+	f.Replicas = source.Replicas
 	warnOf(f, p.checks.CheckReplication(source, standby))
 	warnOf(f, p.checks.CompareAudit(source, standby))
 	if err := errors.Join(p.standby.failure(), p.standby.InterruptedRepair()); err != nil {

@@ -51,6 +51,8 @@ func (t *tasks) perform(ctx context.Context, f control.Failover, task procedure.
 		}
 	case procedure.CatchUp:
 		seen.Err = t.catchUp(ctx)
+	case procedure.AwaitReplicas:
+		seen.Err = t.awaitReplicas(ctx, f)
 	case procedure.AwaitAgent:
 		seen.Err = t.agent.await(ctx)
 	case procedure.Fence:

@@ -89,6 +89,9 @@ func (s *Monitor) standbyWarnings(standby *pipeline.Standby, verified *api.LastV
 	if writable := standby.Status.Get().Writable; writable != "" {
 		warnings = append(warnings, writable)
 	}
+	if stranded := standby.Status.Get().Stranded; stranded != "" {
+		warnings = append(warnings, stranded)
+	}
 	if lifted := failover.CompletenessOf(s.Source, standby).CheckLiftedFilter(); lifted.Failed() {
 		warnings = append(warnings, lifted.Finding+"; "+lifted.Remedy)
 	}

@@ -97,7 +97,8 @@ func TestAServersOwnReplicationIsNamedAndFenced(t *testing.T) {
 		e2e.ReplicateNatively(other, source, flavor)
 		awaitValue(t, source, "SELECT COUNT(*) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'",
 			"2")
-		wantObstacle(t, p, fmt.Sprintf(`source has a replica of its own \(server_id %d `, other.Port()))
+		e2e.WantMention(t, "the drill", p.Mirror.Must("drill", p.Name),
+			fmt.Sprintf(`source has replicas \(server_id %d `, other.Port()))
 		other.Exec(map[bool]string{true: "STOP SLAVE", false: "STOP REPLICA"}[flavor == sandbox.MySQL57])
 
 		e2e.ReplicateNatively(source, other, flavor)

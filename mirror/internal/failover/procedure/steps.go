@@ -34,6 +34,7 @@ var steps = map[control.Step]step{
 	control.StepFence: {next: control.StepDrain, rules: []rule{
 		{task: RestartStandby},
 		{task: LearnGTIDs, when: planned, then: failAs("read the source's GTIDs")},
+		{task: AwaitReplicas, when: hasReplicas, then: afterAwaitReplicas},
 		{task: CatchUp, when: planned},
 		{task: AwaitAgent, when: agentIsReturning, then: goOn},
 		{task: Fence, then: afterFence},
@@ -44,6 +45,7 @@ var steps = map[control.Step]step{
 		{task: RefreshGTIDs, when: promotedFromLiveSource, then: goOn},
 		{task: FindFork, then: afterFindFork},
 		{task: Drain, then: afterDrain},
+		{task: AwaitReplicas, when: hasReplicas, then: afterAwaitReplicas},
 		{task: CheckFence, when: planned, then: afterCheckFence},
 		{task: FetchLateWrites, when: planned},
 	}},

@@ -32,6 +32,8 @@ const (
 	// CatchUp shortens the standby's backlog while the source is still writable.
 	CatchUp    Task = "catch-up"
 	AwaitAgent Task = "await-agent"
+	// AwaitReplicas waits a while for the source to have sent its own replicas all of its log.
+	AwaitReplicas Task = "await-replicas"
 	// Fence has the agent fence the source: Condition, NoAgent.
 	Fence Task = "fence"
 
