@@ -22,7 +22,9 @@ type systemObject struct {
 	Name change.TableName `json:"name"`
 }
 
-func (o systemObject) String() string { return "the " + strings.ToLower(o.Kind) + " " + o.Name.String() }
+func (o systemObject) String() string {
+	return "the " + strings.ToLower(o.Kind) + " " + o.Name.String()
+}
 
 // rivalOn returns what has o's name on a server. Tables and views share their names.
 func (o systemObject) rivalOn(ctx context.Context, conn *dbconn.Conn) (rival systemObject, found bool, err error) {
@@ -52,7 +54,8 @@ func ofRelease(t *extract.Table) bool { return bytes.Contains(t.Create, []byte("
 
 func (l *loader) systemObjects() (objects []systemObject) {
 	for i := range l.catalog.Tables {
-		if t := &l.catalog.Tables[i]; change.IsSystemDatabase(t.Name.Database) && l.Scope.Keeps(t.Name) && !ofRelease(t) {
+		t := &l.catalog.Tables[i]
+		if change.IsSystemDatabase(t.Name.Database) && l.Scope.Keeps(t.Name) && !ofRelease(t) {
 			objects = append(objects, systemObject{"TABLE", t.Name})
 		}
 	}
