@@ -326,3 +326,16 @@ func TestASinkThatHasLostItsCheckpointIsNotTakenForANewOne(t *testing.T) {
 		t.Errorf("got %v, and the batches %v", err, b.sink.committed())
 	}
 }
+
+func TestNothingGetsPastACeilingUntilItEnds(t *testing.T) {
+	b := newBench(t)
+	b.ship(4, 0)
+	var ceiling watch.Value[stream.Position]
+	ceiling.Set(b.ends[1])
+	b.Ceiling = ceiling.Get
+	b.begin()
+	b.settle()
+	b.wantApplied(b.ends[:2]...)
+	ceiling.Set(stream.Position{})
+	b.wantApplied(b.ends...)
+}

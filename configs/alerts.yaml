@@ -14,10 +14,10 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.source }} is source_down: its agent cannot reach it or log in; `afterimage status` says what to do"}
       - alert: AfterimageStandbyDownUnseen
-        expr: max by (source) (afterimage_standby_down) == 1 unless max by (source) (afterimage_source_state{state="standby_down"}) == 1
+        expr: max by (source, standby) (afterimage_standby_unreachable) == 1 unless on (source) max by (source) (afterimage_source_state{state="standby_down"}) == 1
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "The standby of {{ $labels.source }} cannot be reached, though another state is shown"}
+        annotations: {summary: "The standby {{ $labels.standby }} of {{ $labels.source }} cannot be reached, though another state is shown"}
       - alert: AfterimageSourceStopped
         expr: max by (source, state) (afterimage_source_state{state=~"stopped|failing_over|standby_down|waiting_for_agent|waiting_for_log"}) == 1
         for: 2m
@@ -29,10 +29,10 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The {{ $labels.stage }} of {{ $labels.source }} is over a minute behind"}
       - alert: AfterimageStandbyLagging
-        expr: max by (source) (afterimage_lag_seconds{stage="standby"}) - max by (source) (afterimage_standby_delay_seconds) > 60
+        expr: max by (source, standby) (afterimage_standby_lag_seconds) - max by (source, standby) (afterimage_standby_intended_lag_seconds) > 60
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "The standby of {{ $labels.source }} is over a minute behind, beyond any delay"}
+        annotations: {summary: "The standby {{ $labels.standby }} of {{ $labels.source }} is over a minute behind, beyond any delay"}
       - alert: AfterimageKeepsFailing
         expr: max by (source, stage) (increase(afterimage_errors_total[15m])) > 5
         labels: {severity: warning}
@@ -42,11 +42,11 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.source }} has a new warning, such as a snapshot that failed; see `afterimage status`"}
       - alert: AfterimageStandbyDiffers
-        expr: max by (source) (afterimage_verified_differences) > 0
+        expr: max by (source, standby) (afterimage_standby_verified_differences) > 0
         labels: {severity: critical}
-        annotations: {summary: "The standby of {{ $labels.source }} differs; run `afterimage verify`"}
+        annotations: {summary: "The standby {{ $labels.standby }} of {{ $labels.source }} differs; run `afterimage verify`"}
       - alert: AfterimageNotReady
-        expr: min by (source) (afterimage_drill_ready) == 0
+        expr: min by (source) (afterimage_drill_ready or afterimage_standby_drill_ready) == 0
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.source }} could not fail over; see `afterimage status` and `afterimage drill --last`"}

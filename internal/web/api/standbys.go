@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 )
 
@@ -68,9 +69,19 @@ func (s SourceStatus) Target(target string) StandbyStatus {
 	return s.StandbyCalled(target)
 }
 
+// About returns the status with one standby in the fields that speak of a single one.
+func (s SourceStatus) About(b StandbyStatus) SourceStatus {
+	s.Standby, s.StandbyDown, s.StandbyReadOnly = b.Server, b.Down, b.ReadOnly
+	s.Applied, s.AppliedEpoch, s.StoppedAt = b.Applied, b.AppliedEpoch, b.StoppedAt
+	s.Apply, s.Include, s.Exclude = b.Apply, b.Include, b.Exclude
+	s.DelaySeconds, s.HeldUntil = b.DelaySeconds, b.HeldUntil
+	s.Verified, s.Drilled = b.Verified, b.Drilled
+	return s
+}
+
 // NamesStandbys reports whether it has a standby besides the default, which alone needs no name.
 func (s SourceStatus) NamesStandbys() bool {
-	return len(s.Standbys) > 1 || len(s.Standbys) == 1 && s.Standby == ""
+	return len(s.Standbys) > 1 || len(s.Standbys) == 1 && s.Standbys[0].Name != control.DefaultStandby
 }
 
 // StandbyServers lists them for a person.

@@ -23,8 +23,10 @@ const (
 // job is work that outlasts the request which began it.
 type job struct {
 	Kind, By string
-	Began    time.Time
-	Running  bool
+	// target is the standby that a verification or a drill is of, if it needs a name.
+	target  string
+	Began   time.Time
+	Running bool
 	// Problem is why it has failed. Otherwise it has an outcome.
 	Problem string
 	outcome
@@ -36,7 +38,7 @@ type job struct {
 	session *session
 }
 
-// jobs has the last of each kind for each source. The mirror keeps what they have done on the record.
+// jobs has the last of each kind for each source and standby. The mirror keeps what they have done on the record.
 type jobs struct {
 	life    context.Context
 	running sync.WaitGroup
@@ -61,7 +63,7 @@ func (j *jobs) add(source string, added *job) error {
 	defer j.mu.Unlock()
 	kept := []*job{added}
 	for _, other := range j.last[source] {
-		if other.Kind != added.Kind {
+		if other.Kind != added.Kind || other.target != added.target {
 			kept = append(kept, other)
 		} else if other.Running {
 			return refusal.Conflict.Errorf("a %s of %s is running; wait for it to end", added.Kind, source)
@@ -96,6 +98,9 @@ func (v *visit) begin(kind string, work func(ctx context.Context, source string)
 	}
 	j := &job{Kind: kind, By: v.caller.Name, Began: time.Now(), Running: true, revision: c.Source.Revision}
 	j.input, j.session = maps.Clone(v.r.PostForm), v.session
+	if kind == verificationJob || kind == drillJob {
+		j.target = v.target()
+	}
 	if err := v.jobs.add(source, j); err != nil {
 		return err
 	}
@@ -110,5 +115,8 @@ func (v *visit) begin(kind string, work func(ctx context.Context, source string)
 			j.Problem = err.Error()
 		}
 	})
+	if j.target != "" {
+		return v.redirect(link("/recovery", "source", source, "target", j.target))
+	}
 	return v.redirect(link("/recovery", "source", source))
 }

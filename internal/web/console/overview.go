@@ -22,14 +22,26 @@ type pipeline struct {
 // StandbyTone and the like say how one stage is doing.
 func (p pipeline) StandbyTone() string {
 	switch {
-	case p.Standby == "":
+	case len(p.Standbys) == 0:
 		return "idle"
-	case p.StandbyDown, p.StoppedAt != "", p.Verified != nil && p.Verified.Differences > 0:
+	case slices.ContainsFunc(p.Standbys, func(s api.StandbyStatus) bool {
+		return s.Down || s.StoppedAt != "" || s.Verified != nil && s.Verified.Differences > 0
+	}):
 		return "bad"
 	case p.State == api.WaitingForAgent || p.State == api.WaitingForLog || p.State == api.SourceDown:
 		return "idle"
 	}
 	return tone(p.State)
+}
+
+// Streaming counts the standbys with which all is well.
+func (p pipeline) Streaming() (count int) {
+	for _, standby := range p.Standbys {
+		if standby.State == api.Streaming {
+			count++
+		}
+	}
+	return count
 }
 
 func (p pipeline) ArchiveTone() string {
@@ -98,9 +110,6 @@ func (v *visit) overview() error {
 	}
 	return render(v, "overview", "Overview", pipelines)
 }
-
-// target is the standby that a form names, if it names one.
-func (v *visit) target() string { return v.r.Form.Get("target") }
 
 func (v *visit) pause() error {
 	if _, err := v.mirror.Pause(v.shown(v.ctx), v.r.PathValue("source"), v.target()); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
@@ -25,6 +26,8 @@ const mostListed = 20
 
 type recoveryPage struct {
 	choice
+	// Focus is the choice's source, whose fields are those of the standby that is looked at.
+	Focus         focus
 	Jobs          []job
 	Snapshots     []api.Snapshot
 	Verifications []api.PastVerification
@@ -59,7 +62,7 @@ func newest[T any](all []T) []T {
 func (v *visit) drills(source *api.SourceStatus) (numbered []numberedDrill, err error) {
 	drills, err := v.mirror.Drills(v.ctx, source.Name)
 	for i, drill := range drills {
-		last := source.Drilled
+		last := source.StandbyCalled(archive.StandbyName(drill.Standby)).Drilled
 		numbered = append(numbered, numberedDrill{
 			drill, i + 1, last != nil && last.Ready && last.Time.Equal(drill.Time),
 		})
@@ -87,11 +90,22 @@ func (v *visit) recovery() error {
 	if p.choice, err = v.choose(name); err != nil {
 		return err
 	}
+	p.Focus = focusOn(*p.Source, v.target())
+	p.Source = &p.Focus.SourceStatus
 	snapshots, err := v.mirror.Snapshots(v.ctx, name)
 	// These fail only for a source that cannot be opened, as the first does.
 	verifications, _ := v.mirror.Verifications(v.ctx, name)
 	drills, _ := v.drills(p.Source)
 	failovers, _ := v.mirror.Failovers(v.ctx, name)
+	if target := p.Focus.Target; target != "" {
+		verifications = slices.DeleteFunc(verifications, func(v api.PastVerification) bool {
+			return v.Standby != target
+		})
+		drills = slices.DeleteFunc(drills, func(d numberedDrill) bool {
+			return archive.StandbyName(d.Standby) != target
+		})
+		p.Jobs = slices.DeleteFunc(p.Jobs, func(j job) bool { return j.target != "" && j.target != target })
+	}
 	p.Snapshots = newest(snapshots)
 	p.Verifications = newest(verifications)
 	p.Drills = newest(drills)
@@ -127,7 +141,7 @@ func (v *visit) drillReport() error {
 		return v.download(fmt.Sprintf("drill-%s-%d.html", drill.Source, number), "text/html",
 			func(out io.Writer) error { return export.WriteDrill(drill.Drill, out) })
 	}
-	return render(v, "drill", "Drill of "+drill.Source, drill)
+	return render(v, "drill", "Drill of "+drill.Subject(), drill)
 }
 
 func (v *visit) snapshot() error {
@@ -140,7 +154,7 @@ func (v *visit) snapshot() error {
 }
 
 func (v *visit) verify() error {
-	request := api.VerifyRequest{Repair: v.r.PostForm.Has("repair")}
+	request := api.VerifyRequest{Target: v.target(), Repair: v.r.PostForm.Has("repair")}
 	return v.begin(verificationJob, func(ctx context.Context, source string) (outcome, error) {
 		result, err := v.mirror.Verify(ctx, source, request)
 		text := fmt.Sprintf("%s in %s rows", english.Plural(len(result.Differences), "difference", ""),
@@ -154,6 +168,7 @@ func (v *visit) verify() error {
 
 func (v *visit) drill() error {
 	request := api.DrillRequest{
+		Target:  v.target(),
 		Scratch: strings.TrimSpace(v.r.PostForm.Get("scratch")), CheckSQL: strings.TrimSpace(v.r.PostForm.Get("check")),
 	}
 	v.problem = v.begin(drillJob, func(ctx context.Context, source string) (outcome, error) {
@@ -172,14 +187,14 @@ func (v *visit) failoverForm() error {
 		return err
 	}
 	v.recallInput(c.Source.Name, failoverJob)
-	return render(v, "failover", "Fail over "+c.Source.Name, c.Source)
+	return render(v, "failover", "Fail over "+c.Source.Name, focusOn(*c.Source, v.target()))
 }
 
 func (v *visit) failOver() error {
 	form, source := v.r.PostForm, v.r.PathValue("source")
 	request := api.FailoverRequest{
 		Planned: form.Get("kind") != "promote", Standby: strings.TrimSpace(form.Get("standby")),
-		Until: strings.TrimSpace(form.Get("until")), Force: form.Has("force"),
+		Until: strings.TrimSpace(form.Get("until")), Force: form.Has("force"), Target: v.target(),
 	}
 	switch {
 	case strings.TrimSpace(form.Get("confirm")) != source:

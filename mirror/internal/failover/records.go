@@ -104,6 +104,10 @@ func (r *records) awaitEnd(ctx context.Context, began time.Time) (control.Failov
 		switch {
 		case !f.Began.Equal(began):
 			return f, errors.New("another failover has taken the place of this one; see `afterimage status`")
+		case f.At(control.StepDone) && f.GivenUp && len(f.Others) > 0:
+			return f, fmt.Errorf("%s has been given up, and there is no primary. Keep clients away from it. "+
+				"Promote another standby, with `afterimage promote %s --target %s`", f.Receipt.Primary, r.source.Name,
+				f.Others[0])
 		case f.At(control.StepDone) && f.GivenUp:
 			return f, fmt.Errorf("%s has been given up, and there is no primary. Keep clients away from it. "+
 				"Make the old source the standby, with `afterimage source set %s --standby DSN`, "+

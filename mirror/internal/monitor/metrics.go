@@ -62,7 +62,7 @@ func measureStatus(sheet *metrics.Sheet, s api.SourceStatus) {
 	measureReplicas(sheet, s)
 	sheet.Add("warnings", "Warnings in the status.", float64(len(s.Warnings)), "source", s.Name)
 	for _, standby := range s.Standbys {
-		measureStandby(sheet, s.Name, standby)
+		measureStandby(sheet, s, standby)
 	}
 	if v := s.Verified; v != nil {
 		sheet.Add("verified_timestamp_seconds", "When the last verification ended.", float64(v.Time.Unix()), "source",

@@ -51,12 +51,7 @@ func (s *Monitor) describeStandbys(ctx context.Context, status *api.SourceStatus
 			status.Warnings = append(status.Warnings, fmt.Sprint(standby.CheckUnpaused()))
 		}
 	}
-	d := status.StandbyCalled(control.DefaultStandby)
-	status.Standby, status.StandbyDown, status.StandbyReadOnly = d.Server, d.Down, d.ReadOnly
-	status.Applied, status.AppliedEpoch, status.StoppedAt = d.Applied, d.AppliedEpoch, d.StoppedAt
-	status.Apply, status.Include, status.Exclude = d.Apply, d.Include, d.Exclude
-	status.DelaySeconds, status.HeldUntil = d.DelaySeconds, d.HeldUntil
-	status.Verified, status.Drilled = d.Verified, d.Drilled
+	*status = status.About(status.StandbyCalled(control.DefaultStandby))
 	if !s.Source.HasStandby() { // A drill says that too.
 		status.Drilled = s.failover.Drills.CurrentDrill(s.Pipeline.Standbys.Named(control.DefaultStandby))
 	}
@@ -108,13 +103,15 @@ func (s *Monitor) standbyWarnings(standby *pipeline.Standby, verified *api.LastV
 	return warnings
 }
 
-func measureStandby(sheet *metrics.Sheet, source string, s api.StandbyStatus) {
-	labels := []string{"source", source, "standby", s.Name}
+func measureStandby(sheet *metrics.Sheet, source api.SourceStatus, s api.StandbyStatus) {
+	labels := []string{"source", source.Name, "standby", s.Name}
 	for _, state := range api.States {
 		sheet.Flag("standby_state", "Whether a standby is in a state.", s.State == state,
 			slices.Concat(labels, []string{"state", string(state)})...)
 	}
-	if s.Applied != "" {
+	sheet.Flag("standby_unreachable", "Whether a standby cannot be reached, whichever state is shown.",
+		s.Down, labels...)
+	if source.Archived != "" { // Otherwise nothing is known yet, or the stores cannot be opened.
 		sheet.Add("standby_lag_seconds", "Age of the oldest change that a standby lacks.", s.LagSeconds, labels...)
 	}
 	sheet.Add("standby_intended_lag_seconds", "The lag that a standby's --delay asks for.", s.DelaySeconds, labels...)

@@ -80,6 +80,8 @@ func (s *Standby) Replace(dsn string) error {
 // Forget must follow each naming of a standby, or of none. The applier must be stopped.
 func (s *Standby) Forget() error {
 	s.holdLog()
+	s.Verifying.Failure.Set(nil)
+	s.Drilling.Failure.Set(nil)
 	return s.Status.Reset()
 }
 

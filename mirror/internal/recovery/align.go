@@ -1,11 +1,13 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 
+	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
@@ -32,14 +34,19 @@ func (a aligner) CatchUp(ctx context.Context) error {
 	return a.awaitApplied(ctx, end)
 }
 
+// obstacle says why the standby is not worth waiting for. Snapshots and other verifications wait meanwhile.
+func (a aligner) obstacle(status applier.Status) error {
+	if settings := a.standby.Settings(); settings.DSN == "" || settings.Delay > 0 {
+		return errors.New("the standby has been removed or delayed meanwhile")
+	}
+	return status.Problem()
+}
+
 func (a aligner) awaitApplied(ctx context.Context, at stream.Position) error {
 	s, standby := a.pipeline.Source, a.standby
 	err := a.pipeline.NewWaiter(standby).Until(ctx, func() (bool, error) {
 		status := standby.Status.Get()
-		if status.Problem() != nil {
-			return false, status.Problem()
-		}
-		if err := standby.CheckUnpaused(); err != nil {
+		if err := cmp.Or(a.obstacle(status), standby.CheckUnpaused()); err != nil {
 			return false, err
 		}
 		reached, err := s.SameState(status.Applied, at)
@@ -73,8 +80,8 @@ func (a aligner) Advance(ctx context.Context, to stream.Position) error {
 	// Until the applier has seen the limit, a batch from before it may still be running.
 	err := a.pipeline.NewWaiter(standby).Until(ctx, func() (bool, error) {
 		status := standby.Status.Get()
-		if status.Problem() != nil {
-			return false, status.Problem()
+		if err := a.obstacle(status); err != nil {
+			return false, err
 		}
 		return status.Limit == to, nil
 	})

@@ -337,3 +337,19 @@ func TestAVerificationKeepsSnapshotsAndRetentionWaiting(t *testing.T) {
 		t.Errorf("within an interval, the schedule ran %+v", past)
 	}
 }
+
+func TestAVerificationGivesUpOnAStandbyThatWillNotCatchUp(t *testing.T) {
+	for name, changed := range map[string]control.Standby{
+		"removed": {Name: control.DefaultStandby},
+		"delayed": {Name: control.DefaultStandby, DSN: "standby", Delay: time.Hour},
+	} {
+		b := newBench(t, false)
+		sourcetest.SetStandby(t, b.source, changed)
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		err := aligner{b.Verifier.pipeline, b.standby}.awaitApplied(ctx, b.insert())
+		if err == nil || ctx.Err() != nil {
+			t.Errorf("with one that is %s, it keeps its turn, and ends with %v", name, err)
+		}
+		cancel()
+	}
+}

@@ -1,0 +1,117 @@
+package console
+
+import (
+	"cmp"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/web/api"
+)
+
+// target is the standby that an address or a form names, if it names one.
+func (v *visit) target() string { return v.r.Form.Get("target") }
+
+// focus is a source's status as it bears on one standby, for the pages that act on one.
+type focus struct {
+	api.SourceStatus
+	// Target is empty while the default is the only standby.
+	Target string
+}
+
+// focusOn takes the first standby if the source has none of that name, as after its promotion.
+func focusOn(s api.SourceStatus, target string) focus {
+	if !s.NamesStandbys() {
+		return focus{SourceStatus: s}
+	}
+	standby := s.StandbyCalled(target)
+	if standby.Name == "" {
+		standby = s.Standbys[0]
+	}
+	s = s.About(standby)
+	s.LagSeconds = standby.LagSeconds
+	return focus{s, standby.Name}
+}
+
+// standbyForm has a standby's settings as its form spells them.
+type standbyForm struct {
+	api.StandbyStatus
+	Delay, Include, Exclude string
+}
+
+type standbysPage struct {
+	Source api.SourceStatus
+	Forms  []standbyForm
+}
+
+func standbyFormOf(standby api.StandbyStatus) standbyForm {
+	form := standbyForm{
+		StandbyStatus: standby, Delay: "0",
+		Include: strings.Join(standby.Include, "\n"), Exclude: strings.Join(standby.Exclude, "\n"),
+	}
+	if standby.DelaySeconds > 0 {
+		form.Delay = time.Duration(standby.DelaySeconds * float64(time.Second)).String()
+	}
+	return form
+}
+
+func (v *visit) standbys() error {
+	c, err := v.choose(v.r.PathValue("source"))
+	if err != nil {
+		return err
+	}
+	p := standbysPage{Source: *c.Source}
+	for _, standby := range c.Source.Standbys {
+		form, typed := standbyFormOf(standby), v.r.PostForm
+		if standby.Name == v.r.PathValue("standby") && typed.Has("delay") { // It has been refused.
+			form.Delay, form.Include, form.Exclude = typed.Get("delay"), typed.Get("include"), typed.Get("exclude")
+		}
+		p.Forms = append(p.Forms, form)
+	}
+	return render(v, "standbys", "Standbys of "+c.Source.Name, p)
+}
+
+// standbySettings leaves the server and the mode as they are, unless the form has others.
+func (v *visit) standbySettings() api.StandbySettings {
+	form := v.r.PostForm
+	patterns := func(field string) *[]string {
+		lines := []string{}
+		for line := range strings.Lines(form.Get(field)) {
+			lines = append(lines, strings.TrimSpace(line))
+		}
+		return &lines
+	}
+	settings := api.StandbySettings{
+		Delay:   new(cmp.Or(strings.TrimSpace(form.Get("delay")), "0")),
+		Include: patterns("include"), Exclude: patterns("exclude"),
+	}
+	if dsn := strings.TrimSpace(form.Get("dsn")); dsn != "" {
+		settings.DSN = &dsn
+	}
+	if mode := form.Get("apply"); mode != "" {
+		settings.Apply = &mode
+	}
+	return settings
+}
+
+func (v *visit) concludeStandby(err error, name, what string) error {
+	address := "/recovery/" + url.PathEscape(v.r.PathValue("source")) + "/standbys"
+	return v.conclude(err, v.standbys, address, "The standby "+name+" is "+what+".")
+}
+
+func (v *visit) addStandby() error {
+	standby := api.NewStandby{Name: v.r.PostForm.Get("name"), StandbySettings: v.standbySettings()}
+	added, err := v.mirror.AddStandby(v.ctx, v.r.PathValue("source"), standby)
+	return v.concludeStandby(err, added.Name, "added")
+}
+
+func (v *visit) setStandby() error {
+	name := v.r.PathValue("standby")
+	_, err := v.mirror.SetStandby(v.shown(v.ctx), v.r.PathValue("source"), name, v.standbySettings())
+	return v.concludeStandby(err, name, "changed")
+}
+
+func (v *visit) removeStandby() error {
+	name := v.r.PathValue("standby")
+	return v.concludeStandby(v.mirror.RemoveStandby(v.shown(v.ctx), v.r.PathValue("source"), name), name, "removed")
+}
