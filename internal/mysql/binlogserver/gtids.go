@@ -27,7 +27,9 @@ func decodeGTIDs(data []byte) (*gtidSet, error) {
 	if err != nil {
 		return &gtidSet{}, err
 	}
-	return &gtidSet{mySQL: *set}, nil
+	// Sets are reckoned with as text, so one that is damaged must show now.
+	decoded := &gtidSet{}
+	return decoded, decoded.addAll(engine.GTIDs{Set: set.String()})
 }
 
 func (s *gtidSet) addAll(g engine.GTIDs) error {

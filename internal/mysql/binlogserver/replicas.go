@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// mostConnections bounds the memory of one source's replicas, each of which takes under a megabyte.
+	// mostConnections bounds the memory of one source's replicas, each of which has a few buffers.
 	mostConnections = 256
 	// refusalLife is how long the status shows a replica that was stopped, and has not come back.
-	refusalLife = 24 * time.Hour
+	refusalLife = time.Hour
 )
 
 // replicas lists those that are reading a source, and the last that have been. Its zero value is ready.
@@ -28,8 +28,8 @@ type entry struct {
 	engine.Replica
 	sent stream.Position
 	left time.Time
-	// served says that this replica has had file names from the mirror, now or before.
-	served bool
+	// inFirstEpoch says where this replica was last served, over this connection or the one before, and not refused.
+	inFirstEpoch bool
 }
 
 func (r *replicas) enter(replica engine.Replica) *entry {
@@ -40,7 +40,9 @@ func (r *replicas) enter(replica engine.Replica) *entry {
 	surplus := len(r.entries) - 2*mostConnections
 	r.entries = slices.DeleteFunc(r.entries, func(e *entry) bool {
 		same := e.User == replica.User && e.Host == replica.Host && e.ServerID == replica.ServerID
-		added.served = added.served || same && e.served && e.ServerID != 0
+		if same && e.ServerID != 0 {
+			added.inFirstEpoch = e.inFirstEpoch && e.Refused == ""
+		}
 		if !e.left.IsZero() {
 			surplus--
 		}
@@ -53,7 +55,7 @@ func (r *replicas) enter(replica engine.Replica) *entry {
 func (e *entry) advance(sent stream.Position) {
 	e.list.mu.Lock()
 	defer e.list.mu.Unlock()
-	e.sent, e.served = sent, true
+	e.sent, e.inFirstEpoch = sent, sent.Epoch == 1
 }
 
 // leave takes the reason for which it was refused, if it was.
@@ -63,7 +65,7 @@ func (e *entry) leave(refusal string) {
 	e.left, e.Refused = time.Now(), refusal
 }
 
-// Replicas returns those that are reading, and those that have been stopped within a day and have not come back.
+// Replicas returns those that are reading, and those that have been stopped within an hour and have not come back.
 func (s *Source) Replicas() (all []engine.Replica) {
 	log, _ := s.watch()
 	s.replicas.mu.Lock()

@@ -103,7 +103,7 @@ func (d *sender) tryStart(ctx context.Context, log history) (err error) {
 	if d.gtids != nil {
 		at, d.skipper, err = d.source.startByGTID(ctx, log, d.request)
 	} else {
-		at, err = d.source.startByPosition(log, d.request, d.entry.served)
+		at, err = d.source.startByPosition(log, d.request, d.entry.inFirstEpoch)
 	}
 	if err != nil {
 		return err

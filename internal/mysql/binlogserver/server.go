@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +44,11 @@ type Server struct {
 func (s *Server) Serve(ctx context.Context, conn net.Conn, host string) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	defer func() { // Whatever a client sends, the other replicas and the sources go on.
+		if cause := recover(); cause != nil {
+			s.Log.Error("a bug has ended a replica's connection", "cause", cause, "stack", string(debug.Stack()))
+		}
+	}()
 	p := newPackets(conn)
 	err := s.serve(ctx, p, host)
 	_ = p.tell(err) // It is closed in any case.

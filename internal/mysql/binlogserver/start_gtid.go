@@ -22,6 +22,9 @@ func (s *Source) startByGTID(ctx context.Context, log history, r request) (strea
 		return stream.Position{}, nil, err
 	}
 	if more := has.related(known).minus(known); !more.empty() {
+		if err := log.checkUnfiltered(log.committed); err != nil { // A filter can blank GTIDs too.
+			return stream.Position{}, nil, err
+		}
 		return stream.Position{}, nil, aheadf("the replica has GTIDs that the archive lacks (%.100s): a failover has "+
 			"abandoned them, they are the replica's own, or the mirror is behind; see `afterimage status`, and start "+
 			"it again or %s", more, reload)
@@ -96,7 +99,9 @@ func (s *Source) checkFork(ctx context.Context, log history, ends stream.Positio
 		return nil
 	}
 	issued, err := s.executed(ctx, log, ends)
-	if err != nil || !has.within(known).minus(issued).empty() && !exit.hasOrphansByDomain(has) {
+	// A MariaDB replica names only where it is in each domain, and to be past the fork in one says nothing of another.
+	past := !has.within(known).minus(issued).empty() && (exit.broken || len(has.mariaDB) == 0)
+	if err != nil || past {
 		return err
 	}
 	if !exit.broken {
@@ -115,9 +120,6 @@ func (s *Source) checkFork(ctx context.Context, log history, ends stream.Positio
 	}
 	return err
 }
-
-// hasOrphansByDomain reports whether being past the fork in one of MariaDB's domains says nothing of the others.
-func (e exit) hasOrphansByDomain(has gtidSet) bool { return !e.broken && len(has.mariaDB) > 0 }
 
 // skipper passes over the transactions that a replica has.
 type skipper struct {

@@ -15,9 +15,9 @@ func (e aheadError) Unwrap() error { return e.error }
 
 func aheadf(format string, args ...any) error { return aheadError{stopf(format, args...)} }
 
-// startByPosition finds the place that a replica has named. One that has been served knows the mirror's names; another
-// may mean a later primary's file of the same name.
-func (s *Source) startByPosition(log history, r request, served bool) (stream.Position, error) {
+// startByPosition finds the place that a replica has named. One that was last served in the first epoch means that;
+// another may mean a later primary's file of the same name.
+func (s *Source) startByPosition(log history, r request, inFirstEpoch bool) (stream.Position, error) {
 	if r.file == "" {
 		oldest := log.Files()[0].End
 		for end := range log.backward() {
@@ -31,11 +31,12 @@ func (s *Source) startByPosition(log history, r request, served bool) (stream.Po
 	}
 	named.Offset = max(r.offset, binlog.FirstEvent)
 	at, ours := log.place(named)
-	err = stopf("the archive has no file %s; SHOW BINARY LOGS lists those that it has", r.file)
+	err = stopf("the archive has no file %.200s; SHOW BINARY LOGS lists those that it has", r.file)
 	if ours {
 		err = s.checkPlace(log, at)
 	}
-	if served && err == nil || ours && at.File != named.File {
+	// No backup is taken at the very start of a file, so that is a name from SHOW BINARY LOGS here.
+	if (inFirstEpoch || named.Offset == binlog.FirstEvent) && err == nil || ours && at.File != named.File {
 		return at, err
 	}
 	for _, begin := range log.Epochs[1:] {

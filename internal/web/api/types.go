@@ -90,7 +90,7 @@ type SourceStatus struct {
 	Include   []string  `json:"include,omitempty"`
 	Exclude   []string  `json:"exclude,omitempty"`
 
-	// Replicas are those that fetch the log from the mirror, and those that it has stopped within a day.
+	// Replicas are those that fetch the log from the mirror, and those that it has stopped within an hour.
 	Replicas []engine.Replica `json:"replicas,omitempty"`
 
 	Tasks []progress.Report `json:"tasks,omitempty"`

@@ -33,7 +33,7 @@ func measureReplicas(sheet *metrics.Sheet, s api.SourceStatus) {
 		behind[r.User] = max(behind[r.User], r.BehindBytes)
 	}
 	sheet.Add("replicas", "Replicas that are fetching the log from the mirror.", reading, "source", s.Name)
-	sheet.Add("replicas_refused", "Replicas that were stopped within a day, and have not come back.", refused,
+	sheet.Add("replicas_refused", "Replicas that were stopped within an hour, and have not come back.", refused,
 		"source", s.Name)
 	for user, size := range behind {
 		sheet.Add("replica_behind_bytes", "Log that the slowest replica of a login has yet to be sent.", float64(size),

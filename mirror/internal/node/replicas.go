@@ -9,12 +9,10 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/cluster"
-	"github.com/afterimage-db/afterimage/mirror/internal/source"
 )
 
 const (
-	replicaPath     = "/replica"
-	replicaProtocol = "replication"
+	replicaPath = "/replica"
 	// electionPatience is how long a replica's connection waits for a leader. A replica tries again at once when it
 	// has lost one, and after a second failure only in a minute.
 	electionPatience = 30 * time.Second
@@ -49,20 +47,11 @@ func (n *Member) serveReplica(ctx context.Context, conn net.Conn, host string) {
 func (n *Member) passOn(ctx context.Context, conn net.Conn, host string, leader cluster.Peer) bool {
 	ctx, cancel := n.node.While(ctx, leader)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, leader.URL().JoinPath(replicaPath).String(), nil)
+	far, err := cluster.Tunnel(ctx, leader, replicaPath, http.Header{clientHeader: {host}})
 	if err != nil {
 		return false
 	}
-	request.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {replicaProtocol}, clientHeader: {host}}
-	response, err := leader.Transport.RoundTrip(request)
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	far, switched := response.Body.(io.Writer)
-	if !switched || response.StatusCode != http.StatusSwitchingProtocols {
-		return false
-	}
+	defer far.Close()
 	n.waitingReplicas.Remove(conn)
 	// Whichever side ends, the closing of both ends the other copy.
 	go func() {
@@ -70,7 +59,7 @@ func (n *Member) passOn(ctx context.Context, conn net.Conn, host string, leader 
 		cancel()
 	}()
 	go func() {
-		_, _ = io.Copy(conn, response.Body)
+		_, _ = io.Copy(conn, far)
 		cancel()
 	}()
 	<-ctx.Done()
@@ -78,18 +67,12 @@ func (n *Member) passOn(ctx context.Context, conn net.Conn, host string, leader 
 }
 
 func (n *Member) serveForwardedReplica(w http.ResponseWriter, r *http.Request) {
-	err := within(r.Context(), n.leading(), func(ctx context.Context, m Mirror) error {
-		conn, _, err := http.NewResponseController(w).Hijack() // The server speaks first, so nothing is buffered.
-		if err != nil {
-			return err
+	// If it does not lead, the other node tries again.
+	_ = within(r.Context(), n.leading(), func(ctx context.Context, m Mirror) error {
+		conn, err := cluster.AcceptTunnel(w)
+		if err == nil {
+			m.ServeReplica(ctx, conn, r.Header.Get(clientHeader))
 		}
-		// If this fails, so does the greeting.
-		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+
-			replicaProtocol+"\r\n\r\n")
-		m.ServeReplica(ctx, conn, r.Header.Get(clientHeader))
-		return nil
+		return err
 	})
-	if err != nil {
-		http.Error(w, source.ErrRoleChanged.Error(), http.StatusServiceUnavailable)
-	}
 }

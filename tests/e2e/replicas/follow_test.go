@@ -171,3 +171,64 @@ func TestAReplicaGetsLargeEventsAndXAAndOutlastsACrash(t *testing.T) {
 		s.awaitEqual(t, s.twoReplicas(t)...)
 	})
 }
+
+// The mirror names a version and a way to log in before it knows whose replica has come.
+func TestOneAddressServesSourcesOfEveryFlavor(t *testing.T) {
+	e2e.LongOnly(t)
+	t.Parallel()
+	flavors, err := sandbox.Chosen()
+	e2e.Check(t, err)
+	address := rig.FreeAddr(t)
+	m := rig.StartMirror(t, "--replication", address)
+	var all []served
+	for _, flavor := range flavors {
+		p := m.Attach(string(flavor), startServer(t, flavor), nil)
+		all = append(all, served{p, e2e.AddReplicaLogin(m, p.Name, address), p.Source.Position()})
+	}
+	certificate := e2e.TempFile(t, "%s", m.Must("replication", "certificate"))
+	for _, s := range all {
+		t.Run(s.Name, func(t *testing.T) {
+			replica := startServer(t, s.Source.Flavor)
+			s.login.Follow(replica, "", "MASTER_SSL_CA = '"+certificate+"'") // Before the first transaction.
+			awaitHeartbeats(t, replica)
+			e2e.CreateShop(s.Source)
+			e2e.AddItems(s.Source, "1")
+			if family := s.Source.Flavor.Family(); family == sandbox.MySQL84 || family == sandbox.MySQL96 {
+				s.Source.Exec("SET gtid_next = 'AUTOMATIC:tagged'", "INSERT INTO shop.items VALUES (2, '')",
+					"SET binlog_transaction_compression = ON", "INSERT INTO shop.items VALUES (3, '')")
+			}
+			s.awaitEqual(t, replica)
+			s.Source.Exec("FLUSH BINARY LOGS")
+			e2e.ExecReplication(replica, "STOP SLAVE", "START SLAVE")
+			e2e.AddItems(s.Source, "4")
+			s.awaitEqual(t, replica)
+			output, _ := s.readLog(t, "--verbose", e2e.LogFile(s.start))
+			e2e.WantMention(t, "the log", output, "'item 1'")
+		})
+	}
+}
+
+func TestAReplicaThatHangsDelaysNothing(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		a, b := startServer(t, flavor), startServer(t, flavor)
+		s := serve(t, a, b)
+		a.Exec("ALTER TABLE shop.items MODIFY name LONGBLOB")
+		replicas := s.twoReplicas(t)
+		replicas[0].Pause()
+		defer replicas[0].Resume()
+		for id := range 30 { // More than the sockets hold.
+			a.Exec(fmt.Sprintf("INSERT INTO shop.items VALUES (%d, REPEAT('x', 1000000))", id))
+		}
+		e2e.FailOver(t, s.Pipeline, "switchover")
+		s.StartAgent()
+		e2e.AddItems(b, "100")
+		s.awaitEqual(t, replicas[1])
+		e2e.AwaitMetrics(t, s.Mirror.Client, "a replica behind", func(m map[string]float64) bool {
+			return m["replica_behind_bytes{user=replica-main}"] > 1e6
+		})
+		s.Mirror.Stop()
+		s.Mirror.Restart()
+		replicas[0].Resume()
+		s.awaitEqual(t, replicas...)
+	})
+}

@@ -116,3 +116,39 @@ func TestAFilteredSourceServesNoTransaction(t *testing.T) {
 		}
 	})
 }
+
+// A server that is the primary again marks the GTIDs of its orphans as used, before the mirror gets its log.
+func TestAReplicaFollowsAnOldPrimaryThatHadOrphans(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		a, b := startServer(t, flavor), startServer(t, flavor)
+		s := serve(t, a, b)
+		e2e.AddItems(a, "1")
+		s.Wait()
+		sound, spoiled := s.twoReplicas(t), startServer(t, flavor)
+		onEach(sound, "STOP SLAVE")
+		s.login.Follow(spoiled, "")
+		s.Mirror.Must("source", "pause", s.Name)
+		bad := a.Position()
+		e2e.AddItems(a, "2", "3", "4", "5")
+		s.awaitEqual(t, spoiled)
+		e2e.FailOver(t, s.Pipeline, "promote", "--force", "--until", bad)
+		e2e.AwaitWarning(t, s.Pipeline, "4 orphaned")
+		s.StartAgent()
+		e2e.AddItems(b, "6")
+		lift := "SET GLOBAL super_read_only = OFF"
+		if flavor.IsMariaDB() {
+			lift = "SET GLOBAL tx_read_only = OFF"
+		}
+		a.Exec(lift, "SET SESSION TRANSACTION READ WRITE", "SET sql_log_bin = 0", "DROP DATABASE shop")
+		s.Mirror.Must("source", "set", s.Name, "--standby", a.DSN())
+		s.Wait()
+		e2e.FailOver(t, s.Pipeline, "switchover")
+		for _, id := range []string{"7", "8"} {
+			e2e.AddItems(a, id)
+			onEach(sound, "STOP SLAVE", "START SLAVE")
+			s.awaitEqual(t, sound...)
+		}
+		e2e.ExecReplication(spoiled, "STOP SLAVE", "START SLAVE")
+		e2e.AwaitReplicaStopped(t, spoiled, "a failover abandoned")
+	})
+}

@@ -45,7 +45,7 @@ var allowed = map[string]string{
 	"": `POST /sources, POST /sources/*/token, DELETE /sources/*, GET /sources/*/archive, GET /sources/*/archive/*/*,
 		POST /sources/*/restore,
 		POST /cluster/members, DELETE /cluster/members/*, GET /users, POST /users, PATCH /users/*, DELETE /users/*,
-		POST /users/*/tokens, DELETE /users/*/tokens/*,
+		POST /users/*/tokens, DELETE /users/*/tokens/*, GET /replication/certificate,
 		page GET /admin, page POST /admin/sources, page POST /admin/users, page GET /admin/users/*,
 		page POST /admin/users/*,
 		page POST /admin/users/*/remove, page POST /users/*/tokens, page POST /users/*/tokens/*/revoke`,

@@ -172,6 +172,13 @@ func TestNoFaultsBreakAnInvariant(t *testing.T) {
 		e.explore(newModel(p))
 	}
 	t.Logf("visited %d states", len(e.visited))
+	clear(e.visited)
+	for _, force := range []bool{false, true} {
+		m := newModel(plan{planned: true, force: force, standby: true, source: writable})
+		m.stored.Replicas = []string{"server_id 3 at db3:3306"}
+		m.start()
+		e.explore(m)
+	}
 	for name, s := range steps {
 		for i, r := range s.rules {
 			if !e.tasks[r.task] {
