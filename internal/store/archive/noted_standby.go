@@ -100,6 +100,9 @@ func (d Noted) Standby(name string) StandbyNoted {
 	return d.unknown
 }
 
+// StandbyNames lists those of which something may be noted, whether or not they are still there.
+func (d Noted) StandbyNames() []string { return slices.Sorted(maps.Keys(d.standbys)) }
+
 // Decisions returns those for all standbys.
 func (d Noted) Decisions() (all []Decided) {
 	for _, noted := range d.standbys {

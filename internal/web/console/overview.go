@@ -30,6 +30,8 @@ func (p pipeline) StandbyTone() string {
 		return "bad"
 	case p.State == api.WaitingForAgent || p.State == api.WaitingForLog || p.State == api.SourceDown:
 		return "idle"
+	case p.State == api.Streaming && p.Streaming() < len(p.Standbys):
+		return "warn"
 	}
 	return tone(p.State)
 }

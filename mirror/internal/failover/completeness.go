@@ -76,8 +76,8 @@ func (c Completeness) shortfalls() []checkup.Check {
 		finding := fmt.Sprintf("the standby has skipped the transaction at %s", skipped)
 		checks = append(checks, checkup.Check{Finding: finding, Remedy: repair})
 	}
-	if lacks := c.standby.PrimaryLacks(); lacks != "" {
-		checks = append(checks, checkup.Check{Finding: lacks, Remedy: repair})
+	if doubt := c.standby.Doubt(); doubt != "" {
+		checks = append(checks, checkup.Check{Finding: doubt, Remedy: repair})
 	}
 	if tables := c.standby.Noted().Numbered(); len(tables) > 0 {
 		finding := "the standby may have numbered other rows than the source in " + strings.Join(tables, ", ")

@@ -10,7 +10,6 @@ import (
 
 	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/control"
-	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
@@ -51,7 +50,10 @@ func (sh Shared) describeStandbyChanges(before, after control.Source) (changes [
 	}
 	for _, name := range names {
 		was, is := before.Standby(name), after.Standby(name)
-		old, label := words(was), applier.Label{Name: archive.StoredStandby(name)}
+		old, label := words(was), applier.Label{}
+		if len(names) > 1 {
+			label.Name = name
+		}
 		if was.DSN != is.DSN {
 			old[0] = "" // Only the password may differ.
 		}

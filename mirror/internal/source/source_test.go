@@ -13,6 +13,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog/binlogtest"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
+	"github.com/afterimage-db/afterimage/mirror/internal/source"
 	"github.com/afterimage-db/afterimage/mirror/internal/source/sourcetest"
 )
 
@@ -113,5 +114,28 @@ func TestANameThatIsUsedAgainHasNoVerification(t *testing.T) {
 	sourcetest.SetStandby(t, s, far)
 	if v := s.Standby("far").CurrentVerification(); v != nil {
 		t.Errorf("the next of its name has %+v", v)
+	}
+}
+
+func TestAServerThatComesBackUnderAnotherNameIsDoubtedForASkip(t *testing.T) {
+	s := sourcetest.Open(t)
+	sourcetest.Ship(t, s, binlogtest.New(true).Insert(1))
+	follow := func(name string) *source.Standby {
+		sourcetest.SetStandby(t, s, control.Standby{Name: name, DSN: "app@tcp(" + name + ")/"})
+		sourcetest.Check(t, s.Queue.StandbyCursor(name).Move(s.Progress().Committed))
+		return s.Standby(name)
+	}
+	near, far := follow("near"), follow("far")
+	sourcetest.Check(t, far.Note(t.Context(), archive.Note{Warning: true, Decision: &archive.Decision{Skip: true}}))
+	sourcetest.Check(t, s.Commands.UpdateSettings(t.Context(), func(settings *control.Source) {
+		settings.RemoveStandby("far")
+	}))
+	again := follow("again")
+	if len(again.NoteWarnings()) != 1 || len(near.NoteWarnings()) != 0 {
+		t.Errorf("the new one has %q, and the one that was there %q", again.NoteWarnings(), near.NoteWarnings())
+	}
+	sourcetest.Check(t, again.Note(t.Context(), archive.Note{Loaded: true}))
+	if doubt := again.Doubt(); doubt != "" {
+		t.Errorf("after a load, %s", doubt)
 	}
 }

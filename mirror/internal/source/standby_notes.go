@@ -1,11 +1,13 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
@@ -74,14 +76,42 @@ func (b *Standby) NoteWarnings() (warnings []string) {
 			settledBy(w.Text, repair)
 		}
 	}
-	if lacks := b.PrimaryLacks(); lacks != "" {
-		settledBy(lacks, repair)
+	if doubt := b.Doubt(); doubt != "" {
+		settledBy(doubt, repair)
 	}
 	return warnings
 }
 
-// PrimaryLacks says why it may differ from a new primary that it has gone on with, until it is found equal or loaded.
-func (b *Standby) PrimaryLacks() string {
+// Doubt says why it may differ from its source, though it has no fault on its own record. That ends when it is
+// verified or loaded.
+func (b *Standby) Doubt() string { return cmp.Or(b.primaryLacks(), b.mayBeRemoved()) }
+
+// mayBeRemoved is for a server that has come with a checkpoint, which does not say what it has skipped under another
+// name.
+func (b *Standby) mayBeRemoved() string {
+	own, named := b.Noted(), b.Settings().Named
+	if !b.Exists() || own.Loaded.After(named) || own.Verification.Time.After(named) ||
+		b.source.Queue.StandbyCursor(b.Name).Position().IsZero() {
+		return ""
+	}
+	all := b.source.Archive.State().Noted
+	for _, name := range all.StandbyNames() {
+		now := b.source.Settings.Get().Standby(name)
+		for _, w := range all.Standby(name).Warnings {
+			// With `source set --standby`, the operator vouches for a server that takes the last one's place.
+			vouched := name == control.DefaultStandby && b.Name == name
+			left := now.DSN == "" || now.Named.After(w.Time)
+			if w.Kind == archive.StandbyLacks && w.Time.Before(named) && left && !vouched {
+				return fmt.Sprintf("it has not been loaded, and may be the server that was the standby %s, "+
+					"which was incomplete", name)
+			}
+		}
+	}
+	return ""
+}
+
+// primaryLacks is for a standby that has gone on with a new primary which was incomplete.
+func (b *Standby) primaryLacks() string {
 	noted := b.Noted()
 	for _, f := range b.source.Control.State().Failovers {
 		if f.Source != b.source.Name || !f.Promoted() || len(f.Receipt.Lacks) == 0 || !b.Exists() {
