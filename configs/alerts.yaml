@@ -41,6 +41,10 @@ groups:
         expr: max by (source) (afterimage_warnings) > max by (source) (afterimage_warnings offset 1h)
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.source }} has a new warning, such as a snapshot that failed; see `afterimage status`"}
+      - alert: AfterimageReplicaStopped
+        expr: max by (source) (afterimage_replicas_refused) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The mirror has stopped a native replica of {{ $labels.source }}; `afterimage status` says why"}
       - alert: AfterimageStandbyDiffers
         expr: max by (source, standby) (afterimage_standby_verified_differences) > 0
         labels: {severity: critical}
