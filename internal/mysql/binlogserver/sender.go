@@ -299,9 +299,20 @@ func (d *sender) sendEvents(ctx context.Context, log history) error {
 }
 
 func (d *sender) beginTransaction(log history, header binlog.Header) error {
-	if err := log.checkUnfiltered(d.events.at); err != nil || d.skipper == nil {
-		return err
+	err := log.checkUnfiltered(d.events.at)
+	if err == nil && d.skipper != nil {
+		err = d.judge(log, header)
 	}
+	// A replica refuses a primary that has its own id, but here it sees only the mirror's.
+	if err == nil && d.registered && !d.skipping && d.serverID == d.events.format.ServerID {
+		return stopf("the replica has the server_id %d, as the primary that wrote %s has, and would silently pass "+
+			"over its transactions; give the replica another server_id", d.serverID, d.name)
+	}
+	return err
+}
+
+// judge finds out whether the replica has the transaction that begins here.
+func (d *sender) judge(log history, header binlog.Header) error {
 	id, err := d.events.gtid(header)
 	if err != nil {
 		return err

@@ -39,7 +39,8 @@ type session struct {
 	gate    *access.Gate
 	log     *slog.Logger
 	// variables are those that it has set, by their lower-case names without the @.
-	variables map[string]string
+	variables  map[string]string
+	registered bool
 }
 
 func (s *session) run(ctx context.Context) error {
@@ -51,7 +52,10 @@ func (s *session) run(ctx context.Context) error {
 			return err
 		}
 		switch command[0] {
-		case mysql.COM_PING, mysql.COM_REGISTER_SLAVE:
+		case mysql.COM_REGISTER_SLAVE:
+			s.registered = true
+			fallthrough
+		case mysql.COM_PING:
 			err = s.packets.writeOK("")
 		case mysql.COM_QUERY:
 			err = s.answer(ctx, string(command[1:]))
@@ -69,8 +73,10 @@ func (s *session) run(ctx context.Context) error {
 // request is what a replica has asked for.
 type request struct {
 	serverID uint32
-	file     string
-	offset   int64
+	// registered tells a replica from mysqlbinlog, whose id means nothing.
+	registered bool
+	file       string
+	offset     int64
 	// gtids is nil if it goes by position.
 	gtids *gtidSet
 	// mariaDB says that gtids is MariaDB's, and knowsMariaDB that the client can read such a log.
@@ -104,6 +110,7 @@ func (s *session) parseDump(command []byte) (r request, err error) {
 		return r, stopf("the mirror does not stop at a GTID; use START SLAVE UNTIL with a file and a position")
 	}
 	r.follows, r.annotations = flags&dumpNonBlocking == 0 && r.serverID != 0, flags&dumpAnnotations != 0
+	r.registered = s.registered
 	r.checksum = strings.ToUpper(s.either("binlog_checksum"))
 	capability, _ := strconv.Atoi(s.variables["mariadb_slave_capability"]) // Without one, it has none.
 	r.knowsMariaDB = capability >= 4

@@ -8,6 +8,7 @@ import (
 	"github.com/afterimage-db/afterimage/tests/e2e"
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
+	"github.com/afterimage-db/afterimage/tests/tellers"
 )
 
 const items = "SELECT id, LENGTH(name) FROM shop.items ORDER BY id"
@@ -230,5 +231,33 @@ func TestAReplicaThatHangsDelaysNothing(t *testing.T) {
 		s.Mirror.Restart()
 		replicas[0].Resume()
 		s.awaitEqual(t, replicas...)
+	})
+}
+
+func TestReplicasEndEqualUnderLoadAndCrashesOfTheMirror(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		s := serve(t, startServer(t, flavor), startServer(t, flavor))
+		replicas := s.twoReplicas(t)
+		bank := tellers.Open(t, s.Source, s.Standby)
+		bank.Start()
+		for round := range 4 {
+			bank.Await(100)
+			s.Mirror.Kill()
+			s.Mirror.Restart()
+			s.Source.Exec("FLUSH BINARY LOGS")
+			bank.Await(100)
+			s.Wait()
+			e2e.FailOver(t, s.Pipeline, "switchover", "--standby", s.Source.DSN())
+			if round == 0 {
+				s.StartAgent()
+			}
+		}
+		bank.Await(100)
+		bank.Stop()
+		e2e.AddItems(s.Source, "1")
+		s.awaitEqual(t, replicas...)
+		for _, replica := range replicas {
+			compare.Equal(t, s.Source.DB(), replica.DB(), "bank")
+		}
 	})
 }

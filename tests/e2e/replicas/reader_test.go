@@ -2,6 +2,8 @@ package replicas
 
 import (
 	"bytes"
+	"crypto/tls"
+	"crypto/x509"
 	"database/sql"
 	"fmt"
 	"net"
@@ -10,6 +12,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/go-sql-driver/mysql"
 
 	"github.com/afterimage-db/afterimage/tests/e2e"
 	"github.com/afterimage-db/afterimage/tests/rig"
@@ -172,4 +176,19 @@ func TestAReplicasLoginReadsTheLogAndNothingElse(t *testing.T) {
 	e2e.WantMention(t, "one more wrong password", answerTo(t, wrong, "SELECT 1"), "too many wrong passwords")
 	e2e.WantMention(t, "the access record", m.Must("audit", "search", "--op", "admin", "--format", "jsonl"),
 		"without TLS", "to sign in, as a replica")
+}
+
+func TestReplicasAreShownACertificateOfOnesOwn(t *testing.T) {
+	t.Parallel()
+	certificate, key := e2e.LoopbackCertificate(t)
+	address := rig.FreeAddr(t)
+	m := rig.StartMirror(t, "--replication", address, "--replication-cert", certificate, "--replication-key", key)
+	m.AddSource("main")
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(e2e.ReadFile(t, "", certificate))
+	e2e.Check(t, mysql.RegisterTLSConfig("own", &tls.Config{RootCAs: roots}))
+	s := served{login: e2e.AddReplicaLogin(m, "main", address)}
+	e2e.WantMention(t, "the answer", answerTo(t, s.connect(t, s.login.Password, "tls=own"), "SELECT 1"), "^1$")
+	e2e.WantGiveUp(t, rig.LaunchMirror(t, rig.TempDir(t), "--replication", rig.FreeAddr(t), "--replication-cert",
+		certificate).Process, "--replication-key")
 }

@@ -152,3 +152,17 @@ func TestAReplicaFollowsAnOldPrimaryThatHadOrphans(t *testing.T) {
 		e2e.AwaitReplicaStopped(t, spoiled, "a failover abandoned")
 	})
 }
+
+func TestAReplicaWithAPrimarysServerIDIsStopped(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		a, b := startServer(t, flavor), startServer(t, flavor)
+		s := serve(t, a, b)
+		replica := startServer(t, flavor, "--server-id="+b.Value("SELECT @@server_id"))
+		s.login.Follow(replica, "")
+		s.awaitEqual(t, replica)
+		e2e.FailOver(t, s.Pipeline, "switchover")
+		s.StartAgent()
+		e2e.AddItems(b, "1")
+		e2e.AwaitReplicaStopped(t, replica, "another server_id")
+	})
+}
