@@ -78,7 +78,14 @@ func TestAReplicaOfTheSourceIsMovedAndNeverErrant(t *testing.T) {
 		e2e.AwaitReplicated(t, replica, b, items)
 
 		// And back. A server notices that a replica has gone only when it has something to send.
-		a.Exec("FLUSH LOCAL BINARY LOGS", "FLUSH LOCAL BINARY LOGS")
+		rig.Eventually(t, func() error {
+			a.Exec("FLUSH LOCAL BINARY LOGS")
+			left := a.Rows("SELECT host FROM information_schema.processlist WHERE command LIKE 'Binlog%'")
+			if len(left) > 0 {
+				return fmt.Errorf("the old primary still serves %s", left)
+			}
+			return nil
+		})
 		e2e.FailOver(t, p, "switchover", "--standby", b.DSN())
 		e2e.AddItems(a, "101")
 		p.Wait()
