@@ -58,5 +58,5 @@ func startMirror() *exampleMirror {
 }
 
 func (m *exampleMirror) wait() string {
-	return must(m.client.Wait(context.Background(), "shop", time.Minute)).Archived
+	return must(m.client.Wait(context.Background(), "shop", "", time.Minute)).Archived
 }
