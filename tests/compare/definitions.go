@@ -93,7 +93,7 @@ func (s *session) readCatalog(ctx context.Context, c catalog, condition string, 
 			if err := s.each(ctx, query, func(_, values []string) error {
 				entry["definition"] = values[0]
 				return nil
-			}); err != nil {
+			}); err != nil && !isIgnoredAccount(err) {
 				return err
 			}
 		}
@@ -118,4 +118,11 @@ func isNoSuchTable(err error) bool {
 	const unknownTable, noSuchTable = 1109, 1146
 	refusal, ok := errors.AsType[*mysql.MySQLError](err)
 	return ok && (refusal.Number == unknownTable || refusal.Number == noSuchTable)
+}
+
+// isIgnoredAccount is for one at a host's name, under skip_name_resolve.
+func isIgnoredAccount(err error) bool {
+	const noRow, failed = 1133, 1396
+	refusal, ok := errors.AsType[*mysql.MySQLError](err)
+	return ok && (refusal.Number == noRow || refusal.Number == failed)
 }

@@ -54,7 +54,11 @@ func ReadAccounts(ctx context.Context, conn *dbconn.Conn) (accounts Accounts, ac
 	}
 	for _, row := range listed {
 		a := Account{User: row[0], Host: row[1], Role: row[2] == "1", SecondPassword: []byte(row[3])}
-		if err := a.show(ctx, conn); err != nil {
+		err := a.show(ctx, conn)
+		if err != nil && a.ignored(ctx, conn, err) {
+			continue
+		}
+		if err != nil {
 			return nil, Access{}, fmt.Errorf("account %s: %w", a.Quoted(), err)
 		}
 		if a.Host != "localhost" || !slices.Contains(ofRelease, a.User) {
@@ -81,6 +85,17 @@ func (a *Account) show(ctx context.Context, conn *dbconn.Conn) error {
 		a.Grants = append(a.Grants, []byte(row[0]))
 	}
 	return err
+}
+
+// ignored reports whether the server lists an account and yet does not know it, so that nobody can log in as it. It
+// does so with one at a host's name under skip_name_resolve, and with one that was written into its tables by hand.
+func (a *Account) ignored(ctx context.Context, conn *dbconn.Conn, refusal error) bool {
+	const errNoRow, errNoGrant, errFailed = 1133, 1141, 1396
+	if !slices.Contains([]uint16{errNoRow, errNoGrant, errFailed}, dbconn.Code(refusal)) {
+		return false
+	}
+	listed, _ := conn.Rows(ctx, "SELECT user, host FROM mysql.user") // Else it may just have been dropped.
+	return slices.ContainsFunc(listed, func(row []string) bool { return row[0] == a.User && row[1] == a.Host })
 }
 
 // readAccounts fails a snapshot that may not read them. A comparison can do without.

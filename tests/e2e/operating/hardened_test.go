@@ -237,3 +237,16 @@ func TestAccountWithoutPrivilegesCanOpenASession(t *testing.T) {
 		conn.Close()
 	})
 }
+
+func TestAccountsThatTheSourceIgnoresHinderNoSnapshot(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		source := sandbox.Start(t, flavor)
+		e2e.CreateShop(source)
+		source.Exec("CREATE USER app@'web1.example'", "GRANT SELECT ON shop.* TO app@'web1.example'")
+		source.Restart("--skip-name-resolve")
+		p := rig.StartMirror(t).Register("main", source, sandbox.Start(t, flavor, "--skip-name-resolve"))
+		p.StartAgent()
+		p.Wait()
+		e2e.WantVerified(t, p)
+	})
+}
