@@ -59,6 +59,7 @@ type agent struct {
 	warden sync.Mutex
 	// resting says that the server is a standby, whose log is not kept.
 	resting bool
+	sync    *syncKeeper
 	// witness is nil without a source.
 	witness *witness.Witness
 }
@@ -86,6 +87,8 @@ func Run(ctx context.Context, config Config) error {
 	defer stopWitness()
 	stopMonitor := a.startMonitor(ctx)
 	defer stopMonitor()
+	stopSync := a.startSync(ctx)
+	defer stopSync()
 	guarding, stopGuard := context.WithCancel(ctx)
 	var guard sync.WaitGroup
 	guard.Go(func() { a.guard(guarding) })
@@ -126,6 +129,7 @@ func (a *agent) connect(ctx context.Context) (shipped bool, err error) {
 	// Even a fault that ends the agent is worth a call, so that the mirror's status shows it.
 	dialer := a.dialer
 	dialer.Server, dialer.ServerID = a.memory.Site.Server, a.folderServerID()
+	dialer.StandsBy = a.standsBy()
 	if a.source != nil {
 		host, port, _ := net.SplitHostPort(a.source.DSN.Login().Addr) // A socket has neither.
 		dialer.Port = cmp.Or(port, a.memory.Site.Port)
@@ -133,7 +137,7 @@ func (a *agent) connect(ctx context.Context) (shipped bool, err error) {
 			dialer.Host = host
 		}
 	}
-	if a.reached && sourceErr == nil {
+	if a.reached && sourceErr == nil && !a.logIsLocked(ctx) {
 		dialer.Look = a.look
 	}
 	link, welcome, err := a.dial(ctx, dialer)
@@ -154,6 +158,8 @@ func (a *agent) connect(ctx context.Context) (shipped bool, err error) {
 	s := &shipment{
 		agent: a, link: link, welcome: welcome, wake: make(chan struct{}, 1), factsHeld: make(chan struct{}, 1),
 	}
+	s.syncLink.Link, s.syncLink.end = link, s.endSoon
+	s.syncLink.order.Set(welcome.Sync)
 	err = s.run(ctx)
 	return s.acked.Get().Received != welcome.Received, err
 }

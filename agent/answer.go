@@ -16,6 +16,7 @@ func (s *shipment) answer(ctx context.Context, request wire.Request) *wire.Answe
 	if request.Checkup && s.source != nil {
 		answer.Checkup = &doctor.Source(ctx, doctor.Agent{
 			Source: s.source, Capture: s.Capture, Dir: s.Dir, ConnectionLog: s.ConnectionLog, From: s.From,
+			Sync: s.syncLink.order.Get().Mode,
 		}).Part
 		return answer
 	}

@@ -41,6 +41,9 @@ func (a *agent) startWitness() (stop func(), err error) {
 func (s *shipment) startFacts(ctx context.Context, group *errgroup.Group) {
 	sent := make(chan struct{})
 	group.Go(func() error { return s.shipFacts(ctx, sync.OnceFunc(func() { close(sent) })) })
+	if s.sync.on.Get() { // Commits are waiting.
+		return
+	}
 	select {
 	case <-sent:
 	case <-ctx.Done():

@@ -69,6 +69,9 @@ func (a *agent) visit(ctx context.Context, work func(context.Context, *dbconn.Co
 	if a.source == nil {
 		return errors.New("the agent has no --dsn"), nil
 	}
+	if outage := a.source.Outage.Get(); outage.Kind == wire.Silent {
+		return errors.New(outage.Cause), nil
+	}
 	patient, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	conn, err := a.source.DSN.Connect(patient)
@@ -105,15 +108,19 @@ func (a *agent) obey(ctx context.Context, order wire.ServerRequest) (*wire.Serve
 	down, err := a.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
 		switch {
 		case order.Fence:
-			rotateLog(ctx, conn)
+			a.rotateLog(ctx, conn)
 			err = a.fenceRun(ctx, conn)
 		case order.Lift != nil:
 			err = server.Lift(ctx, conn, *order.Lift)
 		case order.Portray:
 			inquiry := server.Inquiry{Role: server.Fencing, Successor: order.Successor}
 			if a.relayed() {
-				inquiry.Agents = 1
+				inquiry.Agents++
 			}
+			if a.sync.acknowledger.Get().Connected() {
+				inquiry.Agents++
+			}
+			inquiry.Synced = a.sync.on.Get()
 			c.Settings = new(engine.ServerSettings)
 			*c.Settings, err = server.Inspect(ctx, conn, inquiry)
 		}
@@ -146,9 +153,10 @@ func (a *agent) relayed() bool {
 	return a.memory.Relayed
 }
 
-// rotateLog only spares the mirror reading a long file, so it may fail. Under semi-sync it could wait for ever.
-func rotateLog(ctx context.Context, conn *dbconn.Conn) {
-	if replication, err := server.ReadReplication(ctx, conn); err == nil && replication.SemiSync == "" {
+// rotateLog only spares the mirror reading a long file, so it may fail. It would wait for as long as a commit does.
+func (a *agent) rotateLog(ctx context.Context, conn *dbconn.Conn) {
+	replication, err := server.ReadReplication(ctx, conn)
+	if err == nil && (replication.SemiSync == "" || a.sync.acknowledger.Get().Connected()) {
 		_ = conn.Exec(ctx, "FLUSH LOCAL BINARY LOGS")
 	}
 }
@@ -186,7 +194,7 @@ func (a *agent) fenceRun(ctx context.Context, conn *dbconn.Conn) error {
 		}
 	}
 	if err == nil {
-		err = server.Fence(ctx, conn)
+		err = server.Fence(ctx, conn, a.source.Connect)
 	}
 	if err != nil {
 		return fmt.Errorf("fence the source: %w; `afterimage drill` names the privileges that this takes", err)

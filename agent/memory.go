@@ -31,6 +31,9 @@ type memory struct {
 	// Needed is the first file that the mirror did not hold whole.
 	Needed stream.Position `json:"needed"`
 	Fence  *fence          `json:"fence,omitempty"`
+	Sync   syncMemory      `json:"sync,omitzero"`
+	// Standby is the identity of the server, while that is one.
+	Standby string `json:"standby,omitempty"`
 	// Withheld are the positions of --withhold, each in the epoch in which it was first used.
 	Withheld []stream.Position `json:"withheld,omitempty"`
 }
@@ -125,4 +128,11 @@ func (a *agent) publishNeed(shipping bool) {
 	from := a.memory.Needed
 	from.Epoch = 0
 	a.need.Set(capture.Need{From: from, Shipping: shipping})
+}
+
+// standsBy reports whether the server was a standby when a mirror last spoke of it.
+func (a *agent) standsBy() bool {
+	a.remembering.Lock()
+	defer a.remembering.Unlock()
+	return a.memory.Standby != "" && a.memory.Standby == a.memory.Site.Server
 }

@@ -18,15 +18,17 @@ import (
 // oldPrimaryPause is how often an agent that stands by asks whether its server is the source again.
 const oldPrimaryPause = 300 * time.Millisecond
 
-var errOldPrimary = errors.New("the server is no longer the source; the agent stands by, " +
-	"and ships again if it is promoted")
+var errOldPrimary = errors.New("the server is not the source; the agent stands by, and ships if it is promoted")
 
-// standBy does what the mirror asks of an old source's agent. It returns only with an error.
+// standBy does what the mirror asks of the agent of an old source, or of a standby. It returns only with an error.
 func (a *agent) standBy(ctx context.Context, link wire.Link, old wire.OldPrimary) (err error) {
 	defer context.AfterFunc(ctx, link.Close)()
 	var left wire.OrphanReport
 	if !old.Fence {
-		err = a.forgetFence()
+		err = a.retireSync(ctx, false)
+		if err == nil {
+			err = a.forgetFence()
+		}
 		if err == nil {
 			err = a.rest()
 		}
@@ -39,7 +41,10 @@ func (a *agent) standBy(ctx context.Context, link wire.Link, old wire.OldPrimary
 		// Each is worth doing if another has failed.
 		err = errors.Join(err, a.upholdFence(ctx), a.sendOrphans(ctx, link, old, &left))
 		f := a.currentFence()
-		left.Fenced = f != nil && f.Started != 0
+		left.Fenced, left.Lapse = f != nil && f.Started != 0, a.lapse()
+		if left.Fenced && old.Synced && err == nil {
+			err = a.retireSync(ctx, true)
+		}
 	}
 	if err != nil {
 		left.Problem = err.Error()
@@ -62,7 +67,9 @@ func (a *agent) rest() error {
 	if a.resting {
 		return nil
 	}
-	a.resting = true
+	a.remembering.Lock()
+	a.resting, a.memory.Standby = true, a.memory.Site.Server
+	a.remembering.Unlock()
 	a.need.Set(capture.Need{})
 	return a.startKeeping(true)
 }

@@ -46,7 +46,7 @@ func (a *agent) reportOutage(ctx context.Context) error {
 		return err
 	}
 	dialer := a.dialer
-	dialer.Server = a.server.Get()
+	dialer.Server, dialer.StandsBy = a.server.Get(), a.standsBy()
 	conn, err := dialer.DialOutage(ctx, address)
 	if err != nil {
 		return err

@@ -38,7 +38,7 @@ func (s *shipment) findStart(ctx context.Context) (resumption, error) {
 func (s *shipment) enter(ctx context.Context, at stream.Position) error {
 	// What the spool holds of another epoch, or of an earlier source of this name, has the same names.
 	earlier := s.memory.Needed
-	if s.resting || !earlier.IsZero() &&
+	if s.resting || s.standsBy() || !earlier.IsZero() &&
 		(earlier.Epoch != at.Epoch || s.welcome.Received.IsZero() && earlier != at.At(0)) {
 		if err := s.keepAnew(at); err != nil {
 			return err
@@ -59,7 +59,7 @@ func (s *shipment) enter(ctx context.Context, at stream.Position) error {
 // keepAnew empties the spool, and keeps the files from a position on.
 func (a *agent) keepAnew(at stream.Position) error {
 	a.remembering.Lock()
-	a.memory.Needed, a.resting = at.At(0), false
+	a.memory.Needed, a.memory.Standby, a.resting = at.At(0), "", false
 	a.remembering.Unlock()
 	a.publishNeed(true)
 	return a.startKeeping(true)

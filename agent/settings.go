@@ -55,7 +55,7 @@ func (s *shipment) checkSettings(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, settingsTimeout)
 	defer cancel()
-	end, err := s.end(ctx)
+	end, err := s.endSoon(ctx)
 	if err != nil {
 		end = stream.Position{}
 	}

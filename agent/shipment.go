@@ -38,6 +38,7 @@ type shipment struct {
 	factsHeld  chan struct{}
 	leadership watch.Value[wire.Leadership]
 	settings   settingsReport
+	syncLink   syncLink
 }
 
 // tailed is the file that is being shipped, and how much of it has been.
@@ -95,7 +96,8 @@ func (s *shipment) ship(ctx context.Context) error {
 		return err
 	}
 	s.tailed.Set(tailed{at: from.next})
-	if _, err := s.end(ctx); err == nil && counted {
+	defer s.attachSync(from.next.Epoch)()
+	if _, err := s.endSoon(ctx); err == nil && counted {
 		if err := s.noteResets(resets); err != nil {
 			return err
 		}
@@ -107,7 +109,9 @@ func (s *shipment) ship(ctx context.Context) error {
 	s.need.Update(func(need *capture.Need) { need.Shipping = true })
 	s.began = time.Now()
 	if err := s.link.Send(wire.Message{
-		Shipping: &wire.Shipping{Filter: s.filter(), Facts: s.witnesses(), Pulses: true},
+		Shipping: &wire.Shipping{
+			Filter: s.filter(), Facts: s.witnesses(), Pulses: true, Syncs: s.witnesses(), Lapse: s.lapse(),
+		},
 	}); err != nil {
 		return err
 	}
@@ -151,7 +155,11 @@ func (s *shipment) listen(ctx context.Context, requests *sync.WaitGroup) error {
 		case err != nil:
 			return err
 		case m.Ack != nil:
+			s.sync.confirm(&s.syncLink, *m.Ack)
 			s.acked.Set(*m.Ack)
+		case m.SyncOrder != nil:
+			s.syncLink.order.Set(*m.SyncOrder)
+			s.sync.hurry()
 		case m.Leadership != nil:
 			s.members.Set(m.Leadership.Members)
 			s.leadership.Set(*m.Leadership)

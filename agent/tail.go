@@ -88,7 +88,7 @@ func (t *tailer) shipFile(from resumption) (next stream.Position, err error) {
 				return next, t.rotate(next)
 			}
 		}
-		if t.Gather > 0 && t.pace.gathers(time.Now(), t.at.Offset-before) {
+		if t.Gather > 0 && !t.sync.on.Get() && t.pace.gathers(time.Now(), t.at.Offset-before) {
 			t.gather()
 		}
 		if lookAround, err = t.wait(); err != nil {

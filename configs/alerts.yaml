@@ -13,6 +13,14 @@ groups:
         for: 30s
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.source }} is source_down: its agent cannot reach it or log in; `afterimage status` says what to do"}
+      - alert: AfterimageUnprotected
+        expr: min by (source) (afterimage_sync_in_force) == 0 or max by (source) (increase(afterimage_sync_lapses_total[10m])) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.source }} confirms commits that the mirror may lack, or has just done so"}
+      - alert: AfterimageDisarmed
+        expr: max by (source) (afterimage_auto_failover_armed) < max by (source) (afterimage_auto_failover_armed offset 1h)
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.source }} has failed over or been disarmed, and will not fail over by itself"}
       - alert: AfterimageStandbyDownUnseen
         expr: max by (source, standby) (afterimage_standby_unreachable) == 1 unless on (source) max by (source) (afterimage_source_state{state="standby_down"}) == 1
         for: 2m

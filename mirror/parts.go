@@ -31,7 +31,7 @@ func (m *mirror) openParts(settings control.Source) *parts {
 	status := monitor.New(p, r, f)
 	in.OldPrimaries, r.Loader.OldPrimaries = f.OldPrimaries, f.Rejoiner
 	r.Verifier.DrillIfDue, f.Drills.State = f.Drills.DrillIfDue, status.StateFor
-	p.Add(&f.Stage, &r.Verifier.Stage)
+	p.Add(&in.Sync.Stage, &f.Automatic.Stage, &f.Stage, &r.Verifier.Stage)
 	p.Open()
 	served := servedLog(in)
 	status.Replicas = served.Replicas

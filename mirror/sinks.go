@@ -42,6 +42,7 @@ func (mysqlSinks) New(s *source.Source, config source.SinkConfig) (applier.Sink,
 	return sink.New(sink.Config{
 		Job: config.Job, Standby: standby, Mode: config.Mode, Include: config.Include, Exclude: config.Exclude,
 		AskSettings: config.AskSettings, Catalog: dump.Catalogs{Store: s.Snapshots}.By,
+		Synced: s.Settings.Get().Sync.On() || s.Archive.State().Noted.Sync.Number > 0,
 	}), nil
 }
 

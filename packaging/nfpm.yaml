@@ -17,6 +17,8 @@ contents:
   - {src: configs/systemd/*.service, dst: /usr/lib/systemd/system/}
   - {src: configs/alerts.yaml, dst: /usr/share/afterimage/alerts.yaml}
   - {src: configs/finance.yaml, dst: /usr/share/afterimage/finance.yaml}
+  - {src: configs/haproxy.cfg, dst: /usr/share/afterimage/haproxy.cfg}
+  - {src: configs/hooks/*, dst: /usr/share/afterimage/hooks/}
   - {src: docs/*, dst: /usr/share/doc/afterimage/}
   - {src: man/*, dst: /usr/share/man/man1/}
   - {src: completion.bash, dst: /usr/share/bash-completion/completions/afterimage}

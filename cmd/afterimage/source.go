@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
@@ -37,14 +38,47 @@ func newSourceCommand() *cobra.Command {
 func settingsFlags(command *cobra.Command) func() api.SourceSettings {
 	standby := standbyFlags(command, "standby",
 		"the `DSN` of the standby called default; without any, only archive and trail are kept")
-	upkeep := upkeepFlags(command)
+	upkeep, protection := upkeepFlags(command), protectionFlags(command)
 	return func() api.SourceSettings {
 		given := standby()
 		return api.SourceSettings{
-			Upkeep:  upkeep(),
+			Upkeep: upkeep(), Protection: protection(),
 			Standby: given.DSN, Apply: given.Apply, Delay: given.Delay, Include: given.Include, Exclude: given.Exclude,
 		}
 	}
+}
+
+func protectionFlags(command *cobra.Command) func() api.Protection {
+	var sync, grace string
+	var automatic bool
+	flags := command.Flags()
+	flags.StringVar(&sync, "sync", "",
+		"how long commits wait for the mirror: off, a `duration` such as 5s, or strict for as long as it takes")
+	flags.BoolVar(&automatic, "auto-failover", false,
+		"promote a standby when the source is lost, once; needs --sync strict; --auto-failover=false disarms it")
+	flags.StringVar(&grace, "failover-grace", "",
+		"the `duration` for which the source may be gone before --auto-failover acts (default 6s)")
+	return func() api.Protection {
+		return api.Protection{
+			Sync: ifGiven(command, "sync", &sync), AutoFailover: ifGiven(command, "auto-failover", &automatic),
+			FailoverGrace: ifGiven(command, "failover-grace", &grace),
+		}
+	}
+}
+
+// confirmStrict says what it costs. It asks only a person, as a script has had the manual.
+func confirmStrict(sure *confirmation, settings api.SourceSettings) error {
+	if settings.Sync == nil {
+		return nil
+	}
+	if mode, _ := engine.ParseSync(*settings.Sync); !mode.Strict { // The mirror says what is wrong with it.
+		return nil
+	}
+	fmt.Fprintln(os.Stderr, api.StrictCost)
+	if !sure.asks() {
+		return nil
+	}
+	return sure.ask("Turn it on?")
 }
 
 func upkeepFlags(command *cobra.Command) func() api.Upkeep {
@@ -96,8 +130,12 @@ func explainMode(added api.Added) {
 
 func newSourceAdd() *cobra.Command {
 	var settings func() api.SourceSettings
+	var sure confirmation
 	command := report("add NAME", "Register a source, and print its agent's join token",
 		func(ctx context.Context, client api.Client, args []string) (api.Added, error) {
+			if err := confirmStrict(&sure, settings()); err != nil {
+				return api.Added{}, err
+			}
 			return client.AddSource(ctx, api.NewSource{Name: args[0], SourceSettings: settings()})
 		}, func(added api.Added) error {
 			explainMode(added)
@@ -105,6 +143,7 @@ func newSourceAdd() *cobra.Command {
 			return err
 		})
 	settings = settingsFlags(command)
+	sure.addFlag(command)
 	return command
 }
 
@@ -113,8 +152,12 @@ func newSourceToken() *cobra.Command {
 	command := report("token NAME", "Print a new join token, and end the old one",
 		func(ctx context.Context, client api.Client, args []string) (api.Added, error) {
 			ctx, err := sure.askAboutSource(ctx, client, args[0], func(s api.SourceStatus) string {
-				return fmt.Sprintf("Replace the join token of %s? Its agents stop until they are started with the "+
-					"new one.", s.Name)
+				stopping := "Its agents stop"
+				if s.Sync != nil && s.Sync.Mode == "strict" {
+					stopping = "Its agents, and with them all writes, stop"
+				}
+				return fmt.Sprintf("Replace the join token of %s? %s until they are started with the new one.", s.Name,
+					stopping)
 			})
 			if err != nil {
 				return api.Added{}, err
@@ -130,10 +173,14 @@ func newSourceToken() *cobra.Command {
 
 func newSourceSet() *cobra.Command {
 	var settings func() api.SourceSettings
+	var sure confirmation
 	command := report("set NAME", "Change a source's settings",
 		func(ctx context.Context, client api.Client, args []string) (api.SourceStatus, error) {
 			if settings() == (api.SourceSettings{}) {
 				return api.SourceStatus{}, usageError(errors.New("name a setting to change, such as --standby"))
+			}
+			if err := confirmStrict(&sure, settings()); err != nil {
+				return api.SourceStatus{}, err
 			}
 			status, err := client.SetSource(ctx, args[0], settings())
 			if err == nil {
@@ -142,6 +189,7 @@ func newSourceSet() *cobra.Command {
 			return status, err
 		}, showState)
 	settings = settingsFlags(command)
+	sure.addFlag(command)
 	return command
 }
 

@@ -32,6 +32,9 @@ func showStatus(status api.Status) error {
 	for _, s := range status.Sources {
 		rows = append(rows, statusRows(s)...)
 		fmt.Fprintf(&remarks, "\n%s: %s\n", s.Name, describeUpkeep(s))
+		if s.Sync != nil {
+			fmt.Fprintf(&remarks, "%s: %s\n", s.Name, s.Sync)
+		}
 		for _, task := range s.Tasks {
 			fmt.Fprintf(&remarks, "%s: %s\n", s.Name, describeTask(task))
 		}

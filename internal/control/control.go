@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 )
 
 var format = disk.NewFormat("control", 1)
@@ -29,6 +30,11 @@ type Source struct {
 	ID         string `json:"id"`
 	SecretHash []byte `json:"secret_hash"`
 	storedStandbys
+
+	Sync engine.Sync `json:"sync,omitzero"`
+	// AutoFailover has a standby take over by itself, once, when the source has been lost for FailoverGrace.
+	AutoFailover  bool          `json:"auto_failover,omitempty"`
+	FailoverGrace time.Duration `json:"failover_grace,omitempty"`
 
 	// In the rest, zero is never, or no limit.
 	SnapshotEvery time.Duration `json:"snapshot_every,omitempty"`

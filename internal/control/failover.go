@@ -50,6 +50,14 @@ type Failover struct {
 	Planned bool            `json:"planned,omitempty"`
 	Force   bool            `json:"force,omitempty"`
 	Until   stream.Position `json:"until,omitzero"`
+	// Automatic says that nobody has asked for it.
+	Automatic bool `json:"automatic,omitempty"`
+	// Since is when a promotion was asked for, or when the source of an automatic one was last seen.
+	Since time.Time `json:"since,omitzero"`
+	// Sync is the mode that the new primary is to have. Protected says, from StepPrepare on, that the old source has
+	// confirmed no commit after the fork, and cannot.
+	Sync      engine.Sync `json:"sync,omitzero"`
+	Protected bool        `json:"protected,omitempty"`
 	// Primary is the DSN of the standby that is promoted, and Standby that of its successor, if there is one.
 	Primary string `json:"primary"`
 	Standby string `json:"standby,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/afterimage-db/afterimage/tests/child"
 	"github.com/afterimage-db/afterimage/tests/proxy"
 )
 
@@ -18,6 +19,8 @@ type Cluster struct {
 	DiskBytes int
 	// Replication gives each an address for replicas.
 	Replication bool
+	// Place, if it is set, gives each its host, and flags for that.
+	Place func() (child.Host, []string)
 
 	t     T
 	added int
@@ -63,11 +66,17 @@ func StartCluster(t T) *Cluster {
 func (c *Cluster) Grow(more int) *Cluster {
 	c.t.Helper()
 	for range more {
-		node, flags := c.enlist()
+		var host child.Host
+		var own []string
+		if c.Place != nil {
+			host, own = c.Place()
+		}
+		node, flags := c.enlist(host)
+		flags = append(flags, own...)
 		if first := c.Nodes[0]; first == node {
-			node.Mirror = StartMirrorOnDisk(c.t, c.DiskBytes, flags...)
+			node.Mirror = startMirror(c.t, host, c.DiskBytes, flags)
 		} else {
-			node.Mirror = launchMirror(c.t, c.DiskBytes, append(flags, first.JoinFlags()...))
+			node.Mirror = launchMirror(c.t, host, c.DiskBytes, append(flags, first.JoinFlags()...))
 			node.Token = first.Token
 		}
 	}
@@ -78,19 +87,19 @@ func (c *Cluster) Grow(more int) *Cluster {
 // Found restarts a single mirror as the first node.
 func (c *Cluster) Found(m *Mirror) *Cluster {
 	c.t.Helper()
-	node, flags := c.enlist()
+	node, flags := c.enlist(child.Host{})
 	node.Mirror, m.Args = m, append(m.Args, flags...)
 	m.Restart()
 	return c
 }
 
-func (c *Cluster) enlist() (*Node, []string) {
+func (c *Cluster) enlist(host child.Host) (*Node, []string) {
 	c.added++
-	node, address := &Node{ID: fmt.Sprint("n", c.added)}, FreeAddr(c.t)
+	node, address := &Node{ID: fmt.Sprint("n", c.added)}, FreeAddrOn(c.t, host)
 	flags := []string{"--node", node.ID, "--raft", address}
 	c.Nodes = append(c.Nodes, node)
 	if c.Replication {
-		node.Replication = FreeAddr(c.t)
+		node.Replication = FreeAddrOn(c.t, host)
 		flags = append(flags, "--replication", node.Replication)
 	}
 	if c.Proxied {

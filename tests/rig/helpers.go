@@ -46,12 +46,15 @@ func Random(t T) *rand.Rand {
 }
 
 // FreeAddr is a loopback address that is reserved until the test ends.
-func FreeAddr(t T) string {
+func FreeAddr(t T) string { return FreeAddrOn(t, child.Host{}) }
+
+// FreeAddrOn is FreeAddr for any host.
+func FreeAddrOn(t T, host child.Host) string {
 	t.Helper()
 	port, err := child.ReservePort()
 	check(t, err)
 	t.Cleanup(port.Release)
-	return port.Addr()
+	return host.Addr(port.Number)
 }
 
 // TempDir is a folder that is removed when the test ends.

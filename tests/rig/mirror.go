@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/afterimage-db/afterimage/tests/child"
 )
 
 // Mirror is a mirror process, and a client that holds its admin token.
@@ -27,22 +29,27 @@ func StartMirror(t T, flags ...string) *Mirror {
 // StartMirrorOnDisk is StartMirror with the data folder on a Disk of that size, unless that is zero.
 func StartMirrorOnDisk(t T, bytes int, flags ...string) *Mirror {
 	t.Helper()
-	m := launchMirror(t, bytes, flags)
+	return startMirror(t, child.Host{}, bytes, flags)
+}
+
+func startMirror(t T, host child.Host, bytes int, flags []string) *Mirror {
+	t.Helper()
+	m := launchMirror(t, host, bytes, flags)
 	m.AwaitHealthy(m.URL)
 	m.Token = AdminToken(t, m.Sees(m.DataDir))
 	return m
 }
 
-func launchMirror(t T, diskBytes int, flags []string) *Mirror {
+func launchMirror(t T, host child.Host, diskBytes int, flags []string) *Mirror {
 	t.Helper()
 	folder := TempDir(t)
-	return launchOn(t, filepath.Join(folder, "mirror"), Disk{folder, diskBytes}, flags)
+	return launchOn(t, host, filepath.Join(folder, "mirror"), Disk{folder, diskBytes}, flags)
 }
 
 // LaunchMirror starts a mirror on a given data folder. It does not wait for it, and its client has no token yet.
 func LaunchMirror(t T, dataDir string, flags ...string) *Mirror {
 	t.Helper()
-	return launchOn(t, dataDir, Disk{}, flags)
+	return launchOn(t, child.Host{}, dataDir, Disk{}, flags)
 }
 
 // Pipeline describes a source that the mirror has already.
@@ -50,13 +57,16 @@ func (m *Mirror) Pipeline(name, joinToken string) *Pipeline {
 	return &Pipeline{Name: name, Mirror: m, JoinToken: joinToken, t: m.t}
 }
 
-func launchOn(t T, dataDir string, disk Disk, flags []string) *Mirror {
+func launchOn(t T, host child.Host, dataDir string, disk Disk, flags []string) *Mirror {
 	t.Helper()
-	web := FreeAddr(t)
-	m := &Mirror{DataDir: dataDir, Listen: FreeAddr(t), Client: NewClient(t, "http://"+web, ""), t: t}
+	web := FreeAddrOn(t, host)
+	if host.IP != "" {
+		flags = append(flags, "--behind-proxy")
+	}
+	m := &Mirror{DataDir: dataDir, Listen: FreeAddrOn(t, host), Client: NewClient(t, "http://"+web, ""), t: t}
 	m.Process = Start(t, Command{
 		Args: append([]string{"mirror", "--data", m.DataDir, "--listen", m.Listen, "--http", web}, flags...),
-		Disk: disk,
+		Disk: disk, Host: host,
 	})
 	return m
 }

@@ -41,6 +41,15 @@ type Status struct {
 	Restorable      *struct{ From, To time.Time }      `json:"restorable"`
 	Disk            struct{ Archive, Snapshots int64 } `json:"disk_bytes"`
 	Verified        *struct{ Differences int }         `json:"verified"`
+	Sync            SyncStatus                         `json:"sync"`
+}
+
+// SyncStatus says how a source's commits are protected.
+type SyncStatus struct {
+	Mode         string
+	InForce      bool `json:"in_force"`
+	Lapses       int
+	AutoFailover bool `json:"auto_failover"`
 }
 
 // Task is the progress of a snapshot, a load, a restore or a verification.

@@ -24,6 +24,7 @@ type Command struct {
 	// Unprivileged makes file permissions count: under root, it runs as nobody.
 	Unprivileged bool
 	Disk         Disk
+	Host         child.Host
 }
 
 func (c Command) prepare(t T) *exec.Cmd {
@@ -32,6 +33,7 @@ func (c Command) prepare(t T) *exec.Cmd {
 	if c.Disk.Bytes > 0 {
 		cmd = c.Disk.around(Binary(t), c.Args...)
 	}
+	cmd = c.Host.Enter(cmd)
 	cmd.Env = environment(c.Env)
 	if c.Unprivileged && os.Geteuid() == 0 {
 		const nobody = 65534

@@ -148,7 +148,8 @@ func (f Flavor) commonOptions(server, dataDir, tmpDir string) []string {
 		return append(options, "--innodb-log-file-size=16M")
 	case MySQL57:
 		messages := filepath.Join(filepath.Dir(server), "..", "share", "mysql")
-		return append(options, "--innodb-log-file-size=16M", "--lc-messages-dir="+messages)
+		plugins := filepath.Join(filepath.Dir(server), "..", "lib", "plugin")
+		return append(options, "--innodb-log-file-size=16M", "--lc-messages-dir="+messages, "--plugin-dir="+plugins)
 	default:
 		return append(options, "--innodb-redo-log-capacity=32M", "--loose-mysqlx=OFF")
 	}

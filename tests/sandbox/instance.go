@@ -29,7 +29,9 @@ type Instance struct {
 	dir     string
 	options []string
 	// host is its own host name, if it has been given one.
-	host    string
+	host string
+	// network is where it listens.
+	network child.Host
 	port    *child.Port
 	db      *sql.DB
 	process *child.Process
@@ -86,6 +88,10 @@ func (s *Instance) prepare(data string) error {
 	if s.port, err = child.ReservePort(); err != nil {
 		return err
 	}
+	return s.openPool()
+}
+
+func (s *Instance) openPool() error {
 	config, err := mysql.ParseDSN(s.DSN())
 	if err != nil {
 		return err
@@ -106,7 +112,7 @@ func (s *Instance) DB() *sql.DB { return s.db }
 func (s *Instance) DSN() string { return "root@tcp(" + s.Addr() + ")/" }
 
 // Addr is the server's host:port.
-func (s *Instance) Addr() string { return s.port.Addr() }
+func (s *Instance) Addr() string { return s.network.Addr(s.Port()) }
 
 // Port is the server's TCP port, and also its default server id.
 func (s *Instance) Port() int { return s.port.Number }
@@ -148,7 +154,7 @@ func (s *Instance) Restart(mysqldOptions ...string) error {
 	cmd := exec.Command(server, slices.Concat(s.Flavor.commonOptions(server, s.DataDir(), s.dir), []string{
 		"--socket=" + filepath.Join(s.dir, "sock"),
 		"--pid-file=" + filepath.Join(s.dir, "pid"),
-		"--bind-address=127.0.0.1",
+		"--bind-address=" + s.network.Name(),
 		fmt.Sprint("--port=", s.Port()),
 		fmt.Sprint("--server-id=", s.Port()),
 		"--log-bin=binlog",
@@ -157,6 +163,7 @@ func (s *Instance) Restart(mysqldOptions ...string) error {
 	if s.host != "" {
 		cmd = onHost(s.host, append(cmd.Args, "--user=root")...)
 	}
+	cmd = s.network.Enter(cmd)
 	cmd.Stdout, cmd.Stderr = log, log
 	if s.TimeZone != "" {
 		cmd.Env = append(os.Environ(), "TZ="+s.TimeZone)
@@ -165,6 +172,19 @@ func (s *Instance) Restart(mysqldOptions ...string) error {
 		return err
 	}
 	return s.awaitReady()
+}
+
+// MoveTo restarts the server on another host, where root may log in from anywhere.
+func (s *Instance) MoveTo(host child.Host) error {
+	err := s.Exec("SET sql_log_bin = 0", "CREATE USER root@'%'", "GRANT ALL ON *.* TO root@'%' WITH GRANT OPTION")
+	if err := errors.Join(err, s.db.Close()); err != nil {
+		return err
+	}
+	s.network = host
+	if err := s.openPool(); err != nil {
+		return err
+	}
+	return s.Restart("--skip-name-resolve")
 }
 
 // SetHostName gives the server a host name of its own from its next start on, as a new container does.

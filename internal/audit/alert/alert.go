@@ -36,6 +36,11 @@ func Compose(record change.Record, profiles []string, epoch uint32, number int) 
 	return encode(message{ID: id, Profiles: profiles, Record: record})
 }
 
+// ComposeNote returns the alert for the number'th note on a source.
+func ComposeNote(record change.Record, number int) ([]byte, error) {
+	return encode(message{ID: fmt.Sprintf("%s/note/%d", record.Source, number), Profiles: []string{}, Record: record})
+}
+
 func encode[T message | part](m T) ([]byte, error) {
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)

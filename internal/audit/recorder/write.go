@@ -57,6 +57,9 @@ func (r *recorder) recordNew(
 		if err := r.Trail.End(nil); err != nil {
 			return false, err
 		}
+		if err := r.alertOfNote(note); err != nil {
+			return false, err
+		}
 		did = true
 	}
 	settled, _ := r.History.Facts.Watch()
@@ -170,6 +173,22 @@ func (r *recorder) queueAlerts(record change.Record, at trail.Place, number int)
 		}
 	}
 	return nil
+}
+
+// alertOfNote sends a note that asks for it to every receiver. It takes its turn where the trail is, and not where the
+// log was, as a receiver's progress is one key.
+func (r *recorder) alertOfNote(note archive.Note) error {
+	if !note.Alert {
+		return nil
+	}
+	record := NoteRecord(note)
+	record.Source = r.Name
+	body, err := alert.ComposeNote(record, r.bookmark.Notes)
+	key := trail.NoteKey(PlaceOf(r.bookmark.Final), r.bookmark.Notes)
+	for i := 0; i < len(r.receivers) && err == nil; i++ {
+		err = r.Trail.AddAlertAt(r.receivers[i], key, 0, body)
+	}
+	return err
 }
 
 // NoteRecord returns a note as the trail has it.

@@ -27,7 +27,12 @@ func outbox(receiver string) []byte {
 
 // AddAlert leaves an alert about one of the changes of the group that is being written.
 func (t *Trail) AddAlert(receiver string, number int, body []byte) error {
-	err := t.batch.Set(binary.BigEndian.AppendUint64(append(outbox(receiver), t.group...), uint64(number)), body, nil)
+	return t.AddAlertAt(receiver, t.group, number, body)
+}
+
+// AddAlertAt is AddAlert for any group.
+func (t *Trail) AddAlertAt(receiver string, group Key, number int, body []byte) error {
+	err := t.batch.Set(binary.BigEndian.AppendUint64(append(outbox(receiver), group...), uint64(number)), body, nil)
 	if err != nil {
 		return err
 	}

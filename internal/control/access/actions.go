@@ -15,6 +15,7 @@ var (
 	GetSeal           = Action{Watch, "get the newest seal"}
 	GetSignInLink     = Action{Watch, "get a link that signs in to the console"}
 	IssueToken        = Action{Watch, "issue a token: one's own, or as an admin anyone's"}
+	CheckPrimary      = Action{Watch, "ask whether a server is the primary"}
 	ListFailovers     = Action{Watch, "list failovers"}
 	ListSnapshots     = Action{Watch, "list snapshots"}
 	ListStandbys      = Action{Watch, "list standbys"}

@@ -32,7 +32,8 @@ type Receipt struct {
 	// lacks them.
 	InDoubt []string `json:"xa_in_doubt"`
 	Events  int      `json:"events_enabled"`
-	// PauseSeconds runs from the order to fence until the new primary was writable.
+	// PauseSeconds runs until the new primary was writable: from a switchover's order to fence, from the command to
+	// promote, or for an automatic failover from when the source was last seen.
 	PauseSeconds float64  `json:"pause_seconds"`
 	Notes        []string `json:"notes"`
 	// Warnings are those of the Notes that need attention.

@@ -22,6 +22,8 @@ type Server interface {
 	Fence(ctx context.Context) error
 	// Prepare readies a standby that is still read-only.
 	Prepare(ctx context.Context, in KnownGTIDs) (Prepared, error)
+	// SetUpSync has its commits wait for the mirror.
+	SetUpSync(ctx context.Context, mode Sync) error
 	// Open makes a prepared standby a primary.
 	Open(ctx context.Context, scheduler bool) (Opened, error)
 

@@ -25,6 +25,8 @@ type ServerSettings struct {
 
 	// Complete says that the rest is there, and the replication in ReadOnlyState.
 	Complete bool `json:"complete,omitempty"`
+	// Synced says that its commits wait for the mirror.
+	Synced bool `json:"synced,omitempty"`
 	// Caller is the host from which the server has seen Login come.
 	Caller string `json:"caller,omitempty"`
 	// Replicas are those that are fetching its log, but for agents.

@@ -162,3 +162,15 @@ func (b *Bundle) closeWith(cause error) {
 
 // Peer returns the other side's address.
 func (b *Bundle) Peer() string { return b.peer }
+
+// Heard implements Link.
+func (b *Bundle) Heard() (last time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for c := range b.channels {
+		if heard := c.conn.Heard(); heard.After(last) {
+			last = heard
+		}
+	}
+	return last
+}

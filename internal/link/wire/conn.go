@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,6 +28,7 @@ type Conn struct {
 	conn   net.Conn
 	in     *bufio.Reader
 	buffer bytes.Buffer
+	heard  atomic.Pointer[time.Time]
 
 	sending sync.Mutex
 	out     []byte
@@ -37,17 +39,23 @@ type Conn struct {
 
 // NewConn takes over an established connection.
 func NewConn(conn net.Conn) *Conn {
-	return &Conn{conn: conn, in: bufio.NewReaderSize(deadlineReader{conn}, 32<<10), closed: make(chan struct{})}
+	c := &Conn{conn: conn, closed: make(chan struct{})}
+	c.in = bufio.NewReaderSize(deadlineReader{c}, 32<<10)
+	c.heard.Store(new(time.Now()))
+	return c
 }
 
 // deadlineReader waits as long as bytes keep coming, so that a slow link is not a dead one.
-type deadlineReader struct{ conn net.Conn }
+type deadlineReader struct{ *Conn }
 
 func (r deadlineReader) Read(p []byte) (int, error) {
 	if err := r.conn.SetReadDeadline(time.Now().Add(Silence)); err != nil {
 		return 0, err
 	}
 	n, err := r.conn.Read(p)
+	if n > 0 {
+		r.heard.Store(new(time.Now()))
+	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("nothing has arrived for %s", Silence)
 	}
@@ -155,3 +163,6 @@ func (c *Conn) Close() {
 
 // Peer returns the other side's address.
 func (c *Conn) Peer() string { return c.conn.RemoteAddr().String() }
+
+// Heard implements Link.
+func (c *Conn) Heard() time.Time { return *c.heard.Load() }

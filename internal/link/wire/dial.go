@@ -23,9 +23,10 @@ const MaxChannels = 32
 type Dialer struct {
 	Token Token
 	Agent string
-	// Server, ServerID, Host and Port are as in Hello.
+	// Server, ServerID, Host, Port and StandsBy are as in Hello.
 	Server, Host, Port string
 	ServerID           uint32
+	StandsBy           bool
 	// Look answers the mirror's. It is nil while the server is down.
 	Look func(context.Context, []stream.Position) (engine.LogListing, error)
 	// Channels is the number of connections in each link.
@@ -38,7 +39,7 @@ type Dialer struct {
 func (d Dialer) Dial(ctx context.Context, address string) (Link, Welcome, error) {
 	hello := Hello{
 		Version: Version, Source: d.Token.Source, Secret: d.Token.Secret, Agent: d.Agent, Server: d.Server,
-		ServerID: d.ServerID, Port: d.Port,
+		ServerID: d.ServerID, Port: d.Port, StandsBy: d.StandsBy,
 	}
 	hello.Host, hello.Looks = d.Host, d.Look != nil
 	if d.Channels > 1 {

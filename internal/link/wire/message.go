@@ -51,6 +51,7 @@ type Message struct {
 	Settings *engine.Globals `json:"settings,omitempty"`
 	// OrphanReport answers a Welcome that has an OldPrimary.
 	OrphanReport *OrphanReport `json:"leftovers,omitempty"`
+	SyncReport   *SyncReport   `json:"sync_report,omitempty"`
 	// Sighting answers a Look.
 	Sighting *engine.LogListing `json:"sighting,omitempty"`
 
@@ -60,6 +61,8 @@ type Message struct {
 	Welcome *Welcome `json:"welcome,omitempty"`
 	Ack     *Ack     `json:"ack,omitempty"`
 	Request *Request `json:"request,omitempty"`
+	// SyncOrder takes the place of the Welcome's.
+	SyncOrder *SyncOrder `json:"sync_order,omitempty"`
 	// Leadership answers a Hello that Asks. A cluster's leader also keeps sending it over each link.
 	Leadership *Leadership `json:"standing,omitempty"`
 	// Held answers a Check.
@@ -84,6 +87,8 @@ type Hello struct {
 	ServerID uint32 `json:"server_id,omitempty"`
 	// Looks says that the server has just answered, and that the agent will answer a Look.
 	Looks bool `json:"looks,omitempty"`
+	// StandsBy says that the server was a standby when a mirror last spoke of it.
+	StandsBy bool `json:"stands_by,omitempty"`
 	// Port is the one at which the agent logs in to its server, if it does.
 	Port string `json:"port,omitempty"`
 	// Host is that server's, unless it is the agent's own.
@@ -121,6 +126,10 @@ type Shipping struct {
 	Facts bool `json:"facts,omitempty"`
 	// Pulses is always set: an agent sends one each second.
 	Pulses bool `json:"pulses,omitempty"`
+	// Syncs says that the agent can carry out a SyncOrder.
+	Syncs bool `json:"syncs,omitempty"`
+	// Lapse is as in a SyncReport, which a server that is down gives no cause for.
+	Lapse *engine.Lapse `json:"lapse,omitempty"`
 }
 
 // Facts says who made transactions.
@@ -139,6 +148,8 @@ type Ack struct {
 	Committed stream.Position `json:"committed"`
 	// FileEnded says that the mirror has the event with which the source closed the file.
 	FileEnded bool `json:"file_ended,omitempty"`
+	// Withheld says that the server must not be told: a promotion may leave these transactions behind.
+	Withheld bool `json:"withheld,omitempty"`
 }
 
 // Welcome lets the agent check that its log continues the archive.
@@ -152,6 +163,8 @@ type Welcome struct {
 	Filter archive.Filter `json:"filter"`
 	// Fenced says that a failover is under way, so that a fence must stay.
 	Fenced bool `json:"fenced,omitempty"`
+	// Sync is zero for a source that has never had any.
+	Sync SyncOrder `json:"sync,omitzero"`
 	// OldPrimary comes in place of all the rest.
 	OldPrimary *OldPrimary `json:"aside,omitempty"`
 }
@@ -171,6 +184,8 @@ type Link interface {
 	Fail(*Failure)
 	Close()
 	Peer() string
+	// Heard returns when the last byte has arrived.
+	Heard() time.Time
 }
 
 // Request asks something of the source. With no other field set, it asks only where the log ends.

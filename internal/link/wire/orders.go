@@ -39,10 +39,12 @@ type ServerState struct {
 	Unsent *[]string `json:"unsent,omitempty"`
 }
 
-// OldPrimary tells an agent that its server is no longer the source. The agent answers with OrphanReport, and hangs up.
+// OldPrimary tells an agent that its server is not the source. The agent answers with OrphanReport, and hangs up.
 type OldPrimary struct {
 	// Fence is false once the server is the standby.
 	Fence bool `json:"fence,omitempty"`
+	// Synced says that the server's semi-sync is the mirror's, and is to be turned off behind the fence.
+	Synced bool `json:"synced,omitempty"`
 	// Fork is where the new primary parted from its log. The mirror has what follows, up to Known.
 	Fork  stream.Position `json:"fork"`
 	Known stream.Position `json:"known,omitzero"`
@@ -55,6 +57,8 @@ type OrphanReport struct {
 	Transactions int             `json:"transactions"`
 	// Fenced says that the agent has logged in to the server and fenced it.
 	Fenced bool `json:"fenced,omitempty"`
+	// Lapse is one in which the server may have confirmed some of them.
+	Lapse *engine.Lapse `json:"lapse,omitempty"`
 	// Problem says why the server is not fenced, or its log not read.
 	Problem string `json:"problem,omitempty"`
 }

@@ -32,6 +32,6 @@ func (o Outage) Down() bool { return o.Kind != "" }
 func (d Dialer) DialOutage(ctx context.Context, address string) (*Conn, error) {
 	return d.connect(ctx, address, Hello{
 		Version: Version, Source: d.Token.Source, Secret: d.Token.Secret,
-		Agent: d.Agent, Server: d.Server, Stream: OutageStream,
+		Agent: d.Agent, Server: d.Server, StandsBy: d.StandsBy, Stream: OutageStream,
 	})
 }

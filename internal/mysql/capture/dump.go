@@ -186,8 +186,13 @@ func (d *dump) idle() error {
 	if err := d.checkResets(); err != nil {
 		return err
 	}
-	if end, err := d.Source.Position(d.ctx); err != nil || end == d.copied.end.At(d.next) &&
-		d.next == d.copied.end.Offset {
+	brief, cancel := Briefly(d.ctx)
+	defer cancel()
+	end, err := d.Source.Position(brief)
+	if errors.Is(err, ErrLogBusy) {
+		return nil
+	}
+	if err != nil || end == d.copied.end.At(d.next) && d.next == d.copied.end.Offset {
 		d.behind = 0
 		return err
 	}

@@ -46,7 +46,9 @@ func (f *Files) Check(ctx context.Context) error {
 			f.Site.ServerID)
 	}
 	// Another server on this host may keep its log at the very path that a remote source names.
-	at, positionErr := f.Source.Position(ctx)
+	brief, cancel := Briefly(ctx)
+	defer cancel()
+	at, positionErr := f.Source.Position(brief)
 	if end, err := f.End(ctx); positionErr == nil && err == nil && (end.Before(at) || newest.Name.File > at.File) {
 		return fmt.Errorf("the files in %s end at %s, and the source's log at %s", f.Site.Folder, end, at)
 	}

@@ -118,7 +118,9 @@ func (r *Relay) diagnose(ctx context.Context, copied *logCopy, cause error) erro
 	if errors.Is(cause, errLeft) || wire.IsFinal(cause) {
 		return cause
 	}
-	files, err := r.Source.files(ctx)
+	brief, cancel := Briefly(ctx)
+	defer cancel()
+	files, err := r.Source.files(brief)
 	if err != nil {
 		return err
 	}
@@ -148,7 +150,10 @@ func (r *Relay) Reach(ctx context.Context, at stream.Position) error {
 		case <-changed:
 		case <-time.After(delay.NextBackOff()):
 			// It may be that the source has no more.
-			if end, err := r.Source.Position(ctx); err != nil || state.serves(at) && !state.end.Before(end) {
+			brief, cancel := Briefly(ctx)
+			end, err := r.Source.Position(brief)
+			cancel()
+			if !errors.Is(err, ErrLogBusy) && (err != nil || state.serves(at) && !state.end.Before(end)) {
 				return err
 			}
 		}

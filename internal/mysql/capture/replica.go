@@ -83,11 +83,7 @@ func (s *Source) TryReplicaLogin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	conn, err := client.ConnectWithDialer(ctx, "", config.Host, config.User, config.Password, "", config.Dialer,
-		func(c *client.Conn) error {
-			c.SetTLSConfig(config.TLSConfig)
-			return nil
-		})
+	conn, err := logInAsReplica(ctx, config)
 	if unknownLogin(err) {
 		return fmt.Errorf("%w (%w)", ErrReplicaLogin, err)
 	}
@@ -95,6 +91,14 @@ func (s *Source) TryReplicaLogin(ctx context.Context) error {
 		return err
 	}
 	return conn.Quit()
+}
+
+func logInAsReplica(ctx context.Context, config replication.BinlogSyncerConfig) (*client.Conn, error) {
+	return client.ConnectWithDialer(ctx, "", config.Host, config.User, config.Password, "", config.Dialer,
+		func(c *client.Conn) error {
+			c.SetTLSConfig(config.TLSConfig)
+			return nil
+		})
 }
 
 func (s *Source) replicaConfig(ctx context.Context, id string) (replication.BinlogSyncerConfig, error) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,12 +29,13 @@ const (
 	regrantGrace = time.Minute
 )
 
-// Source asks a server short questions, over one connection that it reopens as needed.
+// Source asks a server short questions, over connections that it reopens as needed.
 type Source struct {
 	DSN dbconn.DSN
 
-	mu   sync.Mutex
-	conn *dbconn.Conn
+	general lane
+	// log is for questions that take the log's lock, which a commit can hold for as long as it waits for the mirror.
+	log lane
 	// Opened, if set, is told of each connection that is opened.
 	Opened func(*dbconn.Conn)
 
@@ -102,43 +102,6 @@ func (s *Source) explainFailure(err error) error {
 	return fmt.Errorf("source %s: %w", s.DSN, err)
 }
 
-// ask runs a question, and once more on a new connection if the old one had died.
-func (s *Source) ask(ctx context.Context, question func(context.Context, *dbconn.Conn) error) (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	ctx, stop := s.untilSilent(ctx)
-	defer stop()
-	for range 2 {
-		if s.conn == nil {
-			if s.conn, err = s.Connect(ctx); err != nil {
-				return err
-			}
-		}
-		err = question(ctx, s.conn)
-		// A session keeps the privileges that it began with.
-		if dbconn.Transient(err) || dbconn.Denied(err) {
-			s.conn.Close()
-			s.conn = nil
-		}
-		if !dbconn.Transient(err) {
-			return err
-		}
-	}
-	return s.explainFailure(err)
-}
-
-// Close closes the connection.
-func (s *Source) Close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.conn != nil {
-		s.conn.Close()
-		s.conn = nil
-	}
-}
-
 // Site asks the server about itself.
 func (s *Source) Site(ctx context.Context) (site Site, err error) {
 	var logging bool
@@ -167,9 +130,8 @@ func (s *Source) Site(ctx context.Context) (site Site, err error) {
 
 // Position returns the end of the source's last transaction.
 func (s *Source) Position(ctx context.Context) (at stream.Position, err error) {
-	err = s.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
-		at, err = conn.LogPosition(ctx)
-		return err
+	at, err = askOfLog(ctx, s, func(ctx context.Context, conn *dbconn.Conn) (stream.Position, error) {
+		return conn.LogPosition(ctx)
 	})
 	return at, s.explainDenial(err)
 }
@@ -190,11 +152,10 @@ func (s *Source) Resets(ctx context.Context) (count int, err error) {
 
 // files returns the names and sizes that the server lists.
 func (s *Source) files(ctx context.Context) (files []engine.LogFile, err error) {
-	var rows [][]string
-	if err := s.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
-		rows, err = conn.Rows(ctx, "SHOW BINARY LOGS")
-		return err
-	}); err != nil {
+	rows, err := askOfLog(ctx, s, func(ctx context.Context, conn *dbconn.Conn) ([][]string, error) {
+		return conn.Rows(ctx, "SHOW BINARY LOGS")
+	})
+	if err != nil {
 		return nil, s.explainDenial(err)
 	}
 	for _, row := range rows {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/capture"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
@@ -21,6 +22,8 @@ import (
 type Agent struct {
 	Source                            *capture.Source
 	Capture, Dir, ConnectionLog, From string
+	// Sync is the source's setting on the mirror.
+	Sync engine.Sync
 }
 
 // Source looks at a source as its agent would. It must run on the agent's host, as the agent's user.
@@ -46,7 +49,7 @@ func Source(ctx context.Context, a Agent) *Server {
 		s.need(checkup.Advice, "failover", "fence the server in a failover",
 			server.Lacking(s.conn, s.grants, server.Fencing)...)
 		s.checkKeys(ctx)
-		return nil
+		return s.checkSync(ctx, a.Sync)
 	})
 }
 

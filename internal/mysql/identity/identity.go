@@ -32,9 +32,6 @@ var (
 
 // Look lists a server's events from each of some positions on. What it refuses to list is left out.
 func Look(ctx context.Context, conn *dbconn.Conn, probes []stream.Position) (seen engine.LogListing, err error) {
-	if !conn.Dialect.MariaDB {
-		return seen, nil
-	}
 	// A torn transaction, or an offset of another log, ends a listing with an error.
 	list := func(query string) [][]string {
 		rows, failure := conn.Rows(ctx, query)
@@ -45,6 +42,9 @@ func Look(ctx context.Context, conn *dbconn.Conn, probes []stream.Position) (see
 	}
 	for _, row := range list("SELECT source_id FROM " + change.OwnDatabase + ".checkpoint") {
 		seen.Follows = row[0]
+	}
+	if !conn.Dialect.MariaDB { // It has an id in its data.
+		return seen, err
 	}
 	for _, row := range list("SHOW BINARY LOGS") {
 		if end, err := stream.ParsePosition(row[0] + ":" + row[1]); err == nil {

@@ -204,6 +204,7 @@ func compareSettings(source, standby engine.ServerSettings) (checks []checkup.Ch
 		value, has := standby.Settings.Find(setting.Name)
 		differs := has && value != setting.State
 		switch {
+		case setting.Name == "sync_binlog" && source.Synced: // A failover sets it.
 		case setting.Name == "server_id" && !differs:
 			checks = append(checks, checkup.Failed("settings", "source and standby have the same server_id",
 				"give the standby one of its own"))

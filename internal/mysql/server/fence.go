@@ -2,9 +2,7 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
@@ -55,11 +53,19 @@ func setStrict(ctx context.Context, conn *dbconn.Conn, on bool) error {
 	if err == nil {
 		err = set(ctx, conn, strictVariable(conn), on)
 	}
-	// A session that began under tx_read_only keeps it. The applier's has switched that off for itself.
-	if err == nil && conn.Dialect.MariaDB && was.Strict && !on {
-		err = endSessions(ctx, conn, "NOT id <=> IS_USED_LOCK("+change.ApplierLock+")")
+	if err == nil && was.Strict && !on {
+		err = endReadOnlySessions(ctx, conn)
 	}
 	return err
+}
+
+// endReadOnlySessions is for MariaDB, where a session that began under tx_read_only keeps it. The applier's has
+// switched that off for itself.
+func endReadOnlySessions(ctx context.Context, conn *dbconn.Conn) error {
+	if !conn.Dialect.MariaDB {
+		return nil
+	}
+	return endSessions(ctx, conn, "NOT id <=> IS_USED_LOCK("+change.ApplierLock+")")
 }
 
 // setReadOnlyState lets read_only be the last to give way, whichever way it goes.
@@ -96,11 +102,12 @@ func Lift(ctx context.Context, conn *dbconn.Conn, before engine.ReadOnlyState) e
 	return switchChannels(ctx, conn, "START", stoppedSince(was.Channels, now.Channels))
 }
 
-// fenceAttempts bounds the tries of a second each, between which writers are ended.
-const fenceAttempts = 10
+// connector opens one more connection to the same server.
+type connector func(context.Context) (*dbconn.Conn, error)
 
 // Fence makes a server refuse all writes, and ends the sessions and the replication that could still make one.
-func Fence(ctx context.Context, conn *dbconn.Conn) error {
+// It tells no client that a commit has succeeded which was waiting for an acknowledgement.
+func Fence(ctx context.Context, conn *dbconn.Conn, connect connector) error {
 	if err := conn.Exec(ctx, "SET lock_wait_timeout = 1"); err != nil {
 		return err
 	}
@@ -108,65 +115,13 @@ func Fence(ctx context.Context, conn *dbconn.Conn) error {
 	if err != nil {
 		return err
 	}
-	if err := refuseClients(ctx, conn, replication.SemiSync); err != nil {
+	if err := refuseClients(ctx, conn, connect, replication.SemiSync); err != nil {
 		return err
 	}
 	if err := switchChannels(ctx, conn, "STOP", replication.Channels); err != nil {
 		return err
 	}
 	return leaveCluster(ctx, conn, replication)
-}
-
-func refuseClients(ctx context.Context, conn *dbconn.Conn, semiSync string) error {
-	err := setScheduler(ctx, conn, false)
-	if err == nil && conn.Dialect.MariaDB {
-		err = set(ctx, conn, "tx_read_only", true)
-	}
-	for attempt := 1; err == nil; attempt++ {
-		// It waits for the statements that are writing, and for locked tables.
-		err = set(ctx, conn, "read_only", true)
-		if err == nil && !conn.Dialect.MariaDB {
-			err = set(ctx, conn, "super_read_only", true)
-		}
-		if dbconn.Code(err) != dbconn.ErrLockWaitTimeout || attempt == fenceAttempts {
-			break
-		}
-		err = endSessions(ctx, conn, allSessions)
-		if err == nil && semiSync != "" {
-			// A commit that waits for a replica outlasts its session. It is in the log already.
-			err = conn.Exec(ctx, "SET GLOBAL "+semiSync+" = OFF")
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if conn.Dialect.MariaDB { // An admin's session that is open is bound by neither setting.
-		return endSessions(ctx, conn, allSessions)
-	}
-	return endSessions(ctx, conn, "id IN (SELECT trx_mysql_thread_id FROM information_schema.innodb_trx WHERE "+
-		"trx_rows_modified > 0 OR trx_rows_locked > 0)")
-}
-
-const allSessions = "TRUE"
-
-// endSessions kills the clients that meet a condition, and returns once none of them can commit any more.
-func endSessions(ctx context.Context, conn *dbconn.Conn, condition string) error {
-	sessions, err := conn.Rows(ctx, "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID() AND "+
-		"command NOT LIKE 'Binlog Dump%' "+
-		"AND command NOT IN ('Daemon', 'Slave_IO', 'Slave_SQL', 'Slave_worker') AND user NOT IN ('system user', "+
-		"'event_scheduler') AND "+condition)
-	ids := "0"
-	for _, session := range sessions {
-		if failure := conn.Exec(ctx, "KILL "+session[0]); dbconn.Code(failure) != dbconn.ErrUnknownThread {
-			ids, err = ids+", "+session[0], errors.Join(err, failure)
-		}
-	}
-	// One that is still there after this long is rolling back.
-	for deadline, left := time.Now().Add(2*time.Second), len(sessions); err == nil && left > 0 &&
-		time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		err = conn.Scan(ctx, "SELECT COUNT(*) FROM information_schema.processlist WHERE id IN ("+ids+")", &left)
-	}
-	return err
 }
 
 // PreparedXA returns the ids of the XA transactions that await their second phase.

@@ -20,6 +20,8 @@ type Inquiry struct {
 	Successor string
 	// Agents counts the connections over which the asker is fetching the server's log.
 	Agents int
+	// Synced says that the server's semi-sync is the agent's, and moves with the source.
+	Synced bool
 }
 
 // Inspect reads a server, and changes nothing.
@@ -32,6 +34,9 @@ func Inspect(ctx context.Context, conn *dbconn.Conn, inquiry Inquiry) (p engine.
 	p.ReadOnlyState, err = Observe(ctx, conn)
 	p.Lacks = slices.Concat(Lacking(conn, grants, inquiry.Role),
 		lacking(grants, stoppingNeeds(conn, inquiry.Role, p.ReadOnlyState.Replication)))
+	if inquiry.Synced {
+		p.Synced, p.ReadOnlyState.Replication.SemiSync = true, ""
+	}
 	p.Forgoes = lacking(grants, dailyNeeds(conn, inquiry.Role))
 	if dbconn.Denied(err) && len(p.Lacks) > 0 {
 		err = nil // The privilege is asked for.
@@ -85,6 +90,7 @@ func Inspect(ctx context.Context, conn *dbconn.Conn, inquiry Inquiry) (p engine.
 // readAccounts gives each a short digest of its grants and its lock, and of its password where equal ones have equal
 // hashes.
 func readAccounts(ctx context.Context, conn *dbconn.Conn) (accounts []engine.Item, err error) {
+	const errNoGrant = 1141
 	rows, err := conn.Rows(ctx, "SELECT user, host, plugin, IF(plugin = 'mysql_native_password', "+
 		"authentication_string, authentication_string <> ''), "+lockedColumn(conn)+
 		" FROM mysql.user u WHERE user NOT LIKE 'mysql.%' AND user <> 'mariadb.sys' ORDER BY 1, 2")
@@ -96,6 +102,9 @@ func readAccounts(ctx context.Context, conn *dbconn.Conn) (accounts []engine.Ite
 		grants, err := conn.Rows(ctx, "SHOW GRANTS FOR "+name)
 		if dbconn.Transient(err) || dbconn.Denied(err) {
 			return nil, err
+		}
+		if dbconn.Code(err) == errNoGrant {
+			continue // The server ignores it, as under skip_name_resolve.
 		}
 		lines := slices.DeleteFunc(slices.Concat(grants...), func(line string) bool {
 			return system.OwnerOf(system.GrantedOn(line, conn.Dialect, "")) == system.Provider

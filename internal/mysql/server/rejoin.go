@@ -13,6 +13,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 	"github.com/afterimage-db/afterimage/internal/mysql/extract"
+	"github.com/afterimage-db/afterimage/internal/mysql/semisync"
 )
 
 func (s session) Empty(ctx context.Context) (bool, error) {
@@ -81,7 +82,15 @@ func (s session) Demote(ctx context.Context, scheduler bool) error {
 	if err := set(ctx, s.conn, "read_only", true); err != nil {
 		return err
 	}
-	if err := setStrict(ctx, s.conn, false); err != nil {
+	if err := set(ctx, s.conn, strictVariable(s.conn), false); err != nil {
+		return err
+	}
+	// Also if an admin has lifted the fence: an application's pool would bring them into the next promotion.
+	if err := endReadOnlySessions(ctx, s.conn); err != nil {
+		return err
+	}
+	// The applier's commits would wait for an agent that stands by. If this is denied, the applier says so.
+	if err := semisync.TurnOff(ctx, s.conn); err != nil && !dbconn.Denied(err) {
 		return err
 	}
 	resting := "DISABLE ON SLAVE"

@@ -11,6 +11,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 	"github.com/afterimage-db/afterimage/internal/mysql/identity"
+	"github.com/afterimage-db/afterimage/internal/mysql/semisync"
 )
 
 // Dialer reaches servers by their DSNs.
@@ -30,7 +31,7 @@ func (Dialer) Connect(ctx context.Context, dsn string) (engine.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return session{conn}, nil
+	return session{conn, dsn}, nil
 }
 
 // Inspect reads a standby. It tries again if its session is ended, as all are on an old primary that is rejoining.
@@ -51,11 +52,21 @@ func (Dialer) Inspect(ctx context.Context, dsn, agentUser string) (settings engi
 func (Dialer) Knock(ctx context.Context, address string) string { return dbconn.Knock(ctx, address) }
 
 // session implements engine.Server.
-type session struct{ conn *dbconn.Conn }
+type session struct {
+	conn *dbconn.Conn
+	dsn  string
+}
 
-func (s session) Close()                          { s.conn.Close() }
-func (s session) Identity() string                { return s.conn.Identity }
-func (s session) Fence(ctx context.Context) error { return Fence(ctx, s.conn) }
+func (s session) Close()           { s.conn.Close() }
+func (s session) Identity() string { return s.conn.Identity }
+
+func (s session) Fence(ctx context.Context) error {
+	return Fence(ctx, s.conn, func(ctx context.Context) (*dbconn.Conn, error) { return connect(ctx, s.dsn) })
+}
+
+func (s session) SetUpSync(ctx context.Context, mode engine.Sync) error {
+	return semisync.SetUp(ctx, s.conn, mode)
+}
 
 func (s session) ListLog(ctx context.Context, probes []stream.Position) (engine.LogListing, error) {
 	return identity.Look(ctx, s.conn, probes)

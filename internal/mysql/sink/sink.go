@@ -16,7 +16,10 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/extract"
 )
 
-var errUnreachable = errors.New("cannot connect")
+var (
+	errUnreachable = errors.New("cannot connect")
+	errNotReady    = errors.New("the server cannot take writes")
+)
 
 // Config says which server gets which tables, and how.
 type Config struct {
@@ -25,6 +28,8 @@ type Config struct {
 	Mode    applier.Mode
 	// Include and Exclude are patterns of the tables that the standby keeps.
 	Include, Exclude []string
+	// Synced says that the source has had --sync, and so may the standby.
+	Synced bool
 	// AskSettings returns once Archive has the source's unlogged settings as they are now. It may be nil.
 	AskSettings func(context.Context) error
 	// Catalog returns the definitions in the last snapshot at or before a position, or nil, and where that lies. It
@@ -53,7 +58,7 @@ func (s *Sink) Connect(ctx context.Context) (applier.Conn, error) {
 	}
 	conn := newSession(t)
 	for _, step := range []func(context.Context) error{
-		t.readAccount, t.context.prepare, t.context.keepKeysAsLogged, t.context.findRefused,
+		t.checkSemiSync, t.readAccount, t.context.prepare, t.context.keepKeysAsLogged, t.context.findRefused,
 		conn.batches.settings.prepare,
 	} {
 		if err := step(ctx); err != nil {
@@ -66,7 +71,7 @@ func (s *Sink) Connect(ctx context.Context) (applier.Conn, error) {
 
 // Transient implements applier.Sink.
 func (s *Sink) Transient(err error) bool {
-	return dbconn.Transient(err) || errors.Is(err, errUnreachable)
+	return dbconn.Transient(err) || errors.Is(err, errUnreachable) || errors.Is(err, errNotReady)
 }
 
 // Explain implements applier.Sink.

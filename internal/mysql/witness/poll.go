@@ -81,7 +81,7 @@ func (p *poller) take(ctx context.Context) (err error) {
 	if err := p.count(ctx, next, last, rows); err != nil {
 		return err
 	}
-	if next.logEnd, err = p.conn.LogPosition(ctx); err != nil {
+	if next.logEnd, err = p.source.Position(ctx); err != nil {
 		return err
 	}
 	// This is the dearest question, and matters only to a transaction.

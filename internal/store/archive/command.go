@@ -116,6 +116,10 @@ type Note struct {
 	Numbered string `json:"numbered,omitempty"`
 	// Fenced is the epoch whose source has been, after a promotion that went on without that.
 	Fenced uint32 `json:"fenced,omitempty"`
+	// Sync is the state from here on.
+	Sync *SyncState `json:"sync,omitempty"`
+	// Alert has it sent to each receiver of the source's alerts.
+	Alert bool `json:"alert,omitempty"`
 	// Unlogged is GTIDs that the server of At's epoch has, and that its log never had.
 	Unlogged string `json:"unlogged_gtids,omitempty"`
 }
@@ -124,6 +128,8 @@ type Note struct {
 type Orphans struct {
 	Fork         stream.Position `json:"fork"`
 	Transactions int             `json:"transactions"`
+	// Lapse says why it may have confirmed some of them under --sync strict.
+	Lapse string `json:"lapse,omitempty"`
 }
 
 // Verification is the result of comparing source and standby.

@@ -30,6 +30,10 @@ type Noted struct {
 	standbys map[string]StandbyNoted
 	unknown  StandbyNoted
 
+	Sync SyncState
+	// Lapses counts those of Sync.
+	Lapses int
+
 	aliases []Alias
 	epochs  []epochNote
 }
@@ -74,6 +78,12 @@ func (d *Noted) foldSnapshots(n Note) {
 }
 
 func (d *Noted) foldSource(n Note) {
+	if n.Sync != nil {
+		if n.Sync.Lapsed() && !d.Sync.Lapsed() {
+			d.Lapses++
+		}
+		d.Sync = *n.Sync
+	}
 	if n.Filter != nil {
 		d.Filters = append(d.Filters, FilterChange{Filter: *n.Filter, At: n.At, Time: n.Time})
 	}

@@ -22,6 +22,8 @@ type Failing interface {
 	Drills(ctx context.Context, name string) ([]checkup.Drill, error)
 	// Failovers returns them oldest first.
 	Failovers(ctx context.Context, name string) ([]PastFailover, error)
+	// CheckPrimary refuses unless the server at host:port may be the primary.
+	CheckPrimary(ctx context.Context, name, address string) error
 	// Orphans and RedoOrphans take the epoch of one old source, or zero for all that have any.
 	Orphans(ctx context.Context, name string, epoch uint32, printer trail.Printer) error
 	RedoOrphans(ctx context.Context, name string, epoch uint32, out io.Writer) error
@@ -67,7 +69,8 @@ type PastFailover struct {
 	By      string          `json:"by,omitempty"`
 	Receipt checkup.Receipt `json:"receipt"`
 	// GivenUp says that the new primary was lost before it was writable.
-	GivenUp bool `json:"given_up,omitempty"`
+	GivenUp   bool `json:"given_up,omitempty"`
+	Automatic bool `json:"automatic,omitempty"`
 }
 
 func failoverRoutes(m Mirror) []route {
@@ -88,6 +91,9 @@ func failoverRoutes(m Mirror) []route {
 				return m.Failovers(r.Context(), name(r))
 			}),
 		},
+		{"GET /sources/{name}/primary/{address}", access.CheckPrimary, act(func(r *http.Request) error {
+			return m.CheckPrimary(r.Context(), name(r), r.PathValue("address"))
+		})},
 		{"POST /sources/{name}/drills", access.RunDrill,
 			answer(func(r *http.Request, in DrillRequest) (checkup.Drill, error) {
 				return m.Drill(r.Context(), name(r), in)

@@ -92,6 +92,8 @@ type SourceStatus struct {
 
 	// Replicas are those that fetch the log from the mirror, and those that it has stopped within an hour.
 	Replicas []engine.Replica `json:"replicas,omitempty"`
+	// Sync is nil for a source whose commits do not wait for the mirror.
+	Sync *SyncStatus `json:"sync,omitempty"`
 
 	Tasks []progress.Report `json:"tasks,omitempty"`
 	// Restorable is nil without a snapshot.
@@ -114,6 +116,7 @@ type SourceSettings struct {
 	Include *[]string `json:"include,omitempty"`
 	Exclude *[]string `json:"exclude,omitempty"`
 	Upkeep
+	Protection
 }
 
 // Upkeep is the settings of scheduled work. "0" and 0 stand for never, or no limit.

@@ -63,6 +63,8 @@ func Routes() []Route {
 		{"POST /recovery/{source}/standbys", access.AddStandby, (*visit).addStandby},
 		{"POST /recovery/{source}/standbys/{standby}", access.SetStandby, (*visit).setStandby},
 		{"POST /recovery/{source}/standbys/{standby}/remove", access.RemoveStandby, (*visit).removeStandby},
+		{"GET /recovery/{source}/protection", page(access.Watch, "see how commits are protected"), (*visit).protection},
+		{"POST /recovery/{source}/protection", access.SetSource, (*visit).setProtection},
 		{"POST /recovery/{source}/snapshot", access.CreateSnapshot, (*visit).snapshot},
 		{"POST /recovery/{source}/verify", access.VerifyStandby, (*visit).verify},
 		{"POST /recovery/{source}/drill", access.RunDrill, (*visit).drill},

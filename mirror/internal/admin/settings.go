@@ -11,6 +11,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/when"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/core/change"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 )
@@ -26,12 +27,34 @@ func adjust(sinks source.Sinks, settings *control.Source, given api.SourceSettin
 	}
 	settings.SetStandby(standby)
 	return cmp.Or(
+		adjustProtection(settings, given.Protection),
 		adjustAge(&settings.Retain, given.Retain, "--retain"),
 		adjustAge(&settings.SnapshotEvery, given.SnapshotEvery, "--snapshot-every"),
 		adjustAge(&settings.VerifyEvery, given.VerifyEvery, "--verify-every"),
 		adjustAge(&settings.DrillEvery, given.DrillEvery, "--drill-every"),
 		adjustSize(&settings.VerifyRate, given.VerifyRate, "--verify-rate"),
 		adjustSize(&settings.RetainSize, given.RetainSize, "--retain-size"))
+}
+
+// adjustProtection disarms a source that is no longer strict, so that one command lets its writes go on.
+func adjustProtection(settings *control.Source, given api.Protection) (err error) {
+	if given.Sync != nil {
+		if settings.Sync, err = engine.ParseSync(*given.Sync); err != nil {
+			return fmt.Errorf("--sync: %w", err)
+		}
+		settings.AutoFailover = settings.AutoFailover && settings.Sync.Strict
+	}
+	if given.AutoFailover != nil {
+		settings.AutoFailover = *given.AutoFailover
+	}
+	if err := adjustAge(&settings.FailoverGrace, given.FailoverGrace, "--failover-grace"); err != nil {
+		return err
+	}
+	if grace := settings.FailoverGrace; grace > 0 && grace < time.Second {
+		return fmt.Errorf("--failover-grace: %s is too short to tell a lost source from a busy one; give at least 1s",
+			grace)
+	}
+	return nil
 }
 
 // adjustStandby is adjust for one standby. The flag is the one that has given its DSN.

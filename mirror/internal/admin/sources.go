@@ -50,6 +50,9 @@ func (m *SourceService) RemoveSource(ctx context.Context, name string) error {
 		return err
 	}
 	err = s.Source.Commands.InTurn(ctx, func() error {
+		if err := checkUnsynced(s); err != nil {
+			return err
+		}
 		// The seal comes first: a source that is gone without one has been tampered with.
 		if err := m.Sealer.Seal(s.Source.Folders.All); err != nil {
 			return err
@@ -71,6 +74,23 @@ func (m *SourceService) RemoveSource(ctx context.Context, name string) error {
 	if err := deleteFolder(m.Shared, s.Source.Folders.All); err != nil {
 		return fmt.Errorf("the source %s has been removed, but not its folder: %w; the mirror's next start tries again",
 			name, err)
+	}
+	return nil
+}
+
+// checkUnsynced keeps a server from waiting for a mirror that has forgotten it.
+func checkUnsynced(s *monitor.Monitor) error {
+	name := s.Source.Name
+	if s.Source.OpenErr != nil {
+		return nil
+	}
+	if s.Source.Settings.Get().Sync.On() {
+		return refusal.Conflict.Errorf("the commits of %s wait for the mirror, and would go on waiting; "+
+			"run `afterimage source set %[1]s --sync off` first", name)
+	}
+	if in := s.Pipeline.Ingest; !in.Sync.InForce() && in.Link.State.Get().Agent != nil && !in.Outages.Current().Down() {
+		return refusal.Conflict.Errorf("the agent of %s has yet to turn --sync off; run `afterimage wait %[1]s` first",
+			name)
 	}
 	return nil
 }
@@ -111,6 +131,10 @@ func (m *SourceService) AddSource(ctx context.Context, request api.NewSource) (a
 	if err := errors.Join(control.CheckName(request.Name),
 		adjust(m.Sinks, &settings, request.SourceSettings)); err != nil {
 		return api.Added{}, refusal.Invalid.Wrap(err)
+	}
+	if settings.AutoFailover {
+		return api.Added{}, refusal.Conflict.Errorf("--auto-failover is refused: it takes a clean verification of " +
+			"the standby; arm it afterwards, with `afterimage source set`")
 	}
 	added := api.Added{Name: request.Name, JoinToken: token.Reveal(), Listen: m.Listen}
 	added.Apply, added.ApplyReason = probeStandby(ctx, m.Shared, settings.Standby(control.DefaultStandby))
@@ -155,6 +179,11 @@ func (m *SourceService) SetSource(
 		}
 		if err := m.checkChange(ctx, s, settings); err != nil {
 			return err
+		}
+		if change.AutoFailover != nil && *change.AutoFailover {
+			if err := s.Automatic().CheckArming(ctx, settings); err != nil {
+				return refusal.Conflict.Wrap(err)
+			}
 		}
 		if change.OfStandby() == (api.StandbySettings{}) {
 			// It runs retention, and a snapshot that found no room has stopped it.

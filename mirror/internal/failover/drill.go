@@ -30,6 +30,7 @@ type Drills struct {
 	lag        lagCheck
 	comparison comparison
 	rehearsal  rehearsal
+	automatic  *Automatic
 }
 
 func (d *Drills) all() []checkup.Drill {
@@ -55,6 +56,7 @@ func (d *Drills) run(ctx context.Context, of *pipeline.Standby, request api.Dril
 	report.Add(lag...)
 	report.Add(whole.checkFilters(), whole.checkVerification())
 	report.Add(d.comparison.check(ctx, standby)...)
+	report.Add(d.automatic.drillChecks()...)
 	report.Add(checkArchive(ctx, d.source, d.sealer))
 	if request.Scratch != "" {
 		d.rehearsal.run(ctx, request, lost, &report)

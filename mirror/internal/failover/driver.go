@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/control"
@@ -19,6 +20,8 @@ type driver struct {
 	source  *source.Source
 	records *records
 	perform func(context.Context, control.Failover, procedure.Task) procedure.Observation
+	// protects is Sync.Protects.
+	protects func(time.Time) bool
 	// givingUp says that an operator has declared the new primary lost.
 	givingUp atomic.Bool
 }
@@ -58,6 +61,7 @@ func (d *driver) takeStep(ctx context.Context, stored control.Failover, hold fun
 	f, seen := stored, procedure.Observation{After: procedure.Start}
 	for ctx.Err() == nil && d.records.isCurrent(stored) {
 		seen.Restarted, seen.GivingUp = d.source.Opened.After(f.Began), d.givingUp.Load()
+		seen.Protected = f.Sync.Strict && d.protects(f.Began)
 		var action procedure.Action
 		f, action = procedure.Next(f, seen)
 		hold(action.Stuck)

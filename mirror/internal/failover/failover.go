@@ -21,6 +21,7 @@ type Failover struct {
 	OldPrimaries *OldPrimaries
 	Rejoiner     *Rejoiner
 	Drills       *Drills
+	Automatic    *Automatic
 
 	source  *source.Source
 	ingest  *ingest.Ingest
@@ -42,7 +43,7 @@ func New(p *pipeline.Pipeline, r *recovery.Recovery, e Engine, hook string) *Fai
 	}
 	f := &Failover{
 		OldPrimaries: old, source: s, ingest: p.Ingest, records: records,
-		driver: &driver{source: s, records: records, perform: tasks.perform},
+		driver: &driver{source: s, records: records, perform: tasks.perform, protects: p.Ingest.Sync.Protects},
 		planner: &planner{
 			source: s, agent: agent, standby: standby, servers: e.Servers, checks: e.Checks, history: history,
 		},
@@ -62,6 +63,8 @@ func New(p *pipeline.Pipeline, r *recovery.Recovery, e Engine, hook string) *Fai
 			rehearsal: rehearsal{source: s, servers: e.Servers, history: history, restore: r.Restorer.Restore},
 		},
 	}
+	f.Automatic = newAutomatic(f, p, e.Servers)
+	f.Drills.automatic = f.Automatic
 	f.Stage.Init("failover", s.Log, func(ctx context.Context) error {
 		var learning sync.WaitGroup
 		defer learning.Wait()

@@ -64,7 +64,9 @@ func (o *OldPrimaries) orphanLog(f control.Failover) orphan.Tail {
 func (o *OldPrimaries) ServeOldPrimary(conn wire.Link, f control.Failover) error {
 	o.logs.Lock()
 	defer o.logs.Unlock()
-	told := wire.OldPrimary{Fence: f.Rejoin == "", Fork: f.Epoch.Fork, Known: o.byServer.Get()[f.OldServer].known}
+	told := wire.OldPrimary{
+		Fence: f.Rejoin == "", Synced: f.Sync.On(), Fork: f.Epoch.Fork, Known: o.byServer.Get()[f.OldServer].known,
+	}
 	if err := conn.Send(wire.Message{Welcome: &wire.Welcome{OldPrimary: &told}}); err != nil {
 		return err
 	}
@@ -84,7 +86,7 @@ func (o *OldPrimaries) ServeOldPrimary(conn wire.Link, f control.Failover) error
 		if err := draft.Keep(); err != nil {
 			return err
 		}
-		if err := o.noteOrphans(f, report.Transactions); err != nil {
+		if err := o.noteOrphans(f, report); err != nil {
 			return err
 		}
 		heard.known = report.End
@@ -107,14 +109,22 @@ func receiveOrphans(conn wire.Link, draft *orphan.Draft) (wire.OrphanReport, err
 	}
 }
 
-func (o *OldPrimaries) noteOrphans(f control.Failover, count int) error {
+func (o *OldPrimaries) noteOrphans(f control.Failover, report wire.OrphanReport) error {
+	count := report.Transactions
 	if count == o.orphanCount(f) {
 		return nil
 	}
-	return o.source.Note(o.source.Life, archive.Note{
+	note := archive.Note{
 		Orphans: &archive.Orphans{Fork: f.Epoch.Fork, Transactions: count}, Text: o.describeOrphans(f, count),
-	})
+	}
+	if f.Protected && report.Lapse != nil && count > 0 {
+		note.Orphans.Lapse, note.Alert = report.Lapse.Cause, true
+		note.Text += confirmedOrphans + report.Lapse.Cause
+	}
+	return o.source.Note(o.source.Life, note)
 }
+
+const confirmedOrphans = "; in spite of the receipt, some may have been confirmed to their clients, as "
 
 func (o *OldPrimaries) describeOrphans(f control.Failover, count int) string {
 	return fmt.Sprintf("the old source has %d orphaned transactions after %s, which the new primary lacks; see `%s`",
@@ -129,13 +139,15 @@ func (o *OldPrimaries) orphansCommand(f control.Failover) string {
 	return fmt.Sprintf("afterimage orphans %s --epoch %d", o.source.Name, f.Epoch.Fork.Epoch)
 }
 
-func (o *OldPrimaries) orphanCount(f control.Failover) (count int) {
+func (o *OldPrimaries) orphanCount(f control.Failover) int { return o.orphansOf(f).Transactions }
+
+func (o *OldPrimaries) orphansOf(f control.Failover) (last archive.Orphans) {
 	for _, orphans := range o.source.Archive.State().Noted.Orphans {
 		if orphans.Fork == f.Epoch.Fork {
-			count = orphans.Transactions
+			last = orphans
 		}
 	}
-	return count
+	return last
 }
 
 // unrejoined returns the failovers whose old sources have not rejoined, oldest first: the last, those of the week
@@ -153,7 +165,11 @@ func (o *OldPrimaries) warnings() (warnings []string) {
 	for _, f := range o.unrejoined() {
 		warnings = append(warnings, o.unfencedWarnings(f)...)
 		if count := o.orphanCount(f); count > 0 {
-			warnings = append(warnings, o.describeOrphans(f, count))
+			warning := o.describeOrphans(f, count)
+			if lapse := o.orphansOf(f).Lapse; lapse != "" {
+				warning += confirmedOrphans + lapse
+			}
+			warnings = append(warnings, warning)
 		}
 		if problem := o.byServer.Get()[f.OldServer].problem; problem != "" {
 			warnings = append(warnings, "the old source: "+problem)
@@ -182,10 +198,14 @@ func (o *OldPrimaries) unfencedWarnings(f control.Failover) []string {
 	if gone || !o.leftUnfenced(f) {
 		return nil
 	}
+	danger := "taking writes too"
+	if f.Protected {
+		danger = "serving stale reads"
+	}
 	return []string{
-		fmt.Sprintf("the old source is not known to be fenced since the promotion of %s, so it may be taking "+
-			"writes too; keep clients away from it, and start its agent with --dsn, which fences it",
-			trail.Minute(f.Began)),
+		fmt.Sprintf("the old source is not known to be fenced since the promotion of %s, so it may be %s; "+
+			"keep clients away from it, and start its agent with --dsn, which fences it",
+			trail.Minute(f.Began), danger),
 	}
 }
 

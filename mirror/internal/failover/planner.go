@@ -18,8 +18,12 @@ import (
 	"github.com/afterimage-db/afterimage/snapshot"
 )
 
-// agentGrace is how long a promotion waits for an agent that is away.
-const agentGrace = 5 * time.Second
+const (
+	// agentGrace is how long an agent may take to find a mirror that has just started, or taken the lead.
+	agentGrace = 5 * time.Second
+	// startingGrace is for an agent that has been started just before the promotion.
+	startingGrace = time.Second
+)
 
 // planner refuses a failover that is sure to go wrong, while nothing has been touched.
 type planner struct {
@@ -29,6 +33,8 @@ type planner struct {
 	servers Servers
 	checks  Checks
 	history *gtidHistory
+	// automatic says that the source has been found lost already.
+	automatic bool
 }
 
 // checkIdle lets an emergency take the place of a switchover that cannot get its source back.
@@ -58,7 +64,10 @@ func (p *planner) planForStandby(ctx context.Context, request api.FailoverReques
 	f := control.Failover{
 		Source: name, Step: control.StepFence, Planned: request.Planned, Force: request.Force,
 		Primary: p.standby.Settings().DSN, Standby: request.Standby, Target: archive.StoredStandby(p.standby.Name),
-		OldServer: state.Epoch(state.Received).Server,
+		OldServer: state.Epoch(state.Received).Server, Sync: p.source.Settings.Get().Sync, Automatic: p.automatic,
+	}
+	if !f.Planned {
+		f.Since = time.Now().UTC()
 	}
 	// An epoch that began from a folder names no server, and a MariaDB server is another after a change of its host's
 	// name.
@@ -172,12 +181,9 @@ func (p *planner) planPromotion(
 		return err
 	}
 	warnOf(f, p.checks.CheckReplication(engine.ServerSettings{}, standby))
-	if p.agent.connection() == nil {
-		p.source.Log.Info("a promotion waits for the agent, which alone can fence the source", "timeout", agentGrace)
+	if err := p.settleAgent(ctx); err != nil || p.automatic {
+		return err
 	}
-	patient, cancel := context.WithTimeout(ctx, agentGrace)
-	defer cancel()
-	_ = p.agent.await(patient) // The next request finds out.
 	if err := p.checkSourceIsLost(ctx, f); err != nil {
 		return err
 	}
@@ -193,4 +199,21 @@ func (p *planner) planPromotion(
 		return err
 	}
 	return p.standby.checkNotPast(f.Until)
+}
+
+// settleAgent returns once the agent is there or gone. It waits only for one that could bring commits.
+func (p *planner) settleAgent(ctx context.Context) error {
+	in := p.standby.pipeline.Ingest
+	if err := in.Link.DropIfSilent(ctx); err != nil || p.agent.connection() != nil || in.Sync.Protects(time.Now()) {
+		return err
+	}
+	grace := startingGrace
+	if in.Link.Departures.Load() == 0 {
+		grace = max(grace, agentGrace-time.Since(p.source.Opened))
+	}
+	p.source.Log.Info("a promotion waits for the agent, which alone can fence the source", "timeout", grace)
+	patient, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	_ = p.agent.await(patient) // The next request finds out.
+	return nil
 }

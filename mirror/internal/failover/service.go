@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -58,20 +60,7 @@ func (m *Service) failOver(ctx context.Context, s *Failover, request api.Failove
 	if err != nil {
 		return f, err
 	}
-	err = m.Sources.Change(ctx, s.source.Name, func(s *Failover) error {
-		if err := context.Cause(ctx); err != nil {
-			return fmt.Errorf("%w. Nothing has been changed", err)
-		}
-		if err := s.planner.checkIdle(f.Planned); err != nil {
-			return err
-		}
-		if s.source.Standby(f.TargetName()).Settings().DSN != f.Primary {
-			return errors.New("the standby has just been changed; run the command again")
-		}
-		f.Others = slices.DeleteFunc(s.source.StandbyNames(), func(name string) bool { return name == f.TargetName() })
-		f.Began, f.By = time.Now().UTC(), access.Of(ctx).Actor()
-		return s.records.begin(f)
-	})
+	err = m.Sources.Change(ctx, s.source.Name, func(s *Failover) error { return s.begin(ctx, &f) })
 	if err != nil {
 		return f, err
 	}
@@ -80,6 +69,46 @@ func (m *Service) failOver(ctx context.Context, s *Failover, request api.Failove
 		err = errors.Join(err, s.records.cancel(f.Began, errors.New("its command was cancelled")))
 	}
 	return ended, err
+}
+
+// begin hands a plan to the driver, unless it is outdated. It must run in the commands' turn.
+func (s *Failover) begin(ctx context.Context, f *control.Failover) error {
+	if err := context.Cause(ctx); err != nil {
+		return fmt.Errorf("%w. Nothing has been changed", err)
+	}
+	if err := s.planner.checkIdle(f.Planned); err != nil {
+		return err
+	}
+	settings := s.source.Settings.Get()
+	if settings.Standby(f.TargetName()).DSN != f.Primary || f.Automatic && !settings.AutoFailover {
+		return errors.New("the standby has just been changed; run the command again")
+	}
+	f.Others = slices.DeleteFunc(s.source.StandbyNames(), func(name string) bool { return name == f.TargetName() })
+	f.Began, f.By, f.Sync = time.Now().UTC(), access.Of(ctx).Actor(), settings.Sync
+	return s.records.begin(*f)
+}
+
+// CheckPrimary implements api.Mirror.
+func (m *Service) CheckPrimary(ctx context.Context, name, address string) error {
+	s, _, release, err := m.Sources.Use(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	is := func(dsn string) bool { return strings.EqualFold(s.planner.tcpAddress(dsn), strings.TrimSpace(address)) }
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return refusal.Invalid.Errorf("%q is not a server's address; give it as host:port, as a DSN has it", address)
+	}
+	// Before its first failover, a source's own address is known only as its agent has it.
+	standbys := s.source.Settings.Get().Standbys()
+	primary := !slices.ContainsFunc(standbys, func(b control.Standby) bool { return is(b.DSN) })
+	if last := s.source.LastPromotion(); last.Promoted() {
+		primary = is(last.Primary) && !last.GivenUp
+	}
+	if !primary {
+		return refusal.Conflict.Errorf("%s is not the primary of %s", address, name)
+	}
+	return nil
 }
 
 // Failovers implements api.Mirror.
@@ -95,7 +124,7 @@ func (m *Service) Failovers(ctx context.Context, name string) ([]api.PastFailove
 			f.Receipt.Epoch = f.Epoch.Fork.Epoch // Not every stored receipt has it.
 			past = append(past, api.PastFailover{
 				Began: f.Began, Planned: f.Planned, Step: string(f.Step), By: f.By.Account,
-				GivenUp: f.GivenUp, Receipt: receiptFor(ctx, f.Receipt),
+				GivenUp: f.GivenUp, Automatic: f.Automatic, Receipt: receiptFor(ctx, f.Receipt),
 			})
 		}
 	}

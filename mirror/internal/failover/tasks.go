@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
+	"github.com/afterimage-db/afterimage/queue"
 )
 
 const (
@@ -41,6 +43,8 @@ type tasks struct {
 func (t *tasks) perform(ctx context.Context, f control.Failover, task procedure.Task) (seen procedure.Observation) {
 	t.standby = t.standby.target(f)
 	switch task {
+	case procedure.Disarm:
+		seen.Err = disarm(ctx, t.source)
 	case procedure.RestartStandby:
 		t.standby.Restart()
 	case procedure.LearnGTIDs:
@@ -61,7 +65,7 @@ func (t *tasks) perform(ctx context.Context, f control.Failover, task procedure.
 		seen.Err = t.agent.fetchLog(ctx)
 		seen.Position = t.source.Progress().Committed
 	case procedure.FindFork:
-		seen.Position, seen.Err = t.findFork(f.Until)
+		seen.Position, seen.Err = t.findFork(ctx, f.Until)
 	case procedure.Drain:
 		return t.drain(ctx, f.Epoch.Fork)
 	case procedure.CheckFence:
@@ -82,9 +86,11 @@ func (t *tasks) perform(ctx context.Context, f control.Failover, task procedure.
 		seen.Err = t.oldPrimaries.noteFenced(f)
 	case procedure.ReadScheduler:
 		seen.Scheduler, seen.Err = t.readScheduler(ctx, f)
+	case procedure.SetUpSync:
+		seen.Fault, seen.Err = t.setUpSync(ctx, f)
 	case procedure.MakeWritable:
 		seen.Opened, seen.Err = t.makeWritable(ctx, f)
-		seen.Pause = time.Since(t.fenced)
+		seen.Pause = time.Since(cmp.Or(f.Since, t.fenced))
 	case procedure.RunHook:
 		return runHook(ctx, t.source, t.hook, f)
 	case procedure.NameStandby:
@@ -144,7 +150,11 @@ func (t *tasks) liftFence(ctx context.Context, before *engine.ReadOnlyState) err
 	return err
 }
 
-func (t *tasks) findFork(until stream.Position) (stream.Position, error) {
+func (t *tasks) findFork(ctx context.Context, until stream.Position) (stream.Position, error) {
+	// A new leader's queue may still lack what the last one has acknowledged.
+	if err := t.source.Queue.CatchUp(ctx); err != nil && !queue.Unreadable(err) {
+		return stream.Position{}, err
+	}
 	state := t.source.Archive.State()
 	if until.IsZero() {
 		return source.Latest(t.source.Progress().Committed, state.Epoch(state.Received).Start), nil
@@ -195,6 +205,7 @@ func (t *tasks) countLosses(ctx context.Context, fork stream.Position) (found pr
 	}
 	slices.Sort(found.InDoubt)
 	found.Ahead = t.standby.othersPast(fork)
+	found.Lapse = t.pipeline.Ingest.Sync.State().Lapse
 	found.Received = t.source.Archive.State().Received
 	found.LeftOut, err = countTransactions(ctx, t.source, fork, found.Received)
 	return found, err

@@ -113,6 +113,19 @@ func (t *tasks) readScheduler(ctx context.Context, f control.Failover) (on bool,
 	return on, err
 }
 
+// setUpSync returns a server's refusal apart from a failure that is worth another try.
+func (t *tasks) setUpSync(ctx context.Context, f control.Failover) (refusal, err error) {
+	err = t.onPrimary(ctx, f, func(server engine.Server) error {
+		refusal = server.SetUpSync(ctx, f.Sync)
+		_, err := server.ReadOnlyState(ctx) // Or it was the connection that failed.
+		return err
+	})
+	if err == nil && refusal != nil {
+		err = t.pipeline.Ingest.Sync.NoteLapse(engine.Lapse{From: time.Now(), Cause: "the new primary was not set up"})
+	}
+	return refusal, err
+}
+
 func (t *tasks) makeWritable(ctx context.Context, f control.Failover) (opened engine.Opened, err error) {
 	err = t.onPrimary(ctx, f, func(server engine.Server) (err error) {
 		opened, err = server.Open(ctx, f.ReadOnlyState.Scheduler)

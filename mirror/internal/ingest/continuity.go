@@ -14,7 +14,7 @@ import (
 )
 
 // welcome tells the agent where the archive ends, and how to know that its log is the same one.
-func (in *session) welcome(ctx context.Context) error {
+func (in *session) welcome(ctx context.Context, order wire.SyncOrder) error {
 	if err := in.source.Archive.Sync(); err != nil {
 		return err
 	}
@@ -27,7 +27,7 @@ func (in *session) welcome(ctx context.Context) error {
 	}
 	state := in.source.Archive.State()
 	welcome := &wire.Welcome{
-		Ack: in.ack(), Epoch: state.Epoch(state.Received),
+		Ack: in.ack(), Epoch: state.Epoch(state.Received), Sync: order,
 		Fenced: in.source.Failover().At(control.StepFence, control.StepDrain, control.StepPrepare),
 	}
 	welcome.Filter, _ = state.Filter()
@@ -78,7 +78,7 @@ func (in *session) unfilteredEvents(end stream.Position) ([]int64, error) {
 
 // noteShipping puts a change of the agent's filter on the record, before any byte that came through it.
 func (in *session) noteShipping(ctx context.Context, shipping wire.Shipping) error {
-	in.factless = !shipping.Facts
+	in.factless, in.syncs = !shipping.Facts, shipping.Syncs
 	if err := in.acknowledge(ctx); err != nil {
 		return err
 	}
@@ -95,6 +95,11 @@ func (in *session) noteShipping(ctx context.Context, shipping wire.Shipping) err
 			At: in.source.Progress().Committed, Time: time.Now().UTC(), Text: text, Filter: &shipping.Filter,
 		}
 		if err := in.source.Archive.Apply(archive.Command{Note: &note}); err != nil {
+			return err
+		}
+	}
+	if shipping.Lapse != nil {
+		if err := in.ingest.Sync.NoteLapse(*shipping.Lapse); err != nil {
 			return err
 		}
 	}

@@ -29,6 +29,7 @@ type Ingest struct {
 	Link    *Link
 	Servers *Servers
 	Outages *Outages
+	Sync    *Sync
 	// OldPrimaries must be set before a source that has had a failover is served.
 	OldPrimaries OldPrimaries
 	// OnShipping is called when an agent begins to ship.
@@ -44,7 +45,7 @@ type Ingest struct {
 func New(s *source.Source) *Ingest {
 	link := &Link{seat: make(chan struct{}, 1), streams: map[string]awaitedStream{}}
 	link.State.Set(LinkState{Left: time.Now()})
-	return &Ingest{Source: s, Link: link, OnShipping: func() {},
+	return &Ingest{Source: s, Link: link, OnShipping: func() {}, Sync: newSync(s, link),
 		Servers: &Servers{source: s, link: link}, Outages: &Outages{source: s, link: link}}
 }
 
@@ -78,6 +79,9 @@ func (g *Ingest) serve(ctx context.Context, conn wire.Link, hello *wire.Hello) e
 	if f, demoted := g.Source.Control.State().Demotion(g.Source.Name, hello.Server); demoted {
 		return g.OldPrimaries.ServeOldPrimary(conn, f)
 	}
+	if hello.StandsBy && !g.Source.Archive.State().IsSource(hello.Server) && len(g.Source.Archive.State().Epochs) > 0 {
+		return standBy(conn)
+	}
 	v, err := g.Link.enter(ctx, conn, hello)
 	if err != nil {
 		return err
@@ -104,6 +108,15 @@ func (g *Ingest) serve(ctx context.Context, conn wire.Link, hello *wire.Hello) e
 	return nil
 }
 
+// standBy has the agent of a standby call again, until its server is promoted.
+func standBy(conn wire.Link) error {
+	err := conn.Send(wire.Message{Welcome: &wire.Welcome{OldPrimary: &wire.OldPrimary{}}})
+	for m := (wire.Message{}); err == nil && m.OrphanReport == nil; {
+		m, err = conn.Receive()
+	}
+	return err
+}
+
 // checkAdmission keeps the old source's bytes out of the new primary's epoch.
 func (g *Ingest) checkAdmission(hello *wire.Hello) error {
 	state, controlled := g.Source.Archive.State(), g.Source.Control.State()
@@ -112,6 +125,8 @@ func (g *Ingest) checkAdmission(hello *wire.Hello) error {
 	switch _, demoted := controlled.Demotion(g.Source.Name, hello.Server); {
 	case demoted || controlled.Failover(g.Source.Name).At(control.StepPrepare, control.StepBegin):
 		return errors.New("a failover is changing the source's server")
+	case controlled.Failover(g.Source.Name).At(control.StepOpen) && g.Source.Settings.Get().Sync.On():
+		return errors.New("the new primary is being set up for --sync")
 	case epoch.Promoted && !isPromoted && state.Received.Before(epoch.Start):
 		return errors.New("the standby has been promoted, and only an agent that reaches that server, " +
 			"or reads its log, can go on with the source")

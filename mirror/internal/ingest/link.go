@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/lag"
@@ -47,6 +48,8 @@ type Connection struct {
 	Conn  wire.Link
 	Hello *wire.Hello
 	ended chan struct{}
+	// syncs says that it can carry out a SyncOrder.
+	syncs bool
 
 	mu      sync.Mutex
 	answers map[uint64]chan wire.Answer
@@ -88,6 +91,38 @@ func (l *Link) Vacate(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// Heard returns when the agent that is being served has last sent a byte, or zero if there is none.
+func (l *Link) Heard() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.occupant == nil {
+		return time.Time{}
+	}
+	return l.occupant.Conn.Heard()
+}
+
+// agentSilence is three missed pulses.
+const agentSilence = 3 * time.Second
+
+// DropIfSilent returns once the agent has been heard, or has been given up. A link to a host that has died would
+// otherwise pass for alive until it times out.
+func (l *Link) DropIfSilent(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	first := l.Heard()
+	// Any byte of the answer will do.
+	go func() { _, _ = l.Request(ctx, wire.Request{Order: &wire.ServerRequest{Look: true}}) }()
+	for ; ctx.Err() == nil; retry.Pause(ctx, 5*time.Millisecond) {
+		switch heard := l.Heard(); {
+		case heard.IsZero() || heard.After(first):
+			return nil
+		case time.Since(heard) > agentSilence:
+			return l.Vacate(ctx)
+		}
+	}
+	return context.Cause(ctx)
 }
 
 // join adds a channel to the seated agent's link. If that link has ended, the agent will open another.

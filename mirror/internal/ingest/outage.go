@@ -81,7 +81,7 @@ func (o *Outages) speaksForSource(hello *wire.Hello) bool {
 		return v.Hello.Agent == hello.Agent
 	}
 	state := o.source.Archive.State()
-	return !o.source.IsOldPrimary(state.Server(hello.Server)) &&
+	return !o.source.IsOldPrimary(state.Server(hello.Server)) && (!hello.StandsBy || state.IsSource(hello.Server)) &&
 		(hello.Server != "" || !state.Epoch(state.Received).Promoted)
 }
 

@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,9 +42,8 @@ type sighting struct {
 	agent, identity string
 	epochs          int
 	time            time.Time
-	// standsFor is set for a standby that has purged the log that it was known by. Its agent stands by as that
-	// of an old source.
-	standsFor string
+	// follows says that it is a standby, and no old source that is known by its log.
+	follows bool
 }
 
 func (s *sightings) of(server string) sighting {
@@ -69,6 +67,7 @@ func (s sighting) runsBeside(identity string) bool {
 }
 
 // identify replaces the identity in an agent's hello with the one under which epochs and failovers know its server.
+// It also marks the hello of a standby's agent.
 func (s *Servers) identify(ctx context.Context, conn wire.Link, hello *wire.Hello) error {
 	ctx, release, err := s.source.Use(ctx)
 	if err != nil {
@@ -91,10 +90,11 @@ func (s *Servers) recognise(ctx context.Context, conn wire.Link, hello *wire.Hel
 	now := sighting{agent: hello.Agent, identity: hello.Server, epochs: len(state.Epochs), time: time.Now()}
 	before := s.sightings.of(server)
 	known := before.identity == now.identity && before.epochs == now.epochs
-	if known && before.standsFor != "" && time.Since(before.time) < twinTimeout {
-		return before.standsFor, nil
+	if known && before.follows && time.Since(before.time) < twinTimeout {
+		hello.StandsBy = true
+		return server, nil
 	}
-	if known && before.standsFor == "" {
+	if known && !before.follows {
 		s.sightings.note(server, now)
 		return server, nil
 	}
@@ -119,23 +119,15 @@ func (s *Servers) recognise(ctx context.Context, conn wire.Link, hello *wire.Hel
 	case s.source.IsOldPrimary(server):
 		s.sightings.note(server, now)
 	case found == "" && seen.Follows == s.source.Settings.Get().ID:
-		now.standsFor = cmp.Or(s.rejoinedLast(), server)
+		now.follows, hello.StandsBy = true, true
 		s.sightings.note(server, now)
-		return now.standsFor, nil
 	}
 	return server, nil
 }
 
-// rejoinedLast returns the old source that was the last to become the standby, if one has.
-func (s *Servers) rejoinedLast() string {
-	controlled := s.source.Control.State()
-	for _, f := range slices.Backward(controlled.Failovers) {
-		last, demoted := controlled.Demotion(s.source.Name, f.OldServer)
-		if demoted && last.Rejoin == control.Rejoined {
-			return f.OldServer
-		}
-	}
-	return ""
+// HasAgent reports whether one beside a server that is not the source has just called.
+func (s *Servers) HasAgent(server string) bool {
+	return time.Since(s.sightings.of(server).time) < 2*twinTimeout
 }
 
 func askToLook(conn wire.Link, probes []stream.Position) (engine.LogListing, error) {

@@ -3,10 +3,12 @@ package ingest
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/retry"
+	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/core/lag"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
@@ -56,15 +58,19 @@ type session struct {
 	factless bool
 	// quiet is the last time that the archive was told of, at which the log had not grown.
 	quiet time.Time
+	// acking keeps acks in order.
+	acking sync.Mutex
 }
 
 func (in *session) run(ctx context.Context) error {
-	if err := in.welcome(ctx); err != nil {
+	order := in.ingest.Sync.order()
+	if err := in.welcome(ctx, order); err != nil {
 		return err
 	}
 	announcing, stop := context.WithCancel(ctx)
 	defer stop()
 	go in.announce(announcing)
+	go in.tell(announcing, order)
 	in.inbox = make(chan wire.Message, messagesInFlight)
 	var receiveErr error
 	go func() {
@@ -124,6 +130,8 @@ func (in *session) take(ctx context.Context, m wire.Message) error {
 		return in.Conn.Send(wire.Message{Held: &held})
 	case m.Gap != nil:
 		in.ingest.Link.State.Update(func(state *LinkState) { state.Gap = *m.Gap })
+	case m.SyncReport != nil:
+		return in.ingest.Sync.take(*m.SyncReport)
 	case m.Facts != nil:
 		return in.takeFacts(*m.Facts)
 	case m.Block != nil:
@@ -207,9 +215,15 @@ func (in *session) acknowledge(ctx context.Context) error {
 	if err := in.settleUnaided(); err != nil {
 		return err
 	}
+	in.sendAck()
+	return nil
+}
+
+func (in *session) sendAck() {
+	in.acking.Lock()
+	defer in.acking.Unlock()
 	// A broken connection shows on the receiving side, after all that came through it.
 	_ = in.Conn.Send(wire.Message{Ack: new(in.ack())})
-	return nil
 }
 
 func (in *session) takeFacts(facts wire.Facts) error {
@@ -227,11 +241,16 @@ func (in *session) settleUnaided() error {
 	return in.source.Facts.Accept(nil, in.source.Progress().Committed)
 }
 
+// ack reads the failover's step last. So what it lets the server confirm was in the queue before StepDrain was on
+// record, and lies before any fork that is found from there on.
 func (in *session) ack() wire.Ack {
 	progress := in.source.Progress()
-	return wire.Ack{
+	ack := wire.Ack{
 		Received: in.source.Archive.State().Received, Committed: progress.Committed, FileEnded: progress.FileEnded,
 	}
+	f := in.source.Failover()
+	ack.Withheld = !f.Planned && f.At(control.StepDrain, control.StepPrepare, control.StepBegin)
+	return ack
 }
 
 // announce tells an agent of the other nodes, and that this one is alive, until the link ends.

@@ -36,6 +36,7 @@ func (m *Service) WriteMetrics(ctx context.Context, out io.Writer) error {
 }
 
 func measureStatus(sheet *metrics.Sheet, s api.SourceStatus) {
+	measureSync(sheet, s)
 	for _, state := range api.States {
 		sheet.Flag("source_state", "Whether a source is in a state.", s.State == state, "source", s.Name, "state",
 			string(state))

@@ -121,6 +121,7 @@ func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
 		status.Agent = link.Agent.Conn.Peer()
 	}
 	s.describeStandbys(ctx, &status)
+	s.describeSync(&status)
 	if filter, _ := s.Source.Archive.State().Filter(); filter.String() != "" {
 		status.Warnings = append(status.Warnings, "the agent's filter is on: "+filter.String())
 	}

@@ -94,6 +94,12 @@ func (w *Waiter) Wait(ctx context.Context) error {
 	if _, err := w.Archived(ctx); err != nil {
 		return err
 	}
+	if !w.pipeline.Ingest.Outages.Current().Down() {
+		w.Awaiting = "the agent to put --sync in force"
+		if err := w.pipeline.Ingest.Sync.Await(ctx); err != nil {
+			return err
+		}
+	}
 	w.Awaiting = "the snapshot"
 	if err := w.Until(ctx, func() (bool, error) {
 		return !slices.ContainsFunc(w.standbys, (*Standby).NeedsSnapshot), w.captureFailure()

@@ -43,6 +43,13 @@ func (g guard) Failovers(ctx context.Context, name string) ([]api.PastFailover, 
 	return g.next.Failovers(ctx, name)
 }
 
+func (g guard) CheckPrimary(ctx context.Context, name, address string) error {
+	if err := g.gate.Allow(ctx, access.CheckPrimary); err != nil {
+		return err
+	}
+	return g.next.CheckPrimary(ctx, name, address)
+}
+
 func (g guard) Orphans(ctx context.Context, name string, epoch uint32, printer trail.Printer) error {
 	if err := g.gate.Allow(ctx, access.ReadOrphans); err != nil {
 		return err

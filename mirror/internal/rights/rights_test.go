@@ -39,8 +39,8 @@ func TestEachRoleGetsThroughToItsOwnActionsOnly(t *testing.T) {
 		t.Fatal(err)
 	}
 	gate := &access.Gate{Log: accesses, Users: func() (map[string]access.User, <-chan struct{}) { return nil, nil }}
-	anyone := "ChangePassword Cluster Describe Drills Failovers IssueToken Me RevokeToken Samples Seal Snapshots " +
-		"Standbys Status Tables Verifications Versions Wait WriteMetrics "
+	anyone := "ChangePassword CheckPrimary Cluster Describe Drills Failovers IssueToken Me RevokeToken Samples " +
+		"Seal Snapshots Standbys Status Tables Verifications Versions Wait WriteMetrics "
 	for role, own := range map[access.Role]string{
 		access.Monitor: "",
 		access.Operator: "Checkup CreateSnapshot Decide DeleteSnapshot Drill FailOver Pause Resume SetSource Verify " +

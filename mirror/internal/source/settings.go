@@ -20,7 +20,8 @@ func (sh Shared) DescribeChanges(before, after control.Source) string {
 			"snapshot-every " + s.SnapshotEvery.String(),
 			"verify-every " + s.VerifyEvery.String(), "drill-every " + s.DrillEvery.String(),
 			fmt.Sprint("verify-rate ", s.VerifyRate), "retain " + s.Retain.String(),
-			fmt.Sprint("retain-size ", s.RetainSize),
+			fmt.Sprint("retain-size ", s.RetainSize), "sync " + s.Sync.String(),
+			fmt.Sprint("auto-failover ", s.AutoFailover), "failover-grace " + s.FailoverGrace.String(),
 		}
 	}
 	old, changes := words(before), sh.describeStandbyChanges(before, after)

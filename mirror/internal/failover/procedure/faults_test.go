@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 )
 
 var errInjected = errors.New("injected")
@@ -31,6 +33,7 @@ var faults = map[string]func(*model){
 	},
 	"lose the agent": func(m *model) { m.report(Observation{After: m.pending.Task, Err: errInjected, NoAgent: true}) },
 	"panic":          func(m *model) { m.report(Observation{After: m.pending.Task, Err: errInjected, Panicked: true}) },
+	"lose strict":    func(m *model) { m.holds = m.holds && !m.stored.At(control.StepFence); succeed(m) },
 	"give up": func(m *model) {
 		m.givingUp = m.stored.At(control.StepOpen)
 		m.report(Observation{After: m.pending.Task, Err: errInjected})
@@ -61,6 +64,7 @@ type state struct {
 type record struct {
 	step                                           control.Step
 	asked, unfenced, givenUp, lossy, whole, warned bool
+	protected                                      bool
 	failures                                       int
 }
 
@@ -68,7 +72,7 @@ func stateOf(m model) state {
 	of := func(f control.Failover) record {
 		return record{
 			f.Step, f.ReadOnlyState != nil, f.Unfenced != "", f.GivenUp, f.Receipt.MayBeLost != "", f.Epoch.Whole,
-			warnsOfNoFence(f), len(f.Receipt.Failures),
+			warnsOfNoFence(f), f.Protected, len(f.Receipt.Failures),
 		}
 	}
 	return state{m.world, of(m.stored), of(m.working), m.pending.Task}
@@ -118,7 +122,11 @@ func checkMove(before, m model) error {
 	switch task := m.pending.Task; {
 	case m.oldWritable && m.newWritable && (m.planned || !m.force && m.source != cutOff):
 		return errors.New("both servers are writable, though the old one could be reached and nothing was forced")
-	case m.oldWritable && m.newWritable && !warnsOfNoFence(m.stored):
+	case m.newWritable && m.sync.On() && !m.newWaits:
+		return errors.New("the new primary confirms commits that the mirror lacks")
+	case m.epochBegun && m.automatic && (m.armed || !m.holds && m.source == cutOff):
+		return errors.New("it has gone by itself past a source that may confirm writes, or could do so again")
+	case m.oldWritable && m.newWritable && !m.holds && !warnsOfNoFence(m.stored):
 		return errors.New("both servers are writable, and the receipt does not say so")
 	case before.stored.Promoted() && !m.stored.Promoted():
 		return errors.New("it has gone back after StepBegin")
@@ -160,7 +168,7 @@ func checkEnd(m model) error {
 		return errors.New("it is done, and there is no primary")
 	case !rolledBack && m.planned && !f.Epoch.Whole:
 		return errors.New("a switchover may have lost something")
-	case !rolledBack && f.Unfenced != "" && f.Receipt.MayBeLost == "":
+	case !rolledBack && f.Unfenced != "" && f.Receipt.MayBeLost == "" && !m.holds:
 		return errors.New("the receipt promises no loss, though the agent did not fence")
 	}
 	return nil
@@ -178,6 +186,15 @@ func TestNoFaultsBreakAnInvariant(t *testing.T) {
 		m.stored.Replicas = []string{"server_id 3 at db3:3306"}
 		m.start()
 		e.explore(m)
+	}
+	strict := engine.Sync{Strict: true}
+	for _, p := range []protection{{engine.Sync{Timeout: time.Second}, false, false}, {strict, true, false},
+		{strict, true, true}} {
+		for _, source := range []sourceState{dead, cutOff} {
+			m := newModel(plan{source: source})
+			m.protect(p)
+			e.explore(m)
+		}
 	}
 	for name, s := range steps {
 		for i, r := range s.rules {

@@ -27,6 +27,13 @@ type plan struct {
 	source                  sourceState
 }
 
+// protection is what --sync and --auto-failover add to a plan.
+type protection struct {
+	sync engine.Sync
+	// holds says that strict is in force.
+	holds, automatic bool
+}
+
 // model is a mirror that runs Next as the driver does, and what its tasks do to two servers. It can be copied.
 type model struct {
 	world
@@ -36,7 +43,10 @@ type model struct {
 
 type world struct {
 	plan
+	protection
 	restarted, givingUp bool
+	// armed lets an automatic failover begin. newWaits says that the new primary's commits wait for the mirror.
+	armed, newWaits bool
 
 	oldWritable, newWritable bool
 	// fenceHeld is the agent's memory of a command to fence.
@@ -61,13 +71,19 @@ func newModel(p plan) model {
 	return m
 }
 
+func (m *model) protect(p protection) {
+	m.protection, m.armed = p, p.automatic
+	m.stored.Sync, m.stored.Automatic = p.sync, p.automatic
+	m.start()
+}
+
 func (m *model) start() {
 	m.working = m.stored
 	m.report(Observation{After: Start})
 }
 
 func (m *model) report(seen Observation) {
-	seen.Restarted, seen.GivingUp = m.restarted, m.givingUp
+	seen.Restarted, seen.GivingUp, seen.Protected = m.restarted, m.givingUp, m.holds
 	m.working, m.pending = Next(m.working, seen)
 	if m.pending == (Action{}) && m.stored.Running() {
 		m.start()
@@ -106,6 +122,10 @@ func (m *model) perform() Observation {
 	case Prepare:
 		seen.Prepared = Prepared{Identity: "db2", Received: fork}
 		seen.Prepared.Start = stream.Position{Base: "binlog", File: 2, Offset: 4}
+	case Disarm:
+		m.armed = false
+	case SetUpSync:
+		m.newWaits = true
 	case BeginEpoch:
 		m.epochBegun = true
 	case FenceDirectly:

@@ -13,6 +13,8 @@ func Note(f control.Failover) string {
 	kind, r := "promotion", f.Receipt
 	if f.Planned {
 		kind = "switchover"
+	} else if f.Automatic {
+		kind = "automatic failover"
 	}
 	switch {
 	case f.At(control.StepDone) && f.GivenUp:

@@ -12,12 +12,19 @@ import (
 // These rules are for the steps from which the only way is forward.
 
 func afterFenceDirectly(f *control.Failover, seen Observation) error {
-	if seen.Err != nil {
+	switch {
+	case seen.Err != nil && f.Protected:
+		f.Receipt.Remark("the old source is not fenced yet (%s); it can confirm no commit, but may serve stale reads "+
+			"until an agent can log in to it", f.Unfenced)
+	case seen.Err != nil:
 		f.Receipt.Warn("the old source has NOT been fenced (%s, and %v), so it may be taking writes too; "+
 			"keep clients away from it until an agent can log in to it, which then fences it", f.Unfenced, seen.Err)
-	} else {
+	default:
 		f.Receipt.Remark("the old source was alive, and has been fenced through --standby")
-		f.Receipt.MayBeLost = fmt.Sprintf("whatever the old source committed between %s and its fence", f.Epoch.Fork)
+		if !f.Protected {
+			f.Receipt.MayBeLost = fmt.Sprintf("whatever the old source committed between %s and its fence",
+				f.Epoch.Fork)
+		}
 	}
 	return nil
 }
@@ -28,6 +35,20 @@ func afterReadScheduler(f *control.Failover, seen Observation) error {
 		return giveUpOrInsist(f, seen)
 	}
 	f.ReadOnlyState = &engine.ReadOnlyState{Scheduler: seen.Scheduler}
+	return nil
+}
+
+// afterSetUpSync lets a server that refuses be opened all the same, as there is no other primary.
+func afterSetUpSync(f *control.Failover, seen Observation) error {
+	switch {
+	case seen.Err != nil:
+		return giveUpOrInsist(f, seen)
+	case seen.Fault != nil:
+		f.Receipt.Fail("its commits do not wait for the mirror (%v); `afterimage status` says what to do once an "+
+			"agent runs beside it", seen.Fault)
+	default:
+		f.Receipt.Remark("its commits wait for the mirror (--sync %s), and so for an agent beside it", f.Sync)
+	}
 	return nil
 }
 

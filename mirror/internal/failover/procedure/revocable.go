@@ -120,6 +120,29 @@ func afterCountLosses(f *control.Failover, seen Observation) error {
 	case f.Planned && len(r.InDoubt) > 0:
 		return preparedXA(r.InDoubt)
 	}
+	return weighSync(f, seen)
+}
+
+// weighSync settles what may be lost, now that no agent can add to the archive or report a lapse.
+func weighSync(f *control.Failover, seen Observation) error {
+	r, lapse := &f.Receipt, seen.Losses.Lapse
+	switch {
+	case r.MayBeLost == "" || !f.Sync.On():
+	case seen.Protected:
+		f.Protected, r.MayBeLost = true, ""
+		r.Remark("under --sync strict, the old source has confirmed no commit that the mirror lacks; " +
+			"those that were still waiting become orphans")
+	case f.Automatic:
+		return errors.New("--sync strict is no longer known to hold, so the source may have confirmed commits " +
+			"that the standby lacks")
+	case !lapse.From.IsZero() && lapse.To.IsZero():
+		r.MayBeLost += fmt.Sprintf("; its commits have been unprotected since %s, as %s",
+			lapse.From.UTC().Format("2006-01-02 15:04:05 UTC"), lapse.Cause)
+	case f.Sync.Strict:
+		r.MayBeLost += "; --sync strict is not known to have held, as after a restart that no agent has seen"
+	default:
+		r.MayBeLost += fmt.Sprintf("; its commits waited no longer than %s for the mirror", f.Sync)
+	}
 	return nil
 }
 
@@ -145,7 +168,7 @@ func afterPrepare(f *control.Failover, seen Observation) error {
 	f.Inherited, p.Start.Epoch = p.Executed, f.Epoch.Fork.Epoch+1
 	f.Epoch = archive.Begin{
 		Start: p.Start, Server: p.Identity, Ends: p.Received, Fork: f.Epoch.Fork,
-		Promoted: true, Whole: f.Receipt.LeftOut == 0 && f.Receipt.MayBeLost == "",
+		Promoted: true, Whole: f.Receipt.LeftOut == 0 && f.Receipt.MayBeLost == "" && !f.Protected,
 	}
 	if p.ServerID != p.OldServerID {
 		f.Epoch.ServerID = p.ServerID

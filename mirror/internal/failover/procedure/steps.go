@@ -56,12 +56,14 @@ var steps = map[control.Step]step{
 		{task: Prepare, then: afterPrepare},
 	}},
 	control.StepBegin: {next: control.StepOpen, rules: []rule{
+		{task: Disarm, when: automatic},
 		{task: BeginEpoch},
 		{task: FenceDirectly, when: unfenced, then: afterFenceDirectly},
 		{task: NoteFenced, when: justFencedDirectly},
 	}},
 	control.StepOpen: {next: control.StepHook, rules: []rule{
 		{task: ReadScheduler, when: neverAsked, then: afterReadScheduler},
+		{task: SetUpSync, when: synced, then: afterSetUpSync},
 		{task: MakeWritable, when: notGivenUp, then: afterMakeWritable},
 	}},
 	control.StepHook: {next: control.StepRejoin, rules: []rule{
@@ -79,6 +81,8 @@ var steps = map[control.Step]step{
 }
 
 func planned(f control.Failover, _ Observation) bool        { return f.Planned }
+func automatic(f control.Failover, _ Observation) bool      { return f.Automatic }
+func synced(f control.Failover, _ Observation) bool         { return f.Sync.On() && !f.GivenUp }
 func unfenced(f control.Failover, _ Observation) bool       { return f.Unfenced != "" }
 func notGivenUp(f control.Failover, _ Observation) bool     { return !f.GivenUp }
 func hasNextStandby(f control.Failover, _ Observation) bool { return f.Standby != "" }
@@ -87,8 +91,11 @@ func hasNextStandby(f control.Failover, _ Observation) bool { return f.Standby !
 func wasAsked(f control.Failover, _ Observation) bool   { return f.ReadOnlyState != nil }
 func neverAsked(f control.Failover, _ Observation) bool { return f.ReadOnlyState == nil }
 
-// agentIsReturning is true of an agent that is on its way back to a mirror that has just started.
-func agentIsReturning(f control.Failover, seen Observation) bool { return !f.Planned && seen.Restarted }
+// agentIsReturning is true of an agent that is on its way back to a mirror that has just started, and may have
+// commits that only it can bring.
+func agentIsReturning(f control.Failover, seen Observation) bool {
+	return !f.Planned && seen.Restarted && !seen.Protected
+}
 
 func promotedFromLiveSource(f control.Failover, seen Observation) bool {
 	return !f.Planned && wasAsked(f, seen) && !unfenced(f, seen)

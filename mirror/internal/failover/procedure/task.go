@@ -24,6 +24,8 @@ const (
 	// Store puts the record on disk, which ends a step.
 	Store Task = "store"
 
+	// Disarm keeps a second automatic failover from following this one.
+	Disarm Task = "disarm"
 	// RestartStandby has the applier take up the delay, the pause and the limit that go with the step.
 	RestartStandby Task = "restart-standby"
 	// LearnGTIDs asks the source for those that its log never had. RefreshGTIDs can do with its last answer.
@@ -65,6 +67,8 @@ const (
 
 	// ReadScheduler asks the new primary whether it runs events: Scheduler.
 	ReadScheduler Task = "read-scheduler"
+	// SetUpSync has the new primary's commits wait from the first on: Fault.
+	SetUpSync Task = "set-up-sync"
 	// MakeWritable opens the new primary: Opened, Pause.
 	MakeWritable Task = "make-writable"
 
@@ -93,6 +97,8 @@ type Observation struct {
 	Restarted bool
 	// GivingUp says that an operator has declared the new primary lost.
 	GivingUp bool
+	// Protected says that the source is on record as confirming only what the mirror has acknowledged.
+	Protected bool
 
 	// The rest is set by the tasks that name it.
 
@@ -122,6 +128,8 @@ type Losses struct {
 	// Last is the last transaction before the fork, and Received is where the archive ends.
 	Last     stream.Transaction
 	Received stream.Position
+	// Lapse is the source's last.
+	Lapse engine.Lapse
 	// These are as in the receipt.
 	LeftOut        int
 	Lacks, InDoubt []string

@@ -9,11 +9,13 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 )
 
 // TestTranscripts plays the stories in testdata. `go test -rewrite` writes their output anew. The commands are:
 //
 //	switchover, promote [force] [standby] [source=STATE]   plans a failover
+//	protect sync=MODE [holds] [automatic]   gives it --sync, which may be in force, and --auto-failover
 //	run [to=TASK]   goes on until that task is due, or to the end
 //	fail            has the task that is due fail, with the input as its error
 //	see FINDING     has it succeed, with one of findings
@@ -62,6 +64,14 @@ func (s *story) play(t *testing.T, d *datadriven.TestData) {
 		source := string(writable)
 		d.MaybeScanArgs(t, "source", &source)
 		s.model = newModel(plan{d.Cmd == "switchover", d.HasArg("force"), d.HasArg("standby"), sourceState(source)})
+	case "protect":
+		var mode string
+		d.ScanArgs(t, "sync", &mode)
+		sync, err := engine.ParseSync(mode)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.protect(protection{sync, d.HasArg("holds"), d.HasArg("automatic")})
 	case "run":
 		var to string
 		d.MaybeScanArgs(t, "to", &to)

@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"github.com/afterimage-db/afterimage/internal/mysql/semisync"
+	"github.com/afterimage-db/afterimage/internal/mysql/server"
+
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/afterimage-db/afterimage/internal/core/engine"
+	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/mysql/capture"
+	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
+)
+
+// startSync takes up the mode that the agent remembers.
+func (a *agent) startSync(ctx context.Context) (stop func()) {
+	a.sync = &syncKeeper{
+		source: a.source, log: a.Log, id: a.memory.Agent, warden: &a.warden, wake: make(chan struct{}, 1),
+		round: syncRound{syncMemory: a.memory.Sync},
+		store: func(now syncMemory) error {
+			a.remembering.Lock()
+			defer a.remembering.Unlock()
+			a.memory.Sync = now
+			return a.remember()
+		},
+		mayTouch: func(conn *dbconn.Conn) bool { return a.currentFence() == nil && conn.Identity == a.server.Get() },
+	}
+	if a.source == nil {
+		return func() {}
+	}
+	a.sync.on.Set(a.memory.Sync.Mode.On())
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { a.sync.run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// lapse returns the one that no mirror has on record yet, or nil.
+func (a *agent) lapse() *engine.Lapse {
+	a.remembering.Lock()
+	defer a.remembering.Unlock()
+	if a.memory.Sync.Lapse.From.IsZero() {
+		return nil
+	}
+	return new(a.memory.Sync.Lapse)
+}
+
+// retireSync is tried again at each call of the mirror, until the server has answered. Behind a fence it also turns
+// semi-sync off, after each restart too, or the admin who empties the server would wait for ever.
+func (a *agent) retireSync(ctx context.Context, fenced bool) error {
+	if !fenced && !a.sync.on.Get() {
+		return nil
+	}
+	a.warden.Lock()
+	defer a.warden.Unlock()
+	a.sync.dropAcknowledger()
+	down, err := a.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
+		if fenced {
+			// It may have been restarted since the fence.
+			if state, err := server.Observe(ctx, conn); err != nil || !state.ReadOnly {
+				return err
+			}
+			if err := semisync.TurnOff(ctx, conn); err != nil {
+				return err
+			}
+		}
+		if !a.sync.on.Get() {
+			return nil
+		}
+		return a.sync.retire(ctx, conn)
+	})
+	if down != nil || dbconn.Transient(err) {
+		return nil
+	}
+	return err
+}
+
+// attachSync must follow the check that the log continues the archive, in some epoch.
+func (s *shipment) attachSync(epoch uint32) (detach func()) {
+	s.syncLink.confirmable.Set(stream.Position{Epoch: epoch})
+	if ack := s.acked.Get(); !ack.Withheld && ack.Committed.Epoch == epoch {
+		s.syncLink.confirmable.Set(ack.Committed)
+	}
+	return s.sync.attach(&s.syncLink)
+}
+
+// endSoon is end for the way to the first block, which a commit that holds the log's lock may be waiting for.
+func (s *shipment) endSoon(ctx context.Context) (stream.Position, error) {
+	if !s.sync.on.Get() {
+		return s.end(ctx)
+	}
+	ctx, cancel := capture.Briefly(ctx)
+	defer cancel()
+	return s.end(ctx)
+}
+
+// logIsLocked reports whether a commit that waits keeps the server from listing its log.
+func (a *agent) logIsLocked(ctx context.Context) bool {
+	if !a.sync.on.Get() {
+		return false
+	}
+	ctx, cancel := capture.Briefly(ctx)
+	defer cancel()
+	_, err := a.source.Position(ctx)
+	return errors.Is(err, capture.ErrLogBusy)
+}
