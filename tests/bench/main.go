@@ -34,6 +34,7 @@ var benchmarks = []benchmark{
 	{"shapes", shapes},
 	{"delay", delay},
 	{"flood", flood},
+	{"sync", synced},
 	{"triggers", triggers},
 	{"footprint", footprint},
 	{"growth", growth},
