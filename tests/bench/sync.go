@@ -28,6 +28,7 @@ func synced(t rig.T, flavor sandbox.Flavor, size size) {
 			p := single(t).Attach("bench", l.copy(t), l.copy(t))
 			p.Wait()
 			p.Mirror.Must("source", "set", p.Name, "--sync", "strict")
+			p.Wait()
 			ours = l.commitCost(t, p.Source)
 			p.Mirror.WaitWithin(p.Name, drainTimeout)
 			requireChecksums(t, p.Standby, checksums(p.Source))
