@@ -81,8 +81,8 @@ func (m *SourceService) RemoveSource(ctx context.Context, name string) error {
 // checkUnsynced keeps a server from waiting for a mirror that has forgotten it.
 func checkUnsynced(s *monitor.Monitor) error {
 	name := s.Source.Name
-	if s.Source.OpenErr != nil {
-		return nil
+	if opened := s.Source.OpenErr == nil; !opened {
+		return nil // Its settings cannot be changed either.
 	}
 	if s.Source.Settings.Get().Sync.On() {
 		return refusal.Conflict.Errorf("the commits of %s wait for the mirror, and would go on waiting; "+

@@ -124,7 +124,8 @@ func TestALoadReplacesNothingThatADBAKeepsInASystemDatabase(t *testing.T) {
 		keepNotes(source)
 		createPlain(source)
 		standby.Exec("CREATE TABLE mysql.notes (own INT)", "INSERT INTO mysql.notes VALUES (7)",
-			"CREATE FUNCTION mysql.TWICE (n INT) RETURNS INT DETERMINISTIC RETURN 8", "CREATE TABLE sys.all_notes (n INT)")
+			"CREATE FUNCTION mysql.TWICE (n INT) RETURNS INT DETERMINISTIC RETURN 8",
+			"CREATE TABLE sys.all_notes (n INT)")
 		p := rig.StartMirror(t).Register("main", source, standby)
 		p.StartAgent()
 		e2e.WantStopped(t, p, "the table mysql.notes", "the function mysql.twice", "the table sys.all_notes")
