@@ -18,15 +18,17 @@ func SemiSync(flavor sandbox.Flavor) string {
 	return "rpl_semi_sync_source_"
 }
 
-// StrictOptions are what a server that cannot persist its settings needs to be strict from its first commit.
-func StrictOptions(flavor sandbox.Flavor) []string {
-	if prefix := "--" + SemiSync(flavor); strings.Contains(prefix, "master") {
-		return []string{
+// RestartStrictly gives a server what it needs to be strict from its first commit.
+func RestartStrictly(server *sandbox.Server) {
+	var options []string
+	if prefix := "--" + SemiSync(server.Flavor); strings.Contains(prefix, "master") {
+		options = []string{
 			prefix + "enabled=ON", prefix + "timeout=18446744073709551615", prefix + "wait_point=AFTER_SYNC",
 			"--sync-binlog=1",
 		}
 	}
-	return nil
+	server.SettingsFile = true
+	server.Restart(options...)
 }
 
 // AwaitWaiting returns once so many of the clerks' commits are under way, and one waits for an acknowledgement.

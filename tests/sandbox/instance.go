@@ -25,6 +25,8 @@ type Instance struct {
 
 	// TimeZone, unless it is empty, is that of the host from the next start on.
 	TimeZone string
+	// SettingsFile has it read one from its next start on. Without, MySQL also ignores what has been persisted.
+	SettingsFile bool
 
 	dir     string
 	options []string
@@ -160,6 +162,13 @@ func (s *Instance) Restart(mysqldOptions ...string) error {
 		"--log-bin=binlog",
 		"--binlog-format=ROW",
 	}, s.options)...)
+	if s.SettingsFile {
+		path := filepath.Join(s.dir, "my.cnf")
+		if err := os.WriteFile(path, []byte("[mysqld]\nmax_connect_errors = 100\n"), 0o644); err != nil {
+			return err
+		}
+		cmd.Args[1] = "--defaults-file=" + path
+	}
 	if s.host != "" {
 		cmd = onHost(s.host, append(cmd.Args, "--user=root")...)
 	}

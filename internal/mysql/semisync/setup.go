@@ -95,9 +95,12 @@ func Lasts(ctx context.Context, conn *dbconn.Conn, s Status) (bool, error) {
 	query := "SELECT 1 FROM information_schema.system_variables WHERE global_value_origin IN ('CONFIG', " +
 		"'COMMAND-LINE') AND variable_name IN " + strings.ToUpper(names)
 	if s.persists {
+		// Under --no-defaults it ignores what is persisted, and shows that only by having read no file.
+		const loads = "@@persisted_globals_load AND EXISTS (SELECT 1 FROM performance_schema.variables_info WHERE " +
+			"variable_source NOT IN ('COMPILED', 'DYNAMIC', 'COMMAND_LINE'))"
 		query = "SELECT 1 FROM performance_schema.variables_info WHERE variable_name IN " + names + " AND " +
-			"(variable_source NOT IN ('COMPILED', 'DYNAMIC') OR variable_name IN (SELECT variable_name FROM " +
-			"performance_schema.persisted_variables WHERE variable_value NOT IN ('OFF', '0')))"
+			"(variable_source NOT IN ('COMPILED', 'DYNAMIC') OR " + loads + " AND variable_name IN (SELECT " +
+			"variable_name FROM performance_schema.persisted_variables WHERE variable_value NOT IN ('OFF', '0')))"
 	} else if !s.mariaDB {
 		return false, nil
 	}

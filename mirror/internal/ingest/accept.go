@@ -3,9 +3,12 @@ package ingest
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
+	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -42,7 +45,8 @@ func Accept(ctx context.Context, listener net.Listener, host Host, log *slog.Log
 			conn.Close()
 		case err == nil:
 			host.ServeAgent(ctx, conn, hello)
-		case ctx.Err() != nil:
+		// An agent asks all nodes who leads, and hangs up at the first answer.
+		case ctx.Err() != nil, errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
 			conn.Close()
 		default:
 			warning.Do(func() { log.Warn("refused a connection", "peer", conn.Peer(), "cause", err) })

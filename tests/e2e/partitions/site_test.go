@@ -61,6 +61,7 @@ func (s *site) addDatabase(flavor sandbox.Flavor) *database {
 		Server: sandbox.Start(s.t, flavor, e2e.WithGTIDs(flavor)...),
 		host:   s.network.AddHost(), agentHost: s.network.AddHost(),
 	}
+	d.SettingsFile = true
 	e2e.Check(s.t, d.MoveTo(d.host))
 	return d
 }
@@ -134,7 +135,7 @@ func (s *site) revive(old *database) {
 	if old.Running() {
 		old.Resume()
 	} else {
-		old.Restart(e2e.StrictOptions(old.Flavor)...)
+		e2e.RestartStrictly(old.Server)
 	}
 	s.cluster.AwaitFit()
 }

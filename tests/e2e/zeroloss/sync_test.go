@@ -130,7 +130,7 @@ func TestAFenceConfirmsNoCommitThatWasWaiting(t *testing.T) {
 
 		e2e.Rejoin(t, o.Pipeline, "office")
 		// With semi-sync in its settings file, a standby's commits would hang after each restart.
-		o.Standby.Restart(e2e.StrictOptions(flavor)...)
+		e2e.RestartStrictly(o.Standby)
 		o.Source.Exec("INSERT INTO office.entries VALUES (0)")
 		o.Converge()
 	})
@@ -187,15 +187,12 @@ func TestEachUnprotectedStretchIsShownAlertedAndNotCalledLossless(t *testing.T) 
 func TestARestartOfTheSourceIsProtectedOrOnRecord(t *testing.T) {
 	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		o := openOffice(t, rig.StartMirror(t), flavor, "strict")
-		lapses := 0
-		if options := e2e.StrictOptions(flavor); options != nil {
-			e2e.WantMention(t, "doctor", o.Mirror.Run("doctor").Stdout, "settings file.*enabled = ON")
-			o.Source.Restart()
-			o.Wait()
-			lapses++
-		}
+		const lapses = 1
+		e2e.WantMention(t, "doctor", o.Mirror.Run("doctor").Stdout, "settings file.*enabled = ON")
+		o.Source.Restart()
+		o.Wait()
 		o.Source.Kill()
-		o.Source.Restart(e2e.StrictOptions(flavor)...)
+		e2e.RestartStrictly(o.Source)
 		o.Source.Exec("INSERT INTO office.entries VALUES (1)")
 		o.Converge()
 		if sync := o.Status().Sync; !sync.InForce || sync.Lapses != lapses {
@@ -262,7 +259,8 @@ func TestAnotherSemiSyncReplicaEndsTheProtection(t *testing.T) {
 func TestAStandbyThatWaitsForAReplicaOfItsOwnSaysSo(t *testing.T) {
 	e2e.LongOnly(t)
 	t.Parallel()
-	standby := sandbox.Start(t, sandbox.MariaDB, e2e.StrictOptions(sandbox.MariaDB)...)
+	standby := sandbox.Start(t, sandbox.MariaDB)
+	e2e.RestartStrictly(standby)
 	p := rig.StartMirror(t).Register("shop", sandbox.Borrow(t, sandbox.MariaDB), standby)
 	p.StartAgent("--from", p.Source.Position())
 	e2e.WantMention(t, "the status", p.AwaitState(rig.StandbyDown).Error, "semi-sync replica", "enabled = OFF")
