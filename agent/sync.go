@@ -31,6 +31,8 @@ type syncMemory struct {
 	Lapse engine.Lapse `json:"lapse,omitzero"`
 	// Offline says that the agent has turned offline_mode on.
 	Offline bool `json:"offline,omitempty"`
+	// Leftover says that the mode is off, and that the server's settings file may still have it.
+	Leftover bool `json:"leftover,omitempty"`
 }
 
 // syncLink is what the keeper has of a link over which the log continues the archive.
@@ -62,8 +64,10 @@ type syncKeeper struct {
 	// acknowledger outlasts a link: by the time that the next is up, waiting commits may have taken all connections.
 	acknowledger watch.Value[*capture.Acknowledger]
 	// on says that commits wait, or are about to.
-	on   watch.Value[bool]
-	wake chan struct{}
+	on watch.Value[bool]
+	// leftover is as in round.
+	leftover watch.Value[bool]
+	wake     chan struct{}
 }
 
 // syncRound is what one look at the server leaves for the next.
@@ -140,11 +144,13 @@ func (k *syncKeeper) look(ctx context.Context) (settled bool) {
 	if link != nil {
 		order = link.order.Get()
 	}
-	if !k.on.Get() && !order.Mode.On() && (order.Number == 0 || order.InForce) {
+	if !k.on.Get() && !k.leftover.Get() && isOff(order) {
 		return true
 	}
 	report, err := k.visit(ctx, link, order)
 	switch {
+	case err != nil && !k.on.Get() && isOff(order):
+		return true // It has only looked for a leftover.
 	case errors.Is(err, errNotNow):
 		return false
 	case err != nil:
@@ -161,6 +167,11 @@ func (k *syncKeeper) look(ctx context.Context) (settled bool) {
 	}
 	_ = link.Send(wire.Message{SyncReport: &report}) // A link that has broken ends by itself.
 	return report.InForce || report.Obstacle != ""
+}
+
+// isOff reports whether an order leaves nothing to do. The zero one, as without a link, does.
+func isOff(order wire.SyncOrder) bool {
+	return !order.Mode.On() && (order.Number == 0 || order.InForce)
 }
 
 // errNotNow ends a round that has to wait for something else, such as the end of a fence.
@@ -199,6 +210,7 @@ func (k *syncKeeper) visitAlone(ctx context.Context, link *syncLink, order wire.
 	before := r.syncMemory
 	report, err := k.uphold(ctx, link, order)
 	k.on.Set(r.Mode.On() || order.Mode.On())
+	k.leftover.Set(r.Leftover)
 	if r.syncMemory != before {
 		err = errors.Join(err, k.store(r.syncMemory))
 	}
@@ -231,5 +243,6 @@ func (k *syncKeeper) retire(ctx context.Context, conn *dbconn.Conn) error {
 	}
 	r.syncMemory, r.epoch = syncMemory{Unacknowledged: status.Unacknowledged}, 0
 	k.on.Set(false)
+	k.leftover.Set(false)
 	return k.store(r.syncMemory)
 }

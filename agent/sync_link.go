@@ -1,9 +1,6 @@
 package agent
 
 import (
-	"github.com/afterimage-db/afterimage/internal/mysql/semisync"
-	"github.com/afterimage-db/afterimage/internal/mysql/server"
-
 	"context"
 	"errors"
 	"sync"
@@ -12,6 +9,8 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/capture"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
+	"github.com/afterimage-db/afterimage/internal/mysql/semisync"
+	"github.com/afterimage-db/afterimage/internal/mysql/server"
 )
 
 // startSync takes up the mode that the agent remembers.
@@ -31,6 +30,7 @@ func (a *agent) startSync(ctx context.Context) (stop func()) {
 		return func() {}
 	}
 	a.sync.on.Set(a.memory.Sync.Mode.On())
+	a.sync.leftover.Set(a.memory.Sync.Leftover)
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { a.sync.run(ctx) })

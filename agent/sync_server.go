@@ -32,6 +32,10 @@ func (k *syncKeeper) uphold(ctx context.Context, link *syncLink, order wire.Sync
 	if err != nil {
 		return report, err
 	}
+	if r.Leftover && isOff(order) {
+		report.InForce, report.Lasting = true, r.lasting
+		return report, k.undoLeftover(ctx, status)
+	}
 	if link != nil {
 		r.heard, r.Armed = link.Heard(), order.Armed
 	}
@@ -196,7 +200,7 @@ func (k *syncKeeper) prepare(ctx context.Context, link *syncLink, mode engine.Sy
 	if err := k.connect(ctx, link); err != nil {
 		return err
 	}
-	r.Mode = mode
+	r.Mode, r.Leftover = mode, false
 	if unset {
 		if err := k.store(r.syncMemory); err != nil { // Or an agent that dies here would never turn it off.
 			return err
@@ -255,7 +259,24 @@ func (k *syncKeeper) turnOff(ctx context.Context, status semisync.Status) error 
 		}
 	}
 	k.dropAcknowledger()
-	r.syncMemory, r.epoch = syncMemory{Unacknowledged: status.Unacknowledged}, 0
+	r.syncMemory, r.epoch = syncMemory{Unacknowledged: status.Unacknowledged, Started: status.Started}, 0
+	r.Leftover = r.rivalled.IsZero()
+	return nil
+}
+
+// undoLeftover keeps a server from waiting for ever after each restart, until one shows that its settings are gone.
+func (k *syncKeeper) undoLeftover(ctx context.Context, status semisync.Status) error {
+	r := &k.round
+	if !k.restarted(status) {
+		return nil
+	}
+	if r.Leftover = status.Hangs(); r.Leftover {
+		k.log.Warn("--sync is off, and the source has started with semi-sync on; take that out of its settings file")
+		if err := semisync.TurnOff(ctx, r.conn); err != nil {
+			return err
+		}
+	}
+	r.Started = status.Started
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -132,3 +133,7 @@ func (s State) withFailover(f Failover) []Failover {
 	}
 	return append(all, f)
 }
+
+// Grace returns how long the source may be gone before it counts as lost. The default leaves a failover, and the proxy
+// after it, the rest of ten seconds.
+func (s Source) Grace() time.Duration { return cmp.Or(s.FailoverGrace, 6*time.Second) }

@@ -38,7 +38,7 @@ func (Checks) CheckHistory(mariaDB bool, standby engine.ServerSettings) checkup.
 	// Without a log it issues no GTID, and nothing can follow it.
 	if why := historyObstacle(mariaDB, standby); why != "" && standby.Setting("log_bin") == "ON" {
 		return checkup.Failed("history", "the standby could not be given the source's GTID history, as "+why,
-			"use a standby of the source's flavor, with no replication of its own")
+			"move its replicas to the source or the mirror, or use a standby of the source's flavor, in no cluster")
 	}
 	return checkup.Passed("history", "the standby could be given the source's GTID history")
 }

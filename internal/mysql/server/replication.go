@@ -247,5 +247,8 @@ func checkReplication(role string, server engine.ServerSettings) (checks []check
 // replicas, which a switchover waits for.
 func (Checks) CheckReplication(source, standby engine.ServerSettings) []checkup.Check {
 	source.Replicas = nil
+	if source.Synced { // The standby has the same settings file, for its turn.
+		standby.ReadOnlyState.Replication.SemiSync = ""
+	}
 	return append(checkReplication("source", source), checkReplication("standby", standby)...)
 }

@@ -27,6 +27,8 @@ type SyncStatus struct {
 	// AutoFailover says that it is armed.
 	AutoFailover bool    `json:"auto_failover"`
 	GraceSeconds float64 `json:"failover_grace_seconds"`
+	// Spent is when it has failed over by itself, until it is armed again.
+	Spent time.Time `json:"spent,omitzero"`
 }
 
 // String words it for a person.
@@ -41,6 +43,9 @@ func (s SyncStatus) String() string {
 	}
 	if s.AutoFailover {
 		text += fmt.Sprintf("; fails over by itself after %g s", s.GraceSeconds)
+	} else if !s.Spent.IsZero() {
+		text += fmt.Sprintf("; it failed over by itself at %s UTC, and is not armed again",
+			s.Spent.UTC().Format(time.DateTime))
 	}
 	return text
 }

@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,14 +11,13 @@ import (
 	"github.com/afterimage-db/afterimage/internal/cluster"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
-	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 )
 
 // CheckArming says why a source with some settings may not be armed.
 func (a *Automatic) CheckArming(ctx context.Context, settings control.Source) error {
 	_, unfit := a.targets(func(standby *pipeline.Standby) error {
-		return firstFault(CompletenessOf(a.source, standby).Faults())
+		return cmp.Or(firstFault(CompletenessOf(a.source, standby).Faults()), a.checkPromotable(ctx, standby))
 	})
 	reasons := []error{a.checkCluster(), unfit}
 	if !settings.Sync.Strict {
@@ -32,6 +32,16 @@ func (a *Automatic) CheckArming(ctx context.Context, settings control.Source) er
 		return fmt.Errorf("--auto-failover is refused: %w", err)
 	}
 	return nil
+}
+
+// checkPromotable asks the server what a promotion would.
+func (a *Automatic) checkPromotable(ctx context.Context, standby *pipeline.Standby) error {
+	settings, err := a.servers.Inspect(ctx, standby.Settings().DSN, "")
+	if err != nil {
+		return err
+	}
+	obstacles := a.failover.planner.promotionObstacles(settings)
+	return firstFault(slices.DeleteFunc(obstacles, func(check checkup.Check) bool { return !check.Failed() }))
 }
 
 func firstFault(faults []checkup.Check) error {
@@ -58,8 +68,8 @@ func (a *Automatic) checkProtected() error {
 	case sync.Protects(time.Now()):
 		return nil
 	case sync.InForce():
-		return fmt.Errorf("no agent has seen the source for over %s, and a restart would have ended --sync strict; "+
-			"start its agent, or run `afterimage promote %s`", ingest.UnseenLimit, a.source.Name)
+		return fmt.Errorf("no agent has seen the source lately, so its semi-sync may have been turned off; "+
+			"start its agent, or if it is lost, run `afterimage promote %s`", a.source.Name)
 	}
 	return errors.New("--sync strict is not in force, so the source may have confirmed commits that the mirror lacks")
 }
@@ -91,6 +101,10 @@ func (a *Automatic) Obstacle() error {
 	targets, unfit := a.targets(a.checkStillFit)
 	if err := errors.Join(a.checkCluster(), a.checkProtected(), unfit); err != nil {
 		return fmt.Errorf("no standby would take over by itself: %w", err)
+	}
+	stranded := func(standby *pipeline.Standby) bool { return standby.Status.Get().Stranded != "" }
+	if targets = slices.DeleteFunc(targets, stranded); len(targets) == 0 {
+		return errors.New("no standby would take over by itself while it has a replica; move that replica")
 	}
 	if !a.hasAgent(targets[0]) {
 		return fmt.Errorf("no agent stands by beside %s, so after a failover its writes would wait for one; "+

@@ -23,8 +23,6 @@ import (
 )
 
 const (
-	// DefaultGrace leaves a failover, and the proxy after it, the rest of ten seconds.
-	DefaultGrace             = 6 * time.Second
 	watchEvery               = 200 * time.Millisecond
 	knockTimeout             = time.Second
 	fewestVoters             = 3
@@ -51,11 +49,6 @@ func newAutomatic(f *Failover, p *pipeline.Pipeline, servers Servers) *Automatic
 	a := &Automatic{failover: f, source: p.Source, ingest: p.Ingest, standbys: p.Standbys, servers: servers}
 	a.Stage.Init("automatic failover", p.Source.Log, a.run)
 	return a
-}
-
-// Grace returns how long a source may be gone before it counts as lost.
-func Grace(settings control.Source) time.Duration {
-	return cmp.Or(settings.FailoverGrace, DefaultGrace)
 }
 
 func disarm(ctx context.Context, s *source.Source) error {
@@ -91,7 +84,7 @@ func (a *Automatic) watch(ctx context.Context) {
 		case a.source.Failover().Running():
 		case a.answers(ctx):
 			a.noteAnswer(loss.sees(time.Now()))
-		case loss.lost(time.Now(), Grace(a.source.Settings.Get())):
+		case loss.lost(time.Now(), a.source.Settings.Get().Grace()):
 			// Each attempt that is rolled back stays on record.
 			if rolledBack := a.failOver(ctx, loss.seen); rolledBack {
 				retry.Pause(ctx, pause)

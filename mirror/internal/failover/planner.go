@@ -119,6 +119,9 @@ func refuseFor(f *control.Failover, checks []checkup.Check) error {
 	if len(reasons) == 0 || f.Force {
 		return nil
 	}
+	if f.Automatic {
+		return fmt.Errorf("%s; or run `afterimage promote %s --force`", strings.Join(reasons, "; "), f.Source)
+	}
 	return fmt.Errorf("%s.\nNothing has been changed. To go on all the same, pass --force",
 		strings.Join(reasons, ".\n"))
 }
@@ -168,19 +171,23 @@ func (p *planner) planSwitchover(ctx context.Context, f *control.Failover, stand
 	return nil
 }
 
-func (p *planner) planPromotion(
-	ctx context.Context, f *control.Failover, standby engine.ServerSettings, until string,
-) error {
+func (p *planner) promotionObstacles(standby engine.ServerSettings) []checkup.Check {
 	obstacles := []checkup.Check{p.checks.CheckPrivileges(standby)}
 	// If the archive does not tell, the step that gives it the history finds out.
 	previous, err := p.history.previous(p.source.Progress().Committed)
 	if err == nil && (previous.MariaDB || previous.Set != "") {
 		obstacles = append(obstacles, p.checks.CheckHistory(previous.MariaDB, standby))
 	}
-	if err := refuseFor(f, obstacles); err != nil {
+	return obstacles
+}
+
+func (p *planner) planPromotion(
+	ctx context.Context, f *control.Failover, standby engine.ServerSettings, until string,
+) (err error) {
+	if err := refuseFor(f, p.promotionObstacles(standby)); err != nil {
 		return err
 	}
-	warnOf(f, p.checks.CheckReplication(engine.ServerSettings{}, standby))
+	warnOf(f, p.checks.CheckReplication(engine.ServerSettings{Synced: f.Sync.On()}, standby))
 	if err := p.settleAgent(ctx); err != nil || p.automatic {
 		return err
 	}

@@ -205,7 +205,7 @@ func (t *tasks) countLosses(ctx context.Context, fork stream.Position) (found pr
 	}
 	slices.Sort(found.InDoubt)
 	found.Ahead = t.standby.othersPast(fork)
-	found.Lapse = t.pipeline.Ingest.Sync.State().Lapse
+	found.Lapse, found.Seen = t.pipeline.Ingest.Sync.State().Lapse, t.pipeline.Ingest.Sync.Seen()
 	found.Received = t.source.Archive.State().Received
 	found.LeftOut, err = countTransactions(ctx, t.source, fork, found.Received)
 	return found, err

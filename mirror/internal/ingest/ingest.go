@@ -39,6 +39,7 @@ type Ingest struct {
 
 	// addresses are where agents have shown the source's servers to be.
 	addresses watch.Value[[]string]
+	early     watch.Value[earlyCalls]
 }
 
 // New returns an Ingest to which no agent has connected yet.
@@ -79,7 +80,8 @@ func (g *Ingest) serve(ctx context.Context, conn wire.Link, hello *wire.Hello) e
 	if f, demoted := g.Source.Control.State().Demotion(g.Source.Name, hello.Server); demoted {
 		return g.OldPrimaries.ServeOldPrimary(conn, f)
 	}
-	if hello.StandsBy && !g.Source.Archive.State().IsSource(hello.Server) && len(g.Source.Archive.State().Epochs) > 0 {
+	state := g.Source.Archive.State()
+	if hello.StandsBy && !state.IsSource(hello.Server) && len(state.Epochs) > 0 || g.isEarly(ctx, hello) {
 		return standBy(conn)
 	}
 	v, err := g.Link.enter(ctx, conn, hello)

@@ -60,13 +60,28 @@ func (y *Sync) Heard() time.Time {
 	return y.source.Opened
 }
 
-// UnseenLimit is how long a source may go unheard and still count as strict, if a restart would end that.
-const UnseenLimit = time.Minute
+// processStart tells a mirror that has been down from a node that has only taken the lead.
+var processStart = time.Now()
+
+// Seen returns when an agent is last known to have looked after the source, or zero.
+func (y *Sync) Seen() time.Time {
+	if heard := y.Report.Get().Time; !heard.IsZero() {
+		return heard
+	}
+	read, err := y.source.Archive.ReadAt(y.source.Progress().Committed)
+	if err != nil || read.Before(processStart) {
+		return time.Time{}
+	}
+	return read
+}
+
+// unseenLimit is how long a source still counts as strict without an agent, past its grace. It outlasts an election.
+// By then its writes have stood still for so long that someone may have turned semi-sync off.
+const unseenLimit = 20 * time.Second
 
 // Protects reports whether the archive has every commit that the source had confirmed by some time, or has since.
 func (y *Sync) Protects(at time.Time) bool {
-	state := y.State()
-	return state.Mode.Strict && y.InForce() && (state.Lasting || at.Sub(y.Heard()) < UnseenLimit)
+	return y.State().Mode.Strict && y.InForce() && at.Sub(y.Seen()) < unseenLimit+y.source.Settings.Get().Grace()
 }
 
 func (y *Sync) order() wire.SyncOrder {

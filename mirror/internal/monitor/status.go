@@ -215,6 +215,7 @@ func (s *Monitor) stateAfter(failure error, standbys ...*pipeline.Standby) (api.
 		failure = errors.Join(failure, standby.Label().Wrap(standby.InterruptedRepair()))
 		trouble = errors.Join(trouble, troubleOf(standby))
 	}
+	failure = errors.Join(failure, s.Pipeline.Ingest.Mistaken())
 	if link.Why != nil && link.Why.Final {
 		failure = errors.Join(failure, link.Why)
 	}

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/web/api"
@@ -20,7 +21,10 @@ func (s *Monitor) describeSync(status *api.SourceStatus) {
 	}
 	status.Sync = &api.SyncStatus{
 		Mode: settings.Sync.String(), InForce: sync.InForce(), Lapses: s.Source.Archive.State().Noted.Lapses,
-		AutoFailover: settings.AutoFailover, GraceSeconds: failover.Grace(settings).Seconds(),
+		AutoFailover: settings.AutoFailover, GraceSeconds: settings.Grace().Seconds(),
+	}
+	if last := s.Source.LastPromotion(); last.Automatic && last.Promoted() && !settings.AutoFailover {
+		status.Sync.Spent = last.Began
 	}
 	if !state.Lapse.From.IsZero() {
 		status.Sync.Lapse = &state.Lapse
@@ -37,11 +41,12 @@ func (s *Monitor) describeSync(status *api.SourceStatus) {
 	case !status.Sync.InForce:
 		warn("--sync %s is not in force yet", settings.Sync)
 	case away && settings.Sync.Strict:
-		warn("no agent is connected, so under --sync strict the source's writes wait")
+		warn("no agent is connected, so under --sync strict the source's writes wait, unless someone has turned its " +
+			"semi-sync off")
 	}
 	for _, obstacle := range []error{sync.Obstacle(), s.Automatic().Obstacle()} {
 		if obstacle != nil {
-			warn("%v", obstacle)
+			warn("%s", strings.ReplaceAll(obstacle.Error(), "\n", "; "))
 		}
 	}
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // startProxy runs the example's set-up, and returns the address for applications.
-func startProxy(t *testing.T, o *office, c *rig.Cluster) string {
+func startProxy(t *testing.T, o *office, c *rig.Cluster) (string, *rig.Process) {
 	example, err := os.ReadFile("../../../configs/haproxy.cfg")
 	e2e.Check(t, err)
 	address, asking := rig.FreeAddr(t), rig.FreeAddr(t)
@@ -31,12 +31,11 @@ func startProxy(t *testing.T, o *office, c *rig.Cluster) string {
 	o.Source.Exec("CREATE USER haproxy@'%'")
 	o.Wait()
 	program, err := exec.LookPath("haproxy")
-	rig.Start(t, rig.Command{
+	return address, rig.Start(t, rig.Command{
 		Program: map[bool]string{true: program, false: "/usr/sbin/haproxy"}[err == nil],
 		Args:    []string{"-db", "-f", e2e.TempFile(t, "%s", strings.NewReplacer(changes...).Replace(string(example)))},
 		Env:     e2e.AddUser(t, o.Mirror, "haproxy", "monitor").Env(),
 	})
-	return address
 }
 
 type pastFailover struct {
@@ -55,7 +54,7 @@ func TestAStandbyTakesOverByItselfOnceAndTheProxyFollows(t *testing.T) {
 		o := openOffice(t, c.Nodes[0].Mirror, flavor, "5s")
 		e2e.WantRefusal(t, o.Mirror.Run("source", "set", o.Name, "--auto-failover"), e2e.ExitFailed, "--sync strict",
 			"never been verified")
-		address := startProxy(t, o, c)
+		address, _ := startProxy(t, o, c)
 		e2e.WantVerified(t, o.Pipeline)
 		o.Mirror.Must("source", "set", o.Name, "--sync", "strict", "--auto-failover")
 		o.Wait()
@@ -168,5 +167,36 @@ func TestNothingButALostSourceMakesASecondPrimary(t *testing.T) {
 		o.Source.Resume()
 		o.Agent.AwaitLog("fenced the source", 1)
 		o.clerks.WantNoneLost(o.Standby, time.Time{})
+	})
+}
+
+func TestAMirrorThatIsBackDoesNotVouchForTheTimeItWasAway(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		c := rig.StartCluster(t)
+		o := openOffice(t, c.Nodes[0].Mirror, flavor, "strict")
+		e2e.RestartStrictly(o.Source)
+		o.Wait()
+		e2e.WantVerified(t, o.Pipeline)
+		o.Mirror.Must("source", "set", o.Name, "--auto-failover", "--failover-grace", "1s")
+		for _, node := range c.Nodes {
+			node.Kill()
+		}
+		o.Agent.Kill()
+		o.Source.Exec("SET GLOBAL "+e2e.SemiSync(flavor)+"enabled = OFF", "INSERT INTO office.entries VALUES (1)")
+		o.Source.Kill()
+		for _, node := range c.Nodes {
+			node.Process.Restart()
+		}
+		c.Leader().AwaitLog("no standby takes over by itself", 1)
+		e2e.WantMention(t, "the receipt", o.Mirror.Must("promote", o.Name, "--yes"), "may be lost.*turned that off")
+	})
+}
+
+func TestTheProxyLeavesAReadOnlyServerAtOnce(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		c := rig.StartCluster(t)
+		o := openOffice(t, c.Nodes[0].Mirror, flavor, "strict")
+		_, haproxy := startProxy(t, o, c)
+		haproxy.AwaitLog("is DOWN, reason: Layer7 invalid response", 1)
 	})
 }

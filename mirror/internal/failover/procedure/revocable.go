@@ -139,7 +139,11 @@ func weighSync(f *control.Failover, seen Observation) error {
 		r.MayBeLost += fmt.Sprintf("; its commits have been unprotected since %s, as %s",
 			lapse.From.UTC().Format("2006-01-02 15:04:05 UTC"), lapse.Cause)
 	case f.Sync.Strict:
-		r.MayBeLost += "; --sync strict is not known to have held, as after a restart that no agent has seen"
+		r.MayBeLost += "; under --sync strict it has confirmed none of that, unless it has been restarted without " +
+			"semi-sync, or someone has turned that off, since an agent last saw it"
+		if last := seen.Losses.Seen; !last.IsZero() {
+			r.MayBeLost += last.UTC().Format(" at 2006-01-02 15:04:05 UTC")
+		}
 	default:
 		r.MayBeLost += fmt.Sprintf("; its commits waited no longer than %s for the mirror", f.Sync)
 	}

@@ -130,6 +130,8 @@ type Losses struct {
 	Received stream.Position
 	// Lapse is the source's last.
 	Lapse engine.Lapse
+	// Seen is when an agent last looked after it, if that is known.
+	Seen time.Time
 	// These are as in the receipt.
 	LeftOut        int
 	Lacks, InDoubt []string

@@ -1,0 +1,50 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/link/wire"
+)
+
+// earlyCalls are those of an agent beside a standby, before any has shipped.
+type earlyCalls struct {
+	first, last time.Time
+	standby     string
+}
+
+// isEarly keeps an empty standby from becoming the source, only because its agent has been the first to call.
+func (g *Ingest) isEarly(ctx context.Context, hello *wire.Hello) bool {
+	if hello.Server == "" || len(g.Source.Archive.State().Epochs) > 0 {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for _, standby := range g.Source.Settings.Get().Standbys() {
+		// One that does not answer is found out when it is to be loaded.
+		if server, _ := g.Source.Sinks.Identity(ctx, standby.DSN); server == hello.Server {
+			g.early.Update(func(calls *earlyCalls) {
+				if time.Since(calls.last) > twinTimeout {
+					calls.first = time.Now()
+				}
+				calls.last, calls.standby = time.Now(), standby.Name
+			})
+			return true
+		}
+	}
+	return false
+}
+
+// Mistaken says so if only a standby's agent has been calling, for longer than two take to start.
+func (g *Ingest) Mistaken() error {
+	calls := g.early.Get()
+	if time.Since(calls.last) > twinTimeout || calls.last.Sub(calls.first) < twinTimeout ||
+		len(g.Source.Archive.State().Epochs) > 0 {
+		return nil
+	}
+	standby := g.Source.Standby(calls.standby)
+	return fmt.Errorf("the only agent that calls is beside the standby %s; start the source's own, or if that standby "+
+		"is the source itself, name another server with: %s", g.Source.DescribeDSN(standby.Settings().DSN),
+		standby.Label().SetServer())
+}
