@@ -8,8 +8,8 @@ import (
 	"github.com/afterimage-db/afterimage/internal/link/wire"
 )
 
-// earlyCalls are those of an agent beside a standby, before any has shipped.
-type earlyCalls struct {
+// EarlyCalls are those of an agent beside a standby, before any has shipped.
+type EarlyCalls struct {
 	first, last time.Time
 	standby     string
 }
@@ -24,7 +24,7 @@ func (g *Ingest) isEarly(ctx context.Context, hello *wire.Hello) bool {
 	for _, standby := range g.Source.Settings.Get().Standbys() {
 		// One that does not answer is found out when it is to be loaded.
 		if server, _ := g.Source.Sinks.Identity(ctx, standby.DSN); server == hello.Server {
-			g.early.Update(func(calls *earlyCalls) {
+			g.Early.Update(func(calls *EarlyCalls) {
 				if time.Since(calls.last) > twinTimeout {
 					calls.first = time.Now()
 				}
@@ -38,7 +38,7 @@ func (g *Ingest) isEarly(ctx context.Context, hello *wire.Hello) bool {
 
 // Mistaken says so if only a standby's agent has been calling, for longer than two take to start.
 func (g *Ingest) Mistaken() error {
-	calls := g.early.Get()
+	calls := g.Early.Get()
 	if time.Since(calls.last) > twinTimeout || calls.last.Sub(calls.first) < twinTimeout ||
 		len(g.Source.Archive.State().Epochs) > 0 {
 		return nil

@@ -36,10 +36,10 @@ type Ingest struct {
 	OnShipping func()
 	// TakenIn counts bytes of log.
 	TakenIn atomic.Int64
+	Early   watch.Value[EarlyCalls]
 
 	// addresses are where agents have shown the source's servers to be.
 	addresses watch.Value[[]string]
-	early     watch.Value[earlyCalls]
 }
 
 // New returns an Ingest to which no agent has connected yet.

@@ -175,10 +175,13 @@ func (w *Waiter) sourceEnd(ctx context.Context) (stream.Position, error) {
 }
 
 func (w *Waiter) captureFailure() error {
-	if why := w.pipeline.Link.State.Get().Why; why != nil && why.Final && time.Since(w.began) >= successorGrace {
+	if time.Since(w.began) < successorGrace {
+		return nil
+	}
+	if why := w.pipeline.Link.State.Get().Why; why != nil && why.Final {
 		return why
 	}
-	return nil
+	return w.pipeline.Ingest.Mistaken()
 }
 
 // Until checks a condition at each change in the pipeline, and gives up if a stage has stopped.
@@ -213,6 +216,7 @@ func (w *Waiter) changes() []reflect.SelectCase {
 	changes := []reflect.SelectCase{
 		next(p.Link.State.Watch()), next(p.Source.Queue.Watch()), next(p.Source.Snapshots.Watch()),
 		next(p.Recorder.Status.Watch()), next(p.Recorder.Stage.Failure.Watch()), next(p.Snapshotter.Failure.Watch()),
+		next(p.Ingest.Early.Watch()),
 	}
 	for _, s := range w.standbys {
 		changes = append(changes, next(s.Status.Watch()), next(s.Paused.Watch()), next(s.Stage.Failure.Watch()))

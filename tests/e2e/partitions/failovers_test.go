@@ -45,13 +45,12 @@ var losses = []loss{
 		s.cut(s.primary.host, append(s.nodeHosts(), s.primary.agentHost)...)
 	}},
 	{"the host dies with the leader", func(s *site) {
-		leader := s.cluster.Leader()
 		s.killHost()
 		s.lasts(2 * time.Second)
-		leader.Kill()
+		s.leader.Kill()
 	}},
 	{"the primary is cut off, and is back in the middle of the failover", func(s *site) {
-		leader, begun := s.cluster.Leader(), ": fence"
+		leader, begun := s.leader, ": fence"
 		count := strings.Count(leader.Log(), begun)
 		s.isolatePrimary()
 		for deadline := time.Now().Add(10 * time.Second); strings.Count(leader.Log(), begun) == count; {
@@ -104,6 +103,7 @@ func (s *site) failOver(l loss, pairNumber int) {
 	began, old := time.Now(), s.primary
 	e2e.WantVerified(s.t, s.Pipeline)
 	s.clerks.Await(old.Addr(), time.Now())
+	s.leader = s.cluster.Leader()
 	pairs, names := s.pairs()
 	pair := pairs[pairNumber%len(pairs)]
 	s.Mirror.Must("source", "set", s.Name, "--auto-failover")

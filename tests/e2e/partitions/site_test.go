@@ -24,10 +24,12 @@ type database struct {
 // site is two databases that take turns, three nodes, a native replica, and clerks who write to both databases.
 type site struct {
 	*rig.Pipeline
-	t                *testing.T
-	random           *rand.Rand
-	network          *netns.Network
-	cluster          *rig.Cluster
+	t       *testing.T
+	random  *rand.Rand
+	network *netns.Network
+	cluster *rig.Cluster
+	// leader is that of the round's beginning.
+	leader           *rig.Node
 	primary, standby *database
 	replica          *sandbox.Server
 	clerks           *tellers.Clerks
@@ -86,8 +88,7 @@ func (s *site) nodeHosts() (hosts []child.Host) {
 func (s *site) pairs() (pairs [][2]child.Host, names []string) {
 	hosts := []child.Host{s.primary.host, s.primary.agentHost, s.standby.host, s.standby.agentHost}
 	roles := []string{"source", "agent", "standby", "standby's agent", "leader", "follower", "other follower"}
-	leader := s.cluster.Leader()
-	for _, node := range append([]*rig.Node{leader}, s.cluster.Others(leader)...) {
+	for _, node := range append([]*rig.Node{s.leader}, s.cluster.Others(s.leader)...) {
 		hosts = append(hosts, node.Host)
 	}
 	for i := range hosts {

@@ -247,6 +247,7 @@ func TestAnotherSemiSyncReplicaEndsTheProtection(t *testing.T) {
 		e2e.AwaitWarning(t, o.Pipeline, "another semi-sync replica")
 		e2e.WantRefusal(t, o.Mirror.Run("wait", o.Name), e2e.ExitFailed, "turn semi-sync off on that replica")
 		replica.Kill()
+		o.clerks.Start("clerk", o.Source.Addr(), 1, pause) // The server counts it until it has something to send.
 		rig.Eventually(t, func() error {
 			if o.Mirror.Run("wait", o.Name).Status != 0 {
 				return errors.New("it is not in force again")
