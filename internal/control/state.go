@@ -14,7 +14,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 )
 
-// Command is one change. Exactly one field after By is set.
+// Command is one change. Exactly one field after By is set, but see Grant.
 type Command struct {
 	Time time.Time `json:"time"`
 	// Note words the change for the trail, with no secret.
@@ -30,6 +30,8 @@ type Command struct {
 	Failover   *Failover      `json:"failover,omitempty"`
 	User       *access.User   `json:"user,omitempty"`
 	RemoveUser string         `json:"remove_user,omitempty"`
+	// Grant comes with About, so that a node of an earlier release keeps its note and goes on.
+	Grant *GrantChange `json:"grant,omitempty"`
 	// About names what has changed outside this state, such as a node. Only the note is kept.
 	About string `json:"about,omitempty"`
 }
@@ -76,15 +78,19 @@ func (s State) after(c Command) (next State, err error) {
 	action := change.Record{
 		Time: c.Time.Truncate(time.Microsecond), Op: change.Admin, Note: c.Note, Actor: c.By.OrNobody(),
 	}
+	grants := s.Grants(c.Time)
 	switch {
+	case c.Grant != nil:
+		s.changeGrants(*c.Grant, c.Time)
 	case c.About != "":
 	case c.Profile != nil:
 		s.addVersion(*c.Profile, c.By.Account)
 	case c.Failover != nil:
 		s.Failovers, action.Source = s.withFailover(*c.Failover), c.Failover.Source
 	case c.User != nil:
-		s.Users = maps.Clone(s.Users)
-		s.Users[c.User.Name] = *c.User
+		user := *c.User
+		s.Users, user.Grants = maps.Clone(s.Users), s.Users[user.Name].Grants
+		s.Users[user.Name] = user
 	case c.RemoveUser != "":
 		s.removeUser(c.RemoveUser)
 	case c.Window != nil:
@@ -93,6 +99,9 @@ func (s State) after(c Command) (next State, err error) {
 	default:
 		action.Source, err = s.changeSource(c)
 		action.Note = cmp.Or(c.Note, "the source was added, changed or removed")
+	}
+	if c.User != nil || c.RemoveUser != "" || c.Remove != "" {
+		action.Note += s.endLapsedGrants(grants)
 	}
 	s.Actions = append(s.Actions, action)
 	return s, err

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -64,7 +65,7 @@ func (s *Store) BeforeAck(call func(size int64)) {
 func (s *Store) Apply(c Command) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if err := s.State().checkSource(c); err != nil {
+	if err := cmp.Or(s.State().checkSource(c), s.State().checkGrant(c.Grant)); err != nil {
 		return err
 	}
 	next, err := s.State().after(c)

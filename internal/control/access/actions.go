@@ -1,7 +1,5 @@
 package access
 
-import "context"
-
 // Action is something that a caller can ask for, with the right that it takes.
 type Action struct {
 	Right Right
@@ -52,33 +50,40 @@ var (
 	VerifyStandby  = Action{Operate, "verify a standby"}
 )
 
+// These are for auditors and admins, and for operators under a grant.
+var (
+	CountActivity    = Action{Read, "count changes over time"}
+	Export           = Action{Read, "export records as a document"}
+	FollowTrail      = Action{Read, "follow the trail"}
+	MakeReport       = Action{Read, "count changes by group"}
+	PageRecords      = Action{Read, "page through records, oldest first"}
+	PageTransactions = Action{Read, "page through transactions, newest first"}
+	ReadCoverage     = Action{Read, "search the trail or learn its coverage"}
+	ReadOrphans      = Action{Read, "read orphaned changes"}
+	ReadRowHistory   = Action{Read, "read a row's history"}
+	ReadUndo         = Action{Read, "read the SQL that reverses changes"}
+	RedoOrphans      = Action{Read, "read the SQL for orphaned changes"}
+	SearchTrail      = Action{Read, "search the trail"}
+)
+
+// Restore is for admins, and for operators under a grant.
+var Restore = Action{Copy, "restore into a server"}
+
 // These are for auditors and admins.
 var (
 	AddRule          = Action{Audit, "add a rule"}
 	ApplyProfile     = Action{Audit, "apply a profile"}
 	CheckSeals       = Action{Audit, "check archive and trail against the seals"}
 	CloseWindow      = Action{Audit, "close a window"}
-	CountActivity    = Action{Audit, "count changes over time"}
 	DeleteProfile    = Action{Audit, "delete a profile"}
-	Export           = Action{Audit, "export records as a document"}
-	FollowTrail      = Action{Audit, "follow the trail"}
 	ListProfiles     = Action{Audit, "list profiles"}
 	ListWindows      = Action{Audit, "list windows"}
-	MakeReport       = Action{Audit, "count changes by group"}
 	OpenWindow       = Action{Audit, "open a window"}
-	PageRecords      = Action{Audit, "page through records, oldest first"}
-	PageTransactions = Action{Audit, "page through transactions, newest first"}
 	PreviewProfile   = Action{Audit, "see what applying a profile, or deleting one without rules, would end"}
 	ReadAfterWindow  = Action{Audit, "read the changes after a window"}
-	ReadCoverage     = Action{Audit, "search the trail or learn its coverage"}
 	ReadDuringWindow = Action{Audit, "read the changes during a window"}
-	ReadOrphans      = Action{Audit, "read orphaned changes"}
 	ReadProfile      = Action{Audit, "read a profile"}
-	ReadRowHistory   = Action{Audit, "read a row's history"}
-	ReadUndo         = Action{Audit, "read the SQL that reverses changes"}
-	RedoOrphans      = Action{Audit, "read the SQL for orphaned changes"}
 	RemoveRule       = Action{Audit, "remove a rule"}
-	SearchTrail      = Action{Audit, "search the trail"}
 )
 
 // These are for admins.
@@ -93,12 +98,6 @@ var (
 	RemoveNode     = Action{Administer, "remove a node from the cluster"}
 	RemoveSource   = Action{Administer, "remove a source"}
 	RemoveUser     = Action{Administer, "remove a user"}
-	Restore        = Action{Administer, "restore into a server"}
 	RotateToken    = Action{Administer, "replace a join token"}
 	SetUser        = Action{Administer, "change a user"}
 )
-
-// Allow returns a refusal, and records it, unless the caller in a context may take an action.
-func (g *Gate) Allow(ctx context.Context, action Action) error {
-	return g.Demand(Of(ctx), action.Right, action.Operation)
-}

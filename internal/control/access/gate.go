@@ -1,7 +1,6 @@
 package access
 
 import (
-	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/base/watch"
-	"github.com/afterimage-db/afterimage/internal/core/refusal"
 )
 
 // LinkLife is how long a sign-in link waits for its one use.
@@ -177,55 +175,4 @@ func (g *Gate) Holds(caller Caller) bool {
 	users, _ := g.Users()
 	now, holds := g.find(caller, users)
 	return holds && now.Role == caller.Role && slices.Equal(now.Sources, caller.Sources)
-}
-
-// Attend returns a context that works for a caller. It ends when the caller is revoked, so that no stream outlasts
-// its right.
-func (g *Gate) Attend(ctx context.Context, caller Caller) (_ context.Context, release func()) {
-	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, callerKey{}, caller))
-	go func() {
-		for ctx.Err() == nil {
-			_, changed := g.Users()
-			if !g.Holds(caller) {
-				cancel(ErrRevoked)
-			}
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
-		}
-	}()
-	return ctx, func() { cancel(nil) }
-}
-
-// Revoked returns ErrRevoked once a context from Attend has ended for that reason.
-func Revoked(ctx context.Context) error {
-	if errors.Is(context.Cause(ctx), ErrRevoked) {
-		return ErrRevoked
-	}
-	return nil
-}
-
-// Demand returns a refusal, and records it, unless a caller has a right. The deed is worded as in "may not ...".
-func (g *Gate) Demand(caller Caller, right Right, operation string) error {
-	if caller.May(right) {
-		return nil
-	}
-	var roles []string
-	for _, role := range right.Holders() {
-		roles = append(roles, "an "+string(role))
-	}
-	g.NoteRefusal(caller, operation)
-	return refusal.Forbidden.Errorf("%s is an %s, and may not %s; ask %s", caller.Name, caller.Role, operation,
-		strings.Join(roles, " or "))
-}
-
-// NoteRefusal records that a caller was not allowed a deed.
-func (g *Gate) NoteRefusal(caller Caller, operation string) {
-	_ = g.Log.AddOnce(caller, operation, "was not allowed to "+operation) // It is refused in any case.
-}
-
-// DemandAdmin is for a right that depends on what a request says, and not only on its route.
-func (g *Gate) DemandAdmin(ctx context.Context, operation string) error {
-	return g.Demand(Of(ctx), Administer, operation)
 }

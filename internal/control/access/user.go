@@ -38,19 +38,26 @@ const (
 	Watch Right = "watch"
 	// Operate acts on a source's servers.
 	Operate Right = "operate"
-	// Audit reads the trail, and decides what it keeps.
+	// Read reads rows: those in the trail, and the SQL that recovers them. A grant opens it.
+	Read Right = "read"
+	// Copy restores a source's data into a server that the caller names. A grant opens it.
+	Copy Right = "copy"
+	// Audit decides what the trail keeps, checks it, and gives grants.
 	Audit Right = "audit"
-	// Administer covers users, sources, and whole copies of a source's data.
+	// Administer covers users, sources, and the archive's files.
 	Administer Right = "administer"
 )
 
 var holders = map[Right][]Role{
 	Watch: {Admin, Operator, Auditor, Monitor}, Operate: {Admin, Operator}, Audit: {Admin, Auditor},
-	Administer: {Admin},
+	Read: {Admin, Auditor}, Copy: {Admin}, Administer: {Admin},
 }
 
 // Holders returns the roles that have a right.
 func (r Right) Holders() []Role { return holders[r] }
+
+// Grantable reports whether an operator has the right under a Grant.
+func (r Right) Grantable() bool { return r == Read || r == Copy }
 
 // User is a person or a program that may call the mirror.
 type User struct {
@@ -63,6 +70,8 @@ type User struct {
 	// PasswordChanges counts them. A session or a link ends with the next.
 	PasswordChanges int     `json:"password_changes,omitempty"`
 	Tokens          []Token `json:"tokens,omitempty"`
+	// Grants have commands of their own. Some may have expired.
+	Grants Grants `json:"-"`
 }
 
 // SetPassword takes a hash, or none.
@@ -113,8 +122,13 @@ type Caller struct {
 	credential string
 }
 
-// May reports whether the caller has a right.
-func (c Caller) May(right Right) bool { return slices.Contains(right.Holders(), c.Role) }
+// May reports whether the caller has a right, if only on some sources.
+func (c Caller) May(right Right) bool { return c.MayOn(right, anySource) }
+
+// MayOn reports whether the caller has a right on a source that they see.
+func (c Caller) MayOn(right Right, source string) bool {
+	return slices.Contains(right.Holders(), c.Role) || c.NeedsGrant() && right.Grantable() && c.Grants.open(source)
+}
 
 // Sees reports whether a source exists for the caller.
 func (c Caller) Sees(source string) bool {

@@ -84,6 +84,9 @@ func (d describer) operationOf(r route) *openapi3.Operation {
 		Summary:     strings.ToUpper(r.action.Operation[:1]) + r.action.Operation[1:],
 		Description: fmt.Sprintf("Roles: %v.", r.action.Right.Holders()),
 	}
+	if r.action.Right.Grantable() {
+		o.Description += " An operator needs a grant."
+	}
 	for _, match := range regexp.MustCompile(`{(\w+)}`).FindAllStringSubmatch(r.pattern, -1) {
 		o.AddParameter(openapi3.NewPathParameter(match[1]).WithSchema(openapi3.NewStringSchema()))
 	}

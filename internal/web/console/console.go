@@ -45,7 +45,7 @@ func Routes() []Route {
 		{"GET /trail/row", access.ReadRowHistory, (*visit).rowHistory},
 		{"GET /trail/undo", access.ReadUndo, (*visit).undoPreview},
 		{"GET /trail/undo.sql", access.ReadUndo, (*visit).undoScript},
-		{"GET /trail/export", page(access.Audit, "export records"), (*visit).export},
+		{"GET /trail/export", page(access.Read, "export records"), (*visit).export},
 
 		{"GET /schema", page(access.Watch, "read table definitions"), (*visit).schema},
 

@@ -51,14 +51,14 @@ func (g guard) CheckPrimary(ctx context.Context, name, address string) error {
 }
 
 func (g guard) Orphans(ctx context.Context, name string, epoch uint32, printer trail.Printer) error {
-	if err := g.gate.Allow(ctx, access.ReadOrphans); err != nil {
+	if err := g.gate.AllowOn(ctx, access.ReadOrphans, name); err != nil {
 		return err
 	}
 	return g.next.Orphans(ctx, name, epoch, printer)
 }
 
 func (g guard) RedoOrphans(ctx context.Context, name string, epoch uint32, out io.Writer) error {
-	if err := g.gate.Allow(ctx, access.RedoOrphans); err != nil {
+	if err := g.gate.AllowOn(ctx, access.RedoOrphans, name); err != nil {
 		return err
 	}
 	return g.next.RedoOrphans(ctx, name, epoch, out)
@@ -107,7 +107,7 @@ func (g guard) Verifications(ctx context.Context, name string) ([]api.PastVerifi
 }
 
 func (g guard) Restore(ctx context.Context, name string, request api.RestoreRequest) (api.Restored, error) {
-	if err := g.gate.Allow(ctx, access.Restore); err != nil {
+	if err := g.gate.AllowOn(ctx, access.Restore, name); err != nil {
 		return api.Restored{}, err
 	}
 	return g.next.Restore(ctx, name, request)

@@ -65,11 +65,15 @@ func (m *Service) poseNoted(ctx context.Context, query trail.Query, note func(ac
 func (m *Service) pose(ctx context.Context, query trail.Query, now time.Time) (q *question, err error) {
 	caller := access.Of(ctx)
 	q = &question{Query: query, ctx: ctx, state: m.Control.State()}
-	if len(q.Sources) == 0 {
-		q.Sources = caller.Sources
+	if q.Sources, err = m.readable(ctx, query.Sources); err != nil {
+		return nil, err
+	}
+	if caller.NeedsGrant() { // To this question, they are an auditor of those sources.
+		caller.Sources = q.Sources
 	}
 	q.visible = func(version rules.Version) rules.Visible { return pipeline.Visible(m.Sources, caller, version) }
-	if slices.Contains(query.Ops, string(change.Admin)) {
+	// A grant is for rows, and does not show the audited what auditors have looked at.
+	if slices.Contains(query.Ops, string(change.Admin)) && !caller.NeedsGrant() {
 		q.accesses = m.Gate.Log
 	}
 	if q.filter, err = q.Compile(now, m.Engine.SQL()); err != nil {
@@ -89,7 +93,7 @@ func (m *Service) pose(ctx context.Context, query trail.Query, now time.Time) (q
 		}
 	}
 	for _, s := range m.Sources.Visible(ctx) {
-		if len(query.Sources) == 0 || slices.Contains(query.Sources, s.Source.Name) {
+		if len(q.Sources) == 0 || slices.Contains(q.Sources, s.Source.Name) {
 			narrowed, release, err := s.Source.Use(q.ctx)
 			if err != nil {
 				q.release()
@@ -109,6 +113,27 @@ func (m *Service) pose(ctx context.Context, query trail.Query, now time.Time) (q
 		return nil, refusal.Invalid.Errorf("--transaction: %w", err)
 	}
 	return q, nil
+}
+
+// readable spells out all sources for an operator, which leaves out the records about the mirror as a whole.
+func (m *Service) readable(ctx context.Context, asked []string) ([]string, error) {
+	names, err := m.Gate.Readable(ctx, asked)
+	switch {
+	case err != nil || !access.Of(ctx).NeedsGrant():
+		return names, err
+	case slices.Contains(names, ""): // Those records have that for a source.
+		return nil, refusal.NotFound.Wrap(control.NoSource(""))
+	case len(names) > 0:
+		return names, nil
+	}
+	for _, s := range m.Sources.All() {
+		names = append(names, s.Source.Name)
+	}
+	if len(names) == 0 {
+		return nil, refusal.NotFound.Errorf("the mirror has no source yet; an admin adds one with " +
+			"`afterimage source add`")
+	}
+	return names, nil
 }
 
 // findTransaction narrows the filter to the transaction at a position, if one has been asked for.
