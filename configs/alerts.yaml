@@ -49,6 +49,10 @@ groups:
         expr: max by (source) (afterimage_warnings) > max by (source) (afterimage_warnings offset 1h)
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.source }} has a new warning, such as a snapshot that failed; see `afterimage status`"}
+      - alert: AfterimageGrantInForce
+        expr: max by (source) (afterimage_grants) > 0
+        labels: {severity: warning}
+        annotations: {summary: "An operator may read the rows of {{ $labels.source }}; `afterimage user grants` says who and why"}
       - alert: AfterimageReplicaStopped
         expr: max by (source) (afterimage_replicas_refused) > 0
         labels: {severity: warning}

@@ -23,6 +23,7 @@ type (
 type service struct {
 	*admin.SourceService
 	*admin.UserService
+	*admin.GrantService
 	*admin.ProfileService
 	*monitoring
 	*searching
@@ -49,6 +50,7 @@ func (m *mirror) newService(running context.Context) service {
 		UserService: &admin.UserService{
 			Shared: s, Sources: pipelines, ProfileService: m.profiles, Certificate: m.replication.Certificate,
 		},
+		GrantService:   &admin.GrantService{Shared: s, Sources: pipelines},
 		ProfileService: m.profiles,
 		monitoring:     &monitor.Service{Shared: s, Sources: monitors, Sealer: m.sealer, Listen: m.config.Listen},
 		searching:      &search.Service{Shared: s, Sources: pipelines},

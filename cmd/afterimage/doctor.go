@@ -82,6 +82,11 @@ func (f *doctorFlags) examine(ctx context.Context, client api.Client) (report ch
 		}
 		defer f.agent.Source.Close()
 		source = doctor.Source(ctx, f.agent)
+		if f.agent.From != "" { // Only the mirror knows whether one has been taken since.
+			source.Add(checkup.Advice, "snapshots", "a source that starts with --from gets no snapshot, and "+
+				"without one "+checkup.WithoutSnapshot,
+				"run `afterimage snapshot create NAME` once the agent is shipping")
+		}
 		report.Parts = append(report.Parts, source.Part)
 	}
 	if f.standby != "" {

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
-	"github.com/afterimage-db/afterimage/internal/audit/undo"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
@@ -76,39 +74,4 @@ func failoverCommand(use, short, question string, request *api.FailoverRequest) 
 	targetFlag(command, &request.Target, onlyOne)
 	sure.addFlag(command)
 	return command
-}
-
-func newOrphansCommand() *cobra.Command {
-	var l *listing
-	var asSQL bool
-	var epoch uint32
-	command := clientAction("orphans NAME", "List the changes that the old source has and the new primary lacks",
-		func(ctx context.Context, client api.Client, args []string) error {
-			if asSQL {
-				return printRedo(ctx, client, args[0], epoch)
-			}
-			if err := l.prepare("Orphaned changes of " + args[0]); err != nil {
-				return err
-			}
-			l.defaultLimit, l.hasEpochs = false, func(string) bool { return true }
-			return l.finish(l.receive(func(out io.Writer) error {
-				return client.Orphans(ctx, args[0], epoch, out)
-			}), nil)
-		})
-	l = listingFlags(command, &trail.Query{})
-	command.Flags().BoolVar(&asSQL, "sql", false, "print SQL that makes them on the new primary")
-	command.Flags().Uint32Var(&epoch, "epoch", 0,
-		"only those of the server that was the source in the epoch with this `number`")
-	return command
-}
-
-func printRedo(ctx context.Context, client api.Client, name string, epoch uint32) error {
-	script, sink := io.Pipe()
-	defer script.Close()
-	go func() { sink.CloseWithError(client.RedoOrphans(ctx, name, epoch, sink)) }()
-	share, err := undo.Relay(script, os.Stdout, printWarning)
-	if err == nil && share.Changes == 0 {
-		fmt.Fprintln(os.Stderr, "No rows are orphaned.")
-	}
-	return err
 }

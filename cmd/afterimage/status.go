@@ -43,6 +43,9 @@ func showStatus(status api.Status) error {
 				fmt.Fprintf(&remarks, "%s: %s\n", s.Name, describeReplica(replica))
 			}
 		}
+		for _, notice := range s.Notices {
+			fmt.Fprintf(&remarks, "%s: note: %s\n", s.Name, notice)
+		}
 		remark(&remarks, s.Name, s.Error, s.Warnings)
 	}
 	if err := printTable(os.Stdout, rows); err != nil {

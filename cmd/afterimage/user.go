@@ -15,7 +15,7 @@ import (
 )
 
 func newUserCommand() *cobra.Command {
-	list := report("list", "List the users, with the ids of their tokens",
+	list := report("list", "List the users, with the ids of their tokens, and their grants",
 		func(ctx context.Context, client api.Client, _ []string) (api.UserList, error) {
 			return client.Users(ctx)
 		},
@@ -23,8 +23,8 @@ func newUserCommand() *cobra.Command {
 	me := report("me", "Show whose token is in use",
 		func(ctx context.Context, client api.Client, _ []string) (api.User, error) { return client.Me(ctx) },
 		func(user api.User) error { return showUsers(user) })
-	return group("user", "Manage users and their API tokens", newUserAdd(), list, me, newUserSet(),
-		newUserRemove(), newUserToken(), newUserRevoke())
+	return group("user", "Manage users, their API tokens and their grants", newUserAdd(), list, me, newUserSet(),
+		newUserRemove(), newUserToken(), newUserRevoke(), newUserGrant(), newUserGrants(), newUserUngrant())
 }
 
 // userFlags defines the flags that add and set share, and returns those that were given.
@@ -133,7 +133,9 @@ func newUserRevoke() *cobra.Command {
 
 func showUsers(users ...api.User) error {
 	rows := [][]string{{"USER", "ROLE", "SOURCES", "PASSWORD", "TOKENS"}}
+	var grants []api.Grant
 	for _, user := range users {
+		grants = append(grants, user.Grants...)
 		var tokens []string
 		for _, token := range user.Tokens {
 			tokens = append(tokens, strings.TrimSpace(token.ID+" "+token.Label))
@@ -147,5 +149,9 @@ func showUsers(users ...api.User) error {
 			strings.Join(tokens, ", "),
 		})
 	}
-	return printTable(os.Stdout, rows)
+	if err := printTable(os.Stdout, rows); err != nil || len(grants) == 0 {
+		return err
+	}
+	fmt.Println()
+	return showGrantsToUsers(grants...)
 }

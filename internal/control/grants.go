@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 )
@@ -21,6 +22,12 @@ type GrantChange struct {
 type UserGrant struct {
 	User string
 	access.Grant
+}
+
+// String names no source, as it is said of each that the grant covers.
+func (g UserGrant) String() string {
+	return fmt.Sprintf("the operator %s may read and recover rows until %s, under the grant %s from %s: %s", g.User,
+		trail.Instant(g.Until), g.ID, g.By, g.Reason)
 }
 
 // Grants returns those that are in force at some time, by user and then oldest first.

@@ -117,6 +117,11 @@ func (f Filter) WithTypes(types ColumnTypes) Filter {
 	return f
 }
 
+// HasKeyOn reports whether the filter looks for a value in a column.
+func (f Filter) HasKeyOn(column string) bool {
+	return slices.ContainsFunc(f.keys, func(k key) bool { return k.isOn(column) })
+}
+
 func (ks keys) withTypes(types ColumnTypes) keys {
 	ks = slices.Clone(ks)
 	for i := range ks {

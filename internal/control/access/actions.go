@@ -10,11 +10,13 @@ type Action struct {
 // Every role may do these.
 var (
 	ChangePassword    = Action{Watch, "change one's own password"}
+	EndGrants         = Action{Watch, "end a grant: one's own, or as an auditor or admin an operator's"}
 	GetSeal           = Action{Watch, "get the newest seal"}
 	GetSignInLink     = Action{Watch, "get a link that signs in to the console"}
 	IssueToken        = Action{Watch, "issue a token: one's own, or as an admin anyone's"}
 	CheckPrimary      = Action{Watch, "ask whether a server is the primary"}
 	ListFailovers     = Action{Watch, "list failovers"}
+	ListGrants        = Action{Watch, "list the grants that are in force"}
 	ListSnapshots     = Action{Watch, "list snapshots"}
 	ListStandbys      = Action{Watch, "list standbys"}
 	ListTables        = Action{Watch, "list a source's tables"}
@@ -76,6 +78,7 @@ var (
 	CheckSeals       = Action{Audit, "check archive and trail against the seals"}
 	CloseWindow      = Action{Audit, "close a window"}
 	DeleteProfile    = Action{Audit, "delete a profile"}
+	GiveGrant        = Action{Audit, "give an operator a grant"}
 	ListProfiles     = Action{Audit, "list profiles"}
 	ListWindows      = Action{Audit, "list windows"}
 	OpenWindow       = Action{Audit, "open a window"}

@@ -18,6 +18,10 @@ const (
 	Fault Level = "fault"
 )
 
+// WithoutSnapshot words what a source lacks that has none.
+const WithoutSnapshot = "there is no restore, no `afterimage audit show`, and no undo of a cascade, " +
+	"a DROP or a TRUNCATE"
+
 // Finding is the result of one check.
 type Finding struct {
 	Check string `json:"check"`

@@ -8,12 +8,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/decode"
-	"github.com/afterimage-db/afterimage/internal/mysql/undosql"
 	"github.com/afterimage-db/afterimage/internal/store/orphan"
 )
 
@@ -76,17 +74,4 @@ func (Reader) Each(
 		}
 	}
 	return nil
-}
-
-// NewRedo returns a script that takes the decoders of Each. The caller must close it.
-func (Reader) NewRedo() (engine.Redo, error) {
-	plan, err := undosql.NewRedo()
-	return redo{plan}, err
-}
-
-type redo struct{ *undosql.Plan }
-
-func (r redo) Add(decoder engine.Decoder, txn stream.Transaction, shown func(change.Record) change.Record) error {
-	all := func(record change.Record) (change.Record, bool) { return shown(record), true }
-	return r.Plan.Add(decoder, txn, all)
 }

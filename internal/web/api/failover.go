@@ -1,15 +1,10 @@
 package api
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"io"
 	"net/http"
-	"strconv"
 	"time"
 
-	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
@@ -24,9 +19,6 @@ type Failing interface {
 	Failovers(ctx context.Context, name string) ([]PastFailover, error)
 	// CheckPrimary refuses unless the server at host:port may be the primary.
 	CheckPrimary(ctx context.Context, name, address string) error
-	// Orphans and RedoOrphans take the epoch of one old source, or zero for all that have any.
-	Orphans(ctx context.Context, name string, epoch uint32, printer trail.Printer) error
-	RedoOrphans(ctx context.Context, name string, epoch uint32, out io.Writer) error
 }
 
 // FailoverRequest makes the standby the source.
@@ -103,38 +95,7 @@ func failoverRoutes(m Mirror) []route {
 				return m.Drills(r.Context(), name(r))
 			}),
 		},
-		{"GET /sources/{name}/orphans", access.ReadOrphans,
-			records(func(r *http.Request, printer trail.Printer) error {
-				epoch, err := epochOf(r)
-				if err != nil {
-					return err
-				}
-				return m.Orphans(r.Context(), name(r), epoch, printer)
-			}).taking("epoch")},
-		{"GET /sources/{name}/orphans/sql", access.RedoOrphans,
-			streamed("application/sql", func(r *http.Request, out io.Writer) error {
-				epoch, err := epochOf(r)
-				if err != nil {
-					return err
-				}
-				return m.RedoOrphans(r.Context(), name(r), epoch, out)
-			}).taking("epoch")},
 	}
-}
-
-func epochOf(r *http.Request) (uint32, error) {
-	epoch, err := strconv.ParseUint(cmp.Or(r.FormValue("epoch"), "0"), 10, 31)
-	if err != nil {
-		return 0, refusal.Invalid.Errorf("epoch: %q is not the number of one", r.FormValue("epoch"))
-	}
-	return uint32(epoch), nil
-}
-
-func epochQuery(epoch uint32) string {
-	if epoch == 0 {
-		return ""
-	}
-	return fmt.Sprint("?epoch=", epoch)
 }
 
 // FailOver returns once the standby is the source.
@@ -151,14 +112,4 @@ func (c Client) Drill(ctx context.Context, name string, request DrillRequest) (c
 // Drills returns a source's reports, oldest first.
 func (c Client) Drills(ctx context.Context, name string) ([]checkup.Drill, error) {
 	return call[[]checkup.Drill](ctx, c, http.MethodGet, sourcePath(name)+"/drills", none{})
-}
-
-// Orphans copies the changes that old sources alone have to out, as JSON Lines.
-func (c Client) Orphans(ctx context.Context, name string, epoch uint32, out io.Writer) error {
-	return c.download(ctx, sourcePath(name)+"/orphans"+epochQuery(epoch), out)
-}
-
-// RedoOrphans copies SQL that makes those changes again to out.
-func (c Client) RedoOrphans(ctx context.Context, name string, epoch uint32, out io.Writer) error {
-	return c.download(ctx, sourcePath(name)+"/orphans/sql"+epochQuery(epoch), out)
 }

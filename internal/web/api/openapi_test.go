@@ -90,11 +90,12 @@ func (d describer) operationOf(r route) *openapi3.Operation {
 	for _, match := range regexp.MustCompile(`{(\w+)}`).FindAllStringSubmatch(r.pattern, -1) {
 		o.AddParameter(openapi3.NewPathParameter(match[1]).WithSchema(openapi3.NewStringSchema()))
 	}
+	takesFilters := strings.Contains(r.pattern, "/audit/") || strings.Contains(r.pattern, "/orphans")
 	for _, name := range r.parameters {
 		schema := openapi3.NewStringSchema()
 		if doc := parameterDocs[name]; doc == "" {
 			d.Errorf("the parameter %s is not described", name)
-		} else if strings.Contains(strings.ToLower(doc), "repeat") && strings.Contains(r.pattern, "/audit/") {
+		} else if strings.Contains(strings.ToLower(doc), "repeat") && takesFilters {
 			schema = openapi3.NewArraySchema().WithItems(schema)
 		}
 		o.AddParameter(openapi3.NewQueryParameter(name).WithDescription(parameterDocs[name]).WithSchema(schema))

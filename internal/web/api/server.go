@@ -27,15 +27,17 @@ type Mirror interface {
 	ProfileStore
 	Watching
 	Failing
+	OrphanFinder
 	Undoer
 	Users
+	Granting
 	Clustered
 	Health
 }
 
 func routes(m Mirror, gate *access.Gate) []route {
 	return slices.Concat(sourceRoutes(m), schemaRoutes(m), recoveryRoutes(m), failoverRoutes(m), questionRoutes(m),
-		undoRoutes(m), standbyRoutes(m),
+		undoRoutes(m), standbyRoutes(m), grantRoutes(m), orphanRoutes(m),
 		profileRoutes(m), windowRoutes(m), userRoutes(m, gate), clusterRoutes(m), healthRoutes(m), []route{
 			{
 				"GET /openapi.json", access.ReadOpenAPI,

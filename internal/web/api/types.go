@@ -59,6 +59,8 @@ type SourceStatus struct {
 	// Error says why the state is not Streaming, and what to do.
 	Error    string   `json:"error"`
 	Warnings []string `json:"warnings"`
+	// Notices say what a source that is well cannot do, and how to change that.
+	Notices []string `json:"notices,omitempty"`
 	// LagSeconds is the worst of Lag.
 	LagSeconds float64 `json:"lag_seconds"`
 	Lag        Lag     `json:"lag"`

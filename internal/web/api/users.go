@@ -36,6 +36,8 @@ type User struct {
 	Sources     []string `json:"sources"`
 	HasPassword bool     `json:"has_password"`
 	Tokens      []Token  `json:"tokens"`
+	// Grants are an operator's that are in force.
+	Grants []Grant `json:"grants,omitempty"`
 	// Revision changes with the role, the sources and the tokens. An action can carry it in If-Match.
 	Revision Revision `json:"revision"`
 }

@@ -1,6 +1,6 @@
 // Package console serves the web console: pages that are rendered here, with one style sheet and a little script.
 //
-// Invariant: a page is served only to a session whose role has its right, it changes nothing unless it is a POST from
+// Invariant: a page is served only to a session whose user has its right, it changes nothing unless it is a POST from
 // this origin, and whatever came from a source or a user reaches it only through html/template.
 package console
 
@@ -70,6 +70,10 @@ func Routes() []Route {
 		{"POST /recovery/{source}/drill", access.RunDrill, (*visit).drill},
 		{"GET /recovery/{source}/failover", page(access.Operate, "fail over"), (*visit).failoverForm},
 		{"POST /recovery/{source}/failover", page(access.Operate, "fail over"), (*visit).failOver},
+
+		{"GET /grants", access.ListGrants, (*visit).grants},
+		{"POST /grants", access.GiveGrant, (*visit).giveGrant},
+		{"POST /grants/{user}/{id}/end", access.EndGrants, (*visit).endGrant},
 
 		{"GET /admin", page(access.Administer, "manage sources and users"), (*visit).admin},
 		{"POST /admin/sources", access.AddSource, (*visit).addSource},

@@ -37,6 +37,9 @@ type frame struct {
 // May is for templates.
 func (f frame) May(right access.Right) bool { return f.Caller.May(right) }
 
+// Reads reports whether the caller may see a source's rows.
+func (f frame) Reads(source string) bool { return f.Caller.MayOn(access.Read, source) }
+
 type view[T any] struct {
 	frame
 	Data T

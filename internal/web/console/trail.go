@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
@@ -178,6 +179,9 @@ func (v *visit) trail() (err error) {
 func (v *visit) offerChoices(p *trailPage) {
 	const mostTables = 500
 	for _, status := range v.mirror.Status(v.ctx).Sources {
+		if !v.caller.MayOn(access.Read, status.Name) {
+			continue
+		}
 		p.Choices.Sources = append(p.Choices.Sources, status.Name)
 		tables, _ := v.mirror.Tables(v.ctx, status.Name) // They are only suggestions.
 		for _, table := range tables[:min(len(tables), mostTables-len(p.Choices.Tables))] {
@@ -185,9 +189,11 @@ func (v *visit) offerChoices(p *trailPage) {
 		}
 	}
 	p.Choices.Tables = slices.Compact(slices.Sorted(slices.Values(p.Choices.Tables)))
-	suggested, _ := v.mirror.Profiles(v.ctx) // A name can be typed.
-	for _, profile := range suggested.Profiles {
-		p.Choices.Profiles = append(p.Choices.Profiles, profile.Name)
+	if v.caller.May(access.Audit) { // Or the refusal would go on the record.
+		suggested, _ := v.mirror.Profiles(v.ctx) // A name can be typed.
+		for _, profile := range suggested.Profiles {
+			p.Choices.Profiles = append(p.Choices.Profiles, profile.Name)
+		}
 	}
 	p.Choices.Sources = withGiven(p.Choices.Sources, v.r.Form["source"])
 	p.Choices.Profiles = withGiven(p.Choices.Profiles, v.r.Form["profile"])

@@ -48,6 +48,9 @@ func describeUser(u access.User) api.User {
 		user.Tokens = append(user.Tokens, api.Token{ID: token.ID, Label: token.Label, Created: token.Created})
 		shown = append(shown, token.ID) // These tell the user from an earlier one of that name.
 	}
+	for _, grant := range u.Grants.At(time.Now()) {
+		user.Grants = append(user.Grants, describeGrant(u.Name, grant))
+	}
 	user.Revision = api.RevisionOf(shown...)
 	return user
 }
@@ -190,6 +193,9 @@ func (m *UserService) SetUser(
 ) (changed api.ChangedUser, err error) {
 	err = m.changeUser(ctx, name, func(user *access.User) (string, error) {
 		changes, err := m.adjustUser(user, settings)
+		if !user.NeedsGrant() { // They end with the role.
+			user.Grants = nil
+		}
 		changed.User = describeUser(*user)
 		return "the user " + name + " was changed: " + changes, err
 	})

@@ -4,10 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
-	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/audit/history"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
@@ -17,7 +16,7 @@ import (
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 )
 
-// orphans lists the transactions that only an old primary has, and writes the script that makes them again.
+// orphans reads the transactions that only an old primary has.
 type orphans struct {
 	source       *source.Source
 	oldPrimaries *OldPrimaries
@@ -30,46 +29,12 @@ type orphaned struct {
 	txn         stream.Transaction
 	decoder     engine.Decoder
 	definitions engine.Dictionary
-	// shown returns a record as the trail would have it.
-	shown func(change.Record) change.Record
+	// read must be given each of its records once, in order.
+	read func(change.Record) orphanedChange
 }
 
-func (o *orphans) list(ctx context.Context, failovers []control.Failover, printer trail.Printer) error {
-	for _, f := range failovers {
-		err := o.each(ctx, f, func(t orphaned) error {
-			_, err := t.decoder.Decode(t.txn, func(record change.Record) error {
-				return printer.Print(t.shown(record))
-			})
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (o *orphans) addTo(ctx context.Context, script engine.Redo, failovers []control.Failover) error {
-	if len(failovers) > 1 {
-		var flags []string
-		for _, f := range failovers {
-			flags = append(flags, fmt.Sprint("--epoch ", f.Epoch.Fork.Epoch))
-		}
-		return refusal.Conflict.Errorf("%d old sources have orphans, and each takes a script of its own; add %s",
-			len(flags), strings.Join(flags, " or "))
-	}
-	f := failovers[0]
-	nextIsBad := !f.Until.IsZero() && f.Receipt.LeftOut > 0
-	return o.each(ctx, f, func(t orphaned) error {
-		script.SetSource(o.source.Name, t.definitions, t.txn.End())
-		if nextIsBad && t.txn.Ending != stream.Restarted {
-			nextIsBad = false
-			script.LeaveOut(t.txn, "it is the one that --until stopped before")
-			return nil
-		}
-		return script.Add(t.decoder, t.txn, t.shown)
-	})
-}
+// orphanedChange is a record with its true values, and as the trail would have it.
+type orphanedChange struct{ plain, shown change.Record }
 
 // askedFor returns the failovers whose orphans are asked for: the one that has ended an epoch, or with zero
 // those of all old sources that have any, or else the last.
@@ -116,6 +81,8 @@ func (o *orphans) each(ctx context.Context, f control.Failover, visit func(orpha
 	if err != nil {
 		return err
 	}
+	archived := o.source.History().NewReader()
+	defer archived.Close()
 	return o.reader.Each(stored, definitions, func(decoder engine.Decoder, txn stream.Transaction) error {
 		unlock()
 		if err := context.Cause(ctx); err != nil {
@@ -126,13 +93,27 @@ func (o *orphans) each(ctx context.Context, f control.Failover, visit func(orpha
 			return err
 		}
 		live.Learner.Begin(definitions, txn)
-		return visit(orphaned{txn, decoder, definitions, func(record change.Record) change.Record {
+		actor, named := o.actorOf(archived, f, txn)
+		return visit(orphaned{txn, decoder, definitions, func(record change.Record) orphanedChange {
 			record.Source, record.OtherEpochs = o.source.Name, true
+			if named {
+				record.Actor = actor
+			}
 			live.Learner.Learn(&record)
-			masker.Mask(&record)
-			return record
+			shown := record
+			masker.Mask(&shown)
+			return orphanedChange{record, shown}
 		}})
 	})
+}
+
+// actorOf knows only those that had reached the archive, as under --until, and that retention has left there.
+func (o *orphans) actorOf(archived *history.Reader, f control.Failover, txn stream.Transaction) (change.Actor, bool) {
+	if f.Epoch.Ends.Before(txn.End()) || txn.Begin.Before(o.source.Archive.State().Trimmed.Before) {
+		return change.Actor{}, false
+	}
+	stamp, err := archived.Stamp(txn)
+	return stamp.Actor, err == nil
 }
 
 func (o *orphans) definitionsAtFork(ctx context.Context, f control.Failover) (engine.Dictionary, error) {

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
@@ -176,45 +174,4 @@ func (m *Service) Drills(ctx context.Context, name string) ([]checkup.Drill, err
 	}
 	defer release()
 	return s.Drills.all(), nil
-}
-
-// readOrphans has read go through the failovers that are asked for.
-func (m *Service) readOrphans(ctx context.Context, name string, epoch uint32,
-	read func(context.Context, *orphans, []control.Failover) error) error {
-	s, ctx, release, err := m.Sources.Use(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer release()
-	failovers, err := s.orphans.askedFor(epoch)
-	if err != nil {
-		return refusal.Conflict.Wrap(err)
-	}
-	if err := m.Gate.Log.Add(access.Of(ctx), name, "read the orphaned changes"); err != nil {
-		return err
-	}
-	return read(ctx, s.orphans, failovers)
-}
-
-// Orphans implements api.Mirror.
-func (m *Service) Orphans(ctx context.Context, name string, epoch uint32, printer trail.Printer) error {
-	return m.readOrphans(ctx, name, epoch, func(ctx context.Context, o *orphans, failovers []control.Failover) error {
-		return o.list(ctx, failovers, printer)
-	})
-}
-
-// RedoOrphans implements api.Mirror. It lets go of the source before it writes to a client that may be slow.
-func (m *Service) RedoOrphans(ctx context.Context, name string, epoch uint32, out io.Writer) error {
-	script, err := m.OrphanReader.NewRedo()
-	if err != nil {
-		return err
-	}
-	defer script.Close()
-	err = m.readOrphans(ctx, name, epoch, func(ctx context.Context, o *orphans, failovers []control.Failover) error {
-		return o.addTo(ctx, script, failovers)
-	})
-	if err != nil {
-		return err
-	}
-	return script.WriteSQL(out)
 }

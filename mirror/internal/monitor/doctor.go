@@ -50,6 +50,9 @@ func (s *Monitor) examinePipeline(ctx context.Context) checkup.Part {
 	for _, warning := range status.Warnings {
 		part.Add(checkup.Advice, "state", warning, "")
 	}
+	if finding, remedy := s.lackOfSnapshot(status); finding != "" {
+		part.Add(checkup.Advice, "snapshots", finding, remedy)
+	}
 	if skew := s.link.Gauge.Get().Skew; skew.Abs() > ingest.ClockTolerance {
 		part.Add(checkup.Advice, "clocks", fmt.Sprintf("the agent's is %s off the mirror's, "+
 			"which misleads searches by time", skew.Abs().Round(time.Second)), "run NTP on both hosts")

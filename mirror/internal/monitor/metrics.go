@@ -17,6 +17,8 @@ func (m *Service) WriteMetrics(ctx context.Context, out io.Writer) error {
 	var sheet metrics.Sheet
 	for _, s := range m.Sources.Visible(ctx) {
 		measureStatus(&sheet, s.Status(ctx))
+		sheet.Add("grants", "Grants under which an operator may read rows.", float64(len(s.grants())), "source",
+			s.Source.Name)
 		s.measureWork(&sheet)
 	}
 	if usage, err := vfs.Default.GetDiskUsage(m.Data); err == nil {

@@ -71,3 +71,18 @@ func TestNoWaitSucceedsWithoutAnAgent(t *testing.T) {
 		}
 	}
 }
+
+func TestALackOfSnapshotsIsANoticeAndNoWarning(t *testing.T) {
+	m, _ := monitorShop(t)
+	status := m.Status(t.Context())
+	if !strings.Contains(strings.Join(status.Notices, ""), "snapshot create shop") || len(status.Warnings) > 0 {
+		t.Errorf("the notices are %q, and the warnings %q", status.Notices, status.Warnings)
+	}
+	draft, err := m.Source.Snapshots.Begin(m.Source.Progress().Committed, time.Now())
+	sourcetest.Check(t, err)
+	_, err = draft.Commit([]byte("{}"), 0)
+	sourcetest.Check(t, err)
+	if notices := m.Status(t.Context()).Notices; len(notices) > 0 {
+		t.Errorf("with a snapshot, the notices are %q", notices)
+	}
+}

@@ -29,6 +29,16 @@ func stoppedAlerts(ruleHistory rules.History, source string) (warnings []string)
 	return warnings
 }
 
+// grants are warnings for every role, so that one is seen where no rule names a receiver of alerts.
+func (s *Monitor) grants() (warnings []string) {
+	for _, grant := range s.Source.Control.State().Grants(time.Now()) {
+		if grant.Covers(s.Source.Name) {
+			warnings = append(warnings, grant.String())
+		}
+	}
+	return warnings
+}
+
 // describeFullDisk counts all the time since the last block as lag, since the agent is sent away before it can say
 // more.
 func (s *Monitor) describeFullDisk(status *api.SourceStatus) {
@@ -100,7 +110,7 @@ func (m *Service) Status(ctx context.Context) api.Status {
 
 func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
 	status := s.Source.BareStatus()
-	status.Warnings = []string{}
+	status.Warnings = append([]string{}, s.grants()...)
 	_, release, err := s.Source.Use(context.Background())
 	if err != nil {
 		return s.describeUnreadable(status, err)
@@ -132,6 +142,7 @@ func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
 	s.describeFullDisk(&status)
 	status.LagSeconds = status.Lag.Worst()
 	s.describeUpkeep(&status)
+	s.describeNotices(&status)
 	s.describeReplicas(&status)
 	caller := access.Of(ctx)
 	if caller.May(access.Administer) {

@@ -66,7 +66,7 @@ func (s *Restorer) Restore(ctx context.Context, request api.RestoreRequest) (api
 	s.source.RetentionLock.RLock()
 	defer s.source.RetentionLock.RUnlock()
 	r := &restore{Restorer: s, RestoreRequest: request, target: target, scope: scope, task: task}
-	for _, step := range []func(context.Context) error{r.plan, r.checkTarget, r.build, r.finish} {
+	for _, step := range []func(context.Context) error{r.plan, r.admitGrantee, r.checkTarget, r.build, r.finish} {
 		if err := step(ctx); err != nil {
 			return r.result, refusal.Conflict.Wrap(err)
 		}

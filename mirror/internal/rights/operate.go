@@ -50,18 +50,18 @@ func (g guard) CheckPrimary(ctx context.Context, name, address string) error {
 	return g.next.CheckPrimary(ctx, name, address)
 }
 
-func (g guard) Orphans(ctx context.Context, name string, epoch uint32, printer trail.Printer) error {
+func (g guard) Orphans(ctx context.Context, name string, asked api.OrphanQuery, printer trail.Printer) error {
 	if err := g.gate.AllowOn(ctx, access.ReadOrphans, name); err != nil {
 		return err
 	}
-	return g.next.Orphans(ctx, name, epoch, printer)
+	return g.next.Orphans(ctx, name, asked, printer)
 }
 
-func (g guard) RedoOrphans(ctx context.Context, name string, epoch uint32, out io.Writer) error {
+func (g guard) RedoOrphans(ctx context.Context, name string, asked api.OrphanQuery, out io.Writer) error {
 	if err := g.gate.AllowOn(ctx, access.RedoOrphans, name); err != nil {
 		return err
 	}
-	return g.next.RedoOrphans(ctx, name, epoch, out)
+	return g.next.RedoOrphans(ctx, name, asked, out)
 }
 
 func (g guard) WriteMetrics(ctx context.Context, out io.Writer) error {

@@ -40,6 +40,7 @@ func TestEachRoleGetsThroughToItsOwnActionsOnly(t *testing.T) {
 	}
 	gate := &access.Gate{Log: accesses, Users: func() (map[string]access.User, <-chan struct{}) { return nil, nil }}
 	anyone := "ChangePassword CheckPrimary Cluster Describe Drills Failovers IssueToken Me RevokeToken Samples " +
+		"EndGrants Grants " +
 		"Seal Snapshots Standbys Status Tables Verifications Versions Wait WriteMetrics "
 	for role, own := range map[access.Role]string{
 		access.Monitor: "",
@@ -47,7 +48,7 @@ func TestEachRoleGetsThroughToItsOwnActionsOnly(t *testing.T) {
 			"AddStandby RemoveStandby SetStandby",
 		access.Auditor: "Activity AddRule ApplyProfile CheckSeals CloseWindow Coverage DeleteProfile Export Follow " +
 			"History Moment OpenWindow Orphans PreviewProfile Profile Profiles Records RedoOrphans RemoveRule " +
-			"ReplaceRule Report Search Transactions Undo WindowChanges Windows",
+			"ReplaceRule Report Search Transactions Undo WindowChanges Windows GiveGrant",
 	} {
 		for method := range reflect.TypeFor[api.Mirror]().Methods() {
 			want := slices.Contains(strings.Fields(anyone+own), method.Name)

@@ -222,10 +222,10 @@ func TestOrphansAreMaskedBackPastARename(t *testing.T) {
 	e2e.FailOver(t, p, "promote", "--force")
 	p.Agent.Restart()
 	e2e.AwaitWarning(t, p, "4 orphaned")
-	listed := p.Mirror.Must("orphans", p.Name)
+	listed, eve := p.Mirror.Must("orphans", p.Name), e2e.AddUser(t, p.Mirror, "eve", "auditor")
 	e2e.WantMention(t, "the orphans", listed, "insert shop.staged", "insert shop.pay")
 	e2e.WantHidden(t, []string{cardPrefix}, map[string]string{"the orphans": listed,
-		"the SQL": p.Mirror.Run("orphans", p.Name, "--sql").String()})
+		"the SQL": eve.Run("orphans", p.Name, "--sql", "--op", "insert").String()})
 }
 
 // fillPayments stores more than the trail can rewrite before the next question comes.
