@@ -44,10 +44,10 @@ func Scrape(t *testing.T, c *rig.Client) map[string]float64 {
 	short := strings.NewReplacer("afterimage_", "", `{source="main"}`, "", `source="main",`, "", `,source="main"`, "",
 		`"`, "")
 	for line := range strings.Lines(got.Body) {
-		if name, value, _ := strings.Cut(strings.TrimSpace(line), " "); strings.HasPrefix(name, "afterimage_") {
-			number, err := strconv.ParseFloat(value, 64)
+		if last := strings.LastIndexByte(line, ' '); strings.HasPrefix(line, "afterimage_") { // A label may hold one.
+			number, err := strconv.ParseFloat(strings.TrimSpace(line[last:]), 64)
 			Check(t, err)
-			samples[short.Replace(name)] = number
+			samples[short.Replace(line[:last])] = number
 		}
 	}
 	return samples
