@@ -23,6 +23,7 @@ func TestASourceWithoutASnapshotSaysWhatItCannotDo(t *testing.T) {
 		return map[string]string{
 			"status": m.Must("status"), "its JSON": m.Must("status", "--json"), "doctor": m.Must("doctor"),
 			"doctor's JSON": m.Must("doctor", "--json"), "the overview": pages.Send("GET", "/", "").Body,
+			"the recovery page": pages.Send("GET", "/recovery", "").Body,
 		}
 	}
 	for what, text := range shown() {
