@@ -54,6 +54,9 @@ func SkewWarning(r change.Record) string {
 
 // Warnings are what a reader must know to read a record's values rightly.
 func Warnings(r change.Record) (warnings []string) {
+	if r.Derived {
+		warnings = append(warnings, "derived: the log lacks this change")
+	}
 	if r.Unresolved {
 		warnings = append(warnings, "the table's definition at this point is unknown, so its columns are numbered")
 	}

@@ -63,6 +63,8 @@ type Record struct {
 	Context Row `json:"context,omitzero"`
 	// Cascades are tables whose rows may have changed too, with nothing logged.
 	Cascades []TableName `json:"cascades,omitempty"`
+	// Derived says that the log lacks the change, which has been worked out from a foreign key. It is not stored.
+	Derived bool `json:"derived,omitempty"`
 	// Unresolved says that the table's definition is unknown, so columns are numbered.
 	Unresolved bool `json:"unresolved,omitempty"`
 	// Masked names the columns whose values a rule hides.

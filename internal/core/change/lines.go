@@ -50,6 +50,7 @@ func (e *LineEncoder) Encode(r *Record) ([]byte, error) {
 	e.row(`"before":`, r.Before)
 	e.row(`"after":`, r.After)
 	e.statement(r.SQL)
+	e.flag(`"derived":true,`, r.Derived)
 	e.flag(`"unresolved":true,`, r.Unresolved)
 	e.optional(`"note":`, r.Note)
 	e.line = append(e.line, `"actor":{`...)
@@ -88,7 +89,7 @@ func (e *LineEncoder) time(name string, t time.Time) {
 
 func (e *LineEncoder) row(name string, row Row) {
 	if row != nil {
-		e.line = append(row.appendJSON(append(e.line, name...)), ',')
+		e.line = append(row.AppendJSON(append(e.line, name...)), ',')
 	}
 }
 

@@ -27,9 +27,10 @@ func (r Row) Get(name string) (Field, bool) {
 }
 
 // MarshalJSON writes an object whose members keep the columns' order.
-func (r Row) MarshalJSON() ([]byte, error) { return r.appendJSON(nil), nil }
+func (r Row) MarshalJSON() ([]byte, error) { return r.AppendJSON(nil), nil }
 
-func (r Row) appendJSON(out []byte) []byte {
+// AppendJSON is MarshalJSON into a buffer.
+func (r Row) AppendJSON(out []byte) []byte {
 	out = append(out, '{')
 	for i, field := range r {
 		if i > 0 {

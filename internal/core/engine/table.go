@@ -1,6 +1,11 @@
 package engine
 
-import "github.com/afterimage-db/afterimage/internal/core/change"
+import (
+	"slices"
+	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/core/change"
+)
 
 // Table is one version of a table's definition. It is never modified once the
 // dictionary has handed it out, so its address identifies the version.
@@ -13,6 +18,8 @@ type Table struct {
 	Hidden      int
 	PrimaryKey  []string
 	ForeignKeys []ForeignKey
+	// Indexes leaves out the primary key.
+	Indexes []Index
 	// Versioned says that the server keeps the history of the rows.
 	Versioned bool
 	// Presumed is the character set that the table took from its database, if it may have taken an
@@ -42,6 +49,72 @@ type Column struct {
 	Labels    []string
 	Invisible bool
 	Generated bool
+	Declared  Declaration
+}
+
+// Declaration is what a column's definition says beyond how its values are stored.
+type Declaration struct {
+	NotNull, Virtual, AutoIncrement bool
+	// Stamped says that the server sets it to the time of each update.
+	Stamped bool
+	Default Default
+	// SQL is what follows its name, without keys and place, as written under SQLMode. It is empty once that would
+	// no longer give the same column.
+	SQL     string
+	SQLMode uint64
+}
+
+// Default is what a column holds if it is given no value.
+type Default struct {
+	Kind DefaultKind
+	// Literal is a number with its sign, a text in UTF-8, or bytes.
+	Literal string
+}
+
+// DefaultKind says how a default is written.
+type DefaultKind uint8
+
+// The kinds of default.
+const (
+	NoDefault DefaultKind = iota
+	DefaultNull
+	DefaultNumber
+	DefaultText
+	DefaultBytes
+	DefaultNow
+	// DefaultUnknown is an expression, or depends on a setting.
+	DefaultUnknown
+)
+
+// Index is one of a table's keys.
+type Index struct {
+	Name string
+	// Kind is UNIQUE, FULLTEXT, SPATIAL, VECTOR or empty.
+	Kind  string
+	Parts []IndexPart
+}
+
+// IndexPart is a column of an index. An expression has no Column.
+type IndexPart struct {
+	Column     string
+	Prefix     int
+	Descending bool
+}
+
+// ColumnNamed returns the place of a column, in any letter case, or -1.
+func (t *Table) ColumnNamed(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// Places returns those of some columns, or nil if one is missing.
+func (t *Table) Places(names []string) (places []int) {
+	for _, name := range names {
+		places = append(places, t.ColumnNamed(name))
+	}
+	if slices.Contains(places, -1) {
+		return nil
+	}
+	return places
 }
 
 // ForeignKey is a reference from this table to a parent.

@@ -119,3 +119,13 @@ func (e Event) FileBlock() (fileID uint32, data []byte, err error) {
 	fileID = uint32(c.Uint(4))
 	return fileID, c.Rest, e.damaged(c.Err)
 }
+
+// IsBegin reports whether the event is a plain BEGIN, at a fraction of the cost of Query.
+func (e Event) IsBegin() bool {
+	if e.Type != QueryEvent {
+		return false
+	}
+	c := Cursor{Rest: e.Body}
+	e.queryParts(&c)
+	return string(c.Rest) == "BEGIN"
+}

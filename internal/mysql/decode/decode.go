@@ -66,18 +66,23 @@ func DDL(log Events, txn stream.Transaction) (statements []engine.Statement, err
 		if err != nil || q.Class() != sqltext.Definition || !q.Session.AlterPhase.TakesEffect() {
 			return err
 		}
-		statement := engine.Statement{
-			At: txn.End(), Database: q.Database, ThreadID: q.ThreadID, Failed: q.ErrorCode != 0,
-			DefaultCollations: q.Session.DefaultCollations,
-		}
-		text, dialect := q.Readable()
-		statement.Text, statement.Dialect = text, engine.Dialect(dialect)
-		statement.ServerCharset, _ = charset.ByCollation(q.Session.ServerCollation)
-		statement.ServerCollation, _ = charset.CollationName(q.Session.ServerCollation, statement.Dialect.MariaDB)
-		statements = append(statements, statement)
+		statements = append(statements, StatementOf(&q, txn.End()))
 		return nil
 	})
 	return statements, err
+}
+
+// StatementOf returns DDL as a dictionary takes it, from a transaction that ends at some position.
+func StatementOf(q *binlog.Query, at stream.Position) engine.Statement {
+	statement := engine.Statement{
+		At: at, Database: q.Database, ThreadID: q.ThreadID, Failed: q.ErrorCode != 0,
+		DefaultCollations: q.Session.DefaultCollations,
+	}
+	text, dialect := q.Readable()
+	statement.Text, statement.Dialect = text, engine.Dialect(dialect)
+	statement.ServerCharset, _ = charset.ByCollation(q.Session.ServerCollation)
+	statement.ServerCollation, _ = charset.CollationName(q.Session.ServerCollation, statement.Dialect.MariaDB)
+	return statement
 }
 
 // Decode calls emit with each change of a transaction, in order. The records lack a source.
@@ -98,14 +103,16 @@ func (d *Decoder) Trace(txn stream.Transaction, emit func(change.Record, Origin)
 	return err
 }
 
+const unprepared = "an XA transaction was committed here that was prepared before the log begins, " +
+	"so its changes are unknown"
+
 func (t *transaction) decode(txn stream.Transaction) ([]engine.Gap, error) {
 	t.at = txn.Changes().Begin
 	t.common = change.Record{
 		Position: txn.Begin.Short(), Epoch: txn.Begin.Epoch, GTID: txn.GTID, Time: txn.Time, Actor: change.Nobody,
 	}
 	if txn.Ending == stream.XACommitted && txn.Prepared == nil {
-		return nil, t.unknown(change.TableName{},
-			"an XA transaction was committed here that was prepared before the log begins, so its changes are unknown")
+		return nil, t.unknown(change.TableName{}, unprepared)
 	}
 	if txn.Holds.Any(stream.HoldsDefinitions) {
 		t.at = txn.End() // The rows of CREATE .. SELECT belong to the new table.

@@ -33,6 +33,8 @@ type Origin struct {
 	// Images are those of the whole event, and hold only until the next one. Row counts within them, from 0.
 	Images []byte
 	Row    int
+	// Event counts the events of the transaction, from 1.
+	Event int
 	// Statement is the same for the rows that one statement of the transaction logged.
 	Statement int
 	// ForeignKeys says that they were in force, and CascadesLogged that the log has what they did.
@@ -49,17 +51,36 @@ func (t *transaction) takeMap(e binlog.Event) error {
 	if err != nil {
 		return t.unknown(change.TableName{}, err.Error())
 	}
-	known := t.tables[string(m.Definition)]
+	t.inForce = append(t.inForce, mappedTable{m.ID, t.tableOf(m, e.Format)})
+	return nil
+}
+
+func (d *Decoder) tableOf(m binlog.TableMap, format *binlog.Format) *table {
+	known := d.tables[string(m.Definition)]
 	if known == nil {
-		if len(t.tables) >= rememberedTables {
-			clear(t.tables)
+		if len(d.tables) >= rememberedTables {
+			clear(d.tables)
 		}
 		known = &table{name: m.Name().Printable(), shape: string(m.Definition)}
-		known.parsed, known.parseErr = rowimage.ParseTableMap(m.Definition, e.Format.MariaDB)
-		t.tables[known.shape] = known
+		known.parsed, known.parseErr = rowimage.ParseTableMap(m.Definition, format.MariaDB)
+		d.tables[known.shape] = known
 	}
-	t.inForce = append(t.inForce, mappedTable{m.ID, known})
-	return nil
+	return known
+}
+
+func mapped(inForce []mappedTable, id uint64) (target *table) {
+	for _, m := range inForce {
+		if m.id == id {
+			target = m.table
+		}
+	}
+	return target
+}
+
+func (t *table) bind(candidates []*engine.Table) {
+	if t.layout == nil || !slices.Equal(candidates, t.candidates) {
+		t.candidates, t.layout = candidates, rowimage.Bind(t.parsed, candidates)
+	}
 }
 
 func (t *transaction) takeRows(e binlog.Event) error {
@@ -67,12 +88,7 @@ func (t *transaction) takeRows(e binlog.Event) error {
 	if err != nil {
 		return t.unknown(change.TableName{}, err.Error())
 	}
-	var target *table
-	for _, m := range t.inForce {
-		if m.id == rows.TableID {
-			target = m.table
-		}
-	}
+	target := mapped(t.inForce, rows.TableID)
 	switch {
 	case t.undone.has(t.events), target == nil && rows.IsPlaceholder():
 	case target == nil:
@@ -111,7 +127,7 @@ func (t *transaction) emitRows(e binlog.Event, rows binlog.Rows, target *table) 
 		record.SQL = sqltext.MaskLiterals(record.SQL, e.Format.Dialect())
 	}
 	t.origin = Origin{
-		Layout: layout, Kind: kind, Images: rows.Images, Statement: t.origin.Statement,
+		Layout: layout, Kind: kind, Images: rows.Images, Event: t.events, Statement: t.origin.Statement,
 		ForeignKeys: rows.Flags&binlog.NoForeignKeyChecks == 0, CascadesLogged: rows.CascadesLogged,
 	}
 	cascading := op != change.Insert && t.origin.ForeignKeys && !t.origin.CascadesLogged &&
@@ -153,10 +169,7 @@ func (t *transaction) readRows(
 	if target.parseErr != nil {
 		return nil, nil, target.parseErr
 	}
-	if candidates := t.dictionary.Candidates(target.name, t.at); target.layout == nil ||
-		!slices.Equal(candidates, target.candidates) {
-		target.candidates, target.layout = candidates, rowimage.Bind(target.parsed, candidates)
-	}
+	target.bind(t.dictionary.Candidates(target.name, t.at))
 	for layout, others := target.layout, target.candidates; ; {
 		var changes []rowimage.Change
 		err := layout.Decode(kind, images, func(c rowimage.Change) error {

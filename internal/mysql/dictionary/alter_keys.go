@@ -58,6 +58,9 @@ func (a *alteration) applyKeys(old, def *definition) {
 			def.addIndex(key.index)
 		}
 	}
+	for i, c := range def.columns {
+		def.columns[i].Declared.NotNull = c.Declared.NotNull || containsFold(def.primaryKey, c.Name)
+	}
 	last := old.lastGeneratedKey(a.table)
 	for _, key := range a.foreignKeys {
 		if key.conditional && def.findForeignKey(key.Name) >= 0 {
@@ -135,7 +138,8 @@ func (def *definition) renameColumns(list []renaming) {
 		var parts []keyPart
 		for _, part := range i.parts {
 			if name := renamed(list, part.column); name != "" || part.column == "" {
-				parts = append(parts, keyPart{column: name, prefix: part.prefix})
+				part.column = name
+				parts = append(parts, part)
 			}
 		}
 		def.indexes[n].parts = parts

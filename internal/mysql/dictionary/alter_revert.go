@@ -34,6 +34,9 @@ func (a *alteration) revert(after *definition) *definition {
 	def.columns = def.columns[:0]
 	for _, c := range after.columns {
 		c.Name = renamed(names, c.Name)
+		if len(a.defaults) > 0 {
+			c.Declared.Default, c.Declared.SQL = engine.Default{Kind: engine.DefaultUnknown}, ""
+		}
 		if c.Name != "" {
 			def.columns = append(def.columns, c)
 		}

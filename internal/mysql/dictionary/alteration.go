@@ -22,6 +22,7 @@ type alteration struct {
 	columns        []columnClause
 	drops, renames []renaming
 	visibilities   []visibility
+	defaults       []newDefault
 
 	keys        []keyClause
 	foreignKeys []foreignKeyClause
@@ -158,8 +159,16 @@ func (a *alteration) keptColumns(old *definition, clauses []columnClause, settle
 func (a *alteration) touchUp(c engine.Column) engine.Column {
 	for _, v := range a.visibilities {
 		if strings.EqualFold(v.column, c.Name) {
-			c.Invisible = v.invisible
+			c.Invisible, c.Declared.SQL = v.invisible, ""
 		}
+	}
+	for _, d := range a.defaults {
+		if strings.EqualFold(d.column, c.Name) {
+			d.applyTo(&c.Declared, a.dialect.SQLMode)
+		}
+	}
+	if hasCharset(c) && a.charset+a.collate+a.convertTo+a.convertCollate != "" {
+		c.Declared.SQL = "" // It may have relied on the table's character set.
 	}
 	if i := findRenaming(a.renames, c.Name); i >= 0 {
 		c.Name = a.renames[i].to

@@ -34,19 +34,34 @@ type definition struct {
 // period is MariaDB's application-time period, which a key can name in place of its columns.
 type period struct{ name, start, end string }
 
-// index is any index but the primary key. It matters only for the columns that it hides.
+// index is any index but the primary key.
 type index struct {
 	name         string
 	parts        []keyPart
 	unique, hash bool
+	// special is FULLTEXT, SPATIAL or VECTOR.
+	special string
 	// hidden counts the parts that are expressions. For an index that is known only
 	// from the statement that dropped it, this is the most that it can have hidden.
 	hidden int
 }
 
 type keyPart struct {
-	column string
-	prefix int
+	column     string
+	prefix     int
+	descending bool
+}
+
+func (i index) published() engine.Index {
+	published := engine.Index{Name: i.name, Kind: i.special}
+	if i.unique {
+		published.Kind = "UNIQUE"
+	}
+	for _, part := range i.parts {
+		published.Parts = append(published.Parts,
+			engine.IndexPart{Column: part.column, Prefix: part.prefix, Descending: part.descending})
+	}
+	return published
 }
 
 func (def *definition) clone() *definition {
@@ -116,6 +131,7 @@ func (def *definition) table() *engine.Table {
 	}
 	for _, i := range def.indexes {
 		t.Hidden += i.hidden
+		t.Indexes = append(t.Indexes, i.published())
 		if def.hashesLongKeys && i.unique && (i.hash || def.mayBeLong(i)) {
 			t.Hidden++
 		}

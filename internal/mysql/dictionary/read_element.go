@@ -2,6 +2,7 @@ package dictionary
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
@@ -46,12 +47,23 @@ func (r *reader) columnClause(a *alteration, c columnClause) columnClause {
 	if r.Is("SERIAL") {
 		a.keys = append(a.keys, c.ownKey(index{unique: true}))
 	}
+	start := r.Parser
+	c.Declared.AutoIncrement = r.Is("SERIAL")
 	r.dataType(&c.columnSpec)
+	written := r.Since(start)
 	for r.inItem() && !r.Is("PARTITION") {
-		if !r.valueAttribute(&c.columnSpec) && !r.keyAttribute(a, &c) && !r.placeAttribute(a, &c) {
+		start = r.Parser
+		r.declaration(&c.columnSpec)
+		switch {
+		case r.keyAttribute(a, &c), r.placeAttribute(&c):
+			continue
+		case !r.valueAttribute(&c.columnSpec) && !r.generatedAttribute(a, &c):
 			r.Skip()
 		}
+		written += start.Gap() + r.Since(start)
 	}
+	c.Declared.SQL, c.Declared.SQLMode = strings.Clone(written), r.Dialect().SQLMode
+	c.settleDeclaration(r.Dialect(), a)
 	return c
 }
 
@@ -106,7 +118,7 @@ func (r *reader) keyAttribute(a *alteration, c *columnClause) bool {
 	return true
 }
 
-func (r *reader) placeAttribute(a *alteration, c *columnClause) bool {
+func (r *reader) generatedAttribute(a *alteration, c *columnClause) bool {
 	switch {
 	case r.Accept("AS"):
 		c.Generated = true
@@ -115,6 +127,14 @@ func (r *reader) placeAttribute(a *alteration, c *columnClause) bool {
 		}
 	case r.Accept("WITH", "SYSTEM", "VERSIONING"):
 		a.addsVersioning = true
+	default:
+		return false
+	}
+	return true
+}
+
+func (r *reader) placeAttribute(c *columnClause) bool {
+	switch {
 	case r.Accept("FIRST"):
 		c.first = true
 	case r.Accept("AFTER"):
@@ -154,6 +174,8 @@ func (r *reader) constraint(a *alteration) {
 		key := keyClause{index: index{unique: r.Is("UNIQUE")}}
 		if r.Is("PRIMARY") {
 			key.name = primary
+		} else if r.IsAny("FULLTEXT", "SPATIAL", "VECTOR") {
+			key.special = strings.ToUpper(r.Text)
 		}
 		r.Next()
 		r.AcceptAny("KEY", "INDEX")
@@ -197,6 +219,7 @@ func (r *reader) keyPart(i *index) {
 			r.expect(")")
 		}
 	}
+	part.descending = r.Is("DESC")
 	i.parts = append(i.parts, part)
 	r.skipItem()
 }

@@ -71,8 +71,8 @@ func (r *reader) tableOption(a *alteration) {
 	case r.charsetClause(&a.charset, &a.collate):
 	case r.Accept("ENGINE"):
 		r.Accept("=")
-		engine, _ := r.Value()
-		a.engine = strings.ToLower(engine)
+		name, _ := r.Value()
+		a.engine = strings.ToLower(name)
 	case r.Accept("WITH", "SYSTEM", "VERSIONING"):
 		a.addsVersioning = true
 	case r.AcceptAny("=", "TABLESPACE"): // The value could be spelled like an option.
@@ -212,8 +212,18 @@ func (r *reader) visibilityClause(a *alteration) {
 		r.Accept("COLUMN")
 		r.conditional()
 		name := r.columnName()
-		if r.Accept("SET") && r.IsAny("VISIBLE", "INVISIBLE") {
+		switch {
+		case r.Accept("DROP", "DEFAULT"):
+			a.defaults = append(a.defaults, newDefault{name, engine.Default{Kind: engine.DefaultUnknown}, ""})
+		case !r.Accept("SET"):
+		case r.IsAny("VISIBLE", "INVISIBLE"):
 			a.visibilities = append(a.visibilities, visibility{column: name, invisible: r.Is("INVISIBLE")})
+		case r.Is("DEFAULT"):
+			start := r.Parser
+			r.Next()
+			value := readDefault(r.Parser)
+			r.skipItem()
+			a.defaults = append(a.defaults, newDefault{name, value, r.Since(start)})
 		}
 	}
 	r.skipItem()
@@ -221,7 +231,8 @@ func (r *reader) visibilityClause(a *alteration) {
 
 // indexStatement reads CREATE INDEX or DROP INDEX as the ALTER TABLE that it stands for.
 func (r *reader) indexStatement(head sqltext.Head) *alteration {
-	key := keyClause{index: index{name: r.name(), unique: head.Unique}, conditional: head.Conditional}
+	key := keyClause{conditional: head.Conditional}
+	key.index = index{name: r.name(), unique: head.Unique, special: head.IndexKind}
 	for r.more() && !r.Accept("ON") {
 		key.hash = key.hash || r.Is("HASH")
 		r.Skip()

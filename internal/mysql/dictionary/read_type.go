@@ -13,6 +13,8 @@ type columnSpec struct {
 	engine.Column
 	// collate is the name in its COLLATE clause.
 	collate string
+	// saysNull marks one that is declared NULL in so many words, and saysStored one that is STORED.
+	saysNull, saysStored bool
 	// rawLabels holds, by their index, the labels that were given as bytes.
 	rawLabels map[int][]byte
 }

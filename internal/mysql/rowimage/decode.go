@@ -7,6 +7,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
+	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 )
 
 // ErrStaleDefinition means that a value proves the definition wrong, though it fits
@@ -103,6 +104,7 @@ type decoder struct {
 	values    []printed
 	documents map[*column][]byte // the before image's JSON, for a partial update
 	edits     []change.Edit
+	rows      rowvalue.Row // the two images, for Values
 }
 
 // printed is a value in decoder.text, which begins where the one before it ends.

@@ -30,6 +30,7 @@ type Layout struct {
 type column struct {
 	storage
 	name     string
+	place    int
 	hidden   bool // the server added it for its own use
 	unsigned bool
 	digits   int    // the width that ZEROFILL pads to, or that of a YEAR
@@ -59,7 +60,7 @@ func Bind(m *TableMap, candidates []*engine.Table) *Layout {
 	for i := range l.columns {
 		c := &l.columns[i]
 		*c = m.columns[i].column()
-		c.mariaDB = m.mariaDB
+		c.place, c.mariaDB = i, m.mariaDB
 		switch {
 		case l.Table == nil:
 			// Not even full metadata gives the precision of MariaDB's old temporal formats.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -171,19 +172,23 @@ func (c *column) appendLiteral(dst, raw []byte) (_ []byte, err error) {
 	}
 }
 
-func (c *column) appendStringLiteral(dst, raw []byte) (_ []byte, err error) {
-	if c.compressed {
-		if raw, err = inflate(raw); err != nil {
-			return dst, err
-		}
-	}
+func (c *column) appendStringLiteral(dst, raw []byte) ([]byte, error) {
+	raw, err := c.storedBytes(raw)
 	if c.plugin != "" {
-		return append(appendPlugin(append(dst, '\''), c.plugin, raw), '\''), nil
+		return append(appendPlugin(append(dst, '\''), c.plugin, raw), '\''), err
+	}
+	return scalar.AppendQuoted(dst, cmp.Or(c.charset, binaryCharset), raw), err
+}
+
+// storedBytes returns a string as SELECT gives it.
+func (c *column) storedBytes(raw []byte) ([]byte, error) {
+	if c.compressed {
+		return inflate(raw)
 	}
 	if c.typ == typeChar && c.charset == binaryCharset && len(raw) < c.length {
-		raw = append(raw, make([]byte, c.length-len(raw))...) // The log leaves out trailing zeros.
+		raw = append(slices.Clip(raw), make([]byte, c.length-len(raw))...) // The log leaves out trailing zeros.
 	}
-	return scalar.AppendQuoted(dst, cmp.Or(c.charset, binaryCharset), raw), nil
+	return raw, nil
 }
 
 // appendEditsSQL applies a partial update to the document that an expression gives.

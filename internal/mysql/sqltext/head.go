@@ -7,6 +7,9 @@ type Head struct {
 	// Verb and Object are in upper case and singular. A SCHEMA is a DATABASE.
 	Verb, Object                 string
 	OrReplace, Temporary, Unique bool
+	// Ignore marks ALTER IGNORE, and IndexKind is FULLTEXT, SPATIAL or VECTOR.
+	Ignore    bool
+	IndexKind string
 	// Conditional stands for IF EXISTS or IF NOT EXISTS.
 	Conditional bool
 	// definer is at the account after DEFINER =, if there is one.
@@ -49,6 +52,11 @@ func (p *Parser) acceptModifier(h *Head) bool {
 		h.Temporary = true
 	case p.Accept("UNIQUE"):
 		h.Unique = true
+	case p.Accept("IGNORE"):
+		h.Ignore = true
+	case p.IsAny("FULLTEXT", "SPATIAL", "VECTOR"):
+		h.IndexKind = strings.ToUpper(p.Text)
+		p.Next()
 	case p.Accept("DEFINER", "="):
 		definer := *p
 		h.definer = &definer
@@ -56,9 +64,8 @@ func (p *Parser) acceptModifier(h *Head) bool {
 	case p.Accept("ALGORITHM", "="), p.Accept("SQL", "SECURITY"):
 		p.Next()
 	default:
-		return p.AcceptAny("ONLINE", "OFFLINE", "IGNORE", "FULLTEXT", "SPATIAL", "VECTOR", "AGGREGATE",
-			"UNDO", "LOCAL", "NO_WRITE_TO_BINLOG") || p.Accept("JSON", "RELATIONAL") ||
-			p.AcceptAny("JSON", "DUALITY")
+		return p.AcceptAny("ONLINE", "OFFLINE", "AGGREGATE", "UNDO", "LOCAL", "NO_WRITE_TO_BINLOG") ||
+			p.Accept("JSON", "RELATIONAL") || p.AcceptAny("JSON", "DUALITY")
 	}
 	return true
 }

@@ -144,3 +144,24 @@ func (p *Parser) SkipWait() {
 	}
 	p.Accept("NOWAIT")
 }
+
+// Since returns the tokens that have been consumed since an earlier copy of the cursor, without comments.
+// What executable comments hold stays, or goes, as the dialect has it.
+func (p *Parser) Since(earlier Parser) string {
+	var text strings.Builder
+	for ; earlier.Kind != End && earlier.Start < p.Start; earlier.Next() {
+		if text.Len() > 0 {
+			text.WriteString(earlier.Gap())
+		}
+		text.WriteString(earlier.Text)
+	}
+	return text.String()
+}
+
+// Gap returns the white space before the next token, or one space if there is a comment there.
+func (p *Parser) Gap() string {
+	if gap := p.scanner.text[p.consumed:p.Start]; strings.TrimSpace(gap) == "" {
+		return gap
+	}
+	return " "
+}

@@ -37,8 +37,11 @@ type Edit struct {
 
 // AppendEdited appends the text that doc has after the edits.
 func (s Style) AppendEdited(dst, doc []byte, edits []Edit) ([]byte, error) {
-	p := printer{text: dst, style: s, unspent: len(doc)}
-	top := node{value: root(doc)}
+	return s.appendEdited(dst, node{value: root(doc)}, len(doc), edits)
+}
+
+func (s Style) appendEdited(dst []byte, top node, size int, edits []Edit) ([]byte, error) {
+	p := printer{text: dst, style: s, unspent: size}
 	for _, e := range edits {
 		p.unspent += len(e.Path) + len(e.Value)
 		if err := p.apply(&top, e); err != nil {
@@ -55,6 +58,8 @@ type node struct {
 	key     []byte
 	opened  bool
 	members []node
+	// printed is the text of a scalar of which there is no more than that.
+	printed []byte
 }
 
 func (p *printer) open(n *node) error {
@@ -130,6 +135,10 @@ func (p *printer) apply(n *node, e Edit) error {
 }
 
 func (p *printer) node(n *node, depth int) error {
+	if n.printed != nil {
+		p.text = append(p.text, n.printed...)
+		return nil
+	}
 	if !n.opened {
 		return p.value(n.value, depth)
 	}
