@@ -3,6 +3,10 @@
 package mysql
 
 import (
+	"context"
+	"io"
+
+	"github.com/afterimage-db/afterimage/internal/audit/asof"
 	"github.com/afterimage-db/afterimage/internal/audit/lineage"
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
@@ -10,6 +14,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/decode"
 	"github.com/afterimage-db/afterimage/internal/mysql/dictionary"
+	"github.com/afterimage-db/afterimage/internal/mysql/past"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqlaudit"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqllineage"
 	"github.com/afterimage-db/afterimage/internal/mysql/undosql"
@@ -39,7 +44,22 @@ func (Engine) SQL() engine.SQL { return sqlaudit.SQL{} }
 func (Engine) NewFinder(known *lineage.Lineage) lineage.Finder { return sqllineage.NewFinder(known) }
 
 // NewUndo implements undo.Planner.
-func (Engine) NewUndo(accepted []undo.Risk) (undo.Plan, error) { return undosql.New(accepted) }
+func (Engine) NewUndo(options undo.Options) (undo.Plan, error) { return undosql.New(options) }
+
+// TableAt implements asof.Engine.
+func (Engine) TableAt(ctx context.Context, source asof.Source, question asof.Question) (asof.Table, error) {
+	answer, err := past.TableAt(ctx, source, question)
+	if err != nil {
+		return nil, err
+	}
+	return pastTable{answer}, nil
+}
+
+type pastTable struct{ *past.Answer }
+
+func (t pastTable) WriteSQL(ctx context.Context, out io.Writer, limit int) (int, error) {
+	return undosql.WriteRows(ctx, out, t.Answer, limit)
+}
 
 type eventReader struct{ *binlog.SpanReader }
 

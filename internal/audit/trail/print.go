@@ -89,15 +89,15 @@ func (p *tablePrinter) Print(r change.Record) error {
 func (p *tablePrinter) printValues(r change.Record) {
 	for _, field := range r.Context {
 		if strings.HasPrefix(field.Name, "@") {
-			p.line("    " + field.Name + " = " + show(field))
+			p.line("    " + field.Name + " = " + Show(field))
 		}
 	}
 	for _, field := range r.After {
 		switch old, logged := r.Before.Get(field.Name); {
 		case r.Op == change.Insert:
-			p.line("    " + field.Name + ": " + show(field))
+			p.line("    " + field.Name + ": " + Show(field))
 		case !logged:
-			p.line("    " + field.Name + ": (not logged) → " + show(field))
+			p.line("    " + field.Name + ": (not logged) → " + Show(field))
 		case old != field:
 			before, after := showChange(old, field)
 			p.line("    " + field.Name + ": " + before + " → " + after)
@@ -105,7 +105,7 @@ func (p *tablePrinter) printValues(r change.Record) {
 	}
 	if r.Op == change.Delete {
 		for _, field := range r.Before {
-			p.line("    " + field.Name + ": " + show(field))
+			p.line("    " + field.Name + ": " + Show(field))
 		}
 	}
 	for _, edit := range r.Edits {
@@ -137,14 +137,14 @@ func keyOf(r change.Record) string {
 	var parts []string
 	for _, column := range columns {
 		if field, ok := row.Get(column); ok {
-			parts = append(parts, column+"="+show(field))
+			parts = append(parts, column+"="+Show(field))
 		}
 	}
 	return strings.Join(parts, " ")
 }
 
-// show quotes a value only where it could be misread.
-func show(field change.Field) string {
+// Show quotes a value only where it could be misread.
+func Show(field change.Field) string {
 	value := clip(field.Value, longestValue)
 	switch {
 	case field.Null:
@@ -166,7 +166,7 @@ func showChange(old, now change.Field) (before, after string) {
 	if from := shared - longestValue/4; from > 0 && max(len(a), len(b)) > longestValue {
 		old.Value, now.Value = "…"+string(a[from:]), "…"+string(b[from:])
 	}
-	return show(old), show(now)
+	return Show(old), Show(now)
 }
 
 func oneLine(sql string) string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/core/change"
+	"github.com/afterimage-db/afterimage/internal/core/stream"
 )
 
 // Request says what to reverse.
@@ -19,6 +20,8 @@ type Request struct {
 	trail.Query
 	// Accept names risks.
 	Accept []string
+	// SkipConflicts leaves out the rows that have changed again.
+	SkipConflicts bool
 	// Change narrows a transaction to the one change with that Fingerprint.
 	Change string
 	// AsOf is a Moment, after which nothing matches. Empty means now.
@@ -59,6 +62,8 @@ type Moment struct {
 	Time time.Time `json:"time"`
 	// Ends has, by source, a place after all that its trail held.
 	Ends map[string]trail.Place `json:"ends"`
+	// Logs has, by source, where its archive ended.
+	Logs map[string]stream.Position `json:"logs"`
 }
 
 // Encode words a moment for Request.AsOf.

@@ -29,15 +29,14 @@ var Risks = []Risk{Cascades, Triggers, Columns, DDL, Unseen, Nontransactional, D
 // Meaning says what a user who accepts the risk agrees to.
 func (r Risk) Meaning() string {
 	return map[Risk]string{
-		Cascades:         "child rows that a foreign key deleted or set to NULL stay as they are",
+		Cascades:         "child rows that the mirror does not know stay as a foreign key has left them",
 		Triggers:         "triggers fire, and may change the restored values and other tables",
 		Columns:          "a column that has been altered since may get another value than it had",
-		DDL:              "what DDL destroyed stays lost, and rows go to whichever table has the name now",
+		DDL:              "what cannot be rebuilt stays lost, and rows go to whichever table has the name now",
 		Unseen:           "changes that the filters cannot judge are not reversed",
 		Nontransactional: "if a step fails, what earlier steps did to MyISAM and its like stays",
 		Duplicates:       "a table without a primary key gets a row even if it has an identical one",
-		Dangling: "what was changed with foreign keys off is reversed even if that leaves a row without " +
-			"its parent",
+		Dangling:         "a row comes back, or goes, even if that leaves a row without its parent",
 	}[r]
 }
 
@@ -61,12 +60,14 @@ func joinRisks(risks []Risk, separator string) string {
 	return strings.Join(names, separator)
 }
 
-// NotWhole refuses an undo for the risks that have not been accepted.
+// NotWhole refuses an undo for the risks that have not been accepted, and for its conflicts.
 type NotWhole struct {
 	// Causes has the findings of each such risk.
 	Causes map[Risk][]string
 	// Accepted are the risks that the request had accepted.
 	Accepted []Risk
+	// Conflicts is empty if they are to be skipped.
+	Conflicts Conflicts
 }
 
 func (e *NotWhole) Error() string {
@@ -78,7 +79,14 @@ func (e *NotWhole) Error() string {
 			needed = append(needed, risk)
 		}
 	}
-	return trail.Harmless(fmt.Sprintf("this undo may not be whole: %s. Change the filters, take the rows from a "+
-		"`restore --until` an earlier position, or go on with --accept %s",
-		strings.Join(causes, "; "), joinRisks(needed, ",")))
+	var parts []string
+	if len(causes) > 0 {
+		parts = append(parts, trail.Harmless(fmt.Sprintf("this undo may not be whole: %s. Change the filters, take the "+
+			"rows from a `restore --until` an earlier position, or go on with --accept %s",
+			strings.Join(causes, "; "), joinRisks(needed, ","))))
+	}
+	if e.Conflicts.Count > 0 {
+		parts = append(parts, e.Conflicts.String())
+	}
+	return strings.Join(parts, "\n")
 }

@@ -131,9 +131,12 @@ func (n *Partitioning) find(name string) int {
 	return slices.IndexFunc(n.parts, func(part partition) bool { return strings.EqualFold(part.name, name) })
 }
 
+// Clause is one of ALTER TABLE that makes a partition.
+type Clause struct{ Partition, SQL string }
+
 // Restore returns the clauses of ALTER TABLE, one to a statement, that give it those of some partitions of an
 // earlier time which it lacks. It reports whether that can be done.
-func (n *Partitioning) Restore(earlier *Partitioning, names []string) (clauses []string, possible bool) {
+func (n *Partitioning) Restore(earlier *Partitioning, names []string) (clauses []Clause, possible bool) {
 	if n == nil || n.method == "" || n.method != earlier.method || !slices.Equal(n.terms, earlier.terms) {
 		return nil, false
 	}
@@ -150,11 +153,11 @@ func (n *Partitioning) Restore(earlier *Partitioning, names []string) (clauses [
 			})
 		}
 		if above < 0 {
-			clauses, parts = append(clauses, "ADD PARTITION ("+part.sql+")"), append(parts, part)
+			clauses, parts = append(clauses, Clause{part.name, "ADD PARTITION (" + part.sql + ")"}), append(parts, part)
 			continue
 		}
-		clauses = append(clauses, "REORGANIZE PARTITION "+sqltext.QuoteName(parts[above].name)+
-			" INTO ("+part.sql+",\n  "+parts[above].sql+")")
+		clauses = append(clauses, Clause{part.name, "REORGANIZE PARTITION " + sqltext.QuoteName(parts[above].name) +
+			" INTO (" + part.sql + ",\n  " + parts[above].sql + ")"})
 		parts = slices.Insert(parts, above, part)
 	}
 	return clauses, true

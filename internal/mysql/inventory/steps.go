@@ -101,10 +101,10 @@ func rewriteClauses(p *sqltext.Parser, edit func(sqltext.Parser) (sqltext.Parser
 func (t *Table) copyDefinition(model *Table) {
 	t.Partitioning = model.Partitioning
 	for _, s := range model.steps {
-		if strings.Contains(strings.ToUpper(s.Text), "FOREIGN") {
+		if s.has("FOREIGN") {
 			s.Text = s.withoutForeignKeys()
 		}
-		if references(s.parser()) {
+		if s.has("REFERENCES") {
 			t.steps = nil
 			return
 		}
@@ -114,8 +114,9 @@ func (t *Table) copyDefinition(model *Table) {
 	}
 }
 
-func references(p sqltext.Parser) bool {
-	for p.Kind != sqltext.End && !p.Is("REFERENCES") {
+func (s step) has(word string) bool {
+	p := s.parser()
+	for p.Kind != sqltext.End && !p.Is(word) {
 		p.Next()
 	}
 	return p.Kind != sqltext.End
@@ -142,6 +143,11 @@ func (s step) withoutForeignKeys() string {
 		text = "(" + text + rest(p)
 	}
 	return " " + text
+}
+
+// Mentions reports whether a keyword is anywhere in its definition.
+func (t *Table) Mentions(word string) bool {
+	return slices.ContainsFunc(t.steps, func(s step) bool { return s.has(word) })
 }
 
 // Definitions returns the statements that make a dropped table as it was, or nil if they are not known.

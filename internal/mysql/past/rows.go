@@ -83,7 +83,7 @@ func (f *fold) apply(t *tracked, event *decode.Rows, c *Change) error {
 		if !keyed {
 			return errNeedsAllRows
 		}
-		had, has := only.keeps(c.Before), c.After != nil && only.keeps(overlay(c.Before, c.After))
+		had, has := only.keeps(c.Before), c.After != nil && only.keeps(Overlay(c.Before, c.After))
 		switch {
 		case !had && !has:
 			return nil
@@ -110,7 +110,7 @@ func (f *fold) apply(t *tracked, event *decode.Rows, c *Change) error {
 		return f.inexact("a row of " + t.Name.String() + " changed that cannot be told among those of the snapshot " +
 			"and the log, as after a write with sql_log_bin = 0")
 	}
-	c.Before = overlay(old, c.Before)
+	c.Before = Overlay(old, c.Before)
 	if c.After != nil {
 		c.After = f.complete(event, c.Before, c.After)
 		if !c.After.Has(rows.key) {
@@ -140,8 +140,8 @@ func isWhole(t *engine.Table, image rowvalue.Row) bool {
 	return true
 }
 
-// overlay returns a row with the certain values of an image.
-func overlay(row, image rowvalue.Row) rowvalue.Row {
+// Overlay returns a row with the certain values of an image.
+func Overlay(row, image rowvalue.Row) rowvalue.Row {
 	row = slices.Clone(row)
 	for i, v := range image {
 		if v.Certain() {
@@ -153,7 +153,7 @@ func overlay(row, image rowvalue.Row) rowvalue.Row {
 
 // complete returns the row that an update has left.
 func (f *fold) complete(event *decode.Rows, old, image rowvalue.Row) rowvalue.Row {
-	row := overlay(old, image)
+	row := Overlay(old, image)
 	for i, v := range image {
 		switch c := &event.Layout.Table.Columns[i]; {
 		case v.Kind == rowvalue.Edits && old[i].Kind == rowvalue.Known:

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
-	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
+	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 )
 
 // columnNow returns what has become of one of a table's columns.
@@ -15,7 +15,7 @@ func (t *table) columnNow(was engine.Column) (now engine.Column, exists bool) {
 	if t.now.Table == nil {
 		return was, true
 	}
-	if i := columnNamed(t.now.Table, was.Name); i >= 0 {
+	if i := t.now.Table.ColumnNamed(was.Name); i >= 0 {
 		return t.now.Table.Columns[i], true
 	}
 	return now, false
@@ -62,26 +62,26 @@ func rounds(c engine.Column, value string) bool {
 }
 
 // warnOfColumns holds a change against its table as that is now.
-func (p *Plan) warnOfColumns(r change.Record, t *table) {
+func (p *Plan) warnOfColumns(t *table, e *entry) {
 	if t.now.Table == nil || t.now.Table == t.Table {
 		return
 	}
 	for _, i := range t.written {
 		was := t.Columns[i]
 		now, exists := t.columnNow(was)
-		old, restored := r.Before.Get(was.Name)
-		switch left, _ := r.After.Get(was.Name); {
+		switch {
 		case !exists:
 			p.warnOfColumn(t, was.Name, "has been renamed or dropped since")
-		case !restored || old.Null || old == left || !t.altered(was):
+		case e.before == nil || e.before[i].Kind == rowvalue.Null || !t.altered(was):
+		case e.after != nil && e.before[i] == e.after[i]:
 		case family(now) != family(was):
 			p.warnOfColumn(t, was.Name, fmt.Sprintf("has changed from %s to %s since, so an old value may mean another",
 				was.Type, now.Type))
-		case rounds(now, old.Value):
+		case rounds(now, e.before[i].Data):
 			p.warnOfColumn(t, was.Name, "has been narrowed since, and would round an old value")
 		}
 	}
-	if r.Op != change.Insert {
+	if e.before != nil {
 		for _, was := range t.Columns {
 			if now, exists := t.columnNow(was); was.Generated && exists && !now.Generated {
 				p.warnOfColumn(t, was.Name, "is no longer generated, and would not get its old value")
@@ -90,7 +90,7 @@ func (p *Plan) warnOfColumns(r change.Record, t *table) {
 		return
 	}
 	for _, added := range t.now.Table.Columns {
-		if !added.Generated && columnNamed(t.Table, added.Name) < 0 {
+		if !added.Generated && t.ColumnNamed(added.Name) < 0 {
 			p.warnOfColumn(t, added.Name, "has been added since, so a row is deleted whatever that holds by now")
 		}
 	}

@@ -8,12 +8,29 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
+	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
+	"github.com/afterimage-db/afterimage/internal/mysql/decode"
 	"github.com/afterimage-db/afterimage/internal/mysql/dictionary"
+	"github.com/afterimage-db/afterimage/internal/mysql/past"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
-// Track takes each DDL statement of the archive in order, once all changes have been added.
-func (p *Plan) Track(s engine.Statement) {
+// warnOfLaterDDL holds the DDL since the first change against the tables whose rows are reversed.
+func (f *follower) warnOfLaterDDL(*past.State) error {
+	log := binlog.NewSpanReader(f.source.Files)
+	defer log.Close()
+	return f.source.Definitions(f.needs.first, f.end, func(txn stream.Transaction) error {
+		statements, err := decode.DDL(log, txn)
+		restored := slices.ContainsFunc(f.restorations, func(r *restoration) bool { return r.at == txn.End() })
+		for i := 0; i < len(statements) && !restored; i++ {
+			f.track(statements[i])
+		}
+		return err
+	})
+}
+
+func (p *Plan) track(s engine.Statement) {
 	summary := sqltext.Summarize(s.Text, sqltext.Dialect(s.Dialect), s.Database)
 	if summary.Temporary {
 		return
@@ -25,9 +42,8 @@ func (p *Plan) Track(s engine.Statement) {
 	for i, rename := range summary.Renames {
 		summary.Renames[i] = change.Rename{From: p.present.Stored(rename.From), To: p.present.Stored(rename.To)}
 	}
-	p.triggers.track(s, summary)
 	for _, t := range p.changedTables() {
-		if t.since.Before(s.At) {
+		if t.events != 0 && t.since.Before(s.At) {
 			p.warnOfDDL(t, s, summary)
 		}
 	}
@@ -48,7 +64,7 @@ func (p *Plan) warnOfDDL(t *table, s engine.Statement, summary sqltext.Summary) 
 				moved = moved || strings.EqualFold(from, c.Name) != strings.EqualFold(to, c.Name)
 			}
 			// A later column of that name is another.
-			dropped := t.until.Before(s.At) && then != nil && columnNamed(then, c.Name) < 0
+			dropped := t.until.Before(s.At) && then != nil && then.ColumnNamed(c.Name) < 0
 			if !c.Generated && (moved || dropped) {
 				p.warnOfColumn(t, c.Name, "has been renamed or dropped since")
 			}
@@ -83,6 +99,8 @@ func destroysData(sql string) bool {
 		return false
 	case summary.Verb == "CREATE":
 		return parser.Peek().Is("OR")
+	case summary.Verb == "DROP":
+		return true
 	}
 	for ; !parser.Done(); parser.Next() {
 		spares := parser.Peek().IsAny("INDEX", "KEY", "PRIMARY", "FOREIGN", "CONSTRAINT", "CHECK", "DEFAULT")

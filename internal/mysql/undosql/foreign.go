@@ -1,9 +1,7 @@
 package undosql
 
 import (
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,26 +9,13 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
-	"github.com/afterimage-db/afterimage/internal/mysql/decode"
 	"github.com/afterimage-db/afterimage/internal/mysql/rowsql"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
-// warnOfCascades notes the children that a change may have altered without the log,
-// unless its reversal cascades them back.
-func (p *Plan) warnOfCascades(r change.Record, t *table, txn stream.Transaction) {
-	if len(r.Cascades) == 0 || r.Op == change.Update && p.cascadesBack(r, t, txn) {
-		return
-	}
-	for _, child := range r.Cascades {
-		p.warnings.add(undo.Cascades, fmt.Sprintf("changes to %s may have cascaded, unlogged, to %s, "+
-			"and what a cascade deleted or set to NULL is not restored", t.name, child))
-	}
-}
-
 // cascadesBack reports whether every foreign key that an update went through was ON UPDATE CASCADE, and still is.
-func (p *Plan) cascadesBack(r change.Record, t *table, txn stream.Transaction) bool {
-	for _, parent := range append([]change.TableName{t.name}, r.Cascades...) {
+func (p *Plan) cascadesBack(r change.Record, txn stream.Transaction) bool {
+	for _, parent := range append([]change.TableName{tableOf(r)}, r.Cascades...) {
 		now := p.present.Children(parent, p.end)
 		for _, child := range p.present.Children(parent, txn.Changes().Begin) {
 			if child.Key.OnUpdate == engine.Restrict || !slices.Contains(r.Cascades, child.Name) {
@@ -56,7 +41,7 @@ func (t *table) cascadesKey(from, to []string) bool {
 }
 
 // protectChildren keeps a step from deleting rows that have come to refer to its row, or setting them to NULL.
-func (p *Plan) protectChildren(t *table, restored, row []string) error {
+func (p *Plan) protectChildren(t *table, restored, row []string) {
 	for _, child := range t.children {
 		conditions := t.referring(child.Key, child.Key.ParentColumns, row)
 		harms := child.Key.OnDelete != engine.Restrict
@@ -70,18 +55,13 @@ func (p *Plan) protectChildren(t *table, restored, row []string) error {
 		if child.Name == t.name {
 			conditions = append(conditions, "("+t.match(row)+") IS NOT TRUE") // A row may refer to itself.
 		}
-		err := p.push(step{
+		p.push(step{
 			Kind: checkAbsence,
 			About: fmt.Sprintf("no row of %s may refer to the row of %s that is deleted next, or gets another key",
-				child.Name,
-				t.name),
+				child.Name, t.name),
 			SQL: "SELECT 1 FROM " + qualified(child.Name) + " WHERE " + strings.Join(conditions, " AND "),
 		}, t)
-		if err != nil {
-			return err
-		}
 	}
-	return nil
 }
 
 // noUnknownCascades checks for a foreign key that was made without the log, if rows were deleted or are to be.
@@ -115,7 +95,7 @@ func (t *table) referring(key engine.ForeignKey, columns, row []string) (conditi
 		return nil
 	}
 	for n, name := range columns {
-		i := columnNamed(t.Table, name)
+		i := t.ColumnNamed(name)
 		if i < 0 || row[i] == "" || row[i] == "NULL" {
 			return nil
 		}
@@ -126,16 +106,16 @@ func (t *table) referring(key engine.ForeignKey, columns, row []string) (conditi
 
 // forbidOrphans does the server's checks for a row that may be reversed with foreign keys off, as it was changed so
 // or is part of a cascade: what it comes to refer to must exist, and nothing may refer to a key that it gives up.
-func (p *Plan) forbidOrphans(t *table, restored, undone []string, unchecked bool) error {
-	inCascade, atEnd := p.statement.rows != nil, unchecked && !p.accepts(undo.Dangling)
-	if !inCascade && !atEnd {
-		return nil
+func (p *Plan) forbidOrphans(t *table, restored, undone []string, e *entry) {
+	atEnd := e.is(keysWereOff) && !p.accepts(undo.Dangling)
+	if !e.is(inCascade) && !atEnd {
+		return
 	}
-	forbid := func(child change.TableName, key engine.ForeignKey, columns, row, other []string) error {
+	forbid := func(child change.TableName, key engine.ForeignKey, columns, row, other []string) {
 		conditions := t.referring(key, columns, row)
 		if conditions == nil || len(key.ParentColumns) != len(key.Columns) ||
 			slices.Equal(conditions, t.referring(key, columns, other)) {
-			return nil
+			return
 		}
 		joins := make([]string, len(key.Columns))
 		for n, column := range key.Columns {
@@ -149,106 +129,20 @@ func (p *Plan) forbidOrphans(t *table, restored, undone []string, unchecked bool
 				qualified(child), strings.Join(conditions, " AND "), qualified(key.Parent),
 				strings.Join(joins, " AND ")),
 		}
-		if inCascade {
-			if err := p.push(check, t); err != nil || !atEnd {
-				return err
-			}
+		if e.is(inCascade) {
+			p.push(check, t)
 		}
-		// A later step may mend it, as when tables were emptied in any order.
-		check.Kind, check.About = checkAbsence, check.About+orAccept(undo.Dangling)
-		return p.lastChecks.push(check)
+		if atEnd { // A later step may mend it, as when tables were emptied in any order.
+			check.Kind, check.About = checkAbsence, check.About+orAccept(undo.Dangling)
+			p.lastChecks.push(check)
+		}
 	}
-	var errs []error
 	if t.now.Table != nil {
 		for _, key := range t.now.Table.ForeignKeys {
-			errs = append(errs, forbid(t.name, key, key.Columns, restored, undone))
+			forbid(t.name, key, key.Columns, restored, undone)
 		}
 	}
 	for _, child := range t.children {
-		errs = append(errs, forbid(child.Name, child.Key, child.Key.ParentColumns, undone, restored))
+		forbid(child.Name, child.Key, child.Key.ParentColumns, undone, restored)
 	}
-	return errors.Join(errs...)
-}
-
-// statement is one from a server that logs what its cascades do, as changes with foreign keys off. If all its rows are
-// reversed, the keys must be off for all, or they would change the children twice. If not, they must be on, or leave
-// orphans.
-type statement struct {
-	number int
-	// rows counts the updated and deleted rows of each table. It is nil between such statements.
-	rows map[change.TableName]int
-	// deleted has the tables of which a deletion is wanted, updated those of an update,
-	// and missed those with a row that is not.
-	deleted, updated, missed map[change.TableName]bool
-	position                 string
-	some, all                bool // of its rows are wanted
-	checked                  bool // some row was changed with foreign keys on
-}
-
-func (p *Plan) noteRow(r change.Record, origin decode.Origin, wanted bool) error {
-	s := &p.statement
-	if s.number != origin.Statement {
-		if err := p.endStatement(); err != nil {
-			return err
-		}
-	}
-	if !origin.CascadesLogged || s.rows == nil && r.Op == change.Insert {
-		return nil
-	}
-	if s.rows == nil {
-		*s = statement{number: origin.Statement, rows: map[change.TableName]int{}, all: true}
-		s.deleted = map[change.TableName]bool{}
-		s.updated = map[change.TableName]bool{}
-		s.missed = map[change.TableName]bool{}
-	}
-	if r.Op != change.Insert {
-		s.rows[tableOf(r)]++
-	}
-	switch {
-	case !wanted:
-		s.missed[tableOf(r)] = true
-	case r.Op == change.Delete:
-		s.deleted[tableOf(r)] = true
-	case r.Op == change.Update:
-		s.updated[tableOf(r)] = true
-	}
-	s.checked = s.checked || origin.ForeignKeys
-	s.all = s.all && wanted
-	if !wanted || s.some {
-		return nil
-	}
-	s.some, s.position = true, r.ShownPosition()
-	return p.steps.push(step{Kind: endOfCascade})
-}
-
-func byName(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) }
-
-func (p *Plan) endStatement() error {
-	s := p.statement
-	p.statement = statement{}
-	if !s.some || !s.checked {
-		return nil
-	}
-	cascades := false
-	for _, parent := range slices.SortedFunc(maps.Keys(s.rows), byName) {
-		for _, child := range p.present.Children(parent, p.end) {
-			acts := child.Key.OnDelete != engine.Restrict || child.Key.OnUpdate != engine.Restrict
-			if rows := s.rows[child.Name]; !acts || rows == 0 || child.Name == parent && rows == 1 {
-				continue
-			}
-			loses := s.deleted[parent] && child.Key.OnDelete != engine.Restrict ||
-				s.updated[parent] && child.Key.OnUpdate == engine.SetNull
-			cascades = true
-			if loses && s.missed[child.Name] {
-				p.warnings.add(undo.Cascades,
-					fmt.Sprintf("the statement at %s may have cascaded from %s to %s, and the filters "+
-						"match only some of its rows",
-						s.position, parent, child.Name))
-			}
-		}
-	}
-	if !cascades {
-		return nil
-	}
-	return p.steps.push(step{Kind: startOfCascade, Unchecked: s.all})
 }

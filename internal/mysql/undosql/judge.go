@@ -11,19 +11,24 @@ func orAccept(risk undo.Risk) string {
 	return "; to go on all the same, ask again with --accept " + string(risk)
 }
 
-func (p *Plan) accepts(risk undo.Risk) bool { return slices.Contains(p.accepted, risk) }
+func (p *Plan) accepts(risk undo.Risk) bool { return slices.Contains(p.Accepted, risk) }
 
-// Judge ends the plan. The error is an *undo.NotWhole if it has a risk that has not been accepted.
+// Judge ends the plan. The error is an *undo.NotWhole if it has a risk that has not been accepted, or a
+// conflict that is not to be skipped.
 func (p *Plan) Judge() error {
 	p.warnOfTables()
 	p.warnOfUnnamed()
-	refusal := &undo.NotWhole{Causes: map[undo.Risk][]string{}, Accepted: p.accepted}
+	refusal := &undo.NotWhole{Causes: map[undo.Risk][]string{}, Accepted: p.Accepted}
 	for _, risk := range undo.Risks {
 		if causes := p.warnings[risk]; len(causes) > 0 && !p.accepts(risk) {
 			refusal.Causes[risk] = causes
 		}
 	}
-	if len(refusal.Causes) == 0 || p.share.Changes == 0 {
+	if !p.SkipConflicts {
+		refusal.Conflicts = p.conflicts
+	}
+	moot := p.share.Changes == 0 && len(refusal.Causes[undo.DDL]) == 0 && len(p.needs.destructions) == 0
+	if refusal.Conflicts.Count == 0 && (len(refusal.Causes) == 0 || moot) {
 		return nil
 	}
 	return refusal

@@ -5,12 +5,12 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
-	"github.com/afterimage-db/afterimage/internal/mysql/rowimage"
+	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 )
 
 // renumbered names the first ENUM or SET column in which a value of a row has come to mean another, since the SQL
 // gives members by number.
-func (t *table) renumbered(row spelled, txn stream.Transaction) string {
+func (t *table) renumbered(txn stream.Transaction, images ...rowvalue.Row) string {
 	if t.now.Table == nil || !txn.End().Before(t.now.Since) {
 		return ""
 	}
@@ -19,9 +19,9 @@ func (t *table) renumbered(row spelled, txn stream.Transaction) string {
 		if was.Type != "enum" && was.Type != "set" {
 			continue
 		}
-		place := columnNamed(t.now.Table, was.Name)
-		for _, image := range []rowimage.Image{row.before, row.after} {
-			if place >= 0 && image.Values != nil && !meansTheSame(image.Values[i], was, t.now.Table.Columns[place]) {
+		place := t.now.Table.ColumnNamed(was.Name)
+		for _, image := range images {
+			if place >= 0 && image != nil && !meansTheSame(image[i].Data, was, t.now.Table.Columns[place]) {
 				return was.Name
 			}
 		}

@@ -1,118 +1,102 @@
-// Package undosql writes SQL that reverses row changes, or makes them again, from the bytes that the log holds.
+// Package undosql writes SQL that reverses row changes, or makes them again, and that brings back what DDL has destroyed.
 //
-// Invariant: the SQL commits only if each of its steps found exactly the row that the
-// change left, and left the row that the change found. What cannot be reversed exactly is
+// Invariant: the SQL commits only if each of its steps found the values that the
+// change left, and left those that the change found. What cannot be reversed exactly is
 // refused before any SQL is written, unless it is an undo.Risk that the user has accepted.
 package undosql
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
-	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/decode"
 	"github.com/afterimage-db/afterimage/internal/mysql/dictionary"
 	"github.com/afterimage-db/afterimage/internal/mysql/rowimage"
+	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
-
-// Refusal says why a change cannot be reversed.
-type Refusal struct {
-	record        change.Record
-	cause, remedy string
-	// redo says that the change was to be made again, and not reversed.
-	redo bool
-}
-
-func refuse(r change.Record, cause, remedy string) error {
-	return &Refusal{record: r, cause: cause, remedy: remedy}
-}
-
-func (r *Refusal) Error() string {
-	if r.redo {
-		return trail.Harmless(fmt.Sprintf("cannot write SQL for %s: %s; list the changes without --sql, "+
-			"and make them by hand", describe(r.record), r.cause))
-	}
-	return trail.Harmless(fmt.Sprintf("cannot undo %s: %s; %s", describe(r.record), r.cause, r.remedy))
-}
-
-const (
-	leaveOut  = "leave it out with the filters"
-	orRestore = leaveOut + ", or take the rows from a `restore --until` an earlier position"
-)
-
-func describe(r change.Record) string {
-	text := "the " + string(r.Op)
-	if !r.IsRow() {
-		text += " record"
-	}
-	if r.Table != "" {
-		text += " on " + tableOf(r).String()
-	}
-	if r.Position == "" {
-		return text + " of " + trail.Instant(r.Time)
-	}
-	return text + " at " + r.ShownPosition()
-}
-
-func tableOf(r change.Record) change.TableName {
-	return change.TableName{Database: r.Database, Table: r.Table}
-}
 
 // Wanted says whether to reverse a record, and returns it as the trail has it. It sees every record once, in order.
 type Wanted = func(change.Record) (asStored change.Record, ok bool)
 
 // Plan collects the changes of one source, and then writes their reversal.
 type Plan struct {
+	undo.Options
 	source string
 	// forward makes the changes again, oldest first, in place of reversing them.
-	forward  bool
-	accepted []undo.Risk
+	forward bool
+	mariaDB bool
 	// present has the tables as they are at end, which is where the SQL will find them.
 	present engine.Dictionary
 	end     stream.Position
 
-	steps *stack
-	// lastChecks come after all steps.
-	lastChecks *stack
-	unnamed    unnamed
-	share      trail.Share
-	tables     map[change.TableName]*table
-	sorted     []*table // by name
-	triggers   triggers
-	twins      twins
-	warnings   warnings
-	scalars    scalarTables
+	store *scratch.Store
+	// entries are the changes to reverse, by their place. Needs says what must be read for them beyond the log.
+	entries scratch.Space
+	needs   needs
+	tables  map[change.TableName]*table
+	sorted  []*table // by name
+	shapes  []*shape
 
-	// These belong to the transaction that is being added.
-	event     []spelled
-	eventErr  error
-	statement statement
+	// The script's parts. Steps are in the order of their changes, and lastChecks come after all of them.
+	steps, lastChecks *spool
+	restorations      []*restoration // newest first
+	twins             twins
+	scalars           scalarTables
+
+	findings
+	adding
 }
 
-// spelled is one row of an event.
-type spelled struct{ before, after rowimage.Image }
+// findings are what the user is told.
+type findings struct {
+	share     trail.Share
+	warnings  warnings
+	conflicts undo.Conflicts
+	// undone counts the changes that have been reversed already.
+	undone   int
+	unnamed  unnamed
+	unmasked []string
+}
+
+// adding is the transaction that is being added.
+type adding struct {
+	event     []images
+	eventErr  error
+	statement statement
+	defined   map[*rowimage.Layout]*engine.Table
+}
+
+// images are those of one row of an event.
+type images struct{ before, after rowvalue.Row }
 
 // New returns an empty plan.
-func New(accepted []undo.Risk) (*Plan, error) {
-	steps, err := newStack()
-	lastChecks, lastErr := newStack()
+func New(options undo.Options) (*Plan, error) {
+	store, err := scratch.Open()
+	if err != nil {
+		return nil, err
+	}
 	return &Plan{
-		accepted: accepted, steps: steps, lastChecks: lastChecks, tables: map[change.TableName]*table{},
-		triggers: newTriggers(), unnamed: newUnnamed(), warnings: warnings{},
-	}, errors.Join(err, lastErr)
+		Options: options, store: store, entries: store.NewSpace(), needs: newNeeds(),
+		steps: newSpool(store), lastChecks: newSpool(store), twins: twins{rows: store.NewSpace()},
+		tables: map[change.TableName]*table{}, findings: findings{unnamed: newUnnamed(), warnings: warnings{}},
+		adding: adding{defined: map[*rowimage.Layout]*engine.Table{}},
+	}, nil
 }
 
 // NewRedo returns an empty plan that makes changes again, on a server that lacks them.
 func NewRedo() (*Plan, error) {
-	p, err := New(undo.Risks)
-	p.forward = true
+	p, err := New(undo.Options{Accepted: undo.Risks})
+	if err == nil {
+		p.forward = true
+	}
 	return p, err
 }
 
@@ -122,12 +106,7 @@ func (p *Plan) SetSource(name string, present engine.Dictionary, end stream.Posi
 }
 
 // Close removes the plan's temporary files.
-func (p *Plan) Close() error {
-	if p.twins.checks != nil {
-		_ = p.twins.checks.file.Close() // It has no name, and nothing to keep.
-	}
-	return errors.Join(p.steps.file.Close(), p.lastChecks.file.Close())
-}
+func (p *Plan) Close() error { return p.store.Close() }
 
 // Add takes the wanted changes of the next transaction. The error may be a *Refusal.
 func (p *Plan) Add(decoder engine.Decoder, txn stream.Transaction, wanted Wanted) error {
@@ -137,23 +116,15 @@ func (p *Plan) Add(decoder engine.Decoder, txn stream.Transaction, wanted Wanted
 		}
 		stored, ok := wanted(record)
 		if record.IsRow() && !p.forward {
-			if err := p.noteRow(record, origin, ok); err != nil {
-				return err
-			}
+			p.noteRow(record, place{txn.End(), origin.Event, origin.Row}, origin, ok)
 		}
 		if !ok {
 			return nil
 		}
 		return p.addRecord(txn, stored, origin)
 	})
-	if refused, is := errors.AsType[*Refusal](err); is {
-		refused.redo = p.forward
-		return refusal.Conflict.Wrap(err)
-	}
-	if err != nil {
-		return err
-	}
-	return p.endStatement()
+	p.endStatement()
+	return p.refusal(cmp.Or(err, p.store.Err()))
 }
 
 func (p *Plan) addRecord(txn stream.Transaction, r change.Record, origin decode.Origin) error {
@@ -165,13 +136,16 @@ func (p *Plan) addRecord(txn stream.Transaction, r change.Record, origin decode.
 		return refuse(r, r.Note, orRestore)
 	case !r.IsRow() && p.forward:
 		return refuse(r, "it changes no rows, and so cannot be part of a transaction", "")
+	case r.Op == change.DDL && destroysData(r.SQL):
+		p.needs.salvage(txn, r)
+		return nil
 	case !r.IsRow():
 		p.PassOver(r)
 		return nil
 	case sqltext.HoldsCredentials(tableOf(r)):
 		return refuse(r, "the table holds passwords, which are never printed", leaveOut+", and use ALTER USER or GRANT")
-	case len(r.Masked) > 0:
-		return refuse(r, "a rule masks "+strings.Join(r.Masked, ", ")+", and the SQL would show the values", orRestore)
+	case !p.reveal(tableOf(r), r.Masked):
+		return refuse(r, masks(r.Masked), askAnAdmin)
 	case r.Unresolved || origin.Layout.Table == nil:
 		return refuse(r, "the table's definition at that point is unresolved", "`dictionary show` says why; "+orRestore)
 	case origin.Layout.Table.Versioned:
@@ -181,33 +155,66 @@ func (p *Plan) addRecord(txn stream.Transaction, r change.Record, origin decode.
 		p.warnings.add(harmless, "the sequence "+tableOf(r).String()+" is left as it is")
 		return nil
 	}
-	row, err := p.spell(origin)
+	return p.addRow(txn, r, origin)
+}
+
+func (p *Plan) addRow(txn stream.Transaction, r change.Record, origin decode.Origin) error {
+	row, err := p.read(origin)
 	if err != nil {
 		return refuse(r, err.Error(), orRestore)
 	}
-	t := p.enter(r, txn, origin.Layout.Table)
-	if lacking := t.lacking(row); lacking != "" {
-		return refuse(r, "its row image is not full, as it lacks "+lacking,
-			orRestore+"; binlog_row_image = FULL logs whole rows")
+	if p.defined[origin.Layout] == nil {
+		p.defined[origin.Layout], p.mariaDB = origin.Layout.Defined(), origin.Layout.MariaDB()
 	}
-	if column := t.renumbered(row, txn); column != "" {
-		return refuse(r, "the members of the column "+column+" have changed since, so the SQL would mean another value",
-			orRestore)
+	e := entry{
+		shape: p.enter(tableOf(r), txn, p.defined[origin.Layout]), before: row.before, after: row.after,
+		about: about(r),
+	}
+	if err := p.admit(&e, txn); err != nil {
+		return refuse(r, err.cause, err.remedy)
+	}
+	if r.Op == change.Update && len(e.changed()) == 0 {
+		return nil // The server logged an update that changed nothing.
+	}
+	e.set(keysWereOff, !origin.ForeignKeys)
+	e.set(cascadesLogged, origin.CascadesLogged)
+	e.set(inCascade, p.statement.rows != nil)
+	e.set(attributed, r.Actor.Account != "")
+	if p.forward { // To make a change is to reverse its opposite.
+		e.before, e.after = e.after, e.before
+		return p.reverse(&e, reverseIt)
+	}
+	e.set(needsChildren, len(r.Cascades) > 0 && (r.Op == change.Delete || !p.cascadesBack(r, txn)))
+	p.unnamed.reversed[likenessOf(r)] = true
+	p.needs.add(txn, r, &e, p.present)
+	p.keep(place{txn.End(), origin.Event, origin.Row}, loggedRow, e)
+	return nil
+}
+
+func about(r change.Record) string {
+	return fmt.Sprintf("%s, %s, %s", describe(r), trail.Instant(r.Time), trail.Who(r.Actor))
+}
+
+// admit holds a row against its table as that is now. The refusal lacks its subject.
+func (p *Plan) admit(e *entry, txn stream.Transaction) *Refusal {
+	t := e.shape.table
+	if lacking := t.lacking(e.before, e.after); lacking != "" {
+		return &Refusal{cause: "its row image is not full, as it lacks " + lacking,
+			remedy: orRestore + "; binlog_row_image = FULL logs whole rows"}
+	}
+	if column := t.renumbered(txn, e.before, e.after); column != "" {
+		return &Refusal{remedy: orRestore,
+			cause: "the members of the column " + column + " have changed since, so the SQL would mean another value"}
 	}
 	if !p.forward {
-		p.warnOfCascades(r, t, txn)
-		p.warnOfColumns(r, t)
+		p.warnOfColumns(t, e)
 	}
-	return p.reverse(r, t, row, origin)
+	return nil
 }
 
 // PassOver notes a matching record that is no change of rows.
 func (p *Plan) PassOver(r change.Record) {
-	if r.Op == change.DDL && destroysData(r.SQL) {
-		p.warnings.add(undo.DDL, describe(r)+" is not reversed, and what it may have destroyed does not come back")
-		return
-	}
-	p.warnings.add(harmless, describe(r)+" is not reversed: only changes of rows are")
+	p.warnings.add(harmless, describe(r)+" is not reversed: only changes of rows are, and DDL that destroys them")
 }
 
 // LeaveOut notes that a whole transaction is not in the script, and why.
@@ -215,17 +222,16 @@ func (p *Plan) LeaveOut(txn stream.Transaction, why string) {
 	p.warnings.add(harmless, fmt.Sprintf("the transaction at %s is left out: %s", txn.Begin.Long(), why))
 }
 
-// spell reads an event once, for the first of its rows that is wanted.
-func (p *Plan) spell(origin decode.Origin) (spelled, error) {
+// read decodes an event once, for the first of its rows that is wanted.
+func (p *Plan) read(origin decode.Origin) (images, error) {
 	if p.event == nil && p.eventErr == nil {
-		p.eventErr = origin.Layout.SpellWhole(origin.Kind, origin.Images, markScalar,
-			func(before, after rowimage.Image) error {
-				p.event = append(p.event, spelled{before, after})
-				return nil
-			})
+		p.eventErr = origin.Layout.Values(origin.Kind, origin.Images, func(before, after rowvalue.Row) error {
+			p.event = append(p.event, images{slices.Clone(before), slices.Clone(after)})
+			return nil
+		})
 	}
 	if origin.Row >= len(p.event) {
-		return spelled{}, fmt.Errorf("its values cannot be written as SQL: %w", p.eventErr)
+		return images{}, fmt.Errorf("its values cannot be written as SQL: %w", p.eventErr)
 	}
 	return p.event[origin.Row], nil
 }

@@ -16,20 +16,20 @@ const mostScans = 100
 
 // readBack returns a condition that holds only if a restored row has come out as it was.
 // It is empty if nothing is to be compared.
-func (p *Plan) readBack(t *table, row []string) string {
-	compares := func(c engine.Column) bool {
-		if t.altered(c) {
-			return !p.accepts(undo.Columns)
+func (p *Plan) readBack(t *table, row []string, restores func(place int) bool) string {
+	compares := func(i int) bool {
+		if t.altered(t.Columns[i]) {
+			return restores(i) && !p.accepts(undo.Columns)
 		}
-		return !p.accepts(undo.Triggers)
+		return restores(i) && !p.accepts(undo.Triggers)
 	}
-	if !slices.ContainsFunc(t.written, func(i int) bool { return compares(t.Columns[i]) }) {
+	if !slices.ContainsFunc(t.written, compares) {
 		return ""
 	}
 	found := "EXISTS (SELECT 1 FROM " + t.quoted + "\n  WHERE " + t.matchIn(row, compares) + ")"
-	altered := slices.ContainsFunc(t.Columns, func(c engine.Column) bool { return t.altered(c) && compares(c) })
+	altered := slices.ContainsFunc(t.written, func(i int) bool { return t.altered(t.Columns[i]) && compares(i) })
 	t.restored++
-	if len(t.PrimaryKey) > 0 || t.restored <= mostScans || altered {
+	if t.identity != nil || t.restored <= mostScans || altered {
 		return found
 	}
 	if t.shortcut == nil {

@@ -2,12 +2,14 @@ package undosql
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
-	"io"
+	"iter"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/mysql/rowsql"
 )
 
@@ -19,75 +21,30 @@ const counter = "@undo_steps"
 var settings = []string{
 	"character_set_client", "character_set_results", "collation_connection", "sql_mode", "time_zone",
 	"foreign_key_checks", "unique_checks", "sql_safe_updates", "completion_type", "autocommit",
-}
-
-// WriteSQL writes comments, which hold the warnings, and then the SQL if there is anything to reverse.
-// It writes the same each time.
-func (p *Plan) WriteSQL(out io.Writer) error {
-	if err := p.steps.flush(); err != nil {
-		return err
-	}
-	if err := p.lastChecks.flush(); err != nil {
-		return err
-	}
-	s := &script{Writer: bufio.NewWriterSize(out, 64<<10), scalars: p.scalars}
-	defer s.dropChecks()
-	each, verb := p.steps.each, "undo"
-	if p.forward {
-		each, verb = p.steps.eachInOrder, "redo"
-	}
-	s.comment(fmt.Sprintf(undo.Headline, verb, p.share.Changes, p.share.Attributed, p.source))
-	for _, warning := range p.warnings.all() {
-		s.comment(undo.WarningMark + warning)
-	}
-	if tables := p.changedTables(); p.share.Changes > 0 {
-		s.begin(firedTriggers(tables), p.noTriggerFires(tables))
-		s.countsWrites = !p.accepts(undo.Triggers)
-		if s.countsWrites {
-			s.statement(setBlind(tables))
-		} else {
-			s.statement("SET " + blind + " = FALSE")
-		}
-		for _, t := range tables {
-			if t.shortcut != nil {
-				s.statement(t.setShortcut())
-			}
-		}
-		if err := p.twins.each(s.step); err != nil {
-			return err
-		}
-		if err := s.watchingWrites(each); err != nil {
-			return err
-		}
-		if err := p.lastChecks.each(s.step); err != nil {
-			return err
-		}
-		if check, needed := noUnknownCascades(tables); needed && !p.accepts(undo.Cascades) {
-			s.check(check)
-		}
-		s.end(len(p.warnings[undo.Nontransactional]) == 0)
-	}
-	return s.Flush()
+	"lock_wait_timeout",
 }
 
 // script relies on its bufio.Writer to keep the first error.
 type script struct {
 	*bufio.Writer
-	scalars        scalarTables
-	steps          int
-	lax, unchecked bool
-	countsWrites   bool
-	writes         int  // the steps that change a row of a table
-	cascade        step // the last startOfCascade or endOfCascade
+	scalars scalarTables
+	steps   int
+	// mode has the flags that the session's settings stand for.
+	mode         stepFlags
+	countsWrites bool
+	writes       int  // the steps that change a row of a table
+	cascade      step // the last startOfCascade or endOfCascade
 	// checks wait for the end of the cascade, if it has any.
-	checks *stack
+	checks *spool
+	store  *scratch.Store
+	outcome
 }
 
 func (s *script) comment(text string) { fmt.Fprintln(s, undo.CommentMark+trail.Harmless(text)) }
 
 func (s *script) sqlMode() string {
 	mode := "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,ANSI_QUOTES"
-	if !s.lax {
+	if !s.mode.has(lax) {
 		mode += ",STRICT_ALL_TABLES"
 	}
 	return "sql_mode = '" + mode + "'"
@@ -101,36 +58,61 @@ func forSettings(format string) string {
 	return strings.Join(parts, ",\n  ")
 }
 
-// begin lists some triggers, and lets the first step act only on a condition.
-func (s *script) begin(triggers, condition string) {
-	fmt.Fprintf(s, "SET %s = NULL, @undo_sql = NULL,\n  %s;\n", counter, forSettings("@undo_%[1]s = @@%[1]s"))
-	fmt.Fprintf(s, "SET NAMES utf8mb4, %s, time_zone = '+00:00',\n", s.sqlMode())
+// begin lists the triggers that would fire, and lets the first step act only on a condition.
+func (s *script) begin(tables []*table, condition string) {
+	s.setUp()
+	if len(tables) == 0 {
+		condition = "TRUE"
+	} else {
+		fmt.Fprintf(s, "SELECT trigger_name AS `warning: this may fire the trigger`, event_object_table AS `on` %s;\n",
+			firedTriggers(tables))
+	}
+	fmt.Fprintf(s, "SET %[1]s = %[1]s + (%s);\n", counter, condition)
+}
+
+func (s *script) setUp() {
+	s.outcome = outcome{started: -1, committed: -1}
+	fmt.Fprintf(s, "SET %s = NULL, @undo_sql = NULL, @undo_left = NULL, @undo_stopped = FALSE,\n  %s;\n", counter,
+		forSettings("@undo_%[1]s = @@%[1]s"))
+	fmt.Fprintf(s, "SET NAMES utf8mb4, %s, time_zone = '+00:00', lock_wait_timeout = 60,\n", s.sqlMode())
 	fmt.Fprintf(s, "  foreign_key_checks = 1, unique_checks = 1, sql_safe_updates = 0, completion_type = 0, %s = -1;\n",
 		counter)
-	fmt.Fprintf(s, "SELECT trigger_name AS `warning: this may fire the trigger`, event_object_table AS `on` %s;\n",
-		triggers)
-	fmt.Fprintf(s, "SET %[1]s = %[1]s + (%s);\n", counter, condition)
+}
+
+func (s *script) makeScalarTables() {
 	for number := range s.scalars.count {
 		s.statement("CREATE TEMPORARY TABLE IF NOT EXISTS " + s.scalars.name(number) + " " + rowsql.ScalarsTable)
 	}
+}
+
+func (s *script) startTransaction() {
+	s.started = s.steps
 	fmt.Fprintln(s, "SET autocommit = 0;\nSTART TRANSACTION;")
 }
 
+// all stops early if the client has gone.
+func (s *script) all(steps iter.Seq[step]) {
+	for next := range steps {
+		s.step(next)
+		if _, err := s.Write(nil); err != nil {
+			return
+		}
+	}
+}
+
 // watchingWrites writes the steps, and then checks that the server has written no more rows than they do.
-func (s *script) watchingWrites(each func(func(step) error) error) error {
+func (s *script) watchingWrites(steps iter.Seq[step]) {
 	if !s.countsWrites {
-		return each(s.step)
+		s.all(steps)
+		return
 	}
 	fmt.Fprintf(s, "SET @undo_writes = %s;\n", rowsWritten)
-	if err := each(s.step); err != nil {
-		return err
-	}
+	s.all(steps)
 	s.check(step{
 		About: "no other row may have been written, as by a trigger that this account lacks TRIGGER to see" +
 			orAccept(undo.Triggers),
 		SQL: fmt.Sprintf("NOT %s OR %s = @undo_writes + %d", blind, rowsWritten, s.writes),
 	})
-	return nil
 }
 
 // check writes a step whose SQL is a condition.
@@ -139,77 +121,97 @@ func (s *script) check(c step) {
 	s.statement(fmt.Sprintf("SET %[1]s = %[1]s + (%s AND (%s))", counter, s.announce(c.About), c.SQL))
 }
 
-func (s *script) step(next step) error {
+func (s *script) step(next step) {
 	switch next.Kind {
 	case startOfCascade, endOfCascade:
-		err := s.writeChecks()
+		if checks := s.checks; checks != nil {
+			s.checks = nil
+			s.all(checks.backward())
+		}
 		s.cascade = next
-		return err
+		return
 	case checkAfterCascade:
-		return s.putOff(next)
+		s.putOff(next)
+		return
+	case remark:
+		s.comment(next.About)
+		return
+	case define:
+		s.define(next)
+		return
 	}
 	fmt.Fprintln(s)
-	if next.Lax != s.lax {
-		s.lax = next.Lax
-		fmt.Fprintf(s, "SET %s;\n", s.sqlMode())
-	}
 	if s.cascade.Kind == startOfCascade {
-		next.Unchecked = s.cascade.Unchecked
+		next.Flags = next.Flags&^unchecked | s.cascade.Flags
 	}
-	if next.Unchecked != s.unchecked {
-		s.unchecked = next.Unchecked
-		fmt.Fprintf(s, "SET foreign_key_checks = %s;\n", strings.ToUpper(fmt.Sprint(!s.unchecked)))
-	}
+	s.setMode(next.Flags)
 	sql := s.storeScalars(next.SQL, 0)
 	readBack := s.storeScalars(next.ReadBack, strings.Count(next.SQL, scalarMark)/2)
-	switch turn := s.announce(next.About); next.Kind {
-	case checkAbsence:
-		s.statement(fmt.Sprintf("SET %[1]s = %[1]s + (%s AND NOT EXISTS (%s LOCK IN SHARE MODE))", counter, turn, sql))
-	case insertRow:
-		s.writes++
-		s.counted(sql+" FROM DUAL WHERE "+turn, readBack)
+	switch next.Kind {
+	case plainSQL:
+		s.statement(sql)
+	case listRows:
+		s.unwatched(func() { s.statement(fmt.Sprint(sql, " AND ", counter, " = ", s.steps)) })
 	default:
-		sql += "\n    AND " + turn + " LIMIT 1"
-		if next.Spreads && !next.Unchecked {
-			s.unwatched(sql, readBack)
-			break
-		}
-		s.writes++
-		s.counted(sql, readBack)
+		s.numbered(next, sql, readBack, s.announce(next.About))
 	}
-	_, err := s.Write(nil)
-	return err
 }
 
-func (s *script) putOff(check step) (err error) {
-	if s.cascade.Kind != startOfCascade || !s.cascade.Unchecked {
-		return nil // The server checks.
+func (s *script) setMode(flags stepFlags) {
+	changed := s.mode ^ flags
+	s.mode = flags
+	if changed.has(lax) {
+		fmt.Fprintf(s, "SET %s;\n", s.sqlMode())
+	}
+	if changed.has(unchecked) {
+		fmt.Fprintf(s, "SET foreign_key_checks = %s;\n", strings.ToUpper(fmt.Sprint(!flags.has(unchecked))))
+	}
+}
+
+// numbered writes a step that counts.
+func (s *script) numbered(next step, sql, readBack, turn string) {
+	holds := func(condition string) {
+		s.statement(fmt.Sprintf("SET %[1]s = %[1]s + (%s AND %s)", counter, turn, condition))
+	}
+	switch {
+	case next.Kind == checkAbsence:
+		holds("NOT EXISTS (" + sql + " LOCK IN SHARE MODE)")
+	case next.Kind == checkThat:
+		s.unwatched(func() { holds("(" + sql + ")") })
+	case next.Kind == changeMany:
+		s.unwatched(func() {
+			s.statement(sql + " AND " + turn)
+			holds("ROW_COUNT() >= 0")
+		})
+	case next.Kind == insertRow:
+		s.writes++
+		s.counted(sql+turn, readBack)
+	case next.Flags.has(optional | skippable):
+		s.statement(sql + "\n    AND " + turn + " LIMIT 1")
+		fmt.Fprint(s, "SET @undo_rows = ROW_COUNT(), @undo_writes = @undo_writes + GREATEST(ROW_COUNT(), 0)")
+		if next.Flags.has(skippable) {
+			fmt.Fprintf(s, ",\n  @undo_left = IF(ROW_COUNT() = 0, LEFT(CONCAT_WS(' ', @undo_left, %d), 10000), @undo_left)",
+				s.steps)
+		}
+		fmt.Fprintln(s, ";")
+		holds("(@undo_rows = 0 OR @undo_rows > 0 AND " + cmp.Or(readBack, "TRUE") + ")")
+	case next.Flags.has(spreads) && !next.Flags.has(unchecked):
+		s.unwatched(func() { s.counted(sql+"\n    AND "+turn+" LIMIT 1", readBack) })
+	default:
+		s.writes++
+		s.counted(sql+"\n    AND "+turn+" LIMIT 1", readBack)
+	}
+}
+
+func (s *script) putOff(check step) {
+	if s.cascade.Kind != startOfCascade || !s.cascade.Flags.has(unchecked) {
+		return // The server checks.
 	}
 	if s.checks == nil {
-		if s.checks, err = newStack(); err != nil {
-			return err
-		}
+		s.checks = newSpool(s.store)
 	}
 	check.Kind = checkAbsence
-	return s.checks.push(check)
-}
-
-func (s *script) writeChecks() error {
-	if s.checks == nil {
-		return nil
-	}
-	defer s.dropChecks()
-	if err := s.checks.flush(); err != nil {
-		return err
-	}
-	return s.checks.each(s.step)
-}
-
-func (s *script) dropChecks() {
-	if s.checks != nil {
-		_ = s.checks.file.Close() // It has no name, and nothing to keep.
-		s.checks = nil
-	}
+	s.checks.push(check)
 }
 
 // announce begins a step, and returns the condition that its turn has come.
@@ -231,13 +233,13 @@ func (s *script) counted(sql, readBack string) {
 	s.statement(fmt.Sprintf("SET %[1]s = %[1]s + (@undo_rows > 0 AND %s)", counter, readBack))
 }
 
-// unwatched is counted for a statement of which it is not known how many rows it writes.
-func (s *script) unwatched(sql, readBack string) {
-	if s.countsWrites {
+// unwatched is for statements of which it is not known how many rows they write.
+func (s *script) unwatched(write func()) {
+	if s.countsWrites && s.started >= 0 {
 		fmt.Fprintf(s, "SET @undo_writes = @undo_writes - %s;\n", rowsWritten)
 		defer fmt.Fprintf(s, "SET @undo_writes = @undo_writes + %s;\n", rowsWritten)
 	}
-	s.counted(sql, readBack)
+	write()
 }
 
 // statement sends in hex one with a name that a client could alter or misread, or a terminal obey. No value holds
@@ -260,32 +262,10 @@ func (s *script) storeScalars(sql string, taken int) string {
 	for i := 1; i < len(parts); i += 2 {
 		column, value, _ := strings.Cut(parts[i], " ")
 		table, turn := s.scalars.name(taken+i/2), s.announce("a typed value for a JSON document")
-		s.unwatched(fmt.Sprintf("REPLACE %s (id, %s) SELECT 1, %s FROM DUAL WHERE %s", table, column, value, turn), "")
+		s.unwatched(func() {
+			s.counted(fmt.Sprintf("REPLACE %s (id, %s) SELECT 1, %s FROM DUAL WHERE %s", table, column, value, turn), "")
+		})
 		parts[i] = fmt.Sprintf("(SELECT CAST(%s AS JSON) FROM %s)", column, table)
 	}
 	return strings.Join(parts, "")
-}
-
-func (s *script) end(transactional bool) {
-	done := fmt.Sprint(counter, " = ", s.steps)
-	fmt.Fprintln(s)
-	s.comment("Commit if every step has found its row. If not, roll back and fail.")
-	fmt.Fprintf(s, "SET @undo_sql = IF(%s, 'COMMIT', 'DO 0');\n", done)
-	fmt.Fprintln(s, "PREPARE undo_sql FROM @undo_sql;\nEXECUTE undo_sql;\nDEALLOCATE PREPARE undo_sql;\nROLLBACK;")
-	fmt.Fprintf(s, "SET %s;\n", forSettings("%[1]s = @undo_%[1]s"))
-	for number := range s.scalars.count {
-		s.statement("DROP TEMPORARY TABLE IF EXISTS " + s.scalars.name(number))
-	}
-	outcome := "undo rolled back"
-	if !transactional {
-		outcome = "undo stopped and its steps so far stay in nontransactional tables"
-	}
-	// SIGNAL cannot be conditional outside a routine. A wrong sql_mode is an error that shows its text, up to the
-	// first comma.
-	fmt.Fprintf(s, "SET sql_mode = IF(%s, @@sql_mode, IF(%s < 0,\n"+
-		"  'undo not begun: a trigger would fire or this account lacks TRIGGER to see that none does; see --accept "+
-		"triggers',\n"+
-		"  CONCAT('%s: step ', IFNULL(%[2]s + 1, '?'),\n"+
-		"  ' failed or its row has changed since or would not come back as it was; see the comment on that step')));\n",
-		done, counter, outcome)
 }

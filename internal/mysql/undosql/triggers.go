@@ -1,162 +1,194 @@
 package undosql
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
 	"github.com/afterimage-db/afterimage/internal/core/change"
-	"github.com/afterimage-db/afterimage/internal/core/engine"
-	"github.com/afterimage-db/afterimage/internal/core/stream"
-	"github.com/afterimage-db/afterimage/internal/mysql/charset"
-	"github.com/afterimage-db/afterimage/internal/mysql/extract"
+	"github.com/afterimage-db/afterimage/internal/mysql/inventory"
+	"github.com/afterimage-db/afterimage/internal/mysql/past"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
-// triggers is what a snapshot and the archived DDL say of a source's triggers.
+// triggers is what the plan knows of a table's. No server lets a session turn one off. So the script wraps each
+// that it would fire in a condition that only its own session fails, and unwraps it at the end. If the script dies
+// in between, the trigger goes on working for everyone else.
 type triggers struct {
-	// byName has each under its database and its own name.
-	byName map[change.TableName]trigger
-	// known are the tables of which it has all.
-	known map[change.TableName]bool
-	// snapshot is where the one lies that it began with.
-	snapshot stream.Position
+	// known says that present has all.
+	known   bool
+	present []*inventory.Object
+	// held are those of them that the script wraps, and lost are those that it makes again with their table.
+	held, lost []*inventory.Object
+	// writes has the tables that each may write to.
+	writes map[*inventory.Object]inventory.Writes
+	// fired is what the wanted changes that the log has did to the table.
+	fired sqltext.Events
+	// missed has the tables in which statements with wanted rows have written rows that are not wanted.
+	missed map[change.TableName]sqltext.Events
 }
 
-type trigger struct {
-	on change.TableName
-	at sqltext.Events
-}
-
-func newTriggers() triggers {
-	return triggers{byName: map[change.TableName]trigger{}, known: map[change.TableName]bool{}}
-}
-
-// LearnTriggers takes those of a snapshot, which may be older than the archive. It must come before Track.
-func (p *Plan) LearnTriggers(encoded json.RawMessage, at stream.Position) {
-	var catalog extract.Catalog
-	if err := json.Unmarshal(encoded, &catalog); err != nil {
-		return // As without a snapshot, the script has the server say which triggers there are.
-	}
-	p.triggers.snapshot = at
-	for _, table := range catalog.Tables {
-		p.triggers.known[table.Name] = true
-	}
-	for _, o := range catalog.Objects {
-		if o.Kind != "TRIGGER" {
-			continue
+func (t *triggers) noteStatement(events sqltext.Events, missed map[change.TableName]bool) {
+	t.fired |= events
+	for name := range missed {
+		if t.missed == nil {
+			t.missed = map[change.TableName]sqltext.Events{}
 		}
-		dialect := catalog.Server
-		if strings.Contains(o.SQLMode, "ANSI_QUOTES") {
-			dialect.SQLMode = sqltext.ModeANSIQuotes
-		}
-		_, events, _ := sqltext.ReadTrigger(charset.Readable(o.Charset, o.Create), dialect, o.Name.Database)
-		p.triggers.byName[o.Name] = trigger{change.TableName{Database: o.Name.Database, Table: o.On}, events}
+		t.missed[name] |= events
 	}
 }
 
-// track takes a statement, whose summary has the names as the server stores them.
-func (t triggers) track(s engine.Statement, summary sqltext.Summary) {
-	if !t.snapshot.Before(s.At) {
-		return
+func (t *triggers) stamps(column string) bool {
+	return slices.ContainsFunc(t.present, func(o *inventory.Object) bool {
+		return o.Trigger.Before && o.Trigger.Events&sqltext.Updates != 0 && o.Assigns(column)
+	})
+}
+
+// learnTriggers goes by the newest snapshot, which also has those that were made without the log.
+func (f *follower) learnTriggers(*past.State) error {
+	source, err := f.Open(f.end)
+	if err != nil {
+		return err
 	}
-	if summary.Object == "TRIGGER" {
-		name, events, _ := sqltext.ReadTrigger(s.Text, sqltext.Dialect(s.Dialect), summary.Database)
-		key := change.TableName{Database: summary.Database, Table: name}
-		delete(t.byName, key)
-		if len(summary.Tables) > 0 {
-			t.byName[key] = trigger{summary.Tables[0], events}
-		}
-		return
+	if f.held, err = past.Inventory(source, f.end); err != nil {
+		return err
 	}
-	maps.DeleteFunc(t.byName, func(_ change.TableName, old trigger) bool { return replaces(s, summary, old.on) })
-	if len(summary.Tables) > 0 && replaces(s, summary, summary.Tables[0]) {
-		t.known[summary.Tables[0]] = true
+	for _, t := range f.sorted {
+		f.learnTriggersOf(t)
 	}
-	for _, rename := range summary.Renames {
-		for name, moved := range t.byName {
-			if moved.on == rename.From {
-				t.byName[name] = trigger{rename.To, moved.at}
+	return nil
+}
+
+func (f *follower) learnTriggersOf(t *table) {
+	held := f.held.Table(t.name)
+	t.triggers.known, t.triggers.present = held.Known, held.Triggers
+	t.triggers.writes = map[*inventory.Object]inventory.Writes{}
+	for _, o := range held.Triggers {
+		t.triggers.writes[o] = f.held.Reach(o.Program())
+	}
+}
+
+// holdTriggers decides, for each table, whether its triggers are held off.
+func (f *follower) holdTriggers() {
+	for _, t := range f.changedTables() {
+		var firing []*inventory.Object
+		var names []string
+		for _, o := range t.triggers.present {
+			if o.Trigger.Events&t.fires != 0 {
+				firing, names = append(firing, o), append(names, o.Name.Table)
 			}
 		}
-		known := t.known[rename.From]
-		delete(t.known, rename.From)
-		t.known[rename.To] = known
-	}
-}
-
-func (p *Plan) warnOfTriggers(t *table) {
-	var names []string
-	for name, trigger := range p.triggers.byName {
-		if trigger.on == t.name && trigger.at&t.events != 0 {
-			names = append(names, name.Table)
+		slices.Sort(names)
+		has := fmt.Sprintf("%s has triggers (%s)", t.name, strings.Join(names, ", "))
+		switch obstacle := f.obstacle(t, firing); {
+		case firing == nil:
+		case obstacle == "":
+			t.triggers.held = firing
+			f.warnings.add(harmless, has+"; the script holds them off for its own session, for which it needs "+
+				"TRIGGER, LOCK TABLES and the right to name their definer")
+		default:
+			f.warnings.add(undo.Triggers, has+", which the SQL fires, and which may change the restored values or "+
+				"other tables"+obstacle)
+		}
+		switch {
+		case t.triggers.known, t.fresh:
+		case f.accepts(undo.Triggers):
+			f.warnings.add(undo.Triggers, fmt.Sprintf("%s is older than the archive and in no snapshot, so it may "+
+				"have triggers that fire too; check with SHOW TRIGGERS", t.name))
+		default:
+			f.warnings.add(harmless, fmt.Sprintf("%s is older than the archive and in no snapshot, so the SQL needs "+
+				"the privilege TRIGGER on it, to see that it fires none", t.name))
 		}
 	}
-	slices.Sort(names)
-	if len(names) > 0 {
-		p.warnings.add(undo.Triggers,
-			fmt.Sprintf("%s has triggers (%s), which the SQL fires, and which may change the "+
-				"restored values or other tables", t.name, strings.Join(names, ", ")))
-	}
-	switch {
-	case p.triggers.known[t.name]:
-	case p.accepts(undo.Triggers):
-		p.warnings.add(undo.Triggers, fmt.Sprintf("%s is older than the archive and in no snapshot, so it may have "+
-			"triggers that fire too; check with SHOW TRIGGERS", t.name))
-	default:
-		p.warnings.add(harmless, fmt.Sprintf("%s is older than the archive and in no snapshot, so the SQL needs the "+
-			"privilege TRIGGER on it, to see that it fires none", t.name))
-	}
 }
 
-func textOf(name string) string { return "_utf8mb4" + literal("utf8mb4", name) }
+// obstacle says why some triggers are not held off, as the end of a sentence. It is empty if they are.
+func (f *follower) obstacle(t *table, firing []*inventory.Object) string {
+	if f.accepts(undo.Triggers) {
+		return " (as accepted)"
+	}
+	for _, o := range firing {
+		if !f.canMake(o, t.name) {
+			return " (the definition of " + o.Name.Table + " cannot be printed)"
+		}
+	}
+	// With the triggers off, nothing would take back what they wrote when the changes were made.
+	for _, o := range t.triggers.present {
+		for _, name := range slices.SortedFunc(maps.Keys(t.triggers.writes[o]), byName) {
+			loggedApart := slices.Contains(nontransactionalEngines, f.present.Describe(name, f.end).Engine) &&
+				f.tables[name] == nil && o.Trigger.Events&t.triggers.fired != 0
+			if t.triggers.missed[name]&o.Trigger.Events != 0 || loggedApart {
+				return fmt.Sprintf(" (%s wrote to %s; match those rows too, and no trigger fires)", o.Name.Table, name)
+			}
+		}
+	}
+	return ""
+}
+
+// canMake reports whether the script can print an object.
+func (f *follower) canMake(o *inventory.Object, table change.TableName) bool {
+	return o.Sound && isVerbatim(inventory.Qualified(o.Name)+inventory.Qualified(table), sqltext.Dialect{}) &&
+		!slices.ContainsFunc(o.Definitions, func(d inventory.Definition) bool {
+			return !isVerbatim(d.Text, d.Dialect) || !f.mayShow(f.Masks, d, o.Name, table)
+		})
+}
+
+const guardPrefix = "IF NOT (@afterimage_undo <=> "
+
+// wrapped finds the body of a trigger that a script has left so.
+var wrapped = regexp.MustCompile(`(?s)^` + regexp.QuoteMeta(guardPrefix) + `\d+\) THEN\s*(.*);\s*END IF$`)
+
+func bodyOf(o *inventory.Object) string { return wrapped.ReplaceAllString(o.Trigger.Body, "$1") }
+
+// triggersOn is a condition on information_schema.triggers.
+func triggersOn(table change.TableName) string {
+	return "event_object_schema = " + textOf(table.Database) + " AND event_object_table = " + textOf(table.Table)
+}
 
 // firedTriggers is the end of a query for those that the steps would fire, as far as the account can see them.
 func firedTriggers(tables []*table) string {
 	conditions := make([]string, len(tables))
 	for i, t := range tables {
 		var events []string
-		for event, name := range map[sqltext.Events]string{
-			sqltext.Inserts: "'INSERT'", sqltext.Updates: "'UPDATE'", sqltext.Deletes: "'DELETE'",
-		} {
-			if t.events&event != 0 {
-				events = append(events, name)
+		for op, event := range eventOf {
+			if t.fires&event != 0 {
+				events = append(events, "'"+strings.ToUpper(string(op))+"'")
 			}
 		}
 		slices.Sort(events)
-		conditions[i] = fmt.Sprintf("event_object_schema = %s AND event_object_table = %s AND "+
-			"event_manipulation IN (%s)",
-			textOf(t.name.Database), textOf(t.name.Table), strings.Join(events, ", "))
+		conditions[i] = triggersOn(t.name) + " AND event_manipulation IN (" + strings.Join(events, ", ") + ")"
+		for _, o := range t.triggers.held {
+			conditions[i] += " AND trigger_name <> " + textOf(o.Name.Table)
+		}
 	}
 	return "FROM information_schema.triggers\n  WHERE " + strings.Join(conditions, "\n    OR ")
 }
 
-// seesTriggers holds if the account has the privilege without which a server hides a table's triggers.
-func seesTriggers(table change.TableName) string {
-	const granted = "EXISTS (SELECT 1 FROM information_schema.%s_privileges WHERE privilege_type = 'TRIGGER'\n" +
-		"      AND CAST(REPLACE(grantee, '''', '') AS BINARY) = CAST(CURRENT_USER() AS BINARY)%s)"
-	database := textOf(table.Database)
-	return "(" + strings.Join([]string{
-		fmt.Sprintf(granted, "user", ""),
-		fmt.Sprintf(granted, "schema", " AND "+database+" LIKE table_schema"),
-		fmt.Sprintf(granted, "table", " AND table_schema = "+database+" AND table_name = "+textOf(table.Table)),
-	}, "\n    OR ") + ")"
-}
-
-// noTriggerFires is the condition on which a script begins. The mirror cannot know of one that was
-// made without the log, or after the script.
+// noTriggerFires is the condition on which a script begins. The mirror cannot know of one that was made or changed
+// without the log, or after the script.
 func (p *Plan) noTriggerFires(tables []*table) string {
 	if p.accepts(undo.Triggers) {
 		return "TRUE"
 	}
 	conditions := []string{"NOT EXISTS (SELECT 1 " + firedTriggers(tables) + ")"}
 	for _, t := range tables {
-		if !p.triggers.known[t.name] {
+		if !t.triggers.known && !t.fresh {
 			conditions = append(conditions, seesTriggers(t.name))
+		}
+		for _, o := range t.triggers.held {
+			same := triggersOn(t.name) + " AND trigger_name = " + textOf(o.Name.Table)
+			if body := bodyOf(o); !respelled.MatchString(body) {
+				same += fmt.Sprintf("\n    AND (action_statement = %s OR action_statement LIKE '%s%%')", textOf(body),
+					guardPrefix)
+			}
+			conditions = append(conditions, "EXISTS (SELECT 1 FROM information_schema.triggers WHERE "+same+")")
 		}
 	}
 	return strings.Join(conditions, "\n  AND ")
 }
+
+// respelled finds what a server may list in another spelling: escapes, comments, introducers, and all but ASCII.
+var respelled = regexp.MustCompile(`\\|''|""|/\*|--|#|\w['"]|\b_\w+\s|[^\t\n -~]`)

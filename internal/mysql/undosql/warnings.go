@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 )
@@ -39,9 +41,11 @@ func (p *Plan) warnOfTables() {
 		p.warnings.add(harmless, "a JSON document holds a TIMESTAMP, BLOB or BIT value, "+
 			"so the SQL needs the privilege CREATE TEMPORARY TABLES on "+p.scalars.database)
 	}
+	if p.undone > 0 {
+		p.warnings.add(harmless, english.Plural(p.undone, "change has", "changes have")+" been reversed already")
+	}
 	for _, t := range p.changedTables() {
-		p.warnOfTriggers(t)
-		if t.nontransactional && p.share.Changes > 1 {
+		if t.nontransactional && t.events != 0 && p.share.Changes > 1 {
 			p.warnings.add(undo.Nontransactional,
 				fmt.Sprintf("%s is not transactional, so if a step fails, what earlier steps "+
 					"did to it stays (with GTIDs, MySQL needs it undone apart from InnoDB tables)", t.name))
