@@ -17,6 +17,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/cluster"
 )
 
@@ -77,6 +78,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	scratch.Sweep()
 	run, volume, ended := runSingle, disk.NewVolume(config.Data, config.Log), make(chan error, 1)
 	if config.Node != "" {
 		run = runNode

@@ -18,8 +18,8 @@ func newAuditCommand() *cobra.Command {
 	search.Flags().BoolVar(&l.endless, "follow", false, "go on with each new record, until interrupted")
 	history, _ := newAskingCommand(api.Tracing,
 		"Show the life of the row that --table and --key name, through renames and changes of its key")
-	return group("audit", "Ask the trail, and check it", search, history, newReportCommand(), newUndoCommand(),
-		newSealCommand(), newProofCommand())
+	return group("audit", "Ask the trail, and check it", search, history, newReportCommand(), newShowCommand(),
+		newUndoCommand(), newSealCommand(), newProofCommand())
 }
 
 func newAskingCommand(asking api.Asking, short string) (*cobra.Command, *listing) {

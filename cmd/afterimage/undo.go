@@ -15,10 +15,10 @@ import (
 
 func newUndoCommand() *cobra.Command {
 	var query *trail.Query
-	var accept []string
+	var request undo.Request
 	command := clientAction("undo", "Print SQL that reverses the matching changes",
 		func(ctx context.Context, client api.Client, _ []string) error {
-			request := undo.Request{Query: *query, Accept: accept}
+			request.Query = *query
 			if err := request.Check(); err != nil {
 				return usageError(err)
 			}
@@ -34,13 +34,15 @@ func newUndoCommand() *cobra.Command {
 				return err
 			}
 			if coverage.Changes == 0 {
-				fmt.Fprintln(os.Stderr, "No row changes match, so there is nothing to undo.")
+				fmt.Fprintln(os.Stderr, "No row changes are left to reverse, so there is nothing to undo.")
 			}
 			printCoverage(coverage)
 			return nil
 		})
 	query = queryFlags(command)
-	command.Flags().StringSliceVar(&accept, "accept", nil,
+	command.Flags().StringSliceVar(&request.Accept, "accept", nil,
 		fmt.Sprint("go on in spite of these `risks`, of ", undo.Risks))
+	command.Flags().BoolVar(&request.SkipConflicts, "skip-conflicts", false,
+		"leave out, and list, the rows that have changed since")
 	return command
 }

@@ -35,6 +35,9 @@ func (l ReplicaLogin) Follow(replica *sandbox.Server, position string, options .
 	case replica.Flavor.IsMariaDB():
 		from = "MASTER_USE_GTID = slave_pos"
 	}
+	if !replica.Flavor.IsMariaDB() { // MySQL 8.4 gives up after ten attempts.
+		from += ", MASTER_RETRY_COUNT = 86400"
+	}
 	change := fmt.Sprintf("CHANGE MASTER TO MASTER_HOST = '%s', MASTER_PORT = %s, MASTER_USER = '%s', "+
 		"MASTER_PASSWORD = '%s', MASTER_SSL = 1, MASTER_CONNECT_RETRY = 1, MASTER_HEARTBEAT_PERIOD = 0.2, %s",
 		host, port, l.User, l.Password, strings.Join(append([]string{from}, options...), ", "))

@@ -135,3 +135,5 @@ func ParsePosition(text string) (Position, error) {
 func (p Position) Compare(other Position) int {
 	return cmp.Or(cmp.Compare(p.File, other.File), cmp.Compare(p.Offset, other.Offset))
 }
+
+func (p Position) String() string { return fmt.Sprintf("binlog.%06d:%d", p.File, p.Offset) }

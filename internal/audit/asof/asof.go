@@ -67,7 +67,7 @@ type Key struct {
 	Typed change.Row
 	// Holds takes those columns of a row, by their definition.
 	Holds func(*engine.Table, change.Row) bool
-	// Transactions, unless it is nil, has all DDL, and all that names the table but for rows with other keys.
+	// Transactions, unless it is nil, leaves out those that have only rows, and none of the table's with the key.
 	Transactions Transactions
 }
 
@@ -75,6 +75,7 @@ type Key struct {
 type Table interface {
 	// Columns are those of each row. LeftOut are the generated ones, of which not every value is known.
 	Columns() (shown []engine.Column, leftOut []string)
+	PrimaryKey() []string
 	// Each visits the rows. Each holds until the next.
 	Each(ctx context.Context, visit func(change.Row) error) error
 	// WriteSQL writes INSERT statements for at most so many rows, or with zero for all.

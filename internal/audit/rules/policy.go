@@ -85,6 +85,24 @@ func (p *Policy) Keeps(r *change.Record, at trail.Place, now time.Time) bool {
 	return r.Op == change.Admin || slices.ContainsFunc(p.current, func(e *version) bool { return e.keeps(r, at, now) })
 }
 
+// KeepsAllRows reports whether the trail is to hold every change of a table's rows from a place on, which was read at
+// some time.
+func (p *Policy) KeepsAllRows(table change.TableName, at trail.Place, read, now time.Time) bool {
+	var ofAnyone func(*version) *version
+	ofAnyone = func(e *version) *version {
+		if e == nil {
+			return nil
+		}
+		narrow := func(c *rule) bool { return len(c.accounts)+len(c.except) > 0 }
+		wide := slices.DeleteFunc(slices.Clone(e.rules), narrow)
+		return &version{from: e.from, rules: wide, previous: ofAnyone(e.previous)}
+	}
+	return !slices.ContainsFunc([]change.Op{change.Insert, change.Update, change.Delete}, func(op change.Op) bool {
+		r := &change.Record{Op: op, Database: table.Database, Table: table.Table, Time: read, ReadAt: read}
+		return !slices.ContainsFunc(p.current, func(e *version) bool { return ofAnyone(e).keeps(r, at, now) })
+	})
+}
+
 // KeepsFor is Keeps for some of the profiles.
 func (p *Policy) KeepsFor(profiles []string, r *change.Record, at trail.Place, now time.Time) bool {
 	return r.Op != change.Admin &&

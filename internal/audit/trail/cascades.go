@@ -220,8 +220,7 @@ func (c *causes) load(f Filter, children []change.TableName) error {
 	if c.found != nil || len(children) == 0 {
 		return nil
 	}
-	finder, anyRow := &c.finder, f
-	anyRow.keys, anyRow.causes, anyRow.onlyCascades = nil, nil, true
+	finder, anyRow := &c.finder, f.OnlyCascades()
 	var first change.Record
 	if err := finder.view.Visit(finder.ctx, anyRow, func(hit Hit) error {
 		first = hit.Record

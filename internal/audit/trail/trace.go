@@ -159,7 +159,7 @@ func (v *View) History(ctx context.Context, table string, filter Filter, referen
 		if err != nil {
 			return err
 		}
-		filter.tables, filter.keys, filter.causes = tableFilter{}, nil, nil
+		filter = filter.AnyRow()
 		var last change.Record
 		return v.scan(ctx, spans, func(hit Hit) error {
 			belongs, exists := hit.Op == change.DDL && t.crossed[hit.mark()], last.IsRow() && last.Op != change.Delete

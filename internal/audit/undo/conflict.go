@@ -2,18 +2,18 @@ package undo
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/dustin/go-humanize/english"
-
-	"github.com/afterimage-db/afterimage/internal/audit/trail"
 )
 
-// MostListed bounds the conflicts that a refusal or the head of a script lists. The script's body has all.
-const MostListed = 200
+// mostListed bounds the conflicts that the head of a script lists. The comments in its body have all.
+const mostListed = 200
 
-// ConflictMark begins the comment on a change that a script leaves out.
-const ConflictMark = "left out: "
+// The warning on each conflict begins with one of these.
+const (
+	ChangedMark = "changed again: "
+	LeftOutMark = "left out: "
+)
 
 // Conflict is a row that has changed again, so that to reverse a change would overwrite later work.
 type Conflict struct {
@@ -27,30 +27,41 @@ func (c Conflict) String() string { return c.Row + ": " + c.Since }
 
 // Conflicts are those of one undo.
 type Conflicts struct {
-	Count int
-	// Listed are the first.
-	Listed []Conflict
+	count  int
+	listed []Conflict
 }
 
 // Add counts one, and lists it if there is room.
 func (c *Conflicts) Add(conflict Conflict) {
-	c.Count++
-	if len(c.Listed) < MostListed {
-		c.Listed = append(c.Listed, conflict)
+	c.count++
+	if len(c.listed) < mostListed {
+		c.listed = append(c.listed, conflict)
 	}
 }
 
-// Unlisted counts the rest.
-func (c Conflicts) Unlisted() int { return c.Count - len(c.Listed) }
+// Mark returns the one for conflicts that are skipped, or are not.
+func Mark(skipped bool) string {
+	if skipped {
+		return LeftOutMark
+	}
+	return ChangedMark
+}
 
-func (c Conflicts) String() string {
-	lines := []string{english.Plural(c.Count, "row has", "rows have") + " changed again, and this undo would " +
-		"overwrite that. Change the filters, or leave such rows out with --skip-conflicts:"}
-	for _, conflict := range c.Listed {
-		lines = append(lines, trail.Harmless(conflict.String()))
+// Warnings words them, and then what comes of them.
+func (c Conflicts) Warnings(skipped bool) (warnings []string) {
+	if c.count == 0 {
+		return nil
 	}
-	if c.Unlisted() > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", c.Unlisted()))
+	for _, conflict := range c.listed {
+		warnings = append(warnings, Mark(skipped)+conflict.String())
 	}
-	return strings.Join(lines, "\n  ")
+	if more := c.count - len(c.listed); more > 0 {
+		warnings = append(warnings, fmt.Sprint(Mark(skipped), more, " more, which the script's comments name"))
+	}
+	rows := english.Plural(c.count, "row has", "rows have") + " changed again"
+	if skipped {
+		return append(warnings, rows+", and the script leaves that as it is")
+	}
+	return append(warnings, rows+", so this script will fail and change no row; to undo all else, ask again with "+
+		"--skip-conflicts")
 }

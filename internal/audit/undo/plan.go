@@ -60,8 +60,7 @@ type Plan interface {
 	NoteUnnamed(change.Record)
 	// WarnOfRowless takes a change that a filter on rows cannot match, because the log has none.
 	WarnOfRowless(change.Record)
-	// Judge ends the plan. The error is a *NotWhole if it has a risk that has not been accepted, or a conflict that
-	// is not to be skipped.
+	// Judge ends the plan. The error is a *NotWhole if it has a risk that has not been accepted.
 	Judge() error
 	// Unmasked names the masked columns and definitions that the script shows.
 	Unmasked() []string

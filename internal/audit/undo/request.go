@@ -74,7 +74,8 @@ func (m Moment) Encode() (string, error) {
 
 // ParseMoment reads what Encode has written.
 func ParseMoment(text string) (m Moment, err error) {
-	if data, err := base64.RawURLEncoding.DecodeString(text); err != nil || json.Unmarshal(data, &m) != nil {
+	if data, err := base64.RawURLEncoding.DecodeString(text); err != nil || json.Unmarshal(data, &m) != nil ||
+		m.Logs == nil {
 		return m, errors.New("the address is not one that a preview has given; open the preview again")
 	}
 	return m, nil

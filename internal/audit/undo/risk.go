@@ -60,14 +60,12 @@ func joinRisks(risks []Risk, separator string) string {
 	return strings.Join(names, separator)
 }
 
-// NotWhole refuses an undo for the risks that have not been accepted, and for its conflicts.
+// NotWhole refuses an undo for the risks that have not been accepted.
 type NotWhole struct {
 	// Causes has the findings of each such risk.
 	Causes map[Risk][]string
 	// Accepted are the risks that the request had accepted.
 	Accepted []Risk
-	// Conflicts is empty if they are to be skipped.
-	Conflicts Conflicts
 }
 
 func (e *NotWhole) Error() string {
@@ -79,14 +77,7 @@ func (e *NotWhole) Error() string {
 			needed = append(needed, risk)
 		}
 	}
-	var parts []string
-	if len(causes) > 0 {
-		parts = append(parts, trail.Harmless(fmt.Sprintf("this undo may not be whole: %s. Change the filters, take the "+
-			"rows from a `restore --until` an earlier position, or go on with --accept %s",
-			strings.Join(causes, "; "), joinRisks(needed, ","))))
-	}
-	if e.Conflicts.Count > 0 {
-		parts = append(parts, e.Conflicts.String())
-	}
-	return strings.Join(parts, "\n")
+	return trail.Harmless(fmt.Sprintf("this undo may not be whole: %s. Change the filters, take the rows from a "+
+		"`restore --until` an earlier position, or go on with --accept %s",
+		strings.Join(causes, "; "), joinRisks(needed, ",")))
 }

@@ -62,6 +62,7 @@ var (
 	PageTransactions = Action{Read, "page through transactions, newest first"}
 	ReadCoverage     = Action{Read, "search the trail or learn its coverage"}
 	ReadOrphans      = Action{Read, "read orphaned changes"}
+	ReadRowsAsOf     = Action{Read, "read rows as they were"}
 	ReadRowHistory   = Action{Read, "read a row's history"}
 	ReadUndo         = Action{Read, "read the SQL that reverses changes"}
 	RedoOrphans      = Action{Read, "read the SQL for orphaned changes"}

@@ -112,6 +112,9 @@ func (a *Answer) Columns() (shown []engine.Column, leftOut []string) {
 	return shown, a.leftOut
 }
 
+// PrimaryKey implements asof.Table.
+func (a *Answer) PrimaryKey() []string { return a.Definition.PrimaryKey }
+
 // Each implements asof.Table.
 func (a *Answer) Each(ctx context.Context, visit func(change.Row) error) error {
 	fields, printers := make(change.Row, len(a.shown)), make([]rowvalue.Printer, len(a.shown))

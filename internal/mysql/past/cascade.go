@@ -40,6 +40,11 @@ func (f *fold) relink(at stream.Position) {
 			f.myISAM = append(f.myISAM, t)
 		}
 	}
+	for _, t := range f.byName {
+		if unshipped := f.source.Unshipped(t.Name); unshipped != nil {
+			f.spoilBelow(t, unshipped)
+		}
+	}
 }
 
 // cascade does to a table's children what InnoDB does, once a row has been deleted or updated.
@@ -121,7 +126,7 @@ func (f *fold) follow(l link, action engine.Action, parent *Change, places []int
 		if err := f.cascade(l.child, &c, depth+1); err != nil {
 			return err
 		}
-		if f.Observer.Watches[c.Name] && !f.txn.Begin.Before(f.Observer.From) {
+		if f.observes(c.Name) {
 			if err := f.Observer.Changed(&c); err != nil {
 				return err
 			}
@@ -156,7 +161,7 @@ func (f *fold) unseen(l link, c *Change, why *asof.Inexact, seen map[*tracked]bo
 		child.rows.Lost = cmp.Or(child.rows.Lost, why, f.inexact("a cascade came through rows that are not known"))
 		why = child.rows.Lost
 	}
-	if c != nil && f.Observer.Watches[child.Name] && !f.txn.Begin.Before(f.Observer.From) {
+	if c != nil && f.observes(child.Name) {
 		f.Observer.Unseen(cmp.Or(c.Cause, c), child.Name, why)
 	}
 	for _, below := range child.links {

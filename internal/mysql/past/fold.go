@@ -49,6 +49,8 @@ type Observer struct {
 	Changed func(*Change) error
 	// Unseen takes a logged change that may have cascaded to a table whose rows are not known.
 	Unseen func(cause *Change, child change.TableName, why *asof.Inexact)
+	// Truncated may be nil.
+	Truncated func(stream.Transaction, change.TableName)
 }
 
 // Change is that of one row. It holds until the call returns.
@@ -174,7 +176,7 @@ func (f *fold) run(walker *decode.Walker) error {
 		from = f.Observer.From
 	}
 	transactions := f.source.Transactions
-	if f.Key != nil && f.Key.Transactions != nil && f.survey.standsAlone() {
+	if f.Key != nil && f.Key.Transactions != nil && f.survey.standsAlone() && f.myISAM == nil {
 		transactions = f.Key.Transactions
 	}
 	if err := transactions(from, f.Until, visit); err != nil {
@@ -182,6 +184,10 @@ func (f *fold) run(walker *decode.Walker) error {
 	}
 	f.checkDefinitions()
 	return nil
+}
+
+func (f *fold) observes(name change.TableName) bool {
+	return f.Observer.Watches[name] && !f.txn.Begin.Before(f.Observer.From)
 }
 
 // inexact words a cause in the transaction that is being read.

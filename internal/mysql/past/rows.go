@@ -22,7 +22,7 @@ func (f *fold) Rows(event *decode.Rows) error {
 		f.notePassedOver(event)
 		t = &f.untracked
 	}
-	watched := f.Observer.Watches[name] && !f.txn.Begin.Before(f.Observer.From)
+	watched := f.observes(name)
 	cascading := len(t.links) > 0 && event.Kind != rowimage.Insert && event.ForeignKeys && !event.CascadesLogged
 	if !t.known() && !watched && !cascading {
 		return nil

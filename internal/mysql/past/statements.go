@@ -87,6 +87,9 @@ func (f *fold) take(s inventory.Statement, e inventory.Effect) error {
 	if e.Kind == inventory.Created {
 		return f.begin(e.Table, at)
 	}
+	if e.Kind == inventory.Truncated && f.Observer.Truncated != nil && f.observes(e.Name) {
+		f.Observer.Truncated(f.txn, e.Name)
+	}
 	t := f.tracked[e.Table]
 	if t == nil || t.rows == nil {
 		if loss != nil && e.Table != nil && e.Kind != inventory.Renamed {

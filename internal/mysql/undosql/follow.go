@@ -26,6 +26,8 @@ type follower struct {
 	rows   *rowStates
 	// held is what the source has at the end, apart from rows.
 	held *inventory.Inventory
+	// covered says that a snapshot leads to the changes.
+	covered bool
 	// reached says that a cascade has gone to a table of the plan whose rows were not at hand.
 	reached bool
 	// cause is the logged change whose cascades are coming in, and derived counts those.
@@ -58,7 +60,8 @@ func (f *follower) read() (state *past.State, err error) {
 	if f.source, err = f.Open(f.needs.first); err != nil {
 		return nil, err
 	}
-	if f.source.Snapshot == nil {
+	f.covered = f.source.Snapshot != nil
+	if !f.covered {
 		f.warnOfNoSnapshot()
 		return f.fold()
 	}
@@ -101,6 +104,7 @@ func (f *follower) fold() (*past.State, error) {
 		Until: f.Until, Salvage: map[stream.Position]bool{},
 		Observer: past.Observer{
 			From: f.needs.first, Watches: map[change.TableName]bool{}, Changed: f.changed, Unseen: f.unseen,
+			Truncated: f.truncated,
 		},
 	}
 	for _, t := range f.sorted {
@@ -133,6 +137,13 @@ func (f *follower) unseen(cause *past.Change, child change.TableName, why *asof.
 	if e := f.wanted(cause); e != nil && e.is(needsChildren) && f.source.Snapshot != nil {
 		why = cmp.Or(why, &asof.Inexact{At: "that point", Cause: "its rows are not known"})
 		f.warnOfCascade(cause.Name, child, why.Error())
+	}
+}
+
+func (f *follower) truncated(txn stream.Transaction, name change.TableName) {
+	_, wanted := f.needs.destructions[txn.End()]
+	if t := f.tables[name]; t != nil && (!wanted || !f.covered) {
+		f.rows.truncations[t.number] = append(f.rows.truncations[t.number], placeAndTime(txn, f.source.Spell))
 	}
 }
 
@@ -206,14 +217,14 @@ func (f *follower) write(state *past.State) error {
 	}
 	for key, value := range f.entries.Each(nil) {
 		restoreBefore(key)
-		switch v, why := trial.verdictOn(key); v {
-		case conflicting:
-			f.steps.push(step{Kind: remark, About: undo.ConflictMark + why})
-		case undoneAlready:
-		default:
+		v, why := trial.verdictOn(key)
+		if v == reverseIt || v == keepStamps || v == conflicting && !f.SkipConflicts {
 			if err := cmp.Or(f.reverse(f.readEntry(pack.NewReader(value)), v), context.Cause(f.ctx)); err != nil {
 				return err
 			}
+		}
+		if v == conflicting {
+			f.steps.push(step{Kind: remark, About: undo.Mark(f.SkipConflicts) + why})
 		}
 	}
 	restoreBefore(nil)

@@ -13,8 +13,7 @@ func orAccept(risk undo.Risk) string {
 
 func (p *Plan) accepts(risk undo.Risk) bool { return slices.Contains(p.Accepted, risk) }
 
-// Judge ends the plan. The error is an *undo.NotWhole if it has a risk that has not been accepted, or a
-// conflict that is not to be skipped.
+// Judge ends the plan. The error is an *undo.NotWhole if it has a risk that has not been accepted.
 func (p *Plan) Judge() error {
 	p.warnOfTables()
 	p.warnOfUnnamed()
@@ -24,11 +23,7 @@ func (p *Plan) Judge() error {
 			refusal.Causes[risk] = causes
 		}
 	}
-	if !p.SkipConflicts {
-		refusal.Conflicts = p.conflicts
-	}
-	moot := p.share.Changes == 0 && len(refusal.Causes[undo.DDL]) == 0 && len(p.needs.destructions) == 0
-	if refusal.Conflicts.Count == 0 && (len(refusal.Causes) == 0 || moot) {
+	if len(refusal.Causes) == 0 || p.share.Changes == 0 && len(p.needs.destructions) == 0 {
 		return nil
 	}
 	return refusal

@@ -217,6 +217,9 @@ func (p *Plan) PassOver(r change.Record) {
 	p.warnings.add(harmless, describe(r)+" is not reversed: only changes of rows are, and DDL that destroys them")
 }
 
+// Warn adds a comment to the head of the script.
+func (p *Plan) Warn(text string) { p.warnings.add(harmless, text) }
+
 // LeaveOut notes that a whole transaction is not in the script, and why.
 func (p *Plan) LeaveOut(txn stream.Transaction, why string) {
 	p.warnings.add(harmless, fmt.Sprintf("the transaction at %s is left out: %s", txn.Begin.Long(), why))

@@ -102,9 +102,9 @@ func (r *restorer) run() error {
 	if r.loss.Database == nil || len(r.state.Losses) == 1 {
 		r.rows = max(r.rows, 1)
 	}
-	r.share.Changes += r.rows
+	r.share.Changes += int64(r.rows)
 	if r.ddl.Actor.Account != "" {
-		r.share.Attributed += r.rows
+		r.share.Attributed += int64(r.rows)
 	}
 	return nil
 }

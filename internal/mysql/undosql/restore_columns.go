@@ -125,9 +125,13 @@ func (r *restorer) fillColumns() error {
 				return nil // It has been inserted since.
 			case old.Kind == rowvalue.Unknown:
 				return r.state.Why(old)
+			case g.again >= 0 && !g.blank.Certain():
+				return cannot("%s has a column %s again, whose default is not certain", t.name, g.Name)
 			case now != g.blank && !rowvalue.Same(&g.Column, now, old):
-				r.leaveOut(undo.Conflict{Row: t.nameRow(row), Since: g.Name + " has been given another value since"})
-				return nil
+				r.noteConflict(undo.Conflict{Row: t.nameRow(row), Since: g.Name + " has been given another value since"})
+				if r.SkipConflicts {
+					return nil
+				}
 			}
 			values, lacks = append(values, old), lacks || !rowvalue.Same(&g.Column, now, old)
 		}
@@ -145,7 +149,7 @@ func (r *restorer) fillColumns() error {
 	return nil
 }
 
-// update passes over a row that has been given a value while the script ran.
+// update overwrites no value that a row has been given since.
 func (s *staging) update(ghosts []ghost) {
 	t := s.target
 	t.fires |= sqltext.Updates
@@ -167,7 +171,12 @@ func (s *staging) update(ghosts []ghost) {
 	untouched := "TRUE"
 	if blank != nil {
 		untouched = strings.Join(blank, " AND ")
-		s.fill = append(s.fill, s.listLeftOut(key, s.joined(key), "("+untouched+") IS NOT TRUE"))
+	}
+	if touched := "(" + untouched + ") IS NOT TRUE"; s.SkipConflicts {
+		s.fill = append(s.fill, s.listLeftOut(key, s.joined(key), touched))
+	} else {
+		s.check("no row of "+t.name.String()+" may have been given a value since; to leave such rows out, ask again "+
+			"with --skip-conflicts", s.joined(key)+"\n  WHERE "+touched)
 	}
 	if len(s.define) == 0 {
 		s.check("no row of "+t.name.String()+" may have its values already, as it has after a run of this script",

@@ -115,13 +115,13 @@ func (c *copier) isTaken(row rowvalue.Row) (bool, error) {
 		c.there++
 		return true, nil
 	}
-	c.leaveOut(undo.Conflict{Row: t.nameRow(row), Since: "another row has its key by now"})
-	return true, nil
+	c.noteConflict(undo.Conflict{Row: t.nameRow(row), Since: "another row has its key by now"})
+	return c.SkipConflicts, nil
 }
 
-func (r *restorer) leaveOut(conflict undo.Conflict) {
+func (r *restorer) noteConflict(conflict undo.Conflict) {
 	r.conflicts.Add(conflict)
-	r.steps.push(step{Kind: remark, About: undo.ConflictMark + conflict.String() + "; " + about(r.ddl)})
+	r.stage.push(step{Kind: remark, About: undo.Mark(r.SkipConflicts) + conflict.String()})
 }
 
 func (c *copier) write() {

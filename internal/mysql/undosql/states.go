@@ -30,9 +30,17 @@ type rowStates struct {
 	space scratch.Space
 	// earlier, unless it is nil, has those that have not been set here.
 	earlier *rowStates
+	// truncations says, by a table's number, where it has been emptied.
+	truncations map[int][]string
 }
 
-func newRowStates(store *scratch.Store) *rowStates { return &rowStates{space: store.NewSpace()} }
+func newRowStates(store *scratch.Store) *rowStates {
+	return &rowStates{space: store.NewSpace(), truncations: map[int][]string{}}
+}
+
+func (r *rowStates) truncationsOf(key []byte) []string {
+	return r.truncations[int(binary.BigEndian.Uint32(key))]
+}
 
 // keyOf returns nil for an image that does not say which row it is.
 func (s *shape) keyOf(row rowvalue.Row) []byte {
@@ -59,11 +67,17 @@ func (r *rowStates) get(key []byte) (state rowState, tracked bool) {
 	if in == nil {
 		return r.earlier.get(key)
 	}
+	if all, seen := r.truncationsOf(key), int(in.Uint()); seen < len(all) {
+		return rowState{by: all[seen]}, true
+	}
 	return rowState{count: int(in.Uint()), others: int(in.Uint()), by: in.Text(), values: rowvalue.Read(in, nil)}, true
 }
 
 func (r *rowStates) set(key []byte, state rowState) {
-	value := pack.Uint(pack.Uint(nil, uint64(state.count)), uint64(state.others))
+	var value []byte
+	for _, n := range []int{len(r.truncationsOf(key)), state.count, state.others} {
+		value = pack.Uint(value, uint64(n))
+	}
 	r.space.Set(key, state.values.Append(pack.String(value, state.by)))
 }
 
@@ -123,7 +137,9 @@ func (r *rowStates) move(shape *shape, before, after rowvalue.Row, by func() str
 func (r *rowStates) noteWanted(e *entry) { r.move(e.shape, e.before, e.after, nil) }
 
 func (r *rowStates) noteOther(shape *shape, c *past.Change, spell func(stream.Position) string) {
-	r.move(shape, c.Before, c.After, func() string {
-		return spell(c.Transaction.Begin) + ", " + trail.Instant(c.Transaction.Time)
-	})
+	r.move(shape, c.Before, c.After, func() string { return placeAndTime(c.Transaction, spell) })
+}
+
+func placeAndTime(txn stream.Transaction, spell func(stream.Position) string) string {
+	return spell(txn.Begin) + ", " + trail.Instant(txn.Time)
 }

@@ -40,8 +40,8 @@ func (f *follower) tryAll() *trial {
 	t := &trial{missing: f.store.NewSpace(), grown: true}
 	for t.grown && f.ctx.Err() == nil {
 		t = &trial{
-			rows: &rowStates{space: f.store.NewSpace(), earlier: f.rows}, verdicts: f.store.NewSpace(),
-			missing: t.missing, anyMissing: t.anyMissing,
+			rows:     &rowStates{space: f.store.NewSpace(), earlier: f.rows, truncations: f.rows.truncations},
+			verdicts: f.store.NewSpace(), missing: t.missing, anyMissing: t.anyMissing,
 		}
 		for key, value := range f.entries.Backward() {
 			if e := f.readEntry(pack.NewReader(value)); e.mark == 0 {

@@ -110,6 +110,9 @@ func (f *follower) obstacle(t *table, firing []*inventory.Object) string {
 	if f.accepts(undo.Triggers) {
 		return " (as accepted)"
 	}
+	if !f.covered {
+		return " (with a snapshot from before the change, the script would hold them off)"
+	}
 	for _, o := range firing {
 		if !f.canMake(o, t.name) {
 			return " (the definition of " + o.Name.Table + " cannot be printed)"

@@ -21,14 +21,8 @@ func (p *Plan) WriteSQL(out io.Writer) error {
 		verb = "redo"
 	}
 	s.comment(fmt.Sprintf(undo.Headline, verb, p.share.Changes, p.share.Attributed, p.source))
-	for _, warning := range p.warnings.all() {
+	for _, warning := range append(p.warnings.all(), p.conflicts.Warnings(p.SkipConflicts)...) {
 		s.comment(undo.WarningMark + warning)
-	}
-	for _, conflict := range p.conflicts.Listed {
-		s.comment(undo.WarningMark + undo.ConflictMark + conflict.String())
-	}
-	if more := p.conflicts.Unlisted(); more > 0 {
-		s.comment(fmt.Sprint(undo.WarningMark, undo.ConflictMark, more, " more rows, which the script's comments name"))
 	}
 	if p.share.Changes > 0 {
 		p.writeBody(s)

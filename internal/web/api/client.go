@@ -82,6 +82,10 @@ func (c Client) download(ctx context.Context, path string, out io.Writer) error 
 		return err
 	}
 	defer response.Body.Close()
+	return copyAnswer(response, out)
+}
+
+func copyAnswer(response *http.Response, out io.Writer) error {
 	if _, err := io.Copy(out, response.Body); err != nil {
 		return fmt.Errorf("the answer is incomplete: %w", err)
 	}

@@ -36,12 +36,14 @@ var parameterDocs = map[string]string{
 	"cursor":       "The next of the page before, with the same filters.",
 	"limit": fmt.Sprintf("The most records. With a cursor route it is the size of a page: %d by default, "+
 		"and at most %d.", DefaultPageSize, MaxPageSize),
-	"by": "account, table, day or source. Repeatable.", "format": "jsonl (the default), csv, xlsx or html.",
-	"for": "The format that the caller makes of the answer, so that the record calls it an export.",
-	"at":  "A time or a position. It is now by default.",
+	"by":     "account, table, day or source. Repeatable.",
+	"format": "jsonl (the default) or csv; also xlsx or html for records, and sql or table for rows.",
+	"for":    "The format that the caller makes of the answer, so that the record calls it an export.",
+	"at":     "A time or a position. It is now by default.",
 	"accept": fmt.Sprintf("A risk that an undo may run, of %v. Repeatable. Without it, such an undo is refused with "+
 		"409.", undo.Risks),
-	"epoch": "The one in which the old source was the source. By default, all old sources that have orphans.",
+	"skip-conflicts": "true leaves out the rows that have changed again. Without it, such an undo is refused with 409.",
+	"epoch":          "The one in which the old source was the source. By default, all old sources that have orphans.",
 }
 
 // published keeps the names of the schemas, from which clients are generated, when a type moves.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"maps"
 	"net/url"
 	"slices"
@@ -49,10 +50,8 @@ func ParseQuery(values url.Values) (q trail.Query, err error) {
 		Text: values.Get("text"), Since: values.Get("since"), Until: values.Get("until"), Profiles: values["profile"],
 		Transaction: values.Get("transaction"),
 	}
-	if text := values.Get("by-read-time"); text != "" {
-		if q.ByReadTime, err = strconv.ParseBool(text); err != nil {
-			return q, refusal.Invalid.Errorf("by-read-time is %q; write true or false", text)
-		}
+	if q.ByReadTime, err = parseFlag(values, "by-read-time"); err != nil {
+		return q, err
 	}
 	if limit := values.Get("limit"); limit != "" {
 		if q.Limit, err = strconv.Atoi(limit); err != nil {
@@ -60,4 +59,12 @@ func ParseQuery(values url.Values) (q trail.Query, err error) {
 		}
 	}
 	return q, nil
+}
+
+func parseFlag(values url.Values, name string) (bool, error) {
+	on, err := strconv.ParseBool(cmp.Or(values.Get(name), "false"))
+	if err != nil {
+		return false, refusal.Invalid.Errorf("%s is %q; write true or false", name, values.Get(name))
+	}
+	return on, nil
 }

@@ -29,6 +29,7 @@ type Mirror interface {
 	Failing
 	OrphanFinder
 	Undoer
+	Shower
 	Users
 	Granting
 	Clustered
@@ -37,7 +38,7 @@ type Mirror interface {
 
 func routes(m Mirror, gate *access.Gate) []route {
 	return slices.Concat(sourceRoutes(m), schemaRoutes(m), recoveryRoutes(m), failoverRoutes(m), questionRoutes(m),
-		undoRoutes(m), standbyRoutes(m), grantRoutes(m), orphanRoutes(m),
+		undoRoutes(m), showRoutes(m), standbyRoutes(m), grantRoutes(m), orphanRoutes(m),
 		profileRoutes(m), windowRoutes(m), userRoutes(m, gate), clusterRoutes(m), healthRoutes(m), []route{
 			{
 				"GET /openapi.json", access.ReadOpenAPI,

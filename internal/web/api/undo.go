@@ -28,8 +28,12 @@ func undoRoutes(m Mirror) []route {
 			if err != nil {
 				return err
 			}
-			return RefuseUndo(m.Undo(r.Context(), undo.Request{Query: query, Accept: r.URL.Query()["accept"]}, out))
-		}).taking(filters...).taking("accept")},
+			request := undo.Request{Query: query, Accept: r.URL.Query()["accept"]}
+			if request.SkipConflicts, err = parseFlag(r.URL.Query(), "skip-conflicts"); err != nil {
+				return err
+			}
+			return RefuseUndo(m.Undo(r.Context(), request, out))
+		}).taking(filters...).taking("accept", "skip-conflicts")},
 	}
 }
 
@@ -45,5 +49,8 @@ func RefuseUndo(err error) error {
 func (c Client) Undo(ctx context.Context, request undo.Request, out io.Writer) error {
 	values := EncodeQuery(request.Query)
 	values["accept"] = request.Accept
+	if request.SkipConflicts {
+		values.Set("skip-conflicts", "true")
+	}
 	return c.download(ctx, "/audit/undo?"+values.Encode(), out)
 }

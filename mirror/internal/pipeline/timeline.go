@@ -1,12 +1,16 @@
 package pipeline
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/base/when"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 	"github.com/afterimage-db/afterimage/snapshot"
 )
@@ -24,6 +28,10 @@ func (p *Pipeline) Timeline() source.Timeline {
 // Moment turns a time, a position or a GTID into a position. With none, it is the end of the archive.
 // A time is no earlier than the last snapshot.
 func (p *Pipeline) Moment(text string, snapshots []snapshot.Info) (stream.Position, error) {
+	return p.moment("--until", text, snapshots)
+}
+
+func (p *Pipeline) moment(flag, text string, snapshots []snapshot.Info) (stream.Position, error) {
 	line := p.Timeline()
 	text = strings.TrimSpace(text)
 	if text == "" {
@@ -32,11 +40,46 @@ func (p *Pipeline) Moment(text string, snapshots []snapshot.Info) (stream.Positi
 	if t, err := when.Parse(text, time.Now()); err == nil {
 		return line.AtTime(t, snapshots[len(snapshots)-1].Position)
 	}
-	at, err := line.Named(text)
+	at, err := line.Named(flag, text)
 	if err == nil && line.Dropped(at) {
-		err = fmt.Errorf("--until %s lies outside the archive, as retention has dropped it; it can be restored "+
-			"from %s on",
-			line.Spell(at), line.Spell(snapshots[0].Position))
+		err = fmt.Errorf("%s %s lies outside the archive, as retention has dropped it; it can be restored from %s on",
+			flag, line.Spell(at), line.Spell(snapshots[0].Position))
 	}
 	return at, err
+}
+
+// Goal returns the position of a moment, and the last snapshot from which the archive leads there. The flag is the one
+// that the moment was given with.
+func (p *Pipeline) Goal(ctx context.Context, flag, text string) (from snapshot.Info, at stream.Position, err error) {
+	// If the source is there, its last transactions may still be on their way.
+	patient, cancel := context.WithTimeout(ctx, ingest.AgentTimeout)
+	defer cancel()
+	_, _ = p.Ingest.CatchUp(patient)
+	s, list := p.Source, p.Source.Snapshots.List()
+	if len(list) == 0 {
+		return from, at, fmt.Errorf("%s has no snapshot to restore from; take one with "+
+			"`afterimage snapshot create %[1]s`", s.Name)
+	}
+	if list[0].Damage != "" {
+		return from, at, errors.New(list[0].Damage)
+	}
+	tooEarly := fmt.Errorf("no snapshot leads to %q; the oldest is at %s, of %s", text, s.Spell(list[0].Position),
+		list[0].Time.Format(source.TimeLayout))
+	if t, err := when.Parse(text, time.Now()); err == nil {
+		// A later one could hold what was written without the log.
+		list = slices.DeleteFunc(slices.Clone(list), func(info snapshot.Info) bool { return info.Time.After(t) })
+		if len(list) == 0 {
+			return from, at, tooEarly
+		}
+	}
+	if at, err = p.moment(flag, text, list); err != nil {
+		return from, at, err
+	}
+	state := s.Archive.State()
+	for _, info := range slices.Backward(list) {
+		if !at.Before(info.Position) && state.Leads(info.Position, at) {
+			return info, at, nil
+		}
+	}
+	return from, at, tooEarly
 }

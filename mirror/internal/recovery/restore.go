@@ -8,20 +8,17 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/afterimage-db/afterimage/applier"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
-	"github.com/afterimage-db/afterimage/internal/base/when"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/progress"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
-	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 	"github.com/afterimage-db/afterimage/mirror/internal/stage"
@@ -75,42 +72,8 @@ func (s *Restorer) Restore(ctx context.Context, request api.RestoreRequest) (api
 }
 
 func (r *restore) plan(ctx context.Context) (err error) {
-	// If the source is there, its last transactions may still be on their way.
-	patient, cancel := context.WithTimeout(ctx, ingest.AgentTimeout)
-	defer cancel()
-	_, _ = r.pipeline.Ingest.CatchUp(patient)
-	list := r.source.Snapshots.List()
-	if len(list) == 0 {
-		return fmt.Errorf("%s has no snapshot to restore from; take one with `afterimage snapshot create %[1]s`",
-			r.source.Name)
-	}
-	if list[0].Damage != "" {
-		return errors.New(list[0].Damage)
-	}
-	if t, err := when.Parse(r.Until, time.Now()); err == nil {
-		// A later one could hold what was written without the log.
-		list = slices.DeleteFunc(slices.Clone(list), func(info snapshot.Info) bool { return info.Time.After(t) })
-		if len(list) == 0 {
-			return r.tooEarly(r.source.Snapshots.List()[0])
-		}
-	}
-	r.until, err = r.pipeline.Moment(r.Until, list)
-	if err != nil {
-		return err
-	}
-	state := r.source.Archive.State()
-	for _, info := range slices.Backward(list) {
-		if !r.until.Before(info.Position) && state.Leads(info.Position, r.until) {
-			r.from = info
-			return nil
-		}
-	}
-	return r.tooEarly(list[0])
-}
-
-func (r *restore) tooEarly(oldest snapshot.Info) error {
-	return fmt.Errorf("no snapshot leads to %q; the oldest is at %s, of %s", r.Until, r.source.Spell(oldest.Position),
-		oldest.Time.Format(source.TimeLayout))
+	r.from, r.until, err = r.pipeline.Goal(ctx, "--until", r.Until)
+	return err
 }
 
 func (r *restore) checkTarget(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/asof"
 	"github.com/afterimage-db/afterimage/internal/audit/proof"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -167,6 +168,13 @@ func (g guard) Versions(ctx context.Context, name, table string) ([]api.Version,
 		return nil, err
 	}
 	return g.next.Versions(ctx, name, table)
+}
+
+func (g guard) Show(ctx context.Context, request asof.Request, begin func(asof.Heading), out io.Writer) error {
+	if err := g.gate.Allow(ctx, access.ReadRowsAsOf); err != nil {
+		return err
+	}
+	return g.next.Show(ctx, request, begin, out)
 }
 
 func (g guard) Undo(ctx context.Context, request undo.Request, out io.Writer) error {

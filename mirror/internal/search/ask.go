@@ -241,8 +241,8 @@ func (m *Service) History(ctx context.Context, query trail.Query, printer trail.
 	var streams []trail.Records
 	for _, s := range q.sources {
 		view, filter := q.view(s)
-		streams = append(streams, view.History(q.ctx, tables[0], filter,
-			references(s.Recorder.Status.Get().Dictionary)))
+		history := view.History(q.ctx, tables[0], filter, references(s.Recorder.Status.Get().Dictionary))
+		streams = append(streams, q.withDerived(s, view, filter, history))
 	}
 	_, err = printAll(trail.Merge(query.Limit, streams...), printer)
 	return err

@@ -7,10 +7,13 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/asof"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
@@ -24,12 +27,14 @@ type reversal struct {
 	undo.Request
 	asOf undo.Moment
 	plan undo.Plan
+	// source is the one that has matches.
+	source string
 	// tables is the request's filter on those alone.
 	tables trail.Filter
 }
 
 // changes is false for a statement that matches only as it reads a table, like those of pt-table-checksum.
-func (u reversal) changes(r change.Record) bool {
+func (u *reversal) changes(r change.Record) bool {
 	return r.Op != change.Statement || u.tables.Matches(u.plan.WithoutReads(r))
 }
 
@@ -42,7 +47,7 @@ func (m *Service) Undo(ctx context.Context, request undo.Request, out io.Writer)
 	if err != nil {
 		return err
 	}
-	u := reversal{service: m, Request: request}
+	u := &reversal{service: m, Request: request}
 	if request.AsOf == "" {
 		u.asOf, err = q.moment()
 	} else if u.asOf, err = undo.ParseMoment(request.AsOf); err != nil {
@@ -55,8 +60,11 @@ func (m *Service) Undo(ctx context.Context, request undo.Request, out io.Writer)
 	if u.tables, err = (trail.Query{Tables: request.Tables}).Compile(u.asOf.Time, m.Engine.SQL()); err != nil {
 		return err
 	}
-	accepted, _ := undo.ParseRisks(request.Accept) // They have been checked.
-	if u.plan, err = m.Engine.NewUndo(accepted); err != nil {
+	options := undo.Options{
+		SkipConflicts: request.SkipConflicts, Tables: u.tables.Tables(), Unmasked: access.Of(ctx).May(access.Administer),
+	}
+	options.Accepted, _ = undo.ParseRisks(request.Accept) // They have been checked.
+	if u.plan, err = m.Engine.NewUndo(options); err != nil {
 		return err
 	}
 	defer u.plan.Close()
@@ -70,10 +78,16 @@ func (m *Service) Undo(ctx context.Context, request undo.Request, out io.Writer)
 	if err := u.checkDigest(); err != nil {
 		return err
 	}
+	if shown := u.plan.Unmasked(); len(shown) > 0 {
+		note := "read masked values for a recovery, in the SQL that reverses changes: " + strings.Join(shown, ", ")
+		if err := m.Gate.Log.Add(access.Of(ctx), u.source, note); err != nil {
+			return err
+		}
+	}
 	return u.plan.WriteSQL(out)
 }
 
-func (u reversal) checkDigest() error {
+func (u *reversal) checkDigest() error {
 	if u.Digest == "" {
 		return nil
 	}
@@ -96,17 +110,18 @@ func (m *Service) Moment(ctx context.Context, query trail.Query) (undo.Moment, e
 }
 
 func (q *question) moment() (moment undo.Moment, err error) {
-	moment = undo.Moment{Time: time.Now().UTC(), Ends: map[string]trail.Place{}}
+	moment = undo.Moment{Time: time.Now().UTC(), Ends: map[string]trail.Place{}, Logs: map[string]stream.Position{}}
 	for _, s := range q.sources {
 		view, _ := q.view(s)
 		if moment.Ends[s.Source.Name], err = view.End(q.ctx); err != nil {
 			break
 		}
+		moment.Logs[s.Source.Name] = s.Source.Progress().Committed
 	}
 	return moment, err
 }
 
-func (u reversal) fill(ctx context.Context, query trail.Query) error {
+func (u *reversal) fill(ctx context.Context, query trail.Query) error {
 	if err := u.showUnnamed(ctx, query); err != nil {
 		return err
 	}
@@ -125,6 +140,7 @@ func (u reversal) fill(ctx context.Context, query trail.Query) error {
 	}
 	var from *pipeline.Pipeline
 	var end stream.Position
+	var present engine.Dictionary
 	taken := false
 	var events engine.EventReader
 	defer func() {
@@ -136,8 +152,8 @@ func (u reversal) fill(ctx context.Context, query trail.Query) error {
 	err = u.service.eachMatch(ctx, query, u.asOf.Ends, func(found match) error {
 		if from == nil {
 			from, end = found.source, found.source.Source.Progress().Committed
-			events = from.Source.Events()
-			u.plan.SetSource(from.Source.Name, found.reader.Dictionary(end), end)
+			events, present, u.source = from.Source.Events(), found.reader.Dictionary(end), from.Source.Name
+			u.plan.SetSource(u.source, present, end)
 		} else if from != found.source {
 			return refusal.Conflict.Errorf("the filters match changes on both %s and %s, "+
 				"and one transaction cannot span them; choose one with --source",
@@ -165,11 +181,11 @@ func (u reversal) fill(ctx context.Context, query trail.Query) error {
 	if err != nil || from == nil {
 		return err
 	}
-	return showDDL(ctx, from, end, u.plan)
+	return u.follow(ctx, from, present)
 }
 
 // showUnnamed passes on the changes that only the lack of an account may keep from matching.
-func (u reversal) showUnnamed(ctx context.Context, query trail.Query) error {
+func (u *reversal) showUnnamed(ctx context.Context, query trail.Query) error {
 	if !query.HidesUnnamed() {
 		return nil
 	}
@@ -182,7 +198,7 @@ func (u reversal) showUnnamed(ctx context.Context, query trail.Query) error {
 }
 
 // showRowless passes on the changes that a filter on rows cannot match, because the log has none.
-func (u reversal) showRowless(ctx context.Context, query trail.Query) error {
+func (u *reversal) showRowless(ctx context.Context, query trail.Query) error {
 	ofRows := slices.ContainsFunc(query.Ops, func(op string) bool { return change.Record{Op: change.Op(op)}.IsRow() })
 	if !ofRows && (len(query.Ops) > 0 || len(query.Keys) == 0) {
 		return nil
@@ -191,7 +207,7 @@ func (u reversal) showRowless(ctx context.Context, query trail.Query) error {
 	return u.eachFound(ctx, query, u.plan.WarnOfRowless)
 }
 
-func (u reversal) eachFound(ctx context.Context, query trail.Query, visit func(change.Record)) error {
+func (u *reversal) eachFound(ctx context.Context, query trail.Query, visit func(change.Record)) error {
 	q, err := u.service.pose(ctx, query, time.Now())
 	if err != nil {
 		return err
@@ -211,8 +227,8 @@ func (u reversal) eachFound(ctx context.Context, query trail.Query, visit func(c
 	return nil
 }
 
-// showDDL passes on all that is archived, since a trigger may be much older than the changes.
-func showDDL(ctx context.Context, s *pipeline.Pipeline, end stream.Position, plan undo.Plan) error {
+// follow has the plan read the snapshots, and the log since its changes.
+func (u *reversal) follow(ctx context.Context, s *pipeline.Pipeline, present engine.Dictionary) error {
 	ctx, release, err := s.Source.Use(ctx)
 	if err != nil {
 		return err
@@ -220,23 +236,18 @@ func showDDL(ctx context.Context, s *pipeline.Pipeline, end stream.Position, pla
 	defer release()
 	s.Source.RetentionLock.RLock()
 	defer s.Source.RetentionLock.RUnlock()
-	// Without a sound snapshot, the script has the server say which triggers there are.
-	if catalog, at, err := s.Source.Snapshots.CatalogBy(end); err == nil && catalog != nil {
-		plan.LearnTriggers(catalog, at)
+	masker, err := s.Recorder.ArchiveMasker(ctx).Current()
+	if err != nil {
+		return err
 	}
-	events := s.Source.Events()
-	defer events.Close()
-	return s.Source.EachDefinition(s.Source.Archive.State().Trimmed.Before, end, func(txn stream.Transaction) error {
-		statements, err := events.DDL(txn)
-		for _, statement := range statements {
-			plan.Track(statement)
-		}
-		return errors.Join(err, context.Cause(ctx))
-	})
+	past := newPast(ctx, s.Source, u.asOf.Logs[u.source])
+	defer past.close()
+	open := func(at stream.Position) (asof.Source, error) { return past.by(at, present) }
+	return u.plan.Follow(ctx, undo.Past{Until: past.until, Masks: masker, Open: open})
 }
 
 // showAdmin passes on the matching records that lie in no transaction, and counts them.
-func (u reversal) showAdmin(ctx context.Context, query trail.Query) (count int, err error) {
+func (u *reversal) showAdmin(ctx context.Context, query trail.Query) (count int, err error) {
 	byName := slices.Contains(query.Ops, string(change.Admin))
 	if len(query.Ops) > 0 && !byName {
 		return 0, nil

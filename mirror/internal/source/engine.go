@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/afterimage-db/afterimage/internal/audit/asof"
 	"github.com/afterimage-db/afterimage/internal/audit/history"
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
@@ -15,6 +16,7 @@ import (
 type Engine interface {
 	history.Engine
 	undo.Planner
+	asof.Engine
 	// ParseLogin reads a DSN.
 	ParseLogin(dsn string) (engine.Login, error)
 	// ParseGTID returns one that a user has typed as records spell it, and whether the text is one.

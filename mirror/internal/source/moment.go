@@ -52,7 +52,8 @@ func (l Timeline) lastDefinitionBefore(moment time.Time) (stream.Position, error
 const TimeLayout = "2006-01-02 15:04:05.999999 UTC"
 
 // Named returns the place that a position or a GTID names. Either may have an epoch in front.
-func (l Timeline) Named(text string) (stream.Position, error) {
+// The flag is the one that it was given with.
+func (l Timeline) Named(flag, text string) (stream.Position, error) {
 	epoch, rest, err := stream.CutEpoch(text)
 	if err != nil {
 		return stream.Position{}, refusal.Invalid.Wrap(err)
@@ -62,8 +63,8 @@ func (l Timeline) Named(text string) (stream.Position, error) {
 	}
 	typed, err := stream.ParseTyped(text)
 	if err != nil {
-		return typed, refusal.Invalid.Errorf("--until %q is not a time (2026-03-01 14:00, in UTC), "+
-			"a position (binlog.000007:4711, or epoch-3/binlog.000007:4711) or a GTID", text)
+		return typed, refusal.Invalid.Errorf("%s %q is not a time (2026-03-01 14:00, in UTC), "+
+			"a position (binlog.000007:4711, or epoch-3/binlog.000007:4711) or a GTID", flag, text)
 	}
 	return l.Place(typed)
 }

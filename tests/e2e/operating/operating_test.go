@@ -57,6 +57,7 @@ func TestMetricsTellTheTruthOfLag(t *testing.T) {
 		})
 		p.Agent.Restart()
 		p.Mirror.Must("verify", p.Name)
+		p.Mirror.Must("source", "set", p.Name, "--sync", "1s")
 		names := fmt.Sprint(e2e.Scrape(t, monitor))
 		for _, used := range regexp.MustCompile(`afterimage_(\w+)`).
 			FindAllStringSubmatch(string(e2e.ReadFile(t, "../../../configs", "alerts.yaml")), -1) {

@@ -214,8 +214,11 @@ func TestUndoRefuses(t *testing.T) {
 			[]byte("name: everything\nrules:\n  - tables: [shop.cards]\n    mask: [pan]\n"), 0o600))
 		p.Mirror.Must("profile", "apply", profile)
 		p.Source.Exec("INSERT INTO shop.cards VALUES (1, 'S3cr3t')")
-		masked := undoOf(p, "--table", "shop.cards", "--op", "insert")
-		e2e.WantRefusal(t, masked, e2e.ExitFailed, position, "masks pan")
+		e2e.WantMention(t, "an admin's undo", undoSQL(t, p, "--table", "shop.cards", "--op", "insert"), "S3cr3t")
+		e2e.WantMention(t, "the record", p.Mirror.Must("audit", "search", "--op", "admin"),
+			`read masked values for a recovery.*shop\.cards\.pan`)
+		masked := e2e.AddUser(t, p.Mirror, "eve", "auditor").Run("audit", "undo", "--table", "shop.cards", "--op", "insert")
+		e2e.WantRefusal(t, masked, e2e.ExitFailed, position, "masks pan", "an admin")
 		if e2e.Credential.MatchString(masked.Stderr) {
 			t.Errorf("the refusal shows a masked value: %s", masked)
 		}

@@ -172,7 +172,8 @@ func TestUndoChangesNothingIfARowHasChangedSince(t *testing.T) {
 				`"b": "long enough"}'), (2, 0, '', '', 0, NULL)`)
 		want := p.Source.Rows("SELECT * FROM shop.t")
 		p.Source.Exec("USE shop", "SET @unused = 0 /*!80003 , binlog_row_value_options = 'PARTIAL_JSON' */",
-			"DELETE FROM t WHERE id = 2", "UPDATE t SET n = 1, doc = JSON_SET(doc, '$.a', 2)",
+			"DELETE FROM t WHERE id = 2", "UPDATE t SET n = 1, name = 'f', body = 'f', f = 1e-300",
+			"UPDATE t SET name = 'e', body = 'e', f = 0, doc = JSON_SET(doc, '$.a', 2)",
 			"UPDATE t SET id = 5, touched = touched", "INSERT INTO t (id) VALUES (3)")
 		script := undoSQL(t, p, "--table", "shop.t", "--op", "insert,update,delete")
 		e2e.WantMention(t, "the undo of the oldest change",
@@ -195,7 +196,7 @@ func TestUndoChangesNothingIfARowHasChangedSince(t *testing.T) {
 				t.Errorf("after %s the undo did not fail: %s", since[0], output)
 			}
 			output, _ := e2e.Pipe(t, p.Source, script, "--user=app_undo", "--force") // Its exit status says nothing.
-			e2e.WantMention(t, "the client's output", output, `ERROR.*undo rolled back: step [24] `)
+			e2e.WantMention(t, "the client's output", output, `ERROR.*undo rolled back: step [35] `)
 			e2e.WantList(t, "the rows after "+since[0], []string{fmt.Sprint(p.Source.Rows("SELECT * FROM shop.t"))},
 				changed)
 			unlogged(since[1])
