@@ -18,8 +18,8 @@ import (
 
 // size is how much work a benchmark does.
 type size struct {
-	runs, tables, rows, transactions, changes, megabytes, schema int
-	flood                                                        time.Duration
+	runs, tables, rows, transactions, changes, megabytes, schema, hour int
+	flood                                                              time.Duration
 }
 
 // A benchmark prints its figures, and fails t if they or the data are wrong.
@@ -40,6 +40,7 @@ var benchmarks = []benchmark{
 	{"growth", growth},
 	{"channels", channels},
 	{"baseline", baseline},
+	{"past", past},
 	{"stall", stall},
 	{"switchover", switchover},
 	{"takeover", takeover},
@@ -55,7 +56,9 @@ func main() {
 	flag.IntVar(&size.changes, "changes", 5_000_000, "changes in the larger trail of growth")
 	flag.IntVar(&size.runs, "runs", 3, "runs of which to take the median")
 	flag.DurationVar(&size.flood, "flood", time.Minute, "how long the source runs at full speed")
-	flag.IntVar(&size.megabytes, "megabytes", 1000, "size of the source in baseline, and of the transaction in large")
+	flag.IntVar(&size.megabytes, "megabytes", 1000,
+		"size of the source in baseline and past, and of the transaction in large")
+	flag.IntVar(&size.hour, "hour", 300*3600, "transactions in the log of past")
 	flag.IntVar(&size.schema, "schema", 10_000, "tables in the larger schema of tables")
 	flag.StringVar(&otherBinary, "against", "", "another build, with which the benchmark of that name compares")
 	only := flag.String("run", "", "the benchmarks to run, with commas (default all)")

@@ -30,8 +30,8 @@ type Options struct {
 type Past struct {
 	// Until is how far it looks for later changes.
 	Until stream.Position
-	// Open returns the log up to there from the last snapshot at or before a position. If there is none, it is the
-	// whole log without one.
+	// Open returns the log up to there from the last snapshot at or before a position. If there is none, it is from the
+	// first after it, or else the whole log without one.
 	Open  func(at stream.Position) (asof.Source, error)
 	Masks Masks
 }

@@ -18,7 +18,8 @@ import (
 type Loss struct {
 	inventory.Effect
 	// At is the end of its transaction.
-	At stream.Position
+	At     stream.Position
+	Engine string
 	// Rows are those that are gone, in the shape that the table has had last. For dropped columns they are the
 	// table's own, each followed by its values of those.
 	Rows *Table
@@ -76,8 +77,8 @@ func (f *fold) spoilWritten(q *binlog.Query, writes bool) {
 func (f *fold) take(s inventory.Statement, e inventory.Effect) error {
 	at := f.txn.End()
 	var loss *Loss
-	if f.Salvage[at] {
-		loss = &Loss{Effect: e, At: at}
+	if whole := f.survey.salvage[at]; !whole.IsZero() {
+		loss = &Loss{Effect: e, At: whole, Engine: f.Dictionary.Describe(e.Name, f.txn.Begin).Engine}
 		defer func() {
 			if loss.Rows != nil || loss.Database != nil {
 				f.Losses = append(f.Losses, loss)

@@ -31,6 +31,9 @@ type survey struct {
 	// moved says that a wanted table has had another name.
 	moved bool
 
+	// salvage has, for the end of each transaction to salvage, that of the one which it counts as part of.
+	salvage map[stream.Position]stream.Position
+
 	at         stream.Position
 	statements []inventory.Statement
 }
@@ -73,6 +76,7 @@ func newSurvey(log decode.Events, source asof.Source, request Request) (*survey,
 	if s.catalog != nil {
 		s.learn()
 	}
+	s.findSalvage(request)
 	s.follow(request)
 	return s, nil
 }
@@ -131,6 +135,36 @@ func (s *survey) learn() {
 	s.dictionary = d
 }
 
+// findSalvage joins to a DROP DATABASE the drops that MySQL 8 logs ahead of it, of tables whose DDL is not atomic.
+func (s *survey) findSalvage(request Request) {
+	s.salvage = map[stream.Position]stream.Position{}
+	var whole *inventory.Statement
+	var database string
+	for i, statement := range slices.Backward(s.statements) {
+		logged := statement.Logged
+		dialect := sqltext.Dialect(logged.Dialect)
+		if whole == nil && !request.Salvage[logged.At] {
+			continue
+		}
+		summary := sqltext.Summarize(logged.Text, dialect, logged.Database)
+		drops := summary.Verb == "DROP" && dialect.MySQLSince(80000)
+		if whole != nil && drops && len(summary.Tables) == 1 && summary.Database == database &&
+			logged.ThreadID == whole.Logged.ThreadID && statement.Now.Equal(whole.Now) &&
+			s.dictionary.Describe(summary.Tables[0], logged.At.At(logged.At.Offset-1)).Engine != "innodb" &&
+			strings.HasPrefix(logged.Text, "DROP TABLE IF EXISTS ") {
+			s.salvage[logged.At] = whole.Logged.At
+			continue
+		}
+		whole = nil
+		if request.Salvage[logged.At] {
+			s.salvage[logged.At] = logged.At
+			if drops && summary.Object == "DATABASE" {
+				whole, database = &s.statements[i], summary.Database
+			}
+		}
+	}
+}
+
 func (s *survey) follow(request Request) {
 	held, wants := inventory.New(s.catalog, s.dictionary.Stored), slices.Clone(request.Tables)
 	for _, t := range held.Tables() {
@@ -161,7 +195,7 @@ func (s *survey) follow(request Request) {
 			for _, child := range s.dictionary.Children(e.Table.Name, at) {
 				s.noteParents(held, child.Name, at)
 			}
-			if request.Salvage[at] && e.Kind != inventory.Created && e.Kind != inventory.Renamed {
+			if !s.salvage[at].IsZero() && e.Kind != inventory.Created && e.Kind != inventory.Renamed {
 				s.tracked[e.Table.ID] = true
 				wants = append(wants, Want{Name: e.Name, At: request.Until, Rows: true})
 			}

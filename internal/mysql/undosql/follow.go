@@ -60,12 +60,16 @@ func (f *follower) read() (state *past.State, err error) {
 	if f.source, err = f.Open(f.needs.first); err != nil {
 		return nil, err
 	}
-	f.covered = f.source.Snapshot != nil
-	if !f.covered {
-		f.warnOfNoSnapshot()
+	f.covered = f.source.Snapshot != nil && !f.needs.first.Before(f.source.From)
+	if !f.covered && (f.source.Snapshot == nil || f.needs.last.Before(f.source.From)) {
+		f.warnOfNoSnapshot(f.end)
+		if f.source.Snapshot != nil {
+			f.source.Snapshot, f.source.From = nil, f.needs.first
+		}
 		return f.fold()
 	}
-	if len(f.needs.rows)+len(f.needs.destructions) == 0 && !f.needs.keyless {
+	f.warnOfNoSnapshot(f.source.From)
+	if f.needs.last.IsZero() && !f.needs.keyless {
 		whole := f.source
 		f.source.Snapshot = nil // Its rows are not read, and nor is the log before the first change.
 		state, err = f.fold()
@@ -82,14 +86,17 @@ func (f *follower) read() (state *past.State, err error) {
 
 const noSnapshot = "no snapshot leads to that change; `afterimage snapshot create` covers later ones"
 
-func (f *follower) warnOfNoSnapshot() {
-	for _, parent := range slices.SortedFunc(maps.Keys(f.needs.children), byName) {
-		for _, child := range f.needs.children[parent] {
-			f.warnOfCascade(parent, child, noSnapshot)
+// warnOfNoSnapshot is for the changes before a position.
+func (f *follower) warnOfNoSnapshot(from stream.Position) {
+	for _, c := range f.needs.cascades {
+		if c.first.Before(from) {
+			f.warnOfCascade(c.parent, c.child, noSnapshot)
 		}
 	}
 	for _, at := range slices.SortedFunc(maps.Keys(f.needs.destructions), stream.Position.Compare) {
-		f.warnOfLoss(f.needs.destructions[at], noSnapshot)
+		if !from.Before(at) {
+			f.warnOfLoss(f.needs.destructions[at], noSnapshot)
+		}
 	}
 }
 
@@ -142,7 +149,7 @@ func (f *follower) unseen(cause *past.Change, child change.TableName, why *asof.
 
 func (f *follower) truncated(txn stream.Transaction, name change.TableName) {
 	_, wanted := f.needs.destructions[txn.End()]
-	if t := f.tables[name]; t != nil && (!wanted || !f.covered) {
+	if t := f.tables[name]; t != nil && (!wanted || f.source.Snapshot == nil) {
 		f.rows.truncations[t.number] = append(f.rows.truncations[t.number], placeAndTime(txn, f.source.Spell))
 	}
 }

@@ -16,22 +16,26 @@ type needs struct {
 	first stream.Position
 	// rows has the tables whose rows must be known, by the start of their definitions.
 	rows map[past.Want]past.Want
-	// children has, for a table, those that its wanted changes may have cascaded to.
-	children map[change.TableName][]change.TableName
+	// cascades are those that wanted changes may have had, each with the first such change.
+	cascades []cascade
+	// last is where the last transaction begins whose effects the log lacks.
+	last stream.Position
 	// destructions are the wanted DDL that may have destroyed data, by the ends of their transactions.
 	destructions map[stream.Position]change.Record
 	keyless      bool
 }
 
+type cascade struct {
+	parent, child change.TableName
+	first         stream.Position
+}
+
 func newNeeds() needs {
-	return needs{
-		rows: map[past.Want]past.Want{}, children: map[change.TableName][]change.TableName{},
-		destructions: map[stream.Position]change.Record{},
-	}
+	return needs{rows: map[past.Want]past.Want{}, destructions: map[stream.Position]change.Record{}}
 }
 
 func (n *needs) salvage(txn stream.Transaction, r change.Record) {
-	n.first = cmp.Or(n.first, txn.Begin)
+	n.first, n.last = cmp.Or(n.first, txn.Begin), txn.Begin
 	n.destructions[txn.End()] = r
 }
 
@@ -40,11 +44,12 @@ func (n *needs) add(txn stream.Transaction, r change.Record, e *entry, present e
 	if !e.is(needsChildren) {
 		return
 	}
+	n.last = txn.Begin
 	for _, child := range r.Cascades {
 		version := past.Want{Name: child, At: present.Describe(child, txn.Begin).Since}
 		n.rows[version] = past.Want{Name: child, At: txn.Begin, Rows: true}
-		if !slices.Contains(n.children[tableOf(r)], child) {
-			n.children[tableOf(r)] = append(n.children[tableOf(r)], child)
+		if !slices.ContainsFunc(n.cascades, func(c cascade) bool { return c.parent == tableOf(r) && c.child == child }) {
+			n.cascades = append(n.cascades, cascade{tableOf(r), child, txn.Begin})
 		}
 	}
 }

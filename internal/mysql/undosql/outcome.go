@@ -76,21 +76,27 @@ func (s *script) explain() {
 	}}
 	if s.started != 0 {
 		failures = append(failures, failure{
-			fmt.Sprintf("%s < %d", counter, uint32(s.started)),
+			fmt.Sprintf("%s < %d", counter, s.started),
 			"undo stopped before any row: step # failed or the script has been run before; " + seeComment,
 			"No row was changed. Step # failed, or the script has been run before. The definitions that earlier " +
 				"steps made stay. See the comment on that step, and ask for the script again.",
 		})
 	}
-	failures = append(failures, failure{
-		fmt.Sprintf("IFNULL(%s, 0) < %d", counter, uint32(s.committed)),
-		rolledBack + ": step # failed or its row has changed since or would not come back as it was; " + seeComment,
-		nothing + " Step # failed: its row has changed since, or the script has been run before. See the comment on " +
-			"that step. To leave changed rows out, ask for the script again with --skip-conflicts.",
-	}, failure{
-		"TRUE", "undo restored the rows but step # failed after that; " + seeComment,
-		"The rows are back, but step # failed after that. See the comment on that step, and run it by hand.",
-	})
+	if s.started >= 0 {
+		failures = append(failures, failure{
+			fmt.Sprintf("IFNULL(%s, 0) < %d", counter, s.committed),
+			rolledBack + ": step # failed or its row has changed since or would not come back as it was; " + seeComment,
+			nothing + " Step # failed: its row has changed since, or the script has been run before. See the comment " +
+				"on that step. To leave changed rows out, ask for the script again with --skip-conflicts.",
+		})
+	}
+	if s.started >= 0 && s.steps > s.committed {
+		failures = append(failures, failure{
+			short: "undo restored the rows but step # failed after that; " + seeComment,
+			long:  "The rows are back, but step # failed after that. See the comment on that step, and run it by hand.",
+		})
+	}
+	failures[len(failures)-1].when = "TRUE"
 	for n, variable := range []string{"@undo_error", "@undo_failure"} {
 		fmt.Fprintf(s, "SET %s = REPLACE(CASE WHEN %s THEN NULL", variable, s.done())
 		for _, f := range failures {

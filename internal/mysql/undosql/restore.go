@@ -65,11 +65,11 @@ func (f *follower) restoreAll(state *past.State, trial *trial) error {
 	slices.Reverse(losses)
 	// With GTIDs, MySQL takes MyISAM in a transaction only before InnoDB.
 	rank := func(l *past.Loss) int {
-		engine := state.Dictionary.Describe(l.Name, l.At.At(l.At.Offset-1)).Engine
-		return slices.Index([]bool{l.Database != nil, slices.Contains(nontransactionalEngines, engine), true}, true)
+		return slices.Index([]bool{l.Database != nil, slices.Contains(nontransactionalEngines, l.Engine), true}, true)
 	}
 	slices.SortStableFunc(losses, func(a, b *past.Loss) int { return cmp.Or(b.At.Compare(a.At), rank(a)-rank(b)) })
 	spared := maps.Clone(f.needs.destructions)
+	maps.DeleteFunc(spared, func(at stream.Position, _ change.Record) bool { return !f.source.From.Before(at) })
 	f.mariaDB = state.MariaDB
 	for _, loss := range losses {
 		delete(spared, loss.At)
@@ -217,6 +217,11 @@ func (r *restorer) findTarget() error {
 }
 
 func (r *restorer) create(t *inventory.Table) error {
+	comesBack := func(l *past.Loss) bool { return l.Database != nil && l.Database.Name == t.Name.Database }
+	if !r.state.Inventory.HasDatabase(t.Name.Database) && !change.IsSystemDatabase(t.Name.Database) &&
+		!slices.ContainsFunc(r.state.Losses, comesBack) {
+		return cannot("the database %s has been dropped since; undo that too", t.Name.Database)
+	}
 	definitions := t.Definitions()
 	if definitions == nil {
 		return cannot("the definition of %s cannot be put together; `audit show --at` has its rows", t.Name)

@@ -50,7 +50,7 @@ func (w *wrapper) wrap() {
 	}
 	w.stopIfFailed()
 	for _, t := range w.tables {
-		for _, o := range t.triggers.held {
+		for _, o := range slices.Concat(t.triggers.held, t.triggers.lost) {
 			fmt.Fprintln(w)
 			turn := w.announce("this account must be able to make the trigger " + o.Name.String() + " again" +
 				orAccept(undo.Triggers))

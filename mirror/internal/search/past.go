@@ -50,19 +50,21 @@ func (p *past) doubt(from stream.Position) *asof.Inexact {
 	return nil
 }
 
-// by opens the last snapshot at or before a position. If there is none, it goes by a dictionary.
-func (p *past) by(at stream.Position, tables engine.Dictionary) (asof.Source, error) {
-	for _, info := range slices.Backward(p.source.Snapshots.List()) {
-		leads := p.state.Leads(info.Position, p.until) && p.doubt(info.Position) == nil
-		if info.Damage == "" && !at.Before(info.Position) && leads {
-			opened, err := p.open(info)
-			opened.Dictionary = tables
-			return opened, err
-		}
+// by implements undo.Past.Open.
+func (p *past) by(at stream.Position, tables engine.Dictionary) (opened asof.Source, err error) {
+	usable := slices.DeleteFunc(slices.Clone(p.source.Snapshots.List()), func(info snapshot.Info) bool {
+		return info.Damage != "" || !p.state.Leads(info.Position, p.until) || p.doubt(info.Position) != nil
+	})
+	for len(usable) > 1 && !at.Before(usable[1].Position) {
+		usable = usable[1:]
 	}
-	opened := p.log(p.state.Trimmed.Before)
+	if len(usable) > 0 && !source.Latest(at, p.until).Before(usable[0].Position) {
+		opened, err = p.open(usable[0])
+	} else {
+		opened = p.log(p.state.Trimmed.Before)
+	}
 	opened.Dictionary = tables
-	return opened, nil
+	return opened, err
 }
 
 func (p *past) open(info snapshot.Info) (opened asof.Source, err error) {

@@ -130,6 +130,13 @@ func TestUndoOfDDLKeepsWhatWasWrittenSince(t *testing.T) {
 		e2e.WantList(t, "the payments", s.rows("SELECT id, amount FROM store.payment ORDER BY id"),
 			"1 2", "100 5", "110 6", "200 7")
 
+		// The undo of a span takes rows and DDL in their order.
+		before, since := s.state(), e2e.NextSecond(t, s.Source)
+		s.do("UPDATE payment SET amount = 1", "TRUNCATE payment", "INSERT INTO payment VALUES (1, 0, 0)",
+			"DROP TABLE payment")
+		s.undo("--table", "store.payment", "--since", since)
+		s.wantState("after a span", before)
+
 		s.do(e2e.AsStatements, "UPDATE payment SET amount = 0")
 		e2e.WantRefusal(t, undoOf(s.Pipeline, "--transaction", s.do("TRUNCATE payment")), e2e.ExitFailed,
 			`at binlog\S+, a change of store\.payment was logged as a statement`, "--accept ddl")

@@ -166,7 +166,9 @@ func (c *tally) accident(t *testing.T, p *rig.Pipeline, watch *fold.Session, sta
 	if p.Source.Instance.Exec("SET sql_mode = ''", statement) != nil || watch.Now().Position() == before.Position() {
 		return true
 	}
-	result := undoOf(p, "--transaction", before.Position().String(), "--accept", "nontransactional")
+	p.Wait()
+	records := p.Mirror.Search("--source", p.Name, "--op", "insert,update,delete,ddl")
+	result := undoOf(p, "--transaction", records[len(records)-1].Position, "--accept", "nontransactional")
 	if result.Status != 0 {
 		c.refuse(t, statement, result)
 		return false
@@ -175,7 +177,7 @@ func (c *tally) accident(t *testing.T, p *rig.Pipeline, watch *fold.Session, sta
 		output, err := e2e.Pipe(t, p.Source, result.Stdout, []string{"--batch", "--force"}[run])
 		after := watch.Now()
 		if differs := after.Same(before); differs != nil || run == 0 && err != nil {
-			t.Fatalf("%s, run %d: %v\n%v: %.2000s\n%.6000s", statement, run+1, differs, err, output, result.Stdout)
+			t.Fatalf("%s, run %d: %v\n%v: %.2000s\n%.600s", statement, run+1, differs, err, output, result.Stdout)
 		}
 		if !strings.Contains(statement, "DROP COLUMN") { // Its indexes come back after the others.
 			e2e.WantList(t, statement, definitions(p.Source, after), defined...)
