@@ -47,6 +47,7 @@ func photograph(t *standalone.T, folder string) {
 	time.Sleep(trading)
 	s.Prepare()
 	s.AsDBA("UPDATE customers SET city = 'Porto' WHERE id <= 60")
+	s.Source.Exec("UPDATE shop.customers SET city = 'Braga' WHERE id IN (7, 21)")
 	stop()
 	s.Serve(2)
 	s.MakeMistake()
@@ -71,9 +72,13 @@ func photograph(t *standalone.T, folder string) {
 	b.Follow("Page through")
 	save("changes")
 	for name, path := range map[string]string{
-		"undo":    "/trail/undo?account=dba&table=shop.products",
-		"history": "/trail/row?source=shop&table=shop.products&key=id%3D3",
-		"record":  "/trail?op=admin", "nothing": "/trail?account=nobody",
+		"undo":          "/trail/undo?account=dba&table=shop.products&op=update",
+		"history":       "/trail/row?source=shop&table=shop.products&key=id%3D3",
+		"conflicts":     "/trail/undo?account=dba&table=shop.customers&op=update",
+		"as-of":         "/as-of?source=shop&table=shop.orders",
+		"as-of-row":     "/as-of?source=shop&table=shop.products&key=id%3D3",
+		"as-of-refused": "/as-of?source=shop&table=shop.orders&at=2020-01-01",
+		"record":        "/trail?op=admin", "nothing": "/trail?account=nobody",
 		"mistyped": "/trail?since=soon", "schema": "/schema?source=shop&table=shop.products", "profiles": "/profiles",
 		"rule":     "/profiles/rule",
 		"recovery": "/recovery?source=shop", "drill": "/recovery/shop/drills/1", "failover": "/recovery/shop/failover",

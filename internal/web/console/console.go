@@ -47,6 +47,9 @@ func Routes() []Route {
 		{"GET /trail/undo.sql", access.ReadUndo, (*visit).undoScript},
 		{"GET /trail/export", page(access.Read, "export records"), (*visit).export},
 
+		{"GET /as-of", access.ReadRowsAsOf, (*visit).asOf},
+		{"GET /as-of/rows", access.ReadRowsAsOf, (*visit).downloadRows},
+
 		{"GET /schema", page(access.Watch, "read table definitions"), (*visit).schema},
 
 		{"GET /profiles", access.ListProfiles, (*visit).profiles},

@@ -55,7 +55,7 @@ var templates = sync.OnceValue(func() *template.Template {
 			return a + b
 		},
 		"words": func(state api.State) string { return strings.ReplaceAll(string(state), "_", " ") }, "tone": tone,
-		"historyOf": historyOf, "undoOf": undoOf, "subject": subjectOf, "inEpoch": change.InEpoch,
+		"linksOf": linksOf, "subject": subjectOf, "inEpoch": change.InEpoch,
 	}).ParseFS(files, "templates/*.html"))
 })
 

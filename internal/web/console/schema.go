@@ -10,6 +10,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/core/change"
+	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
@@ -51,6 +52,20 @@ type schemaPage struct {
 
 // Filter names the table for a search.
 func (p schemaPage) Filter() string { return trail.TableFor(p.Now.Name()) }
+
+// Rows leads to those that the table has.
+func (p schemaPage) Rows() string { return asOfLink(p.Source.Name, p.Filter(), nil, "") }
+
+// RowsBefore leads to those that it had before it was dropped, or lost its name. It is empty for any other version.
+func (p schemaPage) RowsBefore(v api.Version) string {
+	end, err := stream.ParseTyped(v.Since)
+	if !v.Dropped || v.Break || err != nil || end.Offset == 0 {
+		return ""
+	}
+	// A version begins where its transaction ends, and one byte earlier that has not happened.
+	at := change.InEpoch(v.SinceEpoch, end.At(end.Offset-1).Short())
+	return asOfLink(p.Source.Name, trail.TableFor(v.Name()), nil, at)
+}
 
 // version is a definition, and how it differs from the one before.
 type version struct {

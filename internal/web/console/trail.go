@@ -82,6 +82,7 @@ func (v *visit) settle() (moved bool) {
 	pinned := trail.Query{Since: tidy.Get("since"), Until: tidy.Get("until")}.Pinned(time.Now())
 	tidy.Set("since", pinned.Since)
 	tidy.Set("until", pinned.Until)
+	tidy.Set("at", trail.Query{Since: tidy.Get("at")}.Pinned(time.Now()).Since)
 	tidy = filled(tidy)
 	if tidy.Encode() == v.r.Form.Encode() {
 		return false
@@ -97,7 +98,8 @@ type trailPage struct {
 	Histogram       histogram
 	Live            bool
 	Arrivals        trail.Arrivals
-	Choices         struct{ Sources, Profiles, Tables []string }
+	Choices         choices
+	KnownProfiles   []string
 	Operations      []change.Op
 	ExportedFormats []string
 }
@@ -137,27 +139,10 @@ func (s search) entryOf(t trail.Transaction) entry {
 	return e
 }
 
-func subjectOf(r change.Record) string { return strings.TrimSuffix(r.Database+"."+r.Table, ".") }
+// Undoable reports whether it has changed rows, or destroyed them.
+func (e entry) Undoable() bool { return e.IsRow() || harmOf(e.Record).destroys() }
 
-// historyOf leads to the life of a record's row. It is empty if its key is not known.
-func historyOf(r change.Record) string {
-	table := change.TableName{Database: r.Database, Table: r.Table}
-	values := url.Values{"source": {r.Source}, "table": {trail.TableFor(table)}}
-	for _, column := range r.Key {
-		field, logged := r.After.Get(column)
-		if !logged {
-			field, logged = r.Before.Get(column)
-		}
-		if !logged || slices.Contains(r.Masked, column) {
-			return ""
-		}
-		values.Add("key", trail.KeyFor(field))
-	}
-	if len(r.Key) == 0 {
-		return ""
-	}
-	return address("/trail/row", values)
-}
+func subjectOf(r change.Record) string { return strings.TrimSuffix(r.Database+"."+r.Table, ".") }
 
 func (v *visit) trail() (err error) {
 	if v.settle() {
@@ -177,37 +162,15 @@ func (v *visit) trail() (err error) {
 }
 
 func (v *visit) offerChoices(p *trailPage) {
-	const mostTables = 500
-	for _, status := range v.mirror.Status(v.ctx).Sources {
-		if !v.caller.MayOn(access.Read, status.Name) {
-			continue
-		}
-		p.Choices.Sources = append(p.Choices.Sources, status.Name)
-		tables, _ := v.mirror.Tables(v.ctx, status.Name) // They are only suggestions.
-		for _, table := range tables[:min(len(tables), mostTables-len(p.Choices.Tables))] {
-			p.Choices.Tables = append(p.Choices.Tables, table.String())
-		}
-	}
-	p.Choices.Tables = slices.Compact(slices.Sorted(slices.Values(p.Choices.Tables)))
+	p.Choices = v.choices()
 	if v.caller.May(access.Audit) { // Or the refusal would go on the record.
 		suggested, _ := v.mirror.Profiles(v.ctx) // A name can be typed.
 		for _, profile := range suggested.Profiles {
-			p.Choices.Profiles = append(p.Choices.Profiles, profile.Name)
+			p.KnownProfiles = append(p.KnownProfiles, profile.Name)
 		}
 	}
-	p.Choices.Sources = withGiven(p.Choices.Sources, v.r.Form["source"])
-	p.Choices.Profiles = withGiven(p.Choices.Profiles, v.r.Form["profile"])
+	p.KnownProfiles = withGiven(p.KnownProfiles, v.r.Form["profile"])
 	p.Operations = withGiven(p.Operations, trail.SplitOps(v.r.Form["op"]))
-}
-
-// withGiven keeps a choice that is gone or wrong, as the next search would otherwise drop its filter in silence.
-func withGiven[T ~string](choices []T, given []string) []T {
-	for _, name := range given {
-		if !slices.Contains(choices, T(name)) {
-			choices = append(slices.Clip(choices), T(name))
-		}
-	}
-	return choices
 }
 
 func (v *visit) fill(p *trailPage) error {
@@ -250,6 +213,15 @@ func (p *listPage) Print(r change.Record) error {
 }
 
 func (p *listPage) Flush() error { return nil }
+
+// AsOf leads to the row of a history, for any moment to be given.
+func (p listPage) AsOf() string {
+	source := url.Values{"source": p.Sources}.Get("source")
+	if len(p.Records) > 0 {
+		source = p.Records[0].Source
+	}
+	return asOfLink(source, strings.Join(p.Tables, ","), p.Keys, "")
+}
 
 func (v *visit) changes() (err error) {
 	if v.settle() {

@@ -1,56 +1,59 @@
 package console
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"io"
 	"net/url"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
-	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
-const longestPreview = 100 << 10
-
-// undoOf leads to the SQL that reverses one change of a row, and no other.
-func undoOf(r change.Record) string {
-	if !r.IsRow() {
-		return ""
-	}
-	return link("/trail/undo", "source", r.Source, "transaction", r.LongPosition(), "change", undo.Fingerprint(r))
-}
-
 type undoPage struct {
 	search
 	request undo.Request
-	// Preamble sets up the session, and Script is the steps and all after them.
-	Preamble, Script string
-	Warnings         []string
-	Cut              bool
+	Script  script
 	// Digest is the SHA-256 of the whole script.
 	Digest string
 	// Refused has the causes for which there is no script yet.
 	Refused map[undo.Risk][]string
 }
 
-// Parameters are what asks for this preview again, but for the risks.
-func (p undoPage) Parameters() url.Values {
+// parameters ask for this preview again.
+func (p undoPage) parameters() url.Values {
 	values := api.EncodeQuery(p.Query)
-	values.Set("change", p.request.Change)
+	values["change"], values["accept"] = []string{p.request.Change}, p.request.Accept
+	if p.Skips() {
+		values.Set("skip-conflicts", "true")
+	}
 	return filled(values)
+}
+
+// Without returns the parameters that a form must carry, beside the one that it sets.
+func (p undoPage) Without(name string) url.Values {
+	values := p.parameters()
+	values.Del(name)
+	return values
 }
 
 // Download leads to the very script that is shown.
 func (p undoPage) Download() string {
-	values := p.Parameters()
-	values["accept"], values["as-of"], values["digest"] = p.request.Accept, []string{p.request.AsOf}, []string{p.Digest}
+	values := p.parameters()
+	values["as-of"], values["digest"] = []string{p.request.AsOf}, []string{p.Digest}
 	return address("/trail/undo.sql", values)
 }
+
+// Skips reports whether conflicts are left out.
+func (p undoPage) Skips() bool { return p.request.SkipConflicts }
+
+// WillFail reports whether the script has conflicts that it does not leave out.
+func (p undoPage) WillFail() bool { return p.Script.Conflicts.Count() > 0 && !p.Skips() }
 
 // Risks are those that can be accepted.
 func (undoPage) Risks() []undo.Risk { return undo.Risks }
@@ -62,9 +65,15 @@ func (p undoPage) Accepts(risk undo.Risk) bool {
 }
 
 func (v *visit) undoRequest() (p undoPage, err error) {
-	p.search, err = v.search()
+	if p.search, err = v.search(); err != nil {
+		return p, err
+	}
 	p.request = undo.Request{Query: p.Query, Accept: v.r.Form["accept"], Change: v.r.Form.Get("change")}
-	return p, err
+	skip := v.r.Form.Get("skip-conflicts")
+	if p.request.SkipConflicts, err = strconv.ParseBool(cmp.Or(skip, "false")); err != nil {
+		return p, refusal.Invalid.Errorf("skip-conflicts is %q; write true or false", skip)
+	}
+	return p, nil
 }
 
 // undoScript shows the preview anew, with the cause, if it cannot give the script that was shown.
@@ -81,18 +90,6 @@ func (v *visit) undoScript() error {
 		return nil
 	}
 	return v.showUndo()
-}
-
-// beginning keeps the start of a script.
-type beginning struct {
-	text strings.Builder
-	cut  bool
-}
-
-func (b *beginning) Write(data []byte) (int, error) {
-	n, _ := b.text.Write(data[:min(len(data), longestPreview-b.text.Len())]) // It never fails.
-	b.cut = b.cut || n < len(data)
-	return len(data), nil
 }
 
 func (v *visit) undoPreview() error {
@@ -126,18 +123,13 @@ func (v *visit) preview(p *undoPage) error {
 	if p.request.AsOf, err = moment.Encode(); err != nil {
 		return err
 	}
-	var script beginning
+	var start beginning
 	hash := sha256.New()
-	if err := v.mirror.Undo(v.ctx, p.request, io.MultiWriter(&script, hash)); err != nil {
+	if err := v.mirror.Undo(v.ctx, p.request, io.MultiWriter(&start, hash)); err != nil {
 		return err
 	}
-	p.Script, p.Cut, p.Digest = strings.ToValidUTF8(script.text.String(), ""), script.cut,
-		hex.EncodeToString(hash.Sum(nil))
-	p.Coverage.Share, err = undo.Relay(strings.NewReader(p.Script), io.Discard,
-		func(warning string) { p.Warnings = append(p.Warnings, warning) })
-	if preamble, _, found := strings.Cut(p.Script, "\n-- step 1: "); found {
-		p.Preamble, p.Script = preamble, p.Script[len(preamble)+1:]
-	}
+	p.Digest = hex.EncodeToString(hash.Sum(nil))
+	p.Script, p.Coverage.Share, err = start.read(p.Skips())
 	return err
 }
 

@@ -70,6 +70,9 @@ for (const field of all('[data-confirm]')) {
   judge();
 }
 
+// A box that is ticked and not yet sent would disagree with the download beside it.
+for (const box of all('[data-submit]')) box.addEventListener('change', () => box.form.requestSubmit());
+
 for (const button of all('[data-copy]')) button.addEventListener('click', async () => {
   getSelection().selectAllChildren(byId(button.dataset.copy));
   await navigator.clipboard.writeText(byId(button.dataset.copy).textContent);

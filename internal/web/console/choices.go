@@ -1,0 +1,42 @@
+package console
+
+import (
+	"slices"
+
+	"github.com/afterimage-db/afterimage/internal/control/access"
+	"github.com/afterimage-db/afterimage/internal/web/api"
+)
+
+// choices are what a form offers to someone who reads rows.
+type choices struct {
+	Sources, Tables []string
+	// Readable has the status of each source whose rows the caller may see.
+	Readable []api.SourceStatus
+}
+
+func (v *visit) choices() (c choices) {
+	const mostTables = 500
+	for _, status := range v.mirror.Status(v.ctx).Sources {
+		if !v.caller.MayOn(access.Read, status.Name) {
+			continue
+		}
+		c.Sources, c.Readable = append(c.Sources, status.Name), append(c.Readable, status)
+		tables, _ := v.mirror.Tables(v.ctx, status.Name) // They are only suggestions.
+		for _, table := range tables[:min(len(tables), mostTables-len(c.Tables))] {
+			c.Tables = append(c.Tables, table.String())
+		}
+	}
+	c.Tables = slices.Compact(slices.Sorted(slices.Values(c.Tables)))
+	c.Sources = withGiven(c.Sources, filled(v.r.Form)["source"])
+	return c
+}
+
+// withGiven keeps a choice that is gone or wrong, as the next search would otherwise drop its filter in silence.
+func withGiven[T ~string](choices []T, given []string) []T {
+	for _, name := range given {
+		if !slices.Contains(choices, T(name)) {
+			choices = append(slices.Clip(choices), T(name))
+		}
+	}
+	return choices
+}
