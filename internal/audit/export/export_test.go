@@ -146,7 +146,7 @@ func TestGridsHaveEveryStoredField(t *testing.T) {
 	for _, field := range slices.Concat(reflect.VisibleFields(reflect.TypeFor[change.Record]()),
 		reflect.VisibleFields(reflect.TypeFor[change.Actor]())) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if name != "-" && name != "actor" && !slices.Contains(headings, name) {
+		if name != "-" && name != "actor" && name != "derived" && !slices.Contains(headings, name) {
 			t.Errorf("no column is named %q", name)
 		}
 	}

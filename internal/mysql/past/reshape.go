@@ -89,7 +89,7 @@ func (r *Reshaping) dropped() (places []int) {
 // converts reports whether a value that stays may have changed.
 func (r *Reshaping) converts() bool {
 	for i, origin := range r.origins {
-		if origin >= 0 && !r.kept[i] && !r.to.Columns[i].Generated {
+		if c := &r.to.Columns[i]; origin >= 0 && !c.Generated && !rowvalue.Widens(&r.from.Columns[origin], c) {
 			return true
 		}
 	}

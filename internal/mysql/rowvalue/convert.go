@@ -35,6 +35,32 @@ func Keeps(from, to *engine.Column) bool {
 	return growing && (from.Charset == to.Charset || isUTF8(from.Charset) && to.Charset == "utf8mb4")
 }
 
+// Widens reports whether no value is lost when a column is altered, though it may be spelled with more digits.
+func Widens(from, to *engine.Column) bool {
+	stricter := to.Declared.NotNull && !from.Declared.NotNull || to.Unsigned && !from.Unsigned
+	switch {
+	case Keeps(from, to):
+		return true
+	case stricter, to.Generated, to.Declared.AutoIncrement:
+	case from.Type == "decimal" && to.Type == "decimal":
+		whole, scale := decimalSize(from)
+		room, places := decimalSize(to)
+		return room >= whole && places >= scale
+	case IsText(from) && IsText(to) && from.Charset == to.Charset && (to.Type != "char" || from.Type == "char"):
+		if strings.HasSuffix(from.Type, "char") && strings.HasSuffix(to.Type, "text") {
+			return capacity(to) >= utf8.UTFMax*capacity(from)
+		}
+		return capacity(to) >= capacity(from)
+	case isBytes(from) && isBytes(to) && to.Type != "binary":
+		return capacity(to) >= capacity(from)
+	case from.Type == to.Type && isTemporal(to):
+		return to.Length >= from.Length
+	case from.Type == to.Type && (to.Type == "enum" || to.Type == "set") && from.Charset == to.Charset:
+		return len(to.Labels) >= len(from.Labels) && slices.Equal(from.Labels, to.Labels[:len(from.Labels)])
+	}
+	return false
+}
+
 // Convert returns what a value becomes when its column is altered, and whether that is certain: it is if the new
 // type holds the same value, so that nothing is rounded, cut or read another way.
 func Convert(from, to *engine.Column, v Value) (_ Value, certain bool) {

@@ -2,6 +2,7 @@ package undosql
 
 import (
 	"fmt"
+	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 	"slices"
 	"strings"
 
@@ -110,4 +111,28 @@ func destroysData(sql string) bool {
 		}
 	}
 	return false
+}
+
+// onlyWidens reports whether DDL has left every column of its table with room for all of its values.
+func (p *Plan) onlyWidens(txn stream.Transaction, r change.Record) bool {
+	parser := sqltext.NewParser(r.SQL, sqltext.Dialect{MariaDB: true})
+	if !parser.Is("ALTER") {
+		return false
+	}
+	for ; !parser.Done(); parser.Next() {
+		if parser.IsAny("PARTITION", "TABLESPACE", "IGNORE", "ENGINE", "VERSIONING") {
+			return false
+		}
+	}
+	before, after := p.present.Describe(tableOf(r), txn.Begin).Table, p.present.Describe(tableOf(r), txn.End()).Table
+	if before == nil || after == nil {
+		return false
+	}
+	kept := 0
+	for i, origin := range dictionary.Origins(engine.Statement{Text: r.SQL, Database: r.Database}, before, after) {
+		if origin >= 0 && rowvalue.Widens(&before.Columns[origin], &after.Columns[i]) {
+			kept++
+		}
+	}
+	return kept == len(before.Columns)
 }

@@ -31,6 +31,7 @@ const (
 	inCascade                             // it lies between marks
 	needsChildren                         // foreign keys may have done what its reversal does not take back
 	attributed                            // its account is known
+	adopted                               // it is wanted only as a logged cascade of one that is
 )
 
 func (e *entry) is(flags entryFlags) bool { return e.flags&flags != 0 }

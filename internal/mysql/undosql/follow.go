@@ -33,6 +33,8 @@ type follower struct {
 	// cause is the logged change whose cascades are coming in, and derived counts those.
 	cause   place
 	derived uint32
+	// unadopted counts down needs.adopted.
+	unadopted map[change.TableName]int
 }
 
 // Follow implements undo.Plan.
@@ -46,7 +48,7 @@ func (p *Plan) Follow(ctx context.Context, history undo.Past) error {
 		return err
 	}
 	defer state.Close()
-	for _, next := range []func(*past.State) error{f.learnTriggers, f.write, f.warnOfLaterDDL} {
+	for _, next := range []func(*past.State) error{f.warnOfUnadopted, f.learnTriggers, f.write, f.warnOfLaterDDL} {
 		if err := next(state); err != nil {
 			return p.refusal(err)
 		}
@@ -106,7 +108,7 @@ func (f *follower) warnOfCascade(parent, child change.TableName, why string) {
 }
 
 func (f *follower) fold() (*past.State, error) {
-	f.rows = newRowStates(f.store)
+	f.rows, f.unadopted = newRowStates(f.store), maps.Clone(f.needs.adopted)
 	request := past.Request{
 		Until: f.Until, Salvage: map[stream.Position]bool{},
 		Observer: past.Observer{
@@ -155,8 +157,10 @@ func (f *follower) truncated(txn stream.Transaction, name change.TableName) {
 }
 
 func (f *follower) changed(c *past.Change) error {
-	cause := f.wanted(cmp.Or(c.Cause, c))
+	cause, parent := f.wanted(cmp.Or(c.Cause, c)), f.adopter(c)
 	switch {
+	case parent != nil && (cause == nil || cause.is(adopted)):
+		return f.refusal(f.adopt(c, parent))
 	case cause == nil:
 		if t := f.tables[c.Name]; t != nil {
 			f.rows.noteOther(f.shapeOf(t, c.Definition), c, f.source.Spell)
@@ -169,8 +173,9 @@ func (f *follower) changed(c *past.Change) error {
 	return nil
 }
 
-// derive adds what a foreign key did for a wanted change.
-func (f *follower) derive(c *past.Change, cause *entry) error {
+// childOf returns the entry for what a foreign key did for a wanted change, or nil if that cannot be reversed.
+func (f *follower) childOf(c *past.Change, cause *entry) (*entry, error) {
+	parent := cause.shape.table.name
 	op, count := change.Delete, len(c.Definition.Columns)
 	e := entry{before: c.Before[:count], flags: cause.flags & attributed}
 	if c.After != nil {
@@ -178,12 +183,21 @@ func (f *follower) derive(c *past.Change, cause *entry) error {
 	}
 	e.about = fmt.Sprintf("the %s on %s by a foreign key, in %s", op, c.Name, cause.about)
 	if masked := maskedIn(f.Masks, c.Definition, c.Name); !f.reveal(c.Name, masked) {
-		return &Refusal{what: e.about, cause: masks(masked), remedy: askAnAdmin}
+		return nil, &Refusal{what: e.about, cause: masks(masked), remedy: askAnAdmin}
 	}
 	e.shape = f.enter(c.Name, c.Transaction, c.Definition)
 	if refused := f.admit(&e, c.Transaction); refused != nil {
-		f.warnOfCascade(c.Cause.Name, c.Name, "not every value of its rows is known, or means the same today")
-		return nil
+		f.warnOfCascade(parent, c.Name, "not every value of its rows is known, or means the same today")
+		return nil, nil
+	}
+	return &e, nil
+}
+
+// derive adds such a change that the log lacks.
+func (f *follower) derive(c *past.Change, cause *entry) error {
+	e, err := f.childOf(c, cause)
+	if e == nil {
+		return err
 	}
 	if at := placeOf(c); at != f.cause {
 		f.cause, f.derived = at, markBefore
@@ -197,8 +211,8 @@ func (f *follower) derive(c *past.Change, cause *entry) error {
 	}
 	f.derived++
 	e.set(inCascade, cause.after == nil)
-	f.keep(f.cause, f.derived, e)
-	f.rows.noteWanted(&e)
+	f.keep(f.cause, f.derived, *e)
+	f.rows.noteWanted(e)
 	return nil
 }
 

@@ -22,7 +22,9 @@ type needs struct {
 	last stream.Position
 	// destructions are the wanted DDL that may have destroyed data, by the ends of their transactions.
 	destructions map[stream.Position]change.Record
-	keyless      bool
+	// adopted counts the logged rows that are reversed only as the children of wanted ones.
+	adopted map[change.TableName]int
+	keyless bool
 }
 
 type cascade struct {
@@ -31,7 +33,10 @@ type cascade struct {
 }
 
 func newNeeds() needs {
-	return needs{rows: map[past.Want]past.Want{}, destructions: map[stream.Position]change.Record{}}
+	return needs{
+		rows: map[past.Want]past.Want{}, destructions: map[stream.Position]change.Record{},
+		adopted: map[change.TableName]int{},
+	}
 }
 
 func (n *needs) salvage(txn stream.Transaction, r change.Record) {

@@ -40,6 +40,8 @@ type Plan struct {
 	store *scratch.Store
 	// entries are the changes to reverse, by their place. Needs says what must be read for them beyond the log.
 	entries scratch.Space
+	// adopted has, for each event of a logged cascade, the key of its parent's entry.
+	adopted scratch.Space
 	needs   needs
 	tables  map[change.TableName]*table
 	sorted  []*table // by name
@@ -84,7 +86,7 @@ func New(options undo.Options) (*Plan, error) {
 		return nil, err
 	}
 	return &Plan{
-		Options: options, store: store, entries: store.NewSpace(), needs: newNeeds(),
+		Options: options, store: store, entries: store.NewSpace(), adopted: store.NewSpace(), needs: newNeeds(),
 		steps: newSpool(store), lastChecks: newSpool(store), twins: twins{rows: store.NewSpace()},
 		tables: map[change.TableName]*table{}, findings: findings{unnamed: newUnnamed(), warnings: warnings{}},
 		adding: adding{defined: map[*rowimage.Layout]*engine.Table{}},
@@ -136,7 +138,7 @@ func (p *Plan) addRecord(txn stream.Transaction, r change.Record, origin decode.
 		return refuse(r, r.Note, orRestore)
 	case !r.IsRow() && p.forward:
 		return refuse(r, "it changes no rows, and so cannot be part of a transaction", "")
-	case r.Op == change.DDL && destroysData(r.SQL):
+	case r.Op == change.DDL && destroysData(r.SQL) && !p.onlyWidens(txn, r):
 		p.needs.salvage(txn, r)
 		return nil
 	case !r.IsRow():

@@ -1,6 +1,7 @@
 package undosql
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,6 +25,10 @@ type statement struct {
 	// wanted has what the wanted rows did to each table, and missed the tables with a row that is not wanted.
 	wanted map[change.TableName]sqltext.Events
 	missed map[change.TableName]bool
+	// unplaced has those of the latter that a wanted row may have cascaded to.
+	unplaced map[change.TableName]bool
+	waiting  waiting
+	adopts   bool
 	// first and last are its wanted rows.
 	first, last place
 	position    string
@@ -40,6 +45,7 @@ func (p *Plan) noteRow(r change.Record, at place, origin decode.Origin, wanted b
 		p.endStatement()
 		*s = statement{
 			number: origin.Statement, wanted: map[change.TableName]sqltext.Events{}, missed: map[change.TableName]bool{},
+			unplaced: map[change.TableName]bool{},
 		}
 	}
 	if origin.CascadesLogged && r.Op != change.Insert {
@@ -49,14 +55,31 @@ func (p *Plan) noteRow(r change.Record, at place, origin decode.Origin, wanted b
 		s.rows[tableOf(r)]++
 	}
 	s.checked = s.checked || origin.ForeignKeys
-	if !wanted {
-		s.missed[tableOf(r)] = true
-		return
+	switch {
+	case origin.CascadesLogged && !origin.ForeignKeys && r.Op != change.Insert:
+		s.waiting.add(r, at, wanted)
+	case origin.CascadesLogged:
+		p.settle(r, at, wanted)
+		fallthrough
+	default:
+		if !wanted {
+			s.missed[tableOf(r)] = true
+			if origin.CascadesLogged && p.cascadesToItself(tableOf(r)) {
+				s.unplaced[tableOf(r)] = true
+			}
+		}
 	}
-	if len(s.wanted) == 0 {
-		s.first, s.position = at, r.ShownPosition()
+	if wanted {
+		s.position = cmp.Or(s.position, r.ShownPosition())
+		s.want(tableOf(r), r.Op, at)
 	}
-	s.wanted[tableOf(r)] |= eventOf[r.Op]
+}
+
+func (s *statement) want(table change.TableName, op change.Op, at place) {
+	if len(s.wanted) == 0 || at.event < s.first.event {
+		s.first = at
+	}
+	s.wanted[table] |= eventOf[op]
 	s.last = at
 }
 
@@ -65,6 +88,9 @@ func byName(a, b change.TableName) int { return strings.Compare(a.String(), b.St
 func (p *Plan) endStatement() {
 	s := p.statement
 	p.statement = statement{}
+	for _, event := range s.waiting.events {
+		s.missed[event.table], s.unplaced[event.table] = true, true
+	}
 	for name, events := range s.wanted {
 		if t := p.tables[name]; t != nil {
 			t.triggers.noteStatement(events, s.missed)
@@ -72,7 +98,7 @@ func (p *Plan) endStatement() {
 	}
 	if len(s.wanted) > 0 && s.checked && p.cascaded(s) {
 		start := entry{mark: startOfCascade}
-		start.set(keysWereOff, len(s.missed) == 0)
+		start.set(keysWereOff, len(s.missed) == 0 || s.adopts && len(s.unplaced) == 0)
 		p.keep(s.first, markBefore, entry{mark: endOfCascade})
 		p.keep(s.last, markAfter, start)
 	}
@@ -89,7 +115,7 @@ func (p *Plan) cascaded(s statement) (cascades bool) {
 			loses := s.wanted[parent]&sqltext.Deletes != 0 && child.Key.OnDelete != engine.Restrict ||
 				s.wanted[parent]&sqltext.Updates != 0 && child.Key.OnUpdate == engine.SetNull
 			cascades = true
-			if loses && s.missed[child.Name] {
+			if loses && s.unplaced[child.Name] {
 				p.warnings.add(undo.Cascades, fmt.Sprintf("the statement at %s may have cascaded from %s to %s, "+
 					"and the filters match only some of its rows", s.position, parent, child.Name))
 			}

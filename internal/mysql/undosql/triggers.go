@@ -184,8 +184,9 @@ func (p *Plan) noTriggerFires(tables []*table) string {
 		for _, o := range t.triggers.held {
 			same := triggersOn(t.name) + " AND trigger_name = " + textOf(o.Name.Table)
 			if body := bodyOf(o); !respelled.MatchString(body) {
-				same += fmt.Sprintf("\n    AND (action_statement = %s OR action_statement LIKE '%s%%')", textOf(body),
-					guardPrefix)
+				// An earlier script may have left it wrapped, and so may the SQL apply of what was a standby.
+				same += fmt.Sprintf("\n    AND (action_statement = %s\n      OR LOCATE('@afterimage_', "+
+					"action_statement) AND LOCATE(%[1]s, action_statement))", textOf(body))
 			}
 			conditions = append(conditions, "EXISTS (SELECT 1 FROM information_schema.triggers WHERE "+same+")")
 		}

@@ -37,8 +37,8 @@ func (p *Pipeline) moment(flag, text string, snapshots []snapshot.Info) (stream.
 	if text == "" {
 		return line.End, nil
 	}
-	if t, err := when.Parse(text, time.Now()); err == nil {
-		return line.AtTime(t, snapshots[len(snapshots)-1].Position)
+	if t, err := when.ParsePeriod(text, time.Now()); err == nil {
+		return line.AtTime(t.Start, snapshots[len(snapshots)-1].Position)
 	}
 	at, err := line.Named(flag, text)
 	if err == nil && line.Dropped(at) {
@@ -65,9 +65,9 @@ func (p *Pipeline) Goal(ctx context.Context, flag, text string) (from snapshot.I
 	}
 	tooEarly := fmt.Errorf("no snapshot leads to %q; the oldest is at %s, of %s", text, s.Spell(list[0].Position),
 		list[0].Time.Format(source.TimeLayout))
-	if t, err := when.Parse(text, time.Now()); err == nil {
+	if t, err := when.ParsePeriod(text, time.Now()); err == nil {
 		// A later one could hold what was written without the log.
-		list = slices.DeleteFunc(slices.Clone(list), func(info snapshot.Info) bool { return info.Time.After(t) })
+		list = slices.DeleteFunc(slices.Clone(list), func(info snapshot.Info) bool { return info.Time.After(t.Start) })
 		if len(list) == 0 {
 			return from, at, tooEarly
 		}

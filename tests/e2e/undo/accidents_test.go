@@ -67,6 +67,15 @@ func TestUndoRestoresWhatForeignKeysDid(t *testing.T) {
 		s.undo("--transaction", at)
 		s.wantState("after the undo", before)
 
+		// The filters need match only the parent, and may pick one of several.
+		s.undo("--transaction", s.do("DELETE FROM customer WHERE id IN (1, 4)"), "--table", "store.customer")
+		s.wantState("after the undo of the parents", before)
+		at = s.do("DELETE FROM customer WHERE id IN (1, 4)")
+		s.undo("--transaction", at, "--table", "store.customer", "--key", "id=4")
+		e2e.WantList(t, "the rentals", s.rows("SELECT id FROM store.rental ORDER BY id"), "20", "30")
+		s.undo("--transaction", at, "--table", "store.customer", "--key", "id=1")
+		s.wantState("after the undo of each parent", before)
+
 		// Children do not come back to a stranger who has their parent's key.
 		at = s.do("DELETE FROM customer WHERE id IN (1, 2)")
 		s.do("INSERT INTO customer VALUES (1, 'new@x', NOW())")

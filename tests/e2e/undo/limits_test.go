@@ -224,3 +224,14 @@ func TestUndoRefuses(t *testing.T) {
 		}
 	})
 }
+
+func TestDDLThatOnlyWidensNeedsNoAcceptance(t *testing.T) {
+	eachUndo(t, func(t *testing.T, p *rig.Pipeline) {
+		p.Source.Exec("CREATE DATABASE shop", "USE shop", "CREATE TABLE t (id INT PRIMARY KEY, price DECIMAL(6,2))",
+			"INSERT INTO t VALUES (1, 1.25)", "ALTER TABLE t CHANGE price cost DECIMAL(8,3), ADD stock INT",
+			"UPDATE t SET cost = 0")
+		wantWarnings(t, undoOf(p, "--op", "update,ddl"), `ddl record on shop\.t .* is not reversed: only changes`)
+		p.Source.Exec("ALTER TABLE shop.t MODIFY cost DECIMAL(9,2)")
+		e2e.WantRefusal(t, undoOf(p, "--op", "update,ddl"), e2e.ExitFailed, "--accept ddl")
+	})
+}

@@ -35,6 +35,9 @@ func TestShowFollowsATableThroughItsChanges(t *testing.T) {
 		s.Wait()
 		e2e.WantList(t, "before", column(t, show(s.Pipeline, "store.customer", first), "email"), "a@x", "b@x", "c@x")
 		e2e.WantList(t, "by time", column(t, show(s.Pipeline, "store.customer", second), "id"), "2", "3", "5")
+		for _, at := range []string{" Now ", "0 seconds ago"} {
+			e2e.WantList(t, at, column(t, show(s.Pipeline, "store.customer", at), "id"), "3", "5")
+		}
 		for key, want := range map[string][]string{
 			"id=5": {"a@x"}, " ID = '003'": {"c@x"}, "id=1": nil, "id=2": nil, "email=C@X": {"c@x"},
 		} {
