@@ -3,6 +3,7 @@ package undosql
 import (
 	"fmt"
 	"github.com/afterimage-db/afterimage/internal/base/pack"
+	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
@@ -12,7 +13,7 @@ import (
 )
 
 // waiting is what a statement has logged with foreign keys off since its last other row. A server that logs cascades
-// puts a row's children just before it, so a wanted row adopts them, whatever the filters say.
+// puts all of a row's descendants just before it, so a wanted row adopts them, whatever the filters say.
 type waiting struct {
 	// events are those with rows that are not wanted.
 	events    []waitingEvent
@@ -119,4 +120,26 @@ func (f *follower) warnOfUnadopted(*past.State) error {
 		}
 	}
 	return nil
+}
+
+// mendLoop is for a row that may be its own descendant. Its delete is logged with the image from before its cascade,
+// even if that has updated or deleted it. It reports whether the entry is still a change.
+func (p *Plan) mendLoop(e *entry) bool {
+	s := &p.statement
+	if e.shape.identity == nil || !p.cascadesToItself(e.shape.table.name) {
+		return true
+	}
+	keyOf := func(row rowvalue.Row) []byte {
+		return append(place{s.first.transaction, s.number, 0}.key(0), e.shape.keyOf(row)...)
+	}
+	if e.after != nil {
+		p.looped.Set(keyOf(e.after), e.after.Append(nil))
+		return true
+	}
+	key := keyOf(e.before)
+	if in := p.looped.Get(key); in != nil {
+		e.before = rowvalue.Read(in, nil)
+	}
+	p.looped.Set(key, rowvalue.Row(nil).Append(nil))
+	return len(e.before) > 0
 }

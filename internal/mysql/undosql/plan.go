@@ -42,10 +42,12 @@ type Plan struct {
 	entries scratch.Space
 	// adopted has, for each event of a logged cascade, the key of its parent's entry.
 	adopted scratch.Space
-	needs   needs
-	tables  map[change.TableName]*table
-	sorted  []*table // by name
-	shapes  []*shape
+	// looped has the rows of tables that cascade to themselves, as each statement has last logged them.
+	looped scratch.Space
+	needs  needs
+	tables map[change.TableName]*table
+	sorted []*table // by name
+	shapes []*shape
 
 	// The script's parts. Steps are in the order of their changes, and lastChecks come after all of them.
 	steps, lastChecks *spool
@@ -86,7 +88,8 @@ func New(options undo.Options) (*Plan, error) {
 		return nil, err
 	}
 	return &Plan{
-		Options: options, store: store, entries: store.NewSpace(), adopted: store.NewSpace(), needs: newNeeds(),
+		Options: options, store: store, entries: store.NewSpace(), adopted: store.NewSpace(), looped: store.NewSpace(),
+		needs: newNeeds(),
 		steps: newSpool(store), lastChecks: newSpool(store), twins: twins{rows: store.NewSpace()},
 		tables: map[change.TableName]*table{}, findings: findings{unnamed: newUnnamed(), warnings: warnings{}},
 		adding: adding{defined: map[*rowimage.Layout]*engine.Table{}},
@@ -177,6 +180,9 @@ func (p *Plan) addRow(txn stream.Transaction, r change.Record, origin decode.Ori
 	}
 	if r.Op == change.Update && len(e.changed()) == 0 {
 		return nil // The server logged an update that changed nothing.
+	}
+	if origin.CascadesLogged && !p.forward && !p.mendLoop(&e) {
+		return nil
 	}
 	e.set(keysWereOff, !origin.ForeignKeys)
 	e.set(cascadesLogged, origin.CascadesLogged)
