@@ -9,7 +9,8 @@ import (
 
 func TestTheValuesOfRowsStayText(t *testing.T) {
 	row := change.Row{
-		{Name: "=a", Value: "=1+1"}, {Name: "b", Value: "-1.5"}, {Name: "c", Null: true}, {Name: "d", Value: "\x1b[2J\tx"},
+		{Name: "=a", Value: "=1+1"}, {Name: "b", Value: "-1.5"}, {Name: "c", Null: true},
+		{Name: "d", Value: "\x1b[2J\tx"},
 	}
 	for format, want := range map[string]string{
 		"csv":   `"""=a""",b,c,d` + "\r\n" + `"""=1+1""",-1.5,NULL,"""\u001b[2J\tx"""`,

@@ -99,10 +99,12 @@ func TestKeysSortAsTheirValues(t *testing.T) {
 	var keys [][]byte
 	for _, text := range []string{"", "\x00", "a", "a\x00", "a\x00\x00", "a\x01", "b"} {
 		for _, n := range []string{"-9223372036854775808", "-10", "-9", "0", "9", "10", "18446744073709551615"} {
-			keys = append(keys, rowvalue.AppendKey(nil, columns, []int{0, 1}, rowvalue.Row{rowvalue.Of(text), rowvalue.Of(n)}))
+			keys = append(keys, rowvalue.AppendKey(nil, columns, []int{0, 1},
+				rowvalue.Row{rowvalue.Of(text), rowvalue.Of(n)}))
 		}
 	}
-	if !slices.IsSortedFunc(keys, bytes.Compare) || len(slices.CompactFunc(slices.Clone(keys), bytes.Equal)) != len(keys) {
+	distinct := slices.CompactFunc(slices.Clone(keys), bytes.Equal)
+	if !slices.IsSortedFunc(keys, bytes.Compare) || len(distinct) != len(keys) {
 		t.Errorf("the keys are %x", keys)
 	}
 }

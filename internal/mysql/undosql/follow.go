@@ -186,11 +186,11 @@ func (f *follower) childOf(c *past.Change, cause *entry) (*entry, error) {
 		return nil, &Refusal{what: e.about, cause: masks(masked), remedy: askAnAdmin}
 	}
 	e.shape = f.enter(c.Name, c.Transaction, c.Definition)
-	if refused := f.admit(&e, c.Transaction); refused != nil {
-		f.warnOfCascade(parent, c.Name, "not every value of its rows is known, or means the same today")
-		return nil, nil
+	if f.admit(&e, c.Transaction) == nil {
+		return &e, nil
 	}
-	return &e, nil
+	f.warnOfCascade(parent, c.Name, "not every value of its rows is known, or means the same today")
+	return nil, nil
 }
 
 // derive adds such a change that the log lacks.

@@ -53,7 +53,8 @@ func (n *needs) add(txn stream.Transaction, r change.Record, e *entry, present e
 	for _, child := range r.Cascades {
 		version := past.Want{Name: child, At: present.Describe(child, txn.Begin).Since}
 		n.rows[version] = past.Want{Name: child, At: txn.Begin, Rows: true}
-		if !slices.ContainsFunc(n.cascades, func(c cascade) bool { return c.parent == tableOf(r) && c.child == child }) {
+		same := func(c cascade) bool { return c.parent == tableOf(r) && c.child == child }
+		if !slices.ContainsFunc(n.cascades, same) {
 			n.cascades = append(n.cascades, cascade{tableOf(r), child, txn.Begin})
 		}
 	}

@@ -111,6 +111,7 @@ func (s *script) explain() {
 // shows its text, up to the first comma.
 func (s *script) fail() {
 	const mariaDB = "VERSION() LIKE '%MariaDB%'"
-	s.conditionally("@undo_error IS NOT NULL AND "+mariaDB, "'SIGNAL SQLSTATE ''45000'' SET MESSAGE_TEXT = @undo_error'")
+	s.conditionally("@undo_error IS NOT NULL AND "+mariaDB,
+		"'SIGNAL SQLSTATE ''45000'' SET MESSAGE_TEXT = @undo_error'")
 	fmt.Fprintf(s, "SET sql_mode = IF(@undo_error IS NULL OR %s, @@sql_mode, @undo_error);\n", mariaDB)
 }

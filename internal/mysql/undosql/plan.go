@@ -1,4 +1,4 @@
-// Package undosql writes SQL that reverses row changes, or makes them again, and that brings back what DDL has destroyed.
+// Package undosql writes SQL that reverses row changes, or makes them again, and brings back what DDL has destroyed.
 //
 // Invariant: the SQL commits only if each of its steps found the values that the
 // change left, and left those that the change found. What cannot be reversed exactly is

@@ -128,7 +128,8 @@ func (r *restorer) fillColumns() error {
 			case g.again >= 0 && !g.blank.Certain():
 				return cannot("%s has a column %s again, whose default is not certain", t.name, g.Name)
 			case now != g.blank && !rowvalue.Same(&g.Column, now, old):
-				r.noteConflict(undo.Conflict{Row: t.nameRow(row), Since: g.Name + " has been given another value since"})
+				since := g.Name + " has been given another value since"
+				r.noteConflict(undo.Conflict{Row: t.nameRow(row), Since: since})
 				if r.SkipConflicts {
 					return nil
 				}

@@ -42,7 +42,7 @@ func (r *restorer) addKeys() {
 		alter("the indexes", clauses...)
 	}
 	for _, key := range before.ForeignKeys {
-		there := slices.ContainsFunc(t.ForeignKeys, func(other engine.ForeignKey) bool { return other.Name == key.Name })
+		there := slices.ContainsFunc(t.ForeignKeys, func(k engine.ForeignKey) bool { return k.Name == key.Name })
 		if slices.ContainsFunc(key.Columns, dropped) && !there {
 			alter("a foreign key", foreignKeySQL(key))
 		}

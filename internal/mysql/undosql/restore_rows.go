@@ -211,8 +211,8 @@ func (c *copier) forbidDangling() {
 			Kind: checkAbsence,
 			About: fmt.Sprintf("no row of %s may come back without its row of %s", t.name, key.Parent) +
 				orAccept(undo.Dangling),
-			SQL: fmt.Sprintf("SELECT 1 FROM %s AS lost WHERE %s\n  AND NOT EXISTS (SELECT 1 FROM %s AS parent WHERE %s "+
-				"LOCK IN SHARE MODE)", c.temporary, strings.Join(given, " AND "), qualified(key.Parent),
+			SQL: fmt.Sprintf("SELECT 1 FROM %s AS lost WHERE %s\n  AND NOT EXISTS (SELECT 1 FROM %s AS parent WHERE "+
+				"%s LOCK IN SHARE MODE)", c.temporary, strings.Join(given, " AND "), qualified(key.Parent),
 				strings.Join(joins, " AND ")),
 		})
 	}

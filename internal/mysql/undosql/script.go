@@ -190,8 +190,8 @@ func (s *script) numbered(next step, sql, readBack, turn string) {
 		s.statement(sql + "\n    AND " + turn + " LIMIT 1")
 		fmt.Fprint(s, "SET @undo_rows = ROW_COUNT(), @undo_writes = @undo_writes + GREATEST(ROW_COUNT(), 0)")
 		if next.Flags.has(skippable) {
-			fmt.Fprintf(s, ",\n  @undo_left = IF(ROW_COUNT() = 0, LEFT(CONCAT_WS(' ', @undo_left, %d), 10000), @undo_left)",
-				s.steps)
+			fmt.Fprintf(s, ",\n  @undo_left = IF(ROW_COUNT() = 0, LEFT(CONCAT_WS(' ', @undo_left, %d), 10000), "+
+				"@undo_left)", s.steps)
 		}
 		fmt.Fprintln(s, ";")
 		holds("(@undo_rows = 0 OR @undo_rows > 0 AND " + cmp.Or(readBack, "TRUE") + ")")
@@ -263,7 +263,8 @@ func (s *script) storeScalars(sql string, taken int) string {
 		column, value, _ := strings.Cut(parts[i], " ")
 		table, turn := s.scalars.name(taken+i/2), s.announce("a typed value for a JSON document")
 		s.unwatched(func() {
-			s.counted(fmt.Sprintf("REPLACE %s (id, %s) SELECT 1, %s FROM DUAL WHERE %s", table, column, value, turn), "")
+			s.counted(fmt.Sprintf("REPLACE %s (id, %s) SELECT 1, %s FROM DUAL WHERE %s", table, column, value, turn),
+				"")
 		})
 		parts[i] = fmt.Sprintf("(SELECT CAST(%s AS JSON) FROM %s)", column, table)
 	}

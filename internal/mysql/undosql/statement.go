@@ -44,7 +44,8 @@ func (p *Plan) noteRow(r change.Record, at place, origin decode.Origin, wanted b
 	if s.number != origin.Statement || s.wanted == nil {
 		p.endStatement()
 		*s = statement{
-			number: origin.Statement, wanted: map[change.TableName]sqltext.Events{}, missed: map[change.TableName]bool{},
+			number: origin.Statement, wanted: map[change.TableName]sqltext.Events{},
+			missed:   map[change.TableName]bool{},
 			unplaced: map[change.TableName]bool{},
 		}
 	}

@@ -105,7 +105,8 @@ func (f *follower) checkTwins(state *past.State) error {
 // count returns how many rows like one there are by now, and whether that is certain.
 func (f *follower) count(state *past.State, w twin) (count int, certain bool, err error) {
 	rows := state.Table(w.shape.table.name)
-	if rows == nil || rows.Lost != nil || len(rows.Definition.Columns) != len(w.shape.definition.Columns) {
+	known := rows != nil && rows.Lost == nil
+	if !known || len(rows.Definition.Columns) != len(w.shape.definition.Columns) {
 		return 0, false, nil
 	}
 	for i, c := range rows.Definition.Columns {

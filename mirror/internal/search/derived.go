@@ -129,10 +129,15 @@ func (d *deriving) between(from snapshot.Info, next *snapshot.Info) error {
 		return nil
 	}}, func(asof.Table) error { return nil })
 	// Then the parent's own record, which says that it may have cascaded, is all that is known.
-	if _, inexact := errors.AsType[*asof.Inexact](err); inexact || refusal.KindOf(err) != "" {
+	if isUnanswerable(err) {
 		return nil
 	}
 	return err
+}
+
+func isUnanswerable(err error) bool {
+	_, inexact := errors.AsType[*asof.Inexact](err)
+	return inexact || refusal.KindOf(err) != ""
 }
 
 func (d *deriving) fold(from snapshot.Info, question asof.Question, read func(asof.Table) error) error {

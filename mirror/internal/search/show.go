@@ -135,8 +135,9 @@ func (s *showing) explain(err error) error {
 	name := s.source.Source.Name
 	if inexact, is := errors.AsType[*asof.Inexact](err); is {
 		return refusal.Conflict.Wrap(fmt.Errorf("%s cannot be shown exactly: %w. Ask for a moment before that, or "+
-			"after the next snapshot. Or have a scratch server work it out: `afterimage restore %s --to DSN --table %s "+
-			"--until %s`", s.table, inexact, name, trail.TableFor(s.table), s.source.Source.Spell(s.past.until)))
+			"after the next snapshot. Or have a scratch server work it out: `afterimage restore %s --to DSN "+
+			"--table %s --until %s`", s.table, inexact, name,
+			trail.TableFor(s.table), s.source.Source.Spell(s.past.until)))
 	}
 	if _, is := errors.AsType[*asof.Absent](err); is {
 		eras, _ := erasOf(s.ctx, s.source) // They have been read before.

@@ -61,7 +61,8 @@ func (m *Service) Undo(ctx context.Context, request undo.Request, out io.Writer)
 		return err
 	}
 	options := undo.Options{
-		SkipConflicts: request.SkipConflicts, Tables: u.tables.Tables(), Unmasked: access.Of(ctx).May(access.Administer),
+		SkipConflicts: request.SkipConflicts, Tables: u.tables.Tables(),
+		Unmasked: access.Of(ctx).May(access.Administer),
 	}
 	options.Accepted, _ = undo.ParseRisks(request.Accept) // They have been checked.
 	if u.plan, err = m.Engine.NewUndo(options); err != nil {

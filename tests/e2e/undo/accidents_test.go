@@ -17,7 +17,8 @@ func TestUndoKeepsLaterChangesOfALiveTable(t *testing.T) {
 		at := s.do("UPDATE film SET rate = 0")
 		s.do("UPDATE film SET length = 11 WHERE id = 1", "UPDATE film SET rate = 9 WHERE id = 2")
 		result := undoOf(s.Pipeline, "--transaction", at)
-		wantWarnings(t, result, `changed again: store\.film id=2: rate changed again`, "1 row has changed again.*--skip")
+		wantWarnings(t, result, `changed again: store\.film id=2: rate changed again`,
+			"1 row has changed again.*--skip")
 		output, err := e2e.Pipe(t, s.Source, result.Stdout)
 		e2e.WantMention(t, "a failure", output, "No row was changed. Step \\d+ failed: its row has changed since")
 		if err == nil {
@@ -82,7 +83,8 @@ func TestUndoRestoresWhatForeignKeysDid(t *testing.T) {
 		wantWarnings(t, undoOf(s.Pipeline, "--transaction", at, "--skip-conflicts"),
 			`store\.customer id=1: another row`, `store\.rental id=10: its row of store\.customer does not come back`)
 		s.undo("--transaction", at, "--skip-conflicts")
-		e2e.WantList(t, "the rentals", s.rows("SELECT id, YEAR(day) FROM store.rental ORDER BY id"), "20 2006", "30 2007")
+		e2e.WantList(t, "the rentals", s.rows("SELECT id, YEAR(day) FROM store.rental ORDER BY id"), "20 2006",
+			"30 2007")
 		e2e.WantList(t, "the payments", s.rows("SELECT id FROM store.payment WHERE rental IS NOT NULL"), "200")
 	})
 }
@@ -111,7 +113,8 @@ func TestUndoOfDDLKeepsWhatWasWrittenSince(t *testing.T) {
 	eachStore(t, func(t *testing.T, s store) {
 		at := s.do("TRUNCATE film")
 		s.do("DELETE FROM film_text WHERE id = 1", "INSERT INTO film (title) VALUES ('new')",
-			"ALTER TABLE film CHANGE title name VARCHAR(50) NOT NULL", "DROP TRIGGER film_in", "DROP TRIGGER film_changed")
+			"ALTER TABLE film CHANGE title name VARCHAR(50) NOT NULL", "DROP TRIGGER film_in",
+			"DROP TRIGGER film_changed")
 		result := undoOf(s.Pipeline, "--transaction", at)
 		wantWarnings(t, result, `changed again: store\.film id=1: another row has its key`)
 		if output, err := e2e.Pipe(t, s.Source, result.Stdout); err == nil {
@@ -131,10 +134,12 @@ func TestUndoOfDDLKeepsWhatWasWrittenSince(t *testing.T) {
 		at = s.do("ALTER TABLE visit DROP PARTITION mid")
 		s.do("INSERT INTO visit VALUES ('2020-02-02', 9)")
 		s.undo("--transaction", at)
-		e2e.WantList(t, "the partition", s.rows("SELECT id FROM store.visit PARTITION (mid) ORDER BY id"), "2", "3", "9")
+		e2e.WantList(t, "the partition", s.rows("SELECT id FROM store.visit PARTITION (mid) ORDER BY id"), "2", "3",
+			"9")
 
 		at = s.do("DROP TABLE payment")
-		s.do("CREATE TABLE payment (id INT PRIMARY KEY, amount BIGINT, rental INT)", "INSERT INTO payment VALUES (1, 2, 10)")
+		s.do("CREATE TABLE payment (id INT PRIMARY KEY, amount BIGINT, rental INT)",
+			"INSERT INTO payment VALUES (1, 2, 10)")
 		s.undo("--transaction", at)
 		e2e.WantList(t, "the payments", s.rows("SELECT id, amount FROM store.payment ORDER BY id"),
 			"1 2", "100 5", "110 6", "200 7")
@@ -165,7 +170,8 @@ func TestAnUndoNeverLosesATrigger(t *testing.T) {
 		e2e.MustPipe(t, s.Source, cut)
 		s.do("INSERT INTO rental VALUES (31, 3, '2000-01-01')")
 		e2e.MustPipe(t, s.Source, script)
-		e2e.WantList(t, "the days", s.rows("SELECT id, YEAR(day) > 2010 FROM store.rental WHERE id >= 30"), "30 0", "31 1")
+		e2e.WantList(t, "the days", s.rows("SELECT id, YEAR(day) > 2010 FROM store.rental WHERE id >= 30"), "30 0",
+			"31 1")
 		if after := s.state(); !slices.Equal(after[:4], before[:4]) {
 			t.Errorf("the triggers are %q", after[:4])
 		}

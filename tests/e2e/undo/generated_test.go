@@ -258,7 +258,8 @@ func TestRandomCascades(t *testing.T) {
 			}[round%3]
 			undone.accident(t, p, watch, statement)
 			if round%5 == 4 { // This one stays.
-				_ = p.Source.Instance.Exec(fmt.Sprintf("UPDATE %s SET code = CONCAT(code, 'x') WHERE id = 0", table), statement)
+				_ = p.Source.Instance.Exec(fmt.Sprintf("UPDATE %s SET code = CONCAT(code, 'x') WHERE id = 0", table),
+					statement)
 				shown.wantShown(t, p, watch.Now())
 			}
 		}

@@ -217,7 +217,8 @@ func TestUndoRefuses(t *testing.T) {
 		e2e.WantMention(t, "an admin's undo", undoSQL(t, p, "--table", "shop.cards", "--op", "insert"), "S3cr3t")
 		e2e.WantMention(t, "the record", p.Mirror.Must("audit", "search", "--op", "admin"),
 			`read masked values for a recovery.*shop\.cards\.pan`)
-		masked := e2e.AddUser(t, p.Mirror, "eve", "auditor").Run("audit", "undo", "--table", "shop.cards", "--op", "insert")
+		masked := e2e.AddUser(t, p.Mirror, "eve", "auditor").Run("audit", "undo", "--table", "shop.cards", "--op",
+			"insert")
 		e2e.WantRefusal(t, masked, e2e.ExitFailed, position, "masks pan", "an admin")
 		if e2e.Credential.MatchString(masked.Stderr) {
 			t.Errorf("the refusal shows a masked value: %s", masked)

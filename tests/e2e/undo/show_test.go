@@ -39,18 +39,20 @@ func TestShowFollowsATableThroughItsChanges(t *testing.T) {
 			e2e.WantList(t, at, column(t, show(s.Pipeline, "store.customer", at), "id"), "3", "5")
 		}
 		for key, want := range map[string][]string{
-			"id=5": {"a@x"}, " ID = '003'": {"c@x"}, "id=1": nil, "id=2": nil, "email=C@X": {"c@x"},
+			"id=5": {"a@x"}, "ID = '003'": {"c@x"}, "id=1": nil, "id=2": nil, "email=C@X": {"c@x"},
 		} {
 			e2e.WantList(t, key, column(t, show(s.Pipeline, "store.customer", now, "--key", key), "email"), want...)
 		}
 		e2e.WantList(t, "a child", column(t, show(s.Pipeline, "store.rental", now, "--key", "id=10"), "customer"), "5")
-		e2e.WantList(t, "the copy", column(t, show(s.Pipeline, "store.film_text", now), "title"), "0x41", "0x42", "0xC387")
+		e2e.WantList(t, "the copy", column(t, show(s.Pipeline, "store.film_text", now), "title"), "0x41", "0x42",
+			"0xC387")
 		for format, want := range map[string]string{
 			"jsonl": `^{"currency":"EUR","id":"200","rental":null,"cents":"7"}\n$`,
 			"csv":   `currency,id,rental,cents\r\nEUR,200,NULL,7\r\n$`,
 			"table": `^currency +id +rental +cents\nEUR +200 +NULL +7\n$`,
 		} {
-			e2e.WantMention(t, format, show(s.Pipeline, "store.paid", now, "--key", "id=200", "--format", format).Stdout, want)
+			e2e.WantMention(t, format, show(s.Pipeline, "store.paid", now, "--key", "id=200", "--format",
+				format).Stdout, want)
 		}
 		want, script := s.state(), show(s.Pipeline, "store.paid", now, "--format", "sql").Stdout
 		s.do("DELETE FROM paid")
@@ -80,7 +82,8 @@ func TestShowNeverGuesses(t *testing.T) {
 		wantRefused("store.payment", at, "converted the column amount")
 		s.do("DELETE FROM payment WHERE id > 100", "UPDATE payment SET amount = 1", "TRUNCATE film")
 		now := s.Source.Position()
-		e2e.WantList(t, "once each row is rewritten", column(t, show(s.Pipeline, "store.payment", now), "amount"), "0x01")
+		e2e.WantList(t, "once each row is rewritten", column(t, show(s.Pipeline, "store.payment", now), "amount"),
+			"0x01")
 		e2e.WantList(t, "once it is emptied", column(t, show(s.Pipeline, "store.film", now), "id"))
 		at = s.do(e2e.AsStatements, "DELETE FROM customer WHERE id = 2")
 		wantRefused("store.note", at, "logged as a statement")

@@ -89,7 +89,8 @@ var incidental = regexp.MustCompile(` AUTO_INCREMENT=\d+| CHARACTER SET \w+| COL
 // state is all definitions and rows.
 func (s store) state() (lines []string) {
 	for _, query := range []string{
-		"trigger_name, action_order, action_statement, sql_mode, definer FROM information_schema.triggers WHERE trigger",
+		"trigger_name, action_order, action_statement, sql_mode, definer " +
+			"FROM information_schema.triggers WHERE trigger",
 		"routine_name, routine_definition, sql_mode FROM information_schema.routines WHERE routine",
 		"table_name, view_definition FROM information_schema.views WHERE table",
 		"event_name, status, starts, event_definition FROM information_schema.events WHERE event",
