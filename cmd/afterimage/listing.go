@@ -44,7 +44,7 @@ func queryFlags(command *cobra.Command) *trail.Query {
 	flags.StringSliceVar(&query.Sources, "source", nil, "only this `source`")
 	flags.StringSliceVar(&query.Profiles, "profile", nil, "only what this `profile` keeps")
 	flags.StringVar(&query.Transaction, "transaction", "",
-		"only the transaction at this `position`, in the one --source")
+		"only the transaction at this `position`")
 	flags.BoolVar(&query.ByReadTime, "by-read-time", false,
 		"hold --since and --until against when the agent read a change, which no session can fake")
 	return query

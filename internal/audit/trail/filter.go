@@ -77,8 +77,8 @@ func (q Query) compile(now time.Time) (f Filter, err error) {
 	switch {
 	case q.Transaction == "":
 		return f, nil
-	case len(q.Sources) != 1:
-		return f, errors.New("a transaction belongs to one source; name that too")
+	case len(q.Sources) > 1:
+		return f, errors.New("a transaction belongs to one source; name just that")
 	case q.ByPosition():
 		return f, nil
 	}

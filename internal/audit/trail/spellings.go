@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/hex"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"strconv"
 	"strings"
@@ -79,6 +80,12 @@ func spellingsOf(value string) map[string]typeFamily {
 	}
 	if parts := hexNumber.FindStringSubmatch(strings.ReplaceAll(value, "-", "")); parts != nil {
 		add(^textType, "0x"+strings.ToUpper(parts[1]+parts[2]+parts[3]))
+		if id := strings.ToLower(parts[3]); id != "" {
+			add(uuidType, strings.Join([]string{id[:8], id[8:12], id[12:16], id[16:20], id[20:]}, "-"))
+		}
+	}
+	if address, err := netip.ParseAddr(value); err == nil {
+		add(uuidType, address.String())
 	}
 	if bits, err := strconv.ParseUint(number, 10, 64); err == nil {
 		for size := 1; size <= 8; size++ {

@@ -60,7 +60,7 @@ var (
 	MakeReport       = Action{Read, "count changes by group"}
 	PageRecords      = Action{Read, "page through records, oldest first"}
 	PageTransactions = Action{Read, "page through transactions, newest first"}
-	ReadCoverage     = Action{Read, "search the trail or learn its coverage"}
+	ReadCoverage     = Action{Read, "search the trail, undo from it or learn its coverage"}
 	ReadOrphans      = Action{Read, "read orphaned changes"}
 	ReadRowsAsOf     = Action{Read, "read rows as they were"}
 	ReadRowHistory   = Action{Read, "read a row's history"}

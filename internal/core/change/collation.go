@@ -16,6 +16,8 @@ const (
 	IgnoresCase Collation = 1 << iota
 	IgnoresAccents
 	IgnoresPadding
+	// IgnoresForeignAccents is latin1_swedish_ci's way, in which å, ä and ö are letters of their own.
+	IgnoresForeignAccents
 
 	Loosest = IgnoresCase | IgnoresAccents | IgnoresPadding
 )
@@ -28,6 +30,9 @@ func (c Collation) Fold(text string) string {
 	if c&IgnoresAccents != 0 && strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		text = strings.Map(withoutAccent, text)
 	}
+	if c&IgnoresForeignAccents != 0 {
+		text = strings.Map(withoutForeignAccent, text)
+	}
 	if c&IgnoresCase != 0 {
 		text = strings.ToLower(text)
 	}
@@ -38,6 +43,13 @@ func (c Collation) Fold(text string) string {
 func withoutAccent(letter rune) rune {
 	if letter >= utf8.RuneSelf && unicode.In(letter, unicode.Latin, unicode.Greek) {
 		letter, _ = utf8.DecodeRuneInString(norm.NFD.String(string(letter)))
+	}
+	return letter
+}
+
+func withoutForeignAccent(letter rune) rune {
+	if strings.ContainsRune("àáâãçèéêëìíîïñòóôõùúûý", unicode.ToLower(letter)) {
+		return withoutAccent(letter)
 	}
 	return letter
 }

@@ -9,3 +9,6 @@ const ApplierLock = "'afterimage.applier'"
 // LoadingTable says how far the load of a snapshot has come. It goes once a standby has a checkpoint,
 // and when a restore ends.
 const LoadingTable = OwnDatabase + ".loading"
+
+// StagingPrefix begins the name of a temporary table in which an undo puts a table's own lost rows.
+const StagingPrefix = "afterimage_lost_"

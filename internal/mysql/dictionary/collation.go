@@ -43,6 +43,8 @@ func collationOf(charset, name string, dialect sqltext.Dialect) (c change.Collat
 		return 0
 	case name == "" && charset == "utf8mb4" && dialect.MySQLSince(80000):
 		name = "utf8mb4_0900_ai_ci"
+	case name == "" && charset == "latin1":
+		name = "latin1_swedish_ci"
 	case name == "":
 		name = charset + "_general_ci"
 	}
@@ -51,6 +53,9 @@ func collationOf(charset, name string, dialect sqltext.Dialect) (c change.Collat
 	}
 	if ofNoLanguage.MatchString(name) && (strings.HasSuffix(name, "_ci") || strings.Contains(name, "_ai_")) {
 		c |= change.IgnoresAccents
+	}
+	if strings.HasPrefix(name, "latin1_swedish") {
+		c |= change.IgnoresForeignAccents
 	}
 	if !strings.Contains(name, "0900") && !strings.Contains(name, "nopad") {
 		c |= change.IgnoresPadding

@@ -36,7 +36,7 @@ func testCollations(t *testing.T, s *session) {
 		"ALTER TABLE c CHARSET utf8mb4, ADD e CHAR(2), ADD f CHAR(2) BINARY",
 		"ALTER TABLE c MODIFY a CHAR(3), CHANGE b g CHAR(2) CHARSET utf8 COLLATE utf8_bin",
 		"ALTER TABLE c CONVERT TO CHARSET utf8mb4 COLLATE utf8mb4_bin",
-		"ALTER TABLE c ADD h CHAR(2)",
+		"ALTER TABLE c ADD h CHAR(2), ADD s CHAR(2) CHARSET latin1",
 		"ALTER TABLE c CONVERT TO CHARSET utf8mb4",
 	} {
 		run(text)

@@ -20,14 +20,26 @@ type Database struct {
 	unsaid   bool
 }
 
-// Definitions returns the statements that make it as it was.
+// Definitions returns the statement that makes it as it was. MySQL cannot prepare an ALTER DATABASE.
 func (d *Database) Definitions() []Definition {
-	definitions := []Definition{d.create}
-	if d.unsaid && d.defaults != "" {
-		alter := "ALTER DATABASE " + sqltext.QuoteName(d.Name) + " " + d.defaults
-		definitions = append(definitions, Definition{Text: alter})
+	definition := d.create
+	if !d.unsaid || d.defaults == "" {
+		return []Definition{definition}
 	}
-	return definitions
+	p := definition.parser()
+	p.DatabaseName(p.Head(), "")
+	definition.Text = "CREATE DATABASE " + sqltext.QuoteName(d.Name) + " " + d.defaults
+	for !p.Done() {
+		start := p
+		if !p.AcceptAny("ENCRYPTION", "COMMENT") {
+			p.Skip()
+			continue
+		}
+		p.Accept("=")
+		p.Skip()
+		definition.Text += " " + p.Since(start)
+	}
+	return []Definition{definition}
 }
 
 // readDefaults returns the options on character set and collation among those that follow.

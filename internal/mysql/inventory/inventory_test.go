@@ -64,3 +64,12 @@ func TestADroppedTableKeepsItsDefinitionAndTriggers(t *testing.T) {
 		t.Errorf("the triggers are %+v", table.Triggers)
 	}
 }
+
+func TestAnAlteredDatabaseIsMadeByOneStatement(t *testing.T) {
+	effects := lastEffects("CREATE DATABASE e CHARSET latin1 COMMENT = 'a'", "ALTER DATABASE e COLLATE utf8mb4_bin",
+		"DROP DATABASE e")
+	const want = "CREATE DATABASE `e` COLLATE = `utf8mb4_bin` COMMENT = 'a'"
+	if all := effects[0].Database.Definitions(); len(all) != 1 || all[0].Text != want {
+		t.Errorf("the definitions are %+v", all)
+	}
+}

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -148,6 +149,22 @@ func (s step) withoutForeignKeys() string {
 // Mentions reports whether a keyword is anywhere in its definition.
 func (t *Table) Mentions(word string) bool {
 	return slices.ContainsFunc(t.steps, func(s step) bool { return s.has(word) })
+}
+
+// Numbered returns the greatest value that its definitions have had AUTO_INCREMENT pass.
+func (t *Table) Numbered() (highest uint64) {
+	for _, s := range t.steps {
+		for p := s.parser(); p.Kind != sqltext.End; {
+			if !p.Accept("AUTO_INCREMENT") {
+				p.Next()
+				continue
+			}
+			p.Accept("=")
+			next, _ := strconv.ParseUint(p.Text, 10, 63) // No number follows a column's.
+			highest = max(highest+1, next) - 1
+		}
+	}
+	return highest
 }
 
 // Definitions returns the statements that make a dropped table as it was, or nil if they are not known.

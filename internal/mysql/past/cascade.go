@@ -98,6 +98,7 @@ func (f *fold) follow(l link, action engine.Action, parent *Change, places []int
 	if slices.ContainsFunc(own, func(i int) bool { return rows.doubted[i] }) {
 		return doubt("went through values that are not known")
 	}
+	clearsItself := func(k link) bool { return k.child == l.child && k.key.OnDelete == engine.SetNull }
 	for id, row := range rows.candidates(x, like) {
 		if refers, certain := sameKey(definition, own, row, like); !certain {
 			return doubt("depends on whether its collation takes two texts for the same")
@@ -111,6 +112,9 @@ func (f *fold) follow(l link, action engine.Action, parent *Change, places []int
 		}
 		if parent.After != nil || action == engine.SetNull {
 			c.After = slices.Clone(row)
+		}
+		if c.After == nil && f.revives && slices.ContainsFunc(l.child.links, clearsItself) {
+			return doubt("is not certain on MySQL 5.7, where its key to itself may have kept a row")
 		}
 		for n := 0; n < len(own) && c.After != nil; n++ {
 			v, certain := rowvalue.Value{Kind: rowvalue.Null}, true

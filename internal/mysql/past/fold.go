@@ -112,6 +112,8 @@ type fold struct {
 	myISAM []*tracked
 	// untracked stands for any other.
 	untracked tracked
+	// revives says that SET NULL can bring back a row that the same cascade is deleting, as on MySQL 5.7.
+	revives bool
 }
 
 // Fold follows the log from a source's snapshot.
@@ -140,6 +142,7 @@ func (s *survey) fold(ctx context.Context, log decode.Events, request Request) (
 		tracked: map[*inventory.Table]*tracked{}, numbers: map[asof.Inexact]rowvalue.Value{},
 	}}
 	f.MariaDB = s.catalog != nil && s.catalog.Server.MariaDB
+	f.revives = s.catalog != nil && !f.MariaDB && !s.catalog.Server.MySQLSince(80000)
 	if err := cmp.Or(f.run(decode.NewWalker(log, f)), store.Err()); err != nil {
 		return nil, errors.Join(err, store.Close())
 	}

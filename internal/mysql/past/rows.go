@@ -75,6 +75,7 @@ func (f *fold) notePassedOver(event *decode.Rows) {
 func (f *fold) apply(t *tracked, event *decode.Rows, c *Change) error {
 	rows := t.rows
 	if c.Before == nil {
+		t.noteNumber(c)
 		return f.insert(rows, c)
 	}
 	keyed := rows.key != nil && c.Before.Has(rows.key)
@@ -161,6 +162,8 @@ func (f *fold) complete(event *decode.Rows, old, image rowvalue.Row) rowvalue.Ro
 			if row[i], err = event.Layout.Edit(i, old[i], v); err != nil {
 				row[i] = f.unknown("an edit of the column " + c.Name + " does not fit its document")
 			}
+		case v.Kind == rowvalue.Absent && c.Generated && !c.Declared.Virtual && f.MariaDB:
+			row[i] = f.unknown("an update was logged without the generated column " + c.Name)
 		case v.Kind == rowvalue.Absent && !c.Declared.Virtual && replaces(event.Annotation):
 			row[i] = f.unknown("a REPLACE was logged without the column " + c.Name + ", which it may have reset")
 		}

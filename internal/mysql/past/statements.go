@@ -29,6 +29,8 @@ type Loss struct {
 	Ghost   int
 	// Converted says that values may have been rounded or cut, which nothing brings back.
 	Converted bool
+	// Numbered is the greatest value that the table's AUTO_INCREMENT is known to have given out.
+	Numbered uint64
 }
 
 // Query implements decode.Visitor.
@@ -92,6 +94,9 @@ func (f *fold) take(s inventory.Statement, e inventory.Effect) error {
 		f.Observer.Truncated(f.txn, e.Name)
 	}
 	t := f.tracked[e.Table]
+	if t != nil && loss != nil {
+		loss.Numbered = max(t.numbered, t.Numbered())
+	}
 	if t == nil || t.rows == nil {
 		if loss != nil && e.Table != nil && e.Kind != inventory.Renamed {
 			loss.Rows = &Table{Lost: f.inexact(e.Name.String() + " was in neither the snapshot nor the log")}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/audit/asof"
@@ -26,9 +27,20 @@ type tracked struct {
 	links []link
 	// lost are the rows that DDL has taken from it, which later DDL keeps in its shape.
 	lost []*Table
+	// numbered is the greatest value that the log has inserted in its AUTO_INCREMENT column.
+	numbered uint64
 }
 
 func (t *tracked) known() bool { return t.rows != nil && t.rows.Lost == nil }
+
+func (t *tracked) noteNumber(c *Change) {
+	for i := range c.Definition.Columns {
+		if c.Definition.Columns[i].Declared.AutoIncrement {
+			n, _ := strconv.ParseUint(c.After[i].Data, 10, 63) // A negative one moves no counter.
+			t.numbered = max(t.numbered, n)
+		}
+	}
+}
 
 // track returns nil for a table that is of no concern.
 func (f *fold) track(t *inventory.Table) *tracked {

@@ -1,6 +1,7 @@
 package rowvalue
 
 import (
+	"golang.org/x/text/encoding/charmap"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -137,6 +138,8 @@ func fitText(from string, to *engine.Column, raw string) (_ string, fits bool) {
 	case from == to.Charset:
 	case isUTF8(to.Charset) && charset.Narrow(to.Charset, text) == text, IsASCII(text) && keepsASCII(to.Charset):
 		raw = text
+	case to.Charset == "latin1" && !strings.ContainsFunc(text, func(r rune) bool { return r > 0xFF || r>>5 == 4 }):
+		raw, _ = charmap.ISO8859_1.NewEncoder().String(text) // The server's differs only from 0x80 to 0x9F.
 	default:
 		return "", false
 	}
@@ -153,7 +156,9 @@ func fitText(from string, to *engine.Column, raw string) (_ string, fits bool) {
 }
 
 func fitMembers(from, to *engine.Column, data string) (_ string, fits bool) {
-	if from.Charset != to.Charset || slices.Contains(from.Labels, "") || to.Type == "enum" && data == "0" {
+	recoded := from.Charset != to.Charset &&
+		!(keepsASCII(from.Charset) && keepsASCII(to.Charset) && IsASCII(strings.Join(from.Labels, "")))
+	if recoded || slices.Contains(from.Labels, "") || to.Type == "enum" && data == "0" {
 		return "", false
 	}
 	return numberOf(to, members(from, data))

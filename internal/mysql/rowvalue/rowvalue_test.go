@@ -53,6 +53,8 @@ func TestAConversionIsCertainOnlyIfItKeepsTheValue(t *testing.T) {
 		{"DOUBLE", "FLOAT", "1e+00", doubt, false},
 		{"VARCHAR(3) CHARSET latin1", "VARCHAR(3)", "\xe9", "é", false},
 		{"VARCHAR(3)", "VARCHAR(3) CHARSET utf8mb3", "😀", doubt, false},
+		{"VARCHAR(3)", "VARCHAR(3) CHARSET latin1", "é", "\xe9", false},
+		{"ENUM('a','b') CHARSET latin1", "ENUM('a','b')", "2", "2", false},
 		{"VARCHAR(3)", "VARCHAR(2)", "abc", doubt, false},
 		{"VARCHAR(3)", "CHAR(3)", "a ", "a", false},
 		{"VARCHAR(3)", "TEXT", "a ", "a ", true},

@@ -22,7 +22,8 @@ func (s *statement) sources(list terms) (sources []change.TableName) {
 		if holdsNoData(table) {
 			continue
 		}
-		if !s.Knows(table) && s.owner == lineage.Anywhere {
+		staged := strings.HasPrefix(table.Table, change.StagingPrefix) // Its rows go back to where they were.
+		if !s.Knows(table) && s.owner == lineage.Anywhere && !staged {
 			sources = append(sources, lineage.Anywhere)
 		}
 		sources = append(sources, table)

@@ -107,7 +107,7 @@ func (f *follower) adopt(c *past.Change, parent *entry) error {
 		f.unadopted[c.Name]--
 		e.flags |= keysWereOff | cascadesLogged | inCascade | adopted
 		f.keep(placeOf(c), loggedRow, *e)
-		f.rows.noteWanted(e)
+		f.noteWanted(e)
 	}
 	return err
 }

@@ -49,6 +49,8 @@ type shape struct {
 	number     int
 	// identity has the places of the columns that tell its rows apart, if any do.
 	identity []int
+	// unique has those of each other unique key.
+	unique [][]int
 	// slots has, for each column, a number that stands for its name in all of the table's shapes.
 	slots []int
 }

@@ -24,6 +24,7 @@ type follower struct {
 	ctx    context.Context
 	source asof.Source
 	rows   *rowStates
+	claims *claims
 	// held is what the source has at the end, apart from rows.
 	held *inventory.Inventory
 	// covered says that a snapshot leads to the changes.
@@ -109,6 +110,7 @@ func (f *follower) warnOfCascade(parent, child change.TableName, why string) {
 
 func (f *follower) fold() (*past.State, error) {
 	f.rows, f.unadopted = newRowStates(f.store), maps.Clone(f.needs.adopted)
+	f.claims = newClaims(f.store, f.needs.references)
 	request := past.Request{
 		Until: f.Until, Salvage: map[stream.Position]bool{},
 		Observer: past.Observer{
@@ -119,6 +121,9 @@ func (f *follower) fold() (*past.State, error) {
 	for _, t := range f.sorted {
 		request.Observer.Watches[t.name] = true
 		request.Tables = append(request.Tables, past.Want{Name: t.name, At: f.Until, Rows: f.source.Snapshot != nil})
+	}
+	for parent := range f.needs.references {
+		request.Observer.Watches[parent] = true
 	}
 	if f.source.Snapshot != nil {
 		for _, want := range f.needs.rows {
@@ -162,15 +167,22 @@ func (f *follower) changed(c *past.Change) error {
 	case parent != nil && (cause == nil || cause.is(adopted)):
 		return f.refusal(f.adopt(c, parent))
 	case cause == nil:
+		f.claims.noteParent(c)
 		if t := f.tables[c.Name]; t != nil {
 			f.rows.noteOther(f.shapeOf(t, c.Definition), c, f.source.Spell)
+			f.claims.noteOther(f.shapeOf(t, c.Definition), c)
 		}
 	case c.Cause == nil:
-		f.rows.noteWanted(cause)
+		f.noteWanted(cause)
 	case cause.is(needsChildren) && !c.Follows:
 		return f.refusal(f.derive(c, cause))
 	}
 	return nil
+}
+
+func (f *follower) noteWanted(e *entry) {
+	f.rows.noteWanted(e)
+	f.claims.noteWanted(e)
 }
 
 // childOf returns the entry for what a foreign key did for a wanted change, or nil if that cannot be reversed.
@@ -212,7 +224,7 @@ func (f *follower) derive(c *past.Change, cause *entry) error {
 	f.derived++
 	e.set(inCascade, cause.after == nil)
 	f.keep(f.cause, f.derived, *e)
-	f.rows.noteWanted(e)
+	f.noteWanted(e)
 	return nil
 }
 

@@ -24,7 +24,9 @@ type needs struct {
 	destructions map[stream.Position]change.Record
 	// adopted counts the logged rows that are reversed only as the children of wanted ones.
 	adopted map[change.TableName]int
-	keyless bool
+	// references are the foreign keys of the rows that may come back, by their parents.
+	references map[change.TableName][]engine.ForeignKey
+	keyless    bool
 }
 
 type cascade struct {
@@ -35,11 +37,25 @@ type cascade struct {
 func newNeeds() needs {
 	return needs{
 		rows: map[past.Want]past.Want{}, destructions: map[stream.Position]change.Record{},
-		adopted: map[change.TableName]int{},
+		adopted: map[change.TableName]int{}, references: map[change.TableName][]engine.ForeignKey{},
 	}
 }
 
-func (n *needs) salvage(txn stream.Transaction, r change.Record) {
+// refer takes a definition, which may be nil.
+func (n *needs) refer(t *engine.Table) {
+	for i := 0; t != nil && i < len(t.ForeignKeys); i++ {
+		key := t.ForeignKeys[i]
+		same := func(other engine.ForeignKey) bool { return slices.Equal(other.ParentColumns, key.ParentColumns) }
+		if !slices.ContainsFunc(n.references[key.Parent], same) {
+			n.references[key.Parent] = append(n.references[key.Parent], key)
+		}
+	}
+}
+
+func (n *needs) salvage(txn stream.Transaction, r change.Record, present engine.Dictionary) {
+	for _, name := range r.Tables {
+		n.refer(present.Describe(name, txn.Begin).Table)
+	}
 	n.first, n.last = cmp.Or(n.first, txn.Begin), txn.Begin
 	n.destructions[txn.End()] = r
 }
@@ -52,6 +68,7 @@ func (n *needs) add(txn stream.Transaction, r change.Record, e *entry, present e
 	n.last = txn.Begin
 	for _, child := range r.Cascades {
 		version := past.Want{Name: child, At: present.Describe(child, txn.Begin).Since}
+		n.refer(present.Describe(child, txn.Begin).Table)
 		n.rows[version] = past.Want{Name: child, At: txn.Begin, Rows: true}
 		same := func(c cascade) bool { return c.parent == tableOf(r) && c.child == child }
 		if !slices.ContainsFunc(n.cascades, same) {

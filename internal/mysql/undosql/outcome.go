@@ -67,12 +67,17 @@ func (s *script) explain() {
 		rolledBack = "undo stopped and its steps so far stay in nontransactional tables"
 		nothing = "What earlier steps did to MyISAM and its like stays. No other row was changed."
 	}
+	advice := " To leave changed rows out, ask for the script again with --skip-conflicts."
+	if s.skips {
+		advice = " It says what must hold. If that has changed meanwhile, ask for the script again."
+	}
 	type failure struct{ when, short, long string }
 	failures := []failure{{
 		counter + " < 0",
-		"undo not begun: a trigger would fire or this account lacks TRIGGER to see that none does; " +
+		"undo not begun: it has run before or a trigger would fire or this account lacks TRIGGER; " +
 			"see --accept triggers",
-		"Nothing was changed. The triggers are not those that the mirror knows, or this account cannot see them.",
+		"Nothing was changed. The script has been run before, or the triggers are not those that the mirror knows, " +
+			"or this account cannot see them.",
 	}}
 	if s.started != 0 {
 		failures = append(failures, failure{
@@ -87,7 +92,7 @@ func (s *script) explain() {
 			fmt.Sprintf("IFNULL(%s, 0) < %d", counter, s.committed),
 			rolledBack + ": step # failed or its row has changed since or would not come back as it was; " + seeComment,
 			nothing + " Step # failed: its row has changed since, or the script has been run before. See the comment " +
-				"on that step. To leave changed rows out, ask for the script again with --skip-conflicts.",
+				"on that step." + advice,
 		})
 	}
 	if s.started >= 0 && s.steps > s.committed {

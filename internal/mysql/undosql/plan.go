@@ -142,7 +142,7 @@ func (p *Plan) addRecord(txn stream.Transaction, r change.Record, origin decode.
 	case !r.IsRow() && p.forward:
 		return refuse(r, "it changes no rows, and so cannot be part of a transaction", "")
 	case r.Op == change.DDL && destroysData(r.SQL) && !p.onlyWidens(txn, r):
-		p.needs.salvage(txn, r)
+		p.needs.salvage(txn, r, p.present)
 		return nil
 	case !r.IsRow():
 		p.PassOver(r)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/audit/asof"
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
@@ -45,6 +46,8 @@ type restorer struct {
 	target *table
 	live   *past.Table
 	rows   int
+	// unfilled counts the rows that have been inserted since a column was dropped, and have no value for it.
+	unfilled int
 }
 
 // errCannot wraps the cause for which something stays lost.
@@ -176,7 +179,8 @@ func (r *restorer) database() error {
 		case r.canMake(o, change.TableName{}):
 			r.objects = append(r.objects, o)
 		default:
-			r.warnOfLoss(r.ddl, fmt.Sprintf("the %s %s is broken, masked or cannot be printed", o.Kind, o.Name))
+			r.warnOfLoss(r.ddl, fmt.Sprintf("the %s %s %s", strings.ToLower(o.Kind), o.Name,
+				r.flawOf(o, change.TableName{})))
 		}
 	}
 	return nil
@@ -246,7 +250,7 @@ func (r *restorer) triggers() {
 		case r.canMake(o, t.name):
 			t.triggers.lost, t.fires = append(t.triggers.lost, o), t.fires|sqltext.Inserts
 		default:
-			r.warnOfLoss(r.ddl, "the trigger "+o.Name.String()+" is broken, masked or cannot be printed")
+			r.warnOfLoss(r.ddl, "the trigger "+o.Name.String()+" "+r.flawOf(o, t.name))
 		}
 	}
 }

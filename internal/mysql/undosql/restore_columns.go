@@ -2,6 +2,8 @@ package undosql
 
 import (
 	"fmt"
+	"github.com/afterimage-db/afterimage/internal/core/change"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,8 +43,28 @@ func (r *restorer) columns() error {
 			return err
 		}
 	}
+	err := r.fillColumns()
 	r.addKeys()
-	return r.fillColumns()
+	return err
+}
+
+// needsValue is true of a column that MySQL cannot add to a table with rows, as its type has no empty value.
+func needsValue(c *engine.Column) bool {
+	return c.Declared.NotNull && !c.Generated && c.Declared.Default.Kind == engine.NoDefault &&
+		spatial.MatchString(c.Type)
+}
+
+var (
+	spatial = regexp.MustCompile(`geometry|point|linestring|polygon`)
+	notNull = regexp.MustCompile(`(?i)\bNOT\s+NULL\b`)
+)
+
+func columnDDL(table change.TableName, c *engine.Column, verb, declaration string) inventory.Definition {
+	return inventory.Definition{
+		Text: fmt.Sprintf("ALTER TABLE %s %s COLUMN %s %s", inventory.Qualified(table), verb, sqltext.QuoteName(c.Name),
+			declaration),
+		SQLMode: strconv.FormatUint(c.Declared.SQLMode&parsingModes, 10),
+	}
 }
 
 // parsingModes are those of sql_mode that decide what a definition means.
@@ -64,11 +86,11 @@ func (r *restorer) addColumn(place int) error {
 			where = "AFTER " + sqltext.QuoteName(earlier.Name)
 		}
 	}
-	d := inventory.Definition{
-		Text: fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s %s %s", inventory.Qualified(t.name), sqltext.QuoteName(c.Name),
-			c.Declared.SQL, where),
-		SQLMode: strconv.FormatUint(c.Declared.SQLMode&parsingModes, 10),
+	declaration := c.Declared.SQL
+	if needsValue(&c) {
+		declaration = notNull.ReplaceAllString(declaration, "NULL")
 	}
+	d := columnDDL(t.name, &c, "ADD", declaration+" "+where)
 	r.absent("the column "+c.Name, "columns WHERE "+tableIs(t.name)+" AND column_name = "+textOf(c.Name))
 	r.definition("a column of "+t.name.String(), d)
 	return nil
@@ -91,6 +113,8 @@ func (r *restorer) ghosts() (all []ghost) {
 		declared := g.Column
 		if g.again >= 0 {
 			declared = t.Columns[g.again]
+		} else if needsValue(&declared) {
+			declared.Declared.NotNull = false
 		}
 		if blank, certain := rowvalue.Default(&declared, time.Time{}); certain {
 			g.blank = blank
@@ -122,6 +146,9 @@ func (r *restorer) fillColumns() error {
 			}
 			switch {
 			case old.Kind == rowvalue.Absent:
+				if now == g.blank {
+					r.unfilled++
+				}
 				return nil // It has been inserted since.
 			case old.Kind == rowvalue.Unknown:
 				return r.state.Why(old)

@@ -2,8 +2,10 @@ package undosql
 
 import (
 	"fmt"
+	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/mysql/inventory"
@@ -15,6 +17,18 @@ func (r *restorer) addKeys() {
 	t, before := r.target, r.loss.Before
 	dropped := func(name string) bool { return slices.Contains(r.loss.Columns, before.ColumnNamed(name)) }
 	unknown := func(name string) bool { return !dropped(name) && t.ColumnNamed(name) < 0 }
+	nullable := func(name string) bool {
+		return dropped(name) && needsValue(&before.Columns[before.ColumnNamed(name)]) && r.unfilled > 0
+	}
+	repeats := func(name string) bool {
+		if !dropped(name) || r.unfilled < 2 {
+			return false
+		}
+		c := &before.Columns[before.ColumnNamed(name)]
+		blank, certain := rowvalue.Default(c, time.Time{})
+		return certain && blank.Kind == rowvalue.Known
+	}
+	r.forbidNulls()
 	var clauses []string
 	for _, index := range before.Indexes {
 		var names, parts []string
@@ -27,6 +41,12 @@ func (r *restorer) addKeys() {
 			continue
 		case slices.ContainsFunc(names, unknown):
 			r.warnOfLoss(r.ddl, "the index "+index.Name+" has other columns that are gone")
+			continue
+		case slices.ContainsFunc(names, nullable):
+			continue
+		case index.Kind == "UNIQUE" && !slices.ContainsFunc(names, func(name string) bool { return !repeats(name) }):
+			r.warnOfLoss(r.ddl, fmt.Sprintf("%d newer rows have no value for the unique index %s%s", r.unfilled,
+				index.Name, fillThem))
 			continue
 		case now >= 0:
 			clauses = append(clauses, "DROP INDEX "+sqltext.QuoteName(index.Name))
@@ -49,6 +69,24 @@ func (r *restorer) addKeys() {
 	}
 	if r.loss.Table.Mentions("CHECK") {
 		r.warnings.add(harmless, "a CHECK constraint of "+t.name.String()+" that went with a column is not made again")
+	}
+}
+
+const fillThem = "; accept that, give them values, and ask again"
+
+// forbidNulls finishes the columns that had to be added without NOT NULL.
+func (r *restorer) forbidNulls() {
+	t := r.target
+	for _, c := range pick(r.loss.Before.Columns, r.loss.Columns) {
+		switch again := t.ColumnNamed(c.Name); {
+		case !needsValue(&c), again >= 0 && t.Columns[again].Declared.NotNull:
+		case r.unfilled > 0:
+			r.warnOfLoss(r.ddl,
+				"newer rows have no value for "+c.Name+", so it lacks NOT NULL and its indexes"+fillThem)
+		default:
+			r.finish = append(r.finish,
+				definitionStep("a column of "+t.name.String(), columnDDL(t.name, &c, "MODIFY", c.Declared.SQL)))
+		}
 	}
 }
 

@@ -66,6 +66,8 @@ func (r *restorer) copyRows() error {
 	r.undone += c.there
 	if c.end() {
 		c.write()
+	} else if t.fresh {
+		c.reserveNumbers()
 	}
 	return nil
 }
@@ -83,6 +85,12 @@ func (c *copier) take(row rowvalue.Row) error {
 	}
 	if taken, err := c.isTaken(row); taken || err != nil {
 		return err
+	}
+	if gone := c.claims.goneParent(t.Table, row, nil); gone != "" && !c.accepts(undo.Dangling) {
+		c.noteConflict(undo.Conflict{Row: t.nameRow(row), Since: gone})
+		if c.SkipConflicts {
+			return nil
+		}
 	}
 	if c.first == nil {
 		c.first = slices.Clone(row)
@@ -176,7 +184,8 @@ func (s *staging) check(about, from string) {
 func (c *copier) reserveNumbers() {
 	t := c.target
 	place := slices.IndexFunc(t.Columns, func(column engine.Column) bool { return column.Declared.AutoIncrement })
-	if c.highest == 0 || c.loss.Kind == inventory.PartitionsEmptied {
+	c.highest = max(c.highest, c.loss.Numbered)
+	if place < 0 || c.highest == 0 || c.loss.Kind == inventory.PartitionsEmptied {
 		return
 	}
 	s := definitionStep("new rows of "+t.name.String()+" get numbers after the lost ones", inventory.Definition{

@@ -41,6 +41,7 @@ func (p *Plan) reverse(e *entry, v verdict) error {
 		if t.identity != nil && e.before.Has(t.identity) {
 			s.SQL += "NOT EXISTS (SELECT 1 FROM " + t.quoted + " WHERE " + t.matchIn(before, noColumn) + ")\n    AND "
 		}
+		s.SQL += t.valuesAreFree(e, before)
 		s.ReadBack = p.readBack(t, before, anyColumn)
 	default:
 		// Where a key finds the row, later changes of its other columns stay.
@@ -66,6 +67,22 @@ func (p *Plan) reverse(e *entry, v verdict) error {
 		p.protectChildren(t, before, after)
 	}
 	return nil
+}
+
+// valuesAreFree has an insert fail as a step and not with an error, at which a client would leave the script.
+func (t *table) valuesAreFree(e *entry, values []string) (sql string) {
+	for _, places := range e.shape.unique {
+		var same []string
+		for _, i := range places {
+			if c := t.Columns[i]; e.before[i].Kind == rowvalue.Known && !c.Generated {
+				same = append(same, rowsql.Equals(c, t.columns[i], values[i]))
+			}
+		}
+		if len(same) == len(places) && t.now.Table == t.Table {
+			sql += "NOT EXISTS (SELECT 1 FROM " + t.quoted + " WHERE " + strings.Join(same, " AND ") + ")\n    AND "
+		}
+	}
+	return sql
 }
 
 func anyColumn(int) bool { return true }

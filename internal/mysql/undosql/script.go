@@ -32,6 +32,7 @@ type script struct {
 	// mode has the flags that the session's settings stand for.
 	mode         stepFlags
 	countsWrites bool
+	skips        bool // it leaves out conflicts
 	writes       int  // the steps that change a row of a table
 	cascade      step // the last startOfCascade or endOfCascade
 	// checks wait for the end of the cascade, if it has any.

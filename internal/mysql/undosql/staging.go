@@ -2,6 +2,7 @@ package undosql
 
 import (
 	"fmt"
+	"github.com/afterimage-db/afterimage/internal/core/change"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/core/engine"
@@ -24,7 +25,7 @@ func (r *restorer) newStaging(columns []engine.Column) *staging {
 		types = append(types, "column_name = "+textOf(c.Name)+storesAs(c))
 	}
 	name := r.target.name
-	r.temporary = fmt.Sprintf("%s.afterimage_lost_%d", quote(name.Database), len(r.restorations))
+	r.temporary = fmt.Sprint(quote(name.Database), ".", change.StagingPrefix, len(r.restorations))
 	r.stage.push(step{
 		Kind: checkThat, About: name.String() + " must have the columns that the mirror knows",
 		SQL: fmt.Sprintf("%d = (SELECT COUNT(*) FROM information_schema.columns WHERE %s\n  AND (%s))", len(columns),

@@ -78,6 +78,8 @@ func (p *Plan) shapeOf(t *table, definition *engine.Table) *shape {
 		return s
 	}
 	s = &shape{table: t, definition: definition, number: len(p.shapes), identity: identityOf(definition)}
+	s.unique = slices.DeleteFunc(uniqueKeys(definition), func(key []int) bool { return slices.Equal(key, s.identity) })
+	p.needs.refer(definition)
 	for _, c := range definition.Columns {
 		name := strings.ToLower(c.Name)
 		if _, known := t.slots[name]; !known {

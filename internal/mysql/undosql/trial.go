@@ -26,6 +26,7 @@ const (
 // trial runs the script on what the log shows of the rows, to find the steps that would fail.
 type trial struct {
 	rows      *rowStates
+	claims    *claims
 	verdicts  scratch.Space
 	conflicts undo.Conflicts
 	undone    int
@@ -40,8 +41,8 @@ func (f *follower) tryAll() *trial {
 	t := &trial{missing: f.store.NewSpace(), grown: true}
 	for t.grown && f.ctx.Err() == nil {
 		t = &trial{
-			rows:     &rowStates{space: f.store.NewSpace(), earlier: f.rows, truncations: f.rows.truncations},
-			verdicts: f.store.NewSpace(), missing: t.missing, anyMissing: t.anyMissing,
+			rows:   &rowStates{space: f.store.NewSpace(), earlier: f.rows, truncations: f.rows.truncations},
+			claims: f.claims, verdicts: f.store.NewSpace(), missing: t.missing, anyMissing: t.anyMissing,
 		}
 		for key, value := range f.entries.Backward() {
 			if e := f.readEntry(pack.NewReader(value)); e.mark == 0 {
@@ -70,6 +71,13 @@ func (t *trial) try(key []byte, e *entry, duplicates bool) {
 	}
 	if parent := t.missingParent(e); v < undoneAlready && parent != "" {
 		v, since = conflicting, "its row of "+parent+" does not come back"
+	}
+	obstacle := t.claims.takenValue(e)
+	if obstacle == "" && (e.is(inCascade) || !e.is(keysWereOff)) {
+		obstacle = t.claims.goneParent(e.shape.definition, e.before, e.after)
+	}
+	if v < undoneAlready && obstacle != "" {
+		v, since = conflicting, obstacle
 	}
 	switch v {
 	case conflicting:

@@ -115,7 +115,7 @@ func (f *follower) obstacle(t *table, firing []*inventory.Object) string {
 	}
 	for _, o := range firing {
 		if !f.canMake(o, t.name) {
-			return " (the definition of " + o.Name.Table + " cannot be printed)"
+			return " (" + o.Name.Table + " " + f.flawOf(o, t.name) + ")"
 		}
 	}
 	// With the triggers off, nothing would take back what they wrote when the changes were made.
@@ -124,7 +124,8 @@ func (f *follower) obstacle(t *table, firing []*inventory.Object) string {
 			loggedApart := slices.Contains(nontransactionalEngines, f.present.Describe(name, f.end).Engine) &&
 				f.tables[name] == nil && o.Trigger.Events&t.triggers.fired != 0
 			if t.triggers.missed[name]&o.Trigger.Events != 0 || loggedApart {
-				return fmt.Sprintf(" (%s wrote to %s; match those rows too, and no trigger fires)", o.Name.Table, name)
+				return fmt.Sprintf(" (%s wrote to %s; match those rows too, as with --transaction or a list in "+
+					"--table, and no trigger fires)", o.Name.Table, name)
 			}
 		}
 	}
@@ -133,10 +134,21 @@ func (f *follower) obstacle(t *table, firing []*inventory.Object) string {
 
 // canMake reports whether the script can print an object.
 func (f *follower) canMake(o *inventory.Object, table change.TableName) bool {
-	return o.Sound && isVerbatim(inventory.Qualified(o.Name)+inventory.Qualified(table), sqltext.Dialect{}) &&
-		!slices.ContainsFunc(o.Definitions, func(d inventory.Definition) bool {
-			return !isVerbatim(d.Text, d.Dialect) || !f.mayShow(f.Masks, d, o.Name, table)
-		})
+	return f.flawOf(o, table) == ""
+}
+
+func (f *follower) flawOf(o *inventory.Object, table change.TableName) string {
+	unprintable := func(d inventory.Definition) bool { return !isVerbatim(d.Text, d.Dialect) }
+	masked := func(d inventory.Definition) bool { return !f.mayShow(f.Masks, d, o.Name, table) }
+	switch names := inventory.Qualified(o.Name) + inventory.Qualified(table); {
+	case !o.Sound:
+		return "was broken"
+	case !isVerbatim(names, sqltext.Dialect{}), slices.ContainsFunc(o.Definitions, unprintable):
+		return "has characters that a script cannot hold"
+	case slices.ContainsFunc(o.Definitions, masked):
+		return "is masked for all but an admin"
+	}
+	return ""
 }
 
 const guardPrefix = "IF NOT (@afterimage_undo <=> "

@@ -15,7 +15,7 @@ import (
 // WriteSQL writes comments, which hold the warnings, and then the SQL if there is anything to reverse.
 // It writes the same each time.
 func (p *Plan) WriteSQL(out io.Writer) error {
-	s := &script{Writer: bufio.NewWriterSize(out, 64<<10), scalars: p.scalars, store: p.store}
+	s := &script{Writer: bufio.NewWriterSize(out, 64<<10), scalars: p.scalars, store: p.store, skips: p.SkipConflicts}
 	verb := "undo"
 	if p.forward {
 		verb = "redo"

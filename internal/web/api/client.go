@@ -106,6 +106,9 @@ func (c Client) send(ctx context.Context, method, path string, body []byte) (*ht
 		request.Header.Set(revisionHeader, strconv.Quote(string(shown)))
 	}
 	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+	if errors.Is(err, io.EOF) { // A reader of the answer would take that for its end.
+		err = &url.Error{Err: io.ErrUnexpectedEOF}
+	}
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		return nil, fmt.Errorf("cannot reach the mirror at %s: %w; check that it runs, and AFTERIMAGE_URL", c.URL,
 			urlErr.Err)

@@ -44,7 +44,7 @@ func IsAboutCluster(r *http.Request) bool {
 // IsForAnyTrail reports whether a request is one that any node can answer from a trail that is up to date.
 func IsForAnyTrail(r *http.Request) bool {
 	switch r.URL.Path {
-	case prefix + "/audit/search", prefix + "/audit/history", prefix + "/audit/records", prefix + "/audit/transactions",
+	case prefix + "/audit/search", prefix + "/audit/records", prefix + "/audit/transactions",
 		prefix + "/audit/activity":
 		return true
 	}

@@ -183,7 +183,7 @@ func (in *session) take(ctx context.Context, m wire.Message) error {
 
 // notePause keeps what the agent's pulses prove: that a block was written after some time, whatever its events say.
 func (in *session) notePause(next archive.Block) error {
-	const precision = 5 * time.Second
+	const precision = time.Second / 2
 	quiet := in.ingest.Link.Gauge.Get().QuietBefore(next.At)
 	if quiet.IsZero() || quiet.Sub(in.quiet) < precision && next.At.Offset > 0 {
 		return nil

@@ -5,6 +5,7 @@ package search
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -138,6 +139,9 @@ func (m *Service) readable(ctx context.Context, asked []string) ([]string, error
 
 // findTransaction narrows the filter to the transaction at a position, if one has been asked for.
 func (q *question) findTransaction() error {
+	if q.Transaction != "" && len(q.sources) > 1 {
+		return errors.New("a transaction belongs to one source; name that with --source")
+	}
 	if !q.ByPosition() || len(q.sources) == 0 {
 		return nil
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/audit/asof"
@@ -170,26 +169,19 @@ func (s *showing) heading(table asof.Table) (asof.Heading, error) {
 			"choose another --format, or have an admin use `audit undo` or `restore`", strings.Join(h.Masked, ", "))
 	}
 	last, err := s.source.Timeline().LastKept(s.past.until)
-	if s.from.Position.Before(last.End()) {
+	if s.from.Position.Before(last.End()) && last.Time.After(h.Time) {
 		h.Time = last.Time
 	}
 	return h, err
 }
 
 func (s *showing) write(table asof.Table, h asof.Heading, out io.Writer) error {
-	var hidden []int
-	for _, name := range h.Masked {
-		hidden = append(hidden, slices.Index(h.Columns, name))
-	}
 	writer, count := export.NewRowWriter(s.request.Format, h.Columns, out), 0
-	err := table.Each(s.ctx, func(row change.Row) error {
+	err := eachMasked(s.ctx, table, h, func(row change.Row) error {
 		if s.filter.Reached(count) {
 			return trail.ErrEnough
 		}
 		count++
-		for _, i := range hidden {
-			row[i].Value, row[i].Null = rules.Hidden, false
-		}
 		return writer.Write(row)
 	})
 	more := errors.Is(err, trail.ErrEnough)

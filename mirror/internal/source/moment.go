@@ -38,9 +38,10 @@ func (l Timeline) lastDefinitionBefore(moment time.Time) (stream.Position, error
 	if start.Epoch < at.Epoch {
 		at = l.Epochs[start.Epoch].Ends
 	}
+	clock := l.Archive.NewClock()
 	err := EachOf(l.Queue.Definitions, start.At(l.Engine.Format().FirstEvent()),
 		func(txn stream.Transaction) (bool, error) {
-			later, err := l.mayBeLater(txn, moment)
+			later, err := l.mayBeLater(txn, moment, clock)
 			if later && txn.Begin.Before(at) {
 				at = txn.Begin
 			}

@@ -153,9 +153,9 @@ func (l Timeline) droppedWithGTID(gtid string, epoch uint32) (begins []stream.Po
 
 // AtTime returns the place before the first transaction that may be later than t. None up to from is.
 func (l Timeline) AtTime(t time.Time, from stream.Position) (stream.Position, error) {
-	at := from
+	at, clock := from, l.Archive.NewClock()
 	err := EachOf(l.Queue.Transactions, at, func(txn stream.Transaction) (bool, error) {
-		later, err := l.mayBeLater(txn, t)
+		later, err := l.mayBeLater(txn, t, clock)
 		if err == nil && !later {
 			at = txn.End()
 		}
@@ -165,14 +165,16 @@ func (l Timeline) AtTime(t time.Time, from stream.Position) (stream.Position, er
 	return Latest(at, l.epochAt(t).Start), err
 }
 
-// mayBeLater goes by the agent's reading where that bounds a commit better: where only whole
-// seconds are logged, or the clock was set ahead.
-func (l Timeline) mayBeLater(txn stream.Transaction, t time.Time) (bool, error) {
-	if txn.Time.Nanosecond() != 0 || !txn.Time.Add(time.Second).After(t) || l.Dropped(txn.Begin) {
+// mayBeLater goes by the agent's reading where that bounds a commit better than a logged whole second: within that
+// second, if the clock was set ahead, or if the log was seen without it afterwards. MariaDB logs when a lone statement
+// began, and any session can set the time.
+func (l Timeline) mayBeLater(txn stream.Transaction, t time.Time, clock *archive.Clock) (bool, error) {
+	if txn.Time.Nanosecond() != 0 || l.Dropped(txn.Begin) {
 		return txn.Time.After(t), nil
 	}
-	read, err := l.Archive.ReadAt(txn.End())
-	return read.After(t), err
+	read, err := clock.ReadAt(txn.End(), l.End)
+	second := txn.Time.Add(time.Second)
+	return read.After(t) && (second.After(t) || clock.QuietBefore(txn.Begin).After(second)), err
 }
 
 // epochAt returns the epoch that the source was in at a time, or else the first.

@@ -256,14 +256,17 @@ func TestRandomCascades(t *testing.T) {
 				fmt.Sprintf("UPDATE %s SET id = id + 100 WHERE id = %d", table, id),
 				fmt.Sprintf("DELETE FROM %s WHERE id = %d", table, id),
 			}[round%3]
-			undone.accident(t, p, watch, statement)
+			if !undone.accident(t, p, watch, statement) {
+				p.Mirror.Must("snapshot", "create", p.Name)
+			}
 			if round%5 == 4 { // This one stays.
 				_ = p.Source.Instance.Exec(fmt.Sprintf("UPDATE %s SET code = CONCAT(code, 'x') WHERE id = 0", table),
 					statement)
 				shown.wantShown(t, p, watch.Now())
 			}
 		}
-		if shown.refused != nil || undone.refused != nil || shown.right == 0 || undone.right == 0 {
+		refused := shown.refused != nil || undone.refused != nil
+		if refused && flavor != sandbox.MySQL57 || shown.right == 0 || undone.right == 0 {
 			t.Errorf("shown: %+v; undone: %+v", shown, undone)
 		}
 	})

@@ -1,8 +1,10 @@
 package undo
 
 import (
+	"github.com/afterimage-db/afterimage/tests/sandbox"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/afterimage-db/afterimage/tests/e2e"
 	"github.com/afterimage-db/afterimage/tests/rig"
@@ -115,5 +117,34 @@ func TestMasksHoldInThePast(t *testing.T) {
 		}
 		e2e.WantHidden(t, []string{"2004-01-01", "2006-01-01", "2007-01-01"}, outputs)
 		e2e.WantMention(t, "an admin's undo", undoSQL(t, s.Pipeline, "--transaction", drop), "2006-01-01")
+
+		s.undo("--transaction", s.do("SET foreign_key_checks = 1", "TRUNCATE film_text"))
+		s.undo("--transaction", s.do("ALTER TABLE film_text DROP title"))
+		e2e.WantList(t, "a table that has come back", column(t, show(s.Pipeline, "store.film_text", "now"), "title"),
+			"A", "B", "Ç")
+
+		e2e.ApplyProfile(t, s.Pipeline, "keys", "tables: [store.a, store.b], mask: [card]")
+		s.do("CREATE TABLE a (card INT PRIMARY KEY, n INT)", "CREATE TABLE b (card INT PRIMARY KEY, n INT)",
+			"INSERT INTO a VALUES (1, 1), (2, 2), (3, 3)", "INSERT INTO b VALUES (3, 1), (2, 2), (1, 3)")
+		e2e.WantList(t, "the order by a masked key", column(t, show(s.Pipeline, "store.a", "now"), "n"),
+			column(t, show(s.Pipeline, "store.b", "now"), "n")...)
+	})
+}
+
+func TestATimeIsThatOfTheCommit(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p := withSnapshot(t, flavor, "CREATE DATABASE d", "CREATE TABLE d.t (id INT PRIMARY KEY, v INT)",
+			"INSERT INTO d.t VALUES (1, 0)")
+		p.Source.Exec("UPDATE d.t SET v = 1", "UPDATE d.t SET v = 2 + SLEEP(4)")
+		during := time.Now().Add(-time.Second).UTC().Format(time.RFC3339Nano)
+		p.Source.Exec("SET timestamp = UNIX_TIMESTAMP() - 3600", "UPDATE d.t SET v = 3")
+		p.Wait()
+		e2e.WantList(t, "while a slow statement ran", column(t, show(p, "d.t", during), "v"), "1")
+		before := e2e.NextSecond(t, p.Source)
+		e2e.NextSecond(t, p.Source)
+		e2e.NextSecond(t, p.Source)
+		p.Source.Exec("SET timestamp = UNIX_TIMESTAMP() - 3600", "UPDATE d.t SET v = 4")
+		p.Wait()
+		e2e.WantList(t, "before a backdated one", column(t, show(p, "d.t", before), "v"), "3")
 	})
 }

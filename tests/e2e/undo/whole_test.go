@@ -136,7 +136,7 @@ func TestAnUndoChecksWhatTheMirrorCannotKnow(t *testing.T) {
 		}
 		script := undoSQL(t, p, "--table", "shop.t", "--op", "delete")
 		unlogged("CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW SET NEW.v = 9")
-		wantNothing("t", script, "root", "undo not begun: a trigger would fire", "0")
+		wantNothing("t", script, "root", "undo not begun: .* a trigger would fire", "0")
 		wantNothing("t", script, "app_undo", "undo (not begun|rolled back)", "0")
 		unlogged("DROP TRIGGER stamp", "ALTER TABLE t MODIFY v DECIMAL(8,1)")
 		wantNothing("t", script, "root", "step 1 .* would not come back as it was", "0")
