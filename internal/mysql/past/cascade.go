@@ -98,7 +98,6 @@ func (f *fold) follow(l link, action engine.Action, parent *Change, places []int
 	if slices.ContainsFunc(own, func(i int) bool { return rows.doubted[i] }) {
 		return doubt("went through values that are not known")
 	}
-	clearsItself := func(k link) bool { return k.child == l.child && k.key.OnDelete == engine.SetNull }
 	for id, row := range rows.candidates(x, like) {
 		if refers, certain := sameKey(definition, own, row, like); !certain {
 			return doubt("depends on whether its collation takes two texts for the same")
@@ -113,8 +112,8 @@ func (f *fold) follow(l link, action engine.Action, parent *Change, places []int
 		if parent.After != nil || action == engine.SetNull {
 			c.After = slices.Clone(row)
 		}
-		if c.After == nil && f.revives && slices.ContainsFunc(l.child.links, clearsItself) {
-			return doubt("is not certain on MySQL 5.7, where its key to itself may have kept a row")
+		if c.After == nil && f.revives && mayClear(f.byName[c.Cause.Name], l.child, row) {
+			return doubt("is not certain on MySQL 5.7, which can keep a row that one key deletes and another clears")
 		}
 		for n := 0; n < len(own) && c.After != nil; n++ {
 			v, certain := rowvalue.Value{Kind: rowvalue.Null}, true
@@ -137,6 +136,25 @@ func (f *fold) follow(l link, action engine.Action, parent *Change, places []int
 		}
 	}
 	return nil
+}
+
+// mayClear reports whether a delete from a table may have set a foreign key of some row to NULL.
+func mayClear(root, t *tracked, row rowvalue.Row) bool {
+	isNull := func(i int) bool { return row[i].Kind == rowvalue.Null }
+	reached := []*tracked{root}
+	for i := 0; i < len(reached); i++ {
+		for _, l := range reached[i].links {
+			switch action := l.key.OnDelete; {
+			case action == engine.Cascade && !slices.Contains(reached, l.child):
+				reached = append(reached, l.child)
+			case action == engine.SetNull && l.child == t:
+				if !slices.ContainsFunc(t.rows.Definition.Places(l.key.Columns), isNull) {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }
 
 // carried returns what a child's column gets from an update of its parent's.

@@ -222,14 +222,18 @@ func anyAccident(server *sandbox.Server, random *rand.Rand, name fold.Name) stri
 }
 
 // family makes tables whose foreign keys do all that one can, to themselves too, and through keys that hold others.
-func family(random *rand.Rand) (statements []string) {
+func family(random *rand.Rand, flavor sandbox.Flavor) (statements []string) {
 	const tables, rows = 5, 12
 	actions := []string{"CASCADE", "CASCADE", "SET NULL"}
 	statements = []string{"CREATE DATABASE family CHARACTER SET utf8mb4", "USE family", "SET foreign_key_checks = 0"}
 	for n := range tables {
+		onDelete := actions[random.IntN(3)]
 		key := func(column, parent string) string {
+			if flavor != sandbox.MySQL57 { // That can keep a row which one key deletes and another clears.
+				onDelete = actions[random.IntN(3)]
+			}
 			return fmt.Sprintf("FOREIGN KEY (%s) REFERENCES t%d (%s) ON DELETE %s ON UPDATE %s", column,
-				random.IntN(n+1), parent, actions[random.IntN(3)], actions[random.IntN(3)])
+				random.IntN(n+1), parent, onDelete, actions[random.IntN(3)])
 		}
 		statements = append(statements, fmt.Sprintf("CREATE TABLE t%d (id INT PRIMARY KEY, code VARCHAR(9) UNIQUE, "+
 			"a INT, b VARCHAR(9), v INT, %s, %s)", n, key("a", "id"), key("b", "code")))
@@ -246,7 +250,7 @@ func family(random *rand.Rand) (statements []string) {
 func TestRandomCascades(t *testing.T) {
 	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		random := e2e.GeneratorSeed(t)
-		p := withSnapshot(t, flavor, family(random)...)
+		p := withSnapshot(t, flavor, family(random, flavor)...)
 		watch := fold.Open(t, p.Source, "family")
 		var shown, undone tally
 		for round := range scaled(6, 36) {
@@ -256,17 +260,14 @@ func TestRandomCascades(t *testing.T) {
 				fmt.Sprintf("UPDATE %s SET id = id + 100 WHERE id = %d", table, id),
 				fmt.Sprintf("DELETE FROM %s WHERE id = %d", table, id),
 			}[round%3]
-			if !undone.accident(t, p, watch, statement) {
-				p.Mirror.Must("snapshot", "create", p.Name)
-			}
+			undone.accident(t, p, watch, statement)
 			if round%5 == 4 { // This one stays.
 				_ = p.Source.Instance.Exec(fmt.Sprintf("UPDATE %s SET code = CONCAT(code, 'x') WHERE id = 0", table),
 					statement)
 				shown.wantShown(t, p, watch.Now())
 			}
 		}
-		refused := shown.refused != nil || undone.refused != nil
-		if refused && flavor != sandbox.MySQL57 || shown.right == 0 || undone.right == 0 {
+		if shown.refused != nil || undone.refused != nil || shown.right == 0 || undone.right == 0 {
 			t.Errorf("shown: %+v; undone: %+v", shown, undone)
 		}
 	})

@@ -89,6 +89,12 @@ func TestShowNeverGuesses(t *testing.T) {
 		e2e.WantList(t, "once it is emptied", column(t, show(s.Pipeline, "store.film", now), "id"))
 		at = s.do(e2e.AsStatements, "DELETE FROM customer WHERE id = 2")
 		wantRefused("store.note", at, "logged as a statement")
+		if s.Source.Flavor == sandbox.MySQL57 {
+			s.do("CREATE TABLE tree (id INT PRIMARY KEY, a INT, b INT, FOREIGN KEY (a) REFERENCES tree (id) "+
+				"ON DELETE CASCADE, FOREIGN KEY (b) REFERENCES tree (id) ON DELETE SET NULL)",
+				"INSERT INTO tree VALUES (1, NULL, NULL), (2, 1, 1)")
+			wantRefused("store.tree", s.do("DELETE FROM tree WHERE id = 1"), "not certain on MySQL 5.7")
+		}
 	})
 }
 
