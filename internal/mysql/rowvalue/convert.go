@@ -157,7 +157,7 @@ func fitText(from string, to *engine.Column, raw string) (_ string, fits bool) {
 
 func fitMembers(from, to *engine.Column, data string) (_ string, fits bool) {
 	recoded := from.Charset != to.Charset &&
-		!(keepsASCII(from.Charset) && keepsASCII(to.Charset) && IsASCII(strings.Join(from.Labels, "")))
+		(!keepsASCII(from.Charset) || !keepsASCII(to.Charset) || !IsASCII(strings.Join(from.Labels, "")))
 	if recoded || slices.Contains(from.Labels, "") || to.Type == "enum" && data == "0" {
 		return "", false
 	}

@@ -210,7 +210,7 @@ func TestRecoveryOnAClusterAfterItsLeaderAndItsSourceHaveChanged(t *testing.T) {
 		e2e.WantList(t, "the lengths", column(t, show(p, "store.film", "epoch-2/"+drop), "length"), "1", "1", "1")
 		for _, node := range c.Nodes {
 			if node != leader {
-				history := node.Mirror.Must("audit", "history", "--table", "store.rental", "--key", "id=10")
+				history := node.Must("audit", "history", "--table", "store.rental", "--key", "id=10")
 				e2e.WantMention(t, "a child's history", history, `delete store\.rental`)
 			}
 		}

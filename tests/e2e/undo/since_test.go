@@ -54,7 +54,8 @@ func TestDefinitionsComeBackWhole(t *testing.T) {
 
 		at := s.do("ALTER TABLE place DROP at, DROP code")
 		s.do("INSERT INTO place VALUES (2), (3)")
-		e2e.WantRefusal(t, undoOf(s.Pipeline, "--transaction", at), e2e.ExitFailed, "unique index code", "lacks NOT NULL")
+		e2e.WantRefusal(t, undoOf(s.Pipeline, "--transaction", at), e2e.ExitFailed, "unique index code",
+			"lacks NOT NULL")
 		s.undo("--transaction", at, "--accept", "ddl")
 		s.do("UPDATE place SET code = id, at = POINT(id, id) WHERE id > 1")
 		s.undo("--transaction", at)
