@@ -189,9 +189,16 @@ func TestReadCreate(t *testing.T) {
 		"KEY ((id + 1)), FOREIGN KEY (id) REFERENCES p (k) ON DELETE SET NULL)", sqltext.Dialect{}, "d")
 	want := &engine.Table{
 		Columns: []engine.Column{
-			{Name: "Id", Type: "int", Length: 4, Scale: -1, Unsigned: true, Zerofill: true},
-			{Name: "e", Type: "enum", Length: -1, Scale: -1, Labels: []string{"a"}, Invisible: true},
+			{
+				Name: "Id", Type: "int", Length: 4, Scale: -1, Unsigned: true, Zerofill: true,
+				Declared: engine.Declaration{NotNull: true, SQL: "INT(4) ZEROFILL"},
+			},
+			{
+				Name: "e", Type: "enum", Length: -1, Scale: -1, Labels: []string{"a"}, Invisible: true,
+				Declared: engine.Declaration{SQL: "ENUM('a ') INVISIBLE"},
+			},
 		},
+		Indexes: []engine.Index{{Name: "functional_index", Parts: []engine.IndexPart{{}}}},
 		Hidden: 1, PrimaryKey: []string{"Id"},
 		ForeignKeys: []engine.ForeignKey{
 			{

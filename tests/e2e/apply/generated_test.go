@@ -18,7 +18,7 @@ import (
 
 // With -artifacts, go test keeps the script that this ran.
 func TestGeneratedWorkload(t *testing.T) {
-	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		operations := 400
 		if sandbox.Long() {
 			operations = 10_000

@@ -15,7 +15,7 @@ import (
 
 // eachMode gives each flavor a standby with an empty shop, in each way to apply rows.
 func eachMode(t *testing.T, test func(t *testing.T, p *rig.Pipeline)) {
-	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		for _, mode := range []string{"replay", "sql"} {
 			t.Run(mode, func(t *testing.T) {
 				standby := sandbox.Borrow(t, flavor)

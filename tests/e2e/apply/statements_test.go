@@ -78,7 +78,7 @@ func TestScheduledEventsArriveDisabled(t *testing.T) {
 }
 
 func TestLoadDataTravelsInTheLog(t *testing.T) {
-	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		folder := rig.TempDir(t)
 		var lines strings.Builder
 		for id := range 40_000 { // More than one block of the log.
@@ -162,6 +162,7 @@ func TestNoStatementLocksTheApplierOut(t *testing.T) {
 }
 
 func TestTheCheckpointOfAChainedStandbyStaysBehind(t *testing.T) {
+	e2e.LongOnly(t)
 	e2e.EachShop(t, func(t *testing.T, p *rig.Pipeline) {
 		next := p.Mirror.Register("next", p.Standby, sandbox.Borrow(t, p.Source.Flavor))
 		next.StartAgent("--from", "oldest")

@@ -149,7 +149,7 @@ func TestRecordsExpireByWhenTheyWereRead(t *testing.T) {
 }
 
 func TestMasksHideColumnsEverywhere(t *testing.T) {
-	e2e.EachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	e2e.QuickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		write := func(id string) {
 			p.Source.Exec(statementText(p.Source), "INSERT INTO shop.people VALUES ("+id+
 				", 'Ann', 'Zx9-old', 77112233) /* Zx9 */",

@@ -11,7 +11,7 @@ import (
 )
 
 func TestExportEqualsTheSourcesFiles(t *testing.T) {
-	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		// Starting in the middle of a file must still archive all of it.
 		source := sandbox.Borrow(t, flavor)
 		e2e.CreateShop(source)

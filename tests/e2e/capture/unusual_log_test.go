@@ -93,7 +93,7 @@ func TestPositionsPastFourGiB(t *testing.T) {
 }
 
 func TestInspectAgreesWithTheTrail(t *testing.T) {
-	e2e.EachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	e2e.QuickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		e2e.AddItems(p.Source, "1")
 		p.Source.Exec("FLUSH BINARY LOGS", "ALTER TABLE shop.items ADD n INT FIRST", "UPDATE shop.items SET n = 5",
 			"DELETE FROM shop.items")

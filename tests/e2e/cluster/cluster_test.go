@@ -175,6 +175,7 @@ func TestANodeThatCannotJoinSaysWhy(t *testing.T) {
 }
 
 func TestALongAbsentNodeCopiesFilesAndTrail(t *testing.T) {
+	e2e.LongOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t)
 	p := e2e.StartClusteredShop(t, c)

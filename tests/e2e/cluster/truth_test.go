@@ -32,7 +32,7 @@ func TestANodeWithNoLeaderIsNotHealthy(t *testing.T) {
 }
 
 func TestTheNextLeaderKillsTheConnectionsOfAFrozenOne(t *testing.T) {
-	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		c := rig.StartCluster(t)
 		old := c.Leader()
 		p := old.Attach("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
@@ -65,6 +65,7 @@ func TestTheNextLeaderKillsTheConnectionsOfAFrozenOne(t *testing.T) {
 }
 
 func TestANewLeaderDoesNotSearchATrailThatItIsCopying(t *testing.T) {
+	e2e.LongOnly(t)
 	t.Parallel()
 	c := rig.NewCluster(t)
 	p := e2e.StartClusteredShop(t, c)

@@ -26,7 +26,7 @@ func pressCtrlC(t *testing.T, command *rig.Process) {
 }
 
 func TestACancelledFailoverDoesNotGoAhead(t *testing.T) {
-	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p, _ := e2e.StartPair(t, flavor)
 		e2e.CreateShop(p.Source)
 		e2e.AddItems(p.Source, "1")

@@ -77,7 +77,7 @@ func wantRolesKept(t *testing.T, p *rig.Pipeline) {
 	p.Mirror.Must("source", "set", p.Name, "--standby", old.DSN())
 	e2e.WantMention(t, "the status", p.AwaitState(rig.Stopped).Error, "cannot rejoin", "orphans main")
 	oldAgent.Restart()
-	e2e.AwaitLog(t, oldAgent, "no longer the source")
+	e2e.AwaitLog(t, oldAgent, "is not the source")
 	awaitFenced(t, old)
 	e2e.WantMention(t, "the orphans", p.Mirror.Must("orphans", p.Name), "item 2")
 
@@ -175,7 +175,7 @@ func TestCopiesAndLookAlikesAreOtherServers(t *testing.T) {
 	// A whole copy does not take the place of an old source that still runs.
 	copyInto(old)
 	oldAgent.Restart()
-	e2e.AwaitLog(t, oldAgent, "no longer the source")
+	e2e.AwaitLog(t, oldAgent, "is not the source")
 	p.Mirror.Must("source", "resume", p.Name)
 	e2e.WantRefusal(t, p.Mirror.Run("wait", p.Name), e2e.ExitFailed, "not empty")
 	awaitFenced(t, old)

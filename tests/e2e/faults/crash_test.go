@@ -21,10 +21,7 @@ func eachRoute(t *testing.T, test func(t *testing.T, p *rig.Pipeline)) {
 		"filter":   {"--exclude", "other.*"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
-				if name != "file" && flavor != sandbox.MariaDB && !sandbox.Long() {
-					t.Skip("runs with AFTERIMAGE_TEST_LONG=1")
-				}
+			e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 				p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
 				p.StartAgent(append(flags, "--from", p.Source.Position())...)
 				p.Wait()
@@ -136,7 +133,7 @@ func TestSourceDiesWritingALargeTransaction(t *testing.T) {
 }
 
 func TestCleanRestartsOfAgentAndMirror(t *testing.T) {
-	e2e.EachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	e2e.QuickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		p.Agent.Stop()
 		p.AwaitState(rig.WaitingForAgent)
 		e2e.AddItems(p.Source, "1")

@@ -24,7 +24,7 @@ func TestAFullDiskStopsTheAcksUntilThereIsRoom(t *testing.T) {
 	for range 2 {
 		bank.Await(&bank.Applied, 100)
 		left := strings.Count(p.Mirror.Log(), "the agent has left")
-		free := e2e.FillDisk(t, p.Mirror)
+		free := keepDiskFull(t, p.Mirror.Sees(p.Mirror.DataDir)) // Compression and compaction give room back.
 		e2e.WantMention(t, "the status", p.AwaitState(rig.Stopped).Error, "disk of .* is full", "make room")
 		p.Mirror.AwaitLog("the agent has left", left+1)
 		held := p.Status().Archived

@@ -63,7 +63,7 @@ func TestWrongAPIToken(t *testing.T) {
 }
 
 func TestUnreadableLogFolder(t *testing.T) {
-	e2e.EachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	e2e.QuickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		p.Agent.Stop()
 		e2e.AddItems(p.Source, "1")
 		logs, agentData := p.Source.DataDir(), rig.TempDir(t)

@@ -50,7 +50,7 @@ func TestBadSettings(t *testing.T) {
 }
 
 func TestSecretsComeFromFilesAndAreNeverShown(t *testing.T) {
-	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		source, standby := sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor)
 		for _, server := range []*sandbox.Server{source, standby} {
 			server.Exec("CREATE USER app_own@localhost IDENTIFIED BY 'p@ss/S3cr3t'",

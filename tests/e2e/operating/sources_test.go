@@ -10,7 +10,7 @@ import (
 )
 
 func TestSourceWithoutAStandby(t *testing.T) {
-	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		// The table is older than the start, so only the agent can know its columns.
 		source := sandbox.Borrow(t, flavor)
 		e2e.CreateShop(source)

@@ -98,7 +98,7 @@ func TestTheOperatorSettlesWhatCannotBeTold(t *testing.T) {
 }
 
 func TestTemporaryTablesBelongToTheirConnection(t *testing.T) {
-	e2e.EachShop(t, func(t *testing.T, p *rig.Pipeline) {
+	e2e.QuickShop(t, func(t *testing.T, p *rig.Pipeline) {
 		e2e.AddItems(p.Source, "1")
 		begin := func(id string) e2e.Session {
 			return e2e.OpenSession(t, p.Source, "USE shop", "SET binlog_format = STATEMENT",

@@ -21,7 +21,7 @@ func wantRestored(t *testing.T, p *rig.Pipeline) {
 }
 
 func TestRestoreToJustBeforeADrop(t *testing.T) {
-	eachFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
+	quickFullShop(t, 10, func(t *testing.T, p *rig.Pipeline) {
 		p.StartAgent()
 		p.Wait()
 		e2e.AddItems(p.Source, "2")
@@ -67,7 +67,7 @@ func TestRestoreToJustBeforeADrop(t *testing.T) {
 			{chosen.DSN(), "2001-01-01", e2e.ExitFailed, "no snapshot leads to"},
 			{chosen.DSN(), "binlog.000099:4", e2e.ExitFailed, "outside the archive"},
 			{chosen.DSN(), "9-9-9", e2e.ExitFailed, "no transaction .* has the GTID"},
-			{chosen.DSN(), "yesterday", e2e.ExitUsage, "not a time"},
+			{chosen.DSN(), "soon", e2e.ExitUsage, "not a time"},
 		} {
 			e2e.WantRefusal(t, p.Mirror.Run("restore", p.Name, "--to", c.to, "--until", c.until), c.status, c.want)
 		}

@@ -80,7 +80,7 @@ func TestAGeneratedWorkloadArrivesBySnapshot(t *testing.T) {
 }
 
 func TestEveryKindOfKeyIsCutIntoRanges(t *testing.T) {
-	eachFullShop(t, 25_000, func(t *testing.T, p *rig.Pipeline) {
+	quickFullShop(t, 25_000, func(t *testing.T, p *rig.Pipeline) {
 		for i, c := range []struct{ columns, values string }{
 			{
 				"a INT, b VARCHAR(20) CHARACTER SET latin1, PRIMARY KEY (a, b)",

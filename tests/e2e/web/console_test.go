@@ -145,7 +145,7 @@ func TestFromAnEmptyMirrorToAFailoverInTheBrowser(t *testing.T) {
 		b.Follow("Add the user")
 		b.Follow("Sign out")
 		b.SignIn("dba", password)
-		b.Await(".bar nav", `^Overview\s+Schema\s+Recovery$`)
+		b.Await(".bar nav", `^Overview\s+Schema\s+Recovery\s+Grants$`)
 		b.Follow("Recovery")
 		b.Follow("Run a drill")
 		b.Await("#drills", `NOT READY\s+verification`)

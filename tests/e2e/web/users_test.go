@@ -23,7 +23,7 @@ func TestTokensAndSessionsEndWhenRevoked(t *testing.T) {
 	m := rig.StartMirror(t)
 	e2e.WantRefusal(t, m.Run("user", "add", "x"), e2e.ExitUsage, "--role")
 	e2e.WantRefusal(t, m.Run("user", "add", "x", "--role", "boss"), e2e.ExitUsage,
-		"choose admin, operator, auditor or monitor")
+		"choose admin, operator, auditor, monitor or replica")
 	e2e.WantRefusal(t, m.Run("user", "add", "x", "--role", "auditor", "--password", "short"), e2e.ExitUsage,
 		"at least 10")
 	e2e.WantRefusal(t, m.Run("user", "add", "x", "--role", "auditor", "--source", "typo"), e2e.ExitFailed,
