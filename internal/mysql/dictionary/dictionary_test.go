@@ -199,7 +199,7 @@ func TestReadCreate(t *testing.T) {
 			},
 		},
 		Indexes: []engine.Index{{Name: "functional_index", Parts: []engine.IndexPart{{}}}},
-		Hidden: 1, PrimaryKey: []string{"Id"},
+		Hidden:  1, PrimaryKey: []string{"Id"},
 		ForeignKeys: []engine.ForeignKey{
 			{
 				Name: "t_ibfk_1", Columns: []string{"id"}, Parent: named("p"), ParentColumns: []string{"k"},

@@ -3,6 +3,7 @@ package past
 import (
 	"context"
 	"errors"
+	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/base/pack"
@@ -25,6 +26,8 @@ type Reshaping struct {
 	kept    []bool
 	// ghosts are the old places of dropped columns whose values stay.
 	ghosts []int
+	// zeroes says that odd dates may have become zero.
+	zeroes bool
 }
 
 // newReshaping takes what to put in a column that is new, or whose conversion is not certain.
@@ -40,6 +43,18 @@ func newReshaping(
 		}
 	}
 	return r
+}
+
+// doubtDates is for an ALTER TABLE under some settings. If that copies the rows, which the log does not say, it checks
+// every date again, and outside strict mode puts a zero for one that it refuses.
+func (r *Reshaping) doubtDates(d sqltext.Dialect, doubt func(*engine.Column) rowvalue.Value) {
+	refuses := d.Has(sqltext.ModeNoZeroDate|sqltext.ModeNoZeroInDate) || !d.MariaDB && !d.Has(sqltext.ModeInvalidDates)
+	r.zeroes = refuses && !d.Has(sqltext.ModeStrict)
+	for i := range r.kept {
+		if c := &r.to.Columns[i]; r.zeroes && r.kept[i] && rowvalue.HasOddDates(c) && !c.Generated {
+			r.kept[i], r.fill[i] = false, doubt(c)
+		}
+	}
 }
 
 // ByName returns the reshaping for another table's columns of the same names. It leaves the others absent, and a
@@ -64,7 +79,8 @@ func (r *Reshaping) Apply(row, into rowvalue.Row) rowvalue.Row {
 		if r.kept[i] {
 			into[i] = row[origin]
 		} else if origin >= 0 {
-			if v, certain := rowvalue.Convert(&r.from.Columns[origin], &r.to.Columns[i], row[origin]); certain {
+			v, certain := rowvalue.Convert(&r.from.Columns[origin], &r.to.Columns[i], row[origin])
+			if certain && (!r.zeroes || !rowvalue.IsOddDate(&r.to.Columns[i], v)) {
 				into[i] = v
 			}
 		}

@@ -29,6 +29,8 @@ type Loss struct {
 	Ghost   int
 	// Converted says that values may have been rounded or cut, which nothing brings back.
 	Converted bool
+	// Zeroes says that odd dates in the other columns may have become zero.
+	Zeroes bool
 	// Numbered is the greatest value that the table's AUTO_INCREMENT is known to have given out.
 	Numbered uint64
 }
@@ -181,6 +183,10 @@ func (f *fold) alter(t *tracked, s inventory.Statement, loss *Loss) error {
 	}
 	r := newReshaping(before, described.Table, dictionary.Origins(s.Logged, before, described.Table),
 		func(c *engine.Column, added bool) rowvalue.Value { return f.fill(t.Name, c, added, s) })
+	r.doubtDates(sqltext.Dialect(s.Logged.Dialect), func(c *engine.Column) rowvalue.Value {
+		return f.unknown("a date in " + c.Name + " is not certain, as ALTER TABLE outside strict mode may zero one " +
+			"that does not exist")
+	})
 	for _, rows := range t.lost {
 		if rows.Lost == nil {
 			if err := f.failRows(t.Name, rows, rows.reshape(f.ctx, r)); err != nil {
@@ -194,7 +200,7 @@ func (f *fold) alter(t *tracked, s inventory.Statement, loss *Loss) error {
 	}
 	if dropped := r.dropped(); loss != nil && (len(dropped) > 0 || r.converts()) {
 		loss.Rows, loss.Before, loss.Columns, loss.Converted = t.rows, before, dropped, r.converts()
-		loss.Ghost = t.rows.ghosts
+		loss.Ghost, loss.Zeroes = t.rows.ghosts, r.zeroes
 		haunted := *r
 		haunted.ghosts, r = dropped, &haunted
 	}

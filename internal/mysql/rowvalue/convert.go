@@ -195,6 +195,14 @@ func fitFraction(to *engine.Column, text string) (_ string, fits bool) {
 }
 
 // isRealDate is false of those whose fate depends on sql_mode.
+// IsOddDate reports whether a value is one such as 2023-02-31 or 2023-00-01, which only some modes allow.
+func IsOddDate(c *engine.Column, v Value) bool {
+	return HasOddDates(c) && v.Kind == Known && !isRealDate(v.Data) && strings.Trim(v.Data, "0-:. ") != ""
+}
+
+// HasOddDates reports whether a column can hold those.
+func HasOddDates(c *engine.Column) bool { return c.Type == "date" || c.Type == "datetime" }
+
 func isRealDate(text string) bool {
 	_, err := time.Parse(time.DateOnly, text[:min(len(text), len(time.DateOnly))])
 	return err == nil && !strings.HasPrefix(text, "0")

@@ -24,6 +24,10 @@ const (
 	ModeMSSQL              uint64 = 1 << 10
 	ModeMaxDB              uint64 = 1 << 12
 	ModeNoBackslashEscapes uint64 = 1 << 20
+	ModeStrict             uint64 = 1<<21 | 1<<22
+	ModeNoZeroInDate       uint64 = 1 << 23
+	ModeNoZeroDate         uint64 = 1 << 24
+	ModeInvalidDates       uint64 = 1 << 25
 )
 
 // Has reports whether a bit of sql_mode is set.

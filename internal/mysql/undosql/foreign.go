@@ -40,6 +40,13 @@ func (t *table) cascadesKey(from, to []string) bool {
 	})
 }
 
+// movesKey reports whether a change is one of a key that other rows may refer to.
+func (t *table) movesKey(from, to []string) bool {
+	return slices.ContainsFunc(t.children, func(c engine.Child) bool {
+		return !slices.Equal(t.referring(c.Key, c.Key.ParentColumns, from), t.referring(c.Key, c.Key.ParentColumns, to))
+	})
+}
+
 // protectChildren keeps a step from deleting rows that have come to refer to its row, or setting them to NULL.
 func (p *Plan) protectChildren(t *table, restored, row []string) {
 	for _, child := range t.children {

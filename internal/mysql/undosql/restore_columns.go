@@ -63,7 +63,7 @@ func columnDDL(table change.TableName, c *engine.Column, verb, declaration strin
 	return inventory.Definition{
 		Text: fmt.Sprintf("ALTER TABLE %s %s COLUMN %s %s", inventory.Qualified(table), verb, sqltext.QuoteName(c.Name),
 			declaration),
-		SQLMode: strconv.FormatUint(c.Declared.SQLMode&parsingModes, 10),
+		SQLMode: strconv.FormatUint(c.Declared.SQLMode&parsingModes|sqltext.ModeInvalidDates, 10),
 	}
 }
 
@@ -138,6 +138,7 @@ func (r *restorer) fillColumns() error {
 	}
 	s := r.newStaging(columns)
 	if err := r.loss.Rows.Each(r.ctx, func(row rowvalue.Row) error {
+		r.warnOfZeroes(row)
 		values, lacks := pick(row, t.identity), false
 		for _, g := range ghosts {
 			old, now := row[g.at], g.blank
@@ -175,6 +176,14 @@ func (r *restorer) fillColumns() error {
 	}
 	s.update(ghosts)
 	return nil
+}
+
+func (r *restorer) warnOfZeroes(row rowvalue.Row) {
+	for i := 0; i < len(r.target.Columns) && r.loss.Zeroes; i++ {
+		if c := &r.target.Columns[i]; row[i].Kind == rowvalue.Unknown && rowvalue.HasOddDates(c) && !c.Generated {
+			r.warnOfLoss(r.ddl, r.state.Why(row[i]).Error())
+		}
+	}
 }
 
 // update overwrites no value that a row has been given since.

@@ -28,7 +28,9 @@ func (p *Plan) reverse(e *entry, v verdict) error {
 	s := step{About: e.about, Flags: unchecked.when(e.is(keysWereOff)) |
 		lax.when(hasInvalidMember(t.Table, e.before) || len(t.written) < len(t.Columns))}
 	live, event := t.identity != nil && !p.forward, sqltext.Updates
-	maySkip := skippable.when(live && p.SkipConflicts && !e.is(inCascade|needsChildren))
+	// A server that logs cascades may have logged one with any row, but not with one whose keys have stayed.
+	alone := !e.is(inCascade|needsChildren) || e.is(cascadesLogged) && !e.is(keysWereOff) && !t.movesKey(before, after)
+	maySkip := skippable.when(live && p.SkipConflicts && alone)
 	switch {
 	case e.before == nil:
 		event, s.Kind, s.Flags = sqltext.Deletes, changeRow, s.Flags|maySkip

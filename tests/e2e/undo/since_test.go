@@ -63,3 +63,17 @@ func TestDefinitionsComeBackWhole(t *testing.T) {
 		e2e.WantList(t, "their values", s.rows(values), "1 a 1", "2 2 2", "3 3 3")
 	})
 }
+
+func TestDatesThatDoNotExistOutlastAnUndo(t *testing.T) {
+	eachStore(t, func(t *testing.T, s store) {
+		s.do("SET sql_mode = 'ALLOW_INVALID_DATES'",
+			"CREATE TABLE odd (id INT PRIMARY KEY, day DATE, a INT, b INT) ENGINE = MyISAM",
+			"INSERT INTO odd VALUES (1, '2023-02-31', 1, 1)")
+		at := s.do("SET sql_mode = 'ALLOW_INVALID_DATES'", "ALTER TABLE odd DROP a")
+		s.undo("--transaction", at, "--accept", "nontransactional")
+		e2e.WantList(t, "the row", s.rows("SELECT CONCAT(day), a FROM store.odd"), "2023-02-31 1")
+		at = s.do("SET sql_mode = 'NO_ZERO_DATE'", "ALTER TABLE odd DROP b")
+		e2e.WantRefusal(t, undoOf(s.Pipeline, "--transaction", at), e2e.ExitFailed, "a date in day is not certain")
+		e2e.WantRefusal(t, show(s.Pipeline, "store.odd", "now"), e2e.ExitFailed, "a date in day is not certain")
+	})
+}

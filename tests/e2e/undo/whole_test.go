@@ -95,7 +95,7 @@ func TestAnUndoIsWholeOrNeedsAcceptance(t *testing.T) {
 		for i, c := range cases {
 			name, what := fmt.Sprintf("d%d.t", i), strings.Join(c.statements, "; ")
 			args := []string{"audit", "undo", "--table", name, "--op", c.op}
-			if c.risk != "" {
+			if logged := c.risk == "cascades" && flavor.Family() == sandbox.MySQL96; c.risk != "" && !logged {
 				e2e.WantRefusal(t, p.Mirror.Run(args...), e2e.ExitFailed, c.cause, "--accept "+c.risk+`\s*$`)
 				args = append(args, "--accept", " "+strings.ToUpper(c.risk))
 			}
@@ -106,6 +106,9 @@ func TestAnUndoIsWholeOrNeedsAcceptance(t *testing.T) {
 		}
 		e2e.WantRefusal(t, p.Mirror.Run("audit", "undo", "--table", "d0.t", "--accept", "all"), e2e.ExitUsage,
 			"choose from cascades, triggers")
+		if flavor.Family() == sandbox.MySQL96 {
+			return // It logs the cascade, so there is no risk.
+		}
 		const route = "/audit/undo?table=d0.t&op=delete"
 		e2e.WantReply(t, route, e2e.CallAPI(t, p.Mirror.Client, "GET", route+"&accept=ddl", ""), http.StatusConflict,
 			"accept cascades,ddl")
