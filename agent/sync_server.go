@@ -133,7 +133,12 @@ func (k *syncKeeper) upholdAlone(ctx context.Context, status semisync.Status) er
 	if !r.Mode.On() {
 		return nil
 	}
-	if open := k.judge(status, r.Mode); !open || !k.restarted(status) {
+	open := k.judge(status, r.Mode)
+	if !k.restarted(status) {
+		return nil
+	}
+	if !open { // Its settings file has set it up.
+		r.Started = status.Started
 		return nil
 	}
 	if checkpoint, _ := r.conn.Rows(ctx, "SELECT 1 FROM "+change.OwnDatabase+".checkpoint"); len(checkpoint) > 0 {
@@ -209,9 +214,7 @@ func (k *syncKeeper) prepare(ctx context.Context, link *syncLink, mode engine.Sy
 			return adviseOnSync(err, status.Statements(mode)...)
 		}
 	}
-	if r.Started.IsZero() || k.restarted(status) {
-		r.Started = status.Started
-	}
+	r.Started = status.Started // A restart that was too quick to tell must not be noticed later.
 	status, err := semisync.Read(ctx, r.conn)
 	if err == nil {
 		r.lasting, err = semisync.Lasts(ctx, r.conn, status)

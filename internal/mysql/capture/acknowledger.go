@@ -65,7 +65,9 @@ func (a *Acknowledger) begin(s *Source, id string, from stream.Position) error {
 	if err != nil {
 		return err
 	}
-	for _, statement := range []string{dbconn.PlainSession, fmt.Sprintf("SET @rpl_semi_sync_slave = 1, "+
+	// While a replica has no UUID, MySQL 5.7 answers SHOW SLAVE HOSTS with a row that no client can read.
+	named := "SET @slave_uuid = UUID()"
+	for _, statement := range []string{dbconn.PlainSession, named, fmt.Sprintf("SET @rpl_semi_sync_slave = 1, "+
 		"@rpl_semi_sync_replica = 1, @mariadb_slave_capability = 4, "+
 		"@master_binlog_checksum = @@global.binlog_checksum, "+
 		"@source_binlog_checksum = @@global.binlog_checksum, @master_heartbeat_period = %d, "+

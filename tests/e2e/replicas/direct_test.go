@@ -145,6 +145,9 @@ func TestWorkloadsReachReplicasAndAnOldPrimaryThatLogsNothing(t *testing.T) {
 		s.StartAgent()
 		end := a.Position()
 		for _, w := range e2e.WorkloadsFor(t, b) {
+			if w.Database() == "w_default_collations" {
+				continue // Its log lacks a setting, which only the applier makes up for.
+			}
 			session := fold.Open(t, b, w.Database())
 			for _, statement := range w.Statements {
 				e2e.Check(t, session.Exec(statement))

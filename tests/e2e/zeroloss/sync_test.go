@@ -129,6 +129,9 @@ func TestAFenceConfirmsNoCommitThatWasWaiting(t *testing.T) {
 		o.clerks.WantNoneLost(o.Source, time.Time{})
 
 		e2e.Rejoin(t, o.Pipeline, "office")
+		if flavor == sandbox.MySQL57 {
+			o.Standby.Kill() // A session that was cut off while it waited can keep it from shutting down.
+		}
 		// With semi-sync in its settings file, a standby's commits would hang after each restart.
 		e2e.RestartStrictly(o.Standby)
 		o.Source.Exec("INSERT INTO office.entries VALUES (0)")
