@@ -32,20 +32,14 @@ func (p *Plan) cascadesBack(r change.Record, txn stream.Transaction) bool {
 	return true
 }
 
-// cascadesKey reports whether an update changes a key that child rows follow.
-func (t *table) cascadesKey(from, to []string) bool {
-	return slices.ContainsFunc(t.children, func(c engine.Child) bool {
-		return c.Key.OnUpdate == engine.Cascade &&
-			!slices.Equal(t.referring(c.Key, c.Key.ParentColumns, from), t.referring(c.Key, c.Key.ParentColumns, to))
+// movedKeys returns the foreign keys that refer to a value which a change alters.
+func (t *table) movedKeys(from, to []string) []engine.Child {
+	return slices.DeleteFunc(slices.Clone(t.children), func(c engine.Child) bool {
+		return slices.Equal(t.referring(c.Key, c.Key.ParentColumns, from), t.referring(c.Key, c.Key.ParentColumns, to))
 	})
 }
 
-// movesKey reports whether a change is one of a key that other rows may refer to.
-func (t *table) movesKey(from, to []string) bool {
-	return slices.ContainsFunc(t.children, func(c engine.Child) bool {
-		return !slices.Equal(t.referring(c.Key, c.Key.ParentColumns, from), t.referring(c.Key, c.Key.ParentColumns, to))
-	})
-}
+func followsKey(c engine.Child) bool { return c.Key.OnUpdate == engine.Cascade }
 
 // protectChildren keeps a step from deleting rows that have come to refer to its row, or setting them to NULL.
 func (p *Plan) protectChildren(t *table, restored, row []string) {

@@ -28,8 +28,9 @@ func (p *Plan) reverse(e *entry, v verdict) error {
 	s := step{About: e.about, Flags: unchecked.when(e.is(keysWereOff)) |
 		lax.when(hasInvalidMember(t.Table, e.before) || len(t.written) < len(t.Columns))}
 	live, event := t.identity != nil && !p.forward, sqltext.Updates
+	moved := t.movedKeys(before, after)
 	// A server that logs cascades may have logged one with any row, but not with one whose keys have stayed.
-	alone := !e.is(inCascade|needsChildren) || e.is(cascadesLogged) && !e.is(keysWereOff) && !t.movesKey(before, after)
+	alone := !e.is(inCascade|needsChildren) || e.is(cascadesLogged) && !e.is(keysWereOff) && len(moved) == 0
 	maySkip := skippable.when(live && p.SkipConflicts && alone)
 	switch {
 	case e.before == nil:
@@ -51,7 +52,7 @@ func (p *Plan) reverse(e *entry, v verdict) error {
 		s.Kind, s.ReadBack = changeRow, p.readBack(t, before, restores)
 		s.SQL = "UPDATE " + t.quoted + " SET " + t.assignments(before, after, restores, v == keepStamps) +
 			"\n  WHERE " + t.matchIn(after, restores)
-		s.Flags |= spreads.when(e.is(cascadesLogged) && t.cascadesKey(before, after)) |
+		s.Flags |= spreads.when(e.is(cascadesLogged) && slices.ContainsFunc(moved, followsKey)) |
 			maySkip.when(!slices.ContainsFunc(t.identity, restores))
 		if !slices.ContainsFunc(t.written, restores) {
 			s.Flags = s.Flags&^skippable | optional

@@ -174,9 +174,8 @@ func missingKey(key engine.ForeignKey, t *engine.Table, columns []string, row ro
 func (t *trial) noteMissing(e *entry) {
 	table := e.shape.table
 	for _, child := range table.children {
-		key := missingKey(child.Key, table.Table, child.Key.ParentColumns, e.before)
-		kept := string(key) == string(missingKey(child.Key, table.Table, child.Key.ParentColumns, e.after))
-		if key != nil && !kept && t.missing.Get(key) == nil {
+		key, _ := movedKey(child.Key, table.Table, child.Key.ParentColumns, e.before, e.after)
+		if key != nil && t.missing.Get(key) == nil {
 			t.missing.Set(key, nil)
 			t.anyMissing, t.grown = true, true
 		}
@@ -188,9 +187,8 @@ func (t *trial) missingParent(e *entry) string {
 	definition := e.shape.definition
 	for i := 0; i < len(definition.ForeignKeys) && t.anyMissing; i++ {
 		foreign := definition.ForeignKeys[i]
-		key := missingKey(foreign, definition, foreign.Columns, e.before)
-		kept := string(key) == string(missingKey(foreign, definition, foreign.Columns, e.after))
-		if key != nil && !kept && t.missing.Get(key) != nil {
+		key, _ := movedKey(foreign, definition, foreign.Columns, e.before, e.after)
+		if key != nil && t.missing.Get(key) != nil {
 			return foreign.Parent.String()
 		}
 	}
