@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
@@ -39,7 +40,8 @@ func newProofCommand() *cobra.Command {
 			var result proof.Result
 			if data != "" {
 				result, err = proof.Check(ctx, proof.Config{
-					Folder: data, Control: control.Folder(data), Engine: mysql.Engine{}, Kept: kept,
+					Files: vfs.Default, Folder: data, Control: control.Folder{Files: vfs.Default, Data: data},
+					Engine: mysql.Engine{}, Kept: kept,
 				})
 			} else {
 				result, err = client.CheckSeals(ctx, api.Seal{Text: text})

@@ -46,6 +46,8 @@ type Source struct {
 
 // Config says what to check.
 type Config struct {
+	// Files reads the data folder.
+	Files   vfs.FS
 	Folder  string
 	Control Control
 	Engine  history.Engine
@@ -93,7 +95,7 @@ func Check(ctx context.Context, config Config) (_ Result, err error) {
 		}
 		defer unlock()
 	}
-	if c.Seals, err = seal.Check(ctx, vfs.Default, c.Folder, c.Kept, c.found); err != nil {
+	if c.Seals, err = seal.Check(ctx, c.Files, c.Folder, c.Kept, c.found); err != nil {
 		return c.Result, err
 	}
 	sources, ruleHistory, err := c.Control.Read()
@@ -143,7 +145,7 @@ func (c *checker) note(source, format string, args ...any) {
 }
 
 func (c *checker) checkSource(ctx context.Context, source Source, ruleHistory rules.History) error {
-	stored, err := archive.OpenToRead(vfs.Default, source.Archive, c.Engine.Format())
+	stored, err := archive.OpenToRead(c.Files, source.Archive, c.Engine.Format())
 	if err != nil {
 		return c.fault(ctx, source.Name+": the archive cannot be read", err)
 	}
@@ -155,7 +157,7 @@ func (c *checker) checkSource(ctx context.Context, source Source, ruleHistory ru
 	view := c.Views[source.ID]
 	if c.Views == nil {
 		trail, err := trail.Open(trail.Config{
-			Files: vfs.Default, Folder: source.Trail, Source: source.Name, Log: c.log, ReadOnly: true,
+			Files: c.Files, Folder: source.Trail, Source: source.Name, Log: c.log, ReadOnly: true,
 		})
 		if err != nil {
 			return c.fault(ctx, source.Name+": the trail cannot be read", err)
@@ -180,7 +182,7 @@ func (c *checker) checkSource(ctx context.Context, source Source, ruleHistory ru
 	err = stores.Queue.CatchUp(ctx)
 	if err == nil {
 		stores.Facts, err = attribution.Open(attribution.Config{
-			Files: vfs.Default, Facts: source.Facts, Index: filepath.Join(scratch, "facts"),
+			Files: c.Files, Facts: source.Facts, Index: filepath.Join(scratch, "facts"),
 			ReadOnly: true, Archive: stored, Queue: stores.Queue, Log: c.log,
 		})
 	}

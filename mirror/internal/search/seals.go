@@ -50,7 +50,10 @@ func (m *Seals) Seal(ctx context.Context) (api.Seal, error) {
 
 // CheckSeals implements api.Mirror.
 func (m *Seals) CheckSeals(ctx context.Context, kept api.Seal) (_ proof.Result, err error) {
-	config := proof.Config{Folder: m.Data, Control: control.Folder(m.Data), Engine: m.Engine}
+	files := m.Volume.Stores
+	config := proof.Config{
+		Files: files, Folder: m.Data, Control: control.Folder{Files: files, Data: m.Data}, Engine: m.Engine,
+	}
 	if kept.Text != "" {
 		if config.Kept, err = seal.ParseKept(kept.Text); err != nil {
 			return proof.Result{}, refusal.Invalid.Errorf("--seal: %w", err)
