@@ -164,7 +164,7 @@ type Content interface {
 
 // Doubt tells a file system that can mend its files, as a cluster's does, that one is damaged.
 func Doubt(files vfs.FS) {
-	if mender, mends := files.(interface{ Doubt() }); mends {
+	if mender, mends := Layer[interface{ Doubt() }](files); mends {
 		mender.Doubt()
 	}
 }

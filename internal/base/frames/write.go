@@ -36,7 +36,7 @@ func Prepare(files vfs.FS, path string, size int64, proceed func() error) error 
 		err = readBack(files, path+draftSuffix, sum)
 	}
 	// Damage on one node of a cluster must not take the place of the sound copies.
-	if checksummer, knows := files.(Checksummer); err == nil && knows {
+	if checksummer, knows := disk.Layer[Checksummer](files); err == nil && knows {
 		err = checksummer.CheckSum(path, sum)
 	}
 	if err != nil {
