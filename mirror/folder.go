@@ -74,6 +74,7 @@ func (m *mirror) Start(ctx context.Context) (_ http.Handler, wait func()) {
 	var working sync.WaitGroup
 	working.Go(func() { service.KeepSampling(ctx) })
 	working.Go(func() { m.sealer.Run(ctx) })
+	working.Go(func() { m.sealer.KeepCompressing(ctx) })
 	guarded := rights.Guard(m.shared.Gate, service)
 	pages, mux := console.New(ctx, guarded, m.shared.Gate), http.NewServeMux()
 	mux.Handle("/api/", api.Handler(guarded, m.shared.Gate))

@@ -41,7 +41,7 @@ func newProofCommand() *cobra.Command {
 			if data != "" {
 				result, err = proof.Check(ctx, proof.Config{
 					Files: vfs.Default, Folder: data, Control: control.Folder{Files: vfs.Default, Data: data},
-					Engine: mysql.Engine{}, Kept: kept,
+					Engine: mysql.Engine{}, Against: seal.Against{Kept: kept},
 				})
 			} else {
 				result, err = client.CheckSeals(ctx, api.Seal{Text: text})

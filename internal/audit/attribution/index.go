@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/journal"
 	"github.com/afterimage-db/afterimage/internal/base/pack"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/store/fact"
@@ -19,8 +20,11 @@ var (
 	stateKey    = []byte("s")
 )
 
-// A finding's key is this, its place, and where its record ends in the file. So the earliest comes first.
-const findingPrefix = 'f'
+// A finding's key is this, its place, and where its record ends in the journal. So the earliest comes first.
+const (
+	findingPrefix = 'f'
+	keySize       = 1 + 4 + 8 + 8 + 4
+)
 
 // place is a position with no epoch.
 type place struct {
@@ -77,26 +81,26 @@ func stateOf(index *disk.Store) (state, error) {
 		return state{}, err
 	}
 	in := pack.NewReader(stored)
-	st := state{size: int64(in.Uint()), settled: readPosition(in)}
+	st := state{end: journal.Place(in.Uint()), settled: readPosition(in)}
 	if in.Failed() {
 		return state{}, index.Damaged(errMalformed)
 	}
 	return st, nil
 }
 
-// enter indexes the record that ends at an offset of the file, and only then publishes it.
-func (s *Store) enter(r record, end int64) error {
+// enter indexes the record that ends at a place, and only then publishes it.
+func (s *Store) enter(r record, end journal.Place) error {
 	return s.index.Use(func(index *disk.Store) error {
 		if err := write(index, s.state.Get().settled, r, end); err != nil {
 			return err
 		}
-		s.state.Set(state{size: end, settled: r.settled})
+		s.state.Set(state{end: end, settled: r.settled})
 		return nil
 	})
 }
 
 // write enters a record that came when the log was settled up to floor.
-func write(index *disk.Store, floor stream.Position, r record, end int64) error {
+func write(index *disk.Store, floor stream.Position, r record, end journal.Place) error {
 	var batch pebble.Batch
 	floor.Base = ""
 	var value []byte
@@ -129,7 +133,6 @@ func readEntries(index *disk.Store, from place, limit int) (found []entry, upTo 
 		return nil, upTo, err
 	}
 	for more := keys.First(); more; more = keys.Next() {
-		const keySize = 1 + 4 + 8 + 8 + 4
 		key, in := keys.Key(), pack.NewReader(keys.Value())
 		if len(key) != keySize {
 			return nil, upTo, cmp.Or(index.Damaged(errMalformed), keys.Close())

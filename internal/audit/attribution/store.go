@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/frames"
 	"github.com/afterimage-db/afterimage/internal/base/journal"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
@@ -31,7 +32,7 @@ type Config struct {
 	Files vfs.FS
 	// IndexFiles defaults to Files.
 	IndexFiles vfs.FS
-	// Facts is a file that only grows. Index is a folder that can be rebuilt from it.
+	// Facts is the first segment of a journal. Index is a folder that can be rebuilt from it.
 	Facts, Index string
 	// ReadOnly leaves Facts as it is, even if another process is appending to it, or it is missing.
 	ReadOnly bool
@@ -43,19 +44,22 @@ type Config struct {
 // Store is safe for concurrent use.
 type Store struct {
 	Config
-	index *disk.Refilling
-	state watch.Value[state]
+	Series journal.Series
+	index  *disk.Refilling
+	state  watch.Value[state]
 
 	writing sync.Mutex
 	// file is nil if the store is read-only.
-	file *journal.Records
+	file *journal.SegmentedRecords
 	// behind is why the index lacks a record that the file has.
 	behind error
+
+	oldest oldestSegment
 }
 
 // state is how far the index has read the file.
 type state struct {
-	size    int64
+	end     journal.Place
 	settled stream.Position
 }
 
@@ -67,7 +71,7 @@ func Open(config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{Config: config}
+	s := &Store{Config: config, Series: journal.Series{Files: config.Files, Path: config.Facts}}
 	s.index = disk.NewMending(index, s.refill)
 	if err := s.load(); err != nil {
 		return nil, errors.Join(err, s.index.Close())
@@ -84,35 +88,45 @@ func (s *Store) load() error {
 	if err != nil {
 		return err
 	}
-	var size int64
-	if info, err := s.Files.Stat(s.Facts); err == nil {
-		size = info.Size()
+	first, _, err := s.Series.Span()
+	if err != nil {
+		return err
 	}
-	if size < indexed.size {
-		return fmt.Errorf("%s has %d bytes, and once had %d; restore it from a backup, "+
-			"or delete %s to go on without the names that it held",
-			s.Facts, size, indexed.size, s.Index)
+	if path := s.Series.Segment(indexed.end.Segment()); indexed.end.Segment() >= first {
+		var size int64
+		if file, err := frames.Open(s.Files, path); err == nil {
+			size, _ = file.Size, file.Close() // It was only read.
+		}
+		if size < indexed.end.Offset() {
+			return fmt.Errorf("%s has %d bytes, and once had %d; restore it from a backup, "+
+				"or delete %s to go on without the names that it held", path, size, indexed.end.Offset(), s.Index)
+		}
 	}
 	s.state.Set(indexed)
 	if s.ReadOnly {
 		return s.Refresh()
 	}
-	if s.file, err = journal.OpenRecords(s.Files, s.Facts, factsFormat, indexed.size, s.replay); err != nil {
+	from, err := s.resumeAt(indexed.end)
+	if err == nil {
+		s.file, err = journal.OpenSegmentedRecords(s.Series, factsFormat, from, s.replay)
+	}
+	if err != nil {
 		return err
 	}
-	s.state.Update(func(st *state) { st.size = s.file.Size() })
-	return nil
+	s.state.Update(func(st *state) { st.end = s.file.End() })
+	return s.rollIfFull()
 }
 
-func (s *Store) parse(data []byte, end int64) (record, error) {
+func (s *Store) parse(data []byte, end journal.Place) (record, error) {
 	r, err := parseRecord(data)
 	if err != nil {
-		return r, fmt.Errorf("%s, before offset %d: %w; restore the file from a backup", s.Facts, end, err)
+		return r, fmt.Errorf("%s, before offset %d: %w; restore the file from a backup",
+			s.Series.Segment(end.Segment()), end.Offset(), err)
 	}
 	return r, nil
 }
 
-func (s *Store) replay(data []byte, end int64) error {
+func (s *Store) replay(data []byte, end journal.Place) error {
 	r, err := s.parse(data, end)
 	if err != nil {
 		return err
@@ -124,30 +138,57 @@ func (s *Store) replay(data []byte, end int64) error {
 func (s *Store) refill(index *disk.Store) error {
 	indexed, err := stateOf(index)
 	goal := s.state.Get()
-	if err != nil || goal.size == 0 {
+	if err != nil || goal.end == 0 {
 		return err
 	}
-	end, err := journal.ReadRecords(s.Files, s.Facts, factsFormat, indexed.size, func(data []byte, end int64) error {
+	from, err := s.resumeAt(indexed.end)
+	if err != nil {
+		return err
+	}
+	end, err := s.Series.ReadRecords(factsFormat, from, func(data []byte, end journal.Place) error {
 		r, err := s.parse(data, end)
-		if err == nil && end <= goal.size {
+		if err == nil && end <= goal.end {
 			err = write(index, indexed.settled, r, end)
 			indexed.settled = r.settled
 		}
 		return err
 	})
-	if err == nil && end < goal.size {
-		return fmt.Errorf("%s is sound up to byte %d, and had %d; restore it from a backup", s.Facts, end, goal.size)
+	if err == nil && end < goal.end {
+		return fmt.Errorf("%s is sound up to byte %d, and had more after that; restore it from a backup",
+			s.Series.Segment(end.Segment()), end.Offset())
 	}
 	return err
 }
 
 // Refresh takes in what another has added to a store that is read-only.
 func (s *Store) Refresh() error {
-	_, err := journal.ReadRecords(s.Files, s.Facts, factsFormat, s.Size(), s.replay)
+	from, err := s.resumeAt(s.End())
+	if err == nil {
+		_, err = s.Series.ReadRecords(factsFormat, from, s.replay)
+	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
+}
+
+// rollIfFull begins each segment with how far the log is settled, so that it can be read without those before it.
+func (s *Store) rollIfFull() error {
+	if !s.file.Full() {
+		return nil
+	}
+	settled := s.state.Get().settled
+	if err := s.file.Roll(appendPosition(nil, settled)); err != nil {
+		return err
+	}
+	return s.enterNewest(record{settled: settled})
+}
+
+func (s *Store) enterNewest(r record) error {
+	if err := s.enter(r, s.file.End()); err != nil {
+		s.behind = fmt.Errorf("write to %s: %w; restart the mirror", s.Index, err)
+	}
+	return s.behind
 }
 
 // Accept stores findings, and then settles the log up to a position. Both are durable when it returns.
@@ -171,15 +212,15 @@ func (s *Store) Accept(findings []byte, settled stream.Position) error {
 	data := append(appendPosition(nil, settled), findings...)
 	r, err := parseRecord(data)
 	if err == nil {
-		err = s.file.Append(data, true)
+		err = s.rollIfFull()
+	}
+	if err == nil {
+		err = s.file.Append(data)
 	}
 	if err != nil {
 		return err
 	}
-	if err := s.enter(r, s.file.Size()); err != nil {
-		s.behind = fmt.Errorf("write to %s: %w; restart the mirror", s.Index, err)
-	}
-	return s.behind
+	return s.enterNewest(r)
 }
 
 // Close releases the store.
@@ -192,8 +233,8 @@ func (s *Store) Close() error {
 	return errors.Join(s.file.Close(), s.index.Close())
 }
 
-// Size returns how many bytes of the file of facts are durable. Those never change.
-func (s *Store) Size() int64 { return s.state.Get().size }
+// End returns where the durable facts do. Those never change.
+func (s *Store) End() journal.Place { return s.state.Get().end }
 
 // Watch returns the position up to which transactions are settled, and a channel that is closed when that may have
 // moved.

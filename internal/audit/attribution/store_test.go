@@ -107,10 +107,10 @@ func TestSettledNamesNeverChange(t *testing.T) {
 	const names = "ann - bob cy - -"
 	b.want(b.Store, names)
 
-	size := b.Size()
+	size := b.End().Offset()
 	must(t, b.Accept(nil, b.txns[2].End()))
-	if b.Size() != size {
-		t.Errorf("the file grew from %d to %d bytes with nothing new", size, b.Size())
+	if b.End().Offset() != size {
+		t.Errorf("the file grew from %d to %d bytes with nothing new", size, b.End().Offset())
 	}
 	afterCut := b.Config
 	afterCut.Files = b.files.CrashClone(vfs.CrashCloneCfg{})
@@ -136,9 +136,9 @@ func TestNamesAcrossManyReads(t *testing.T) {
 
 func TestTornRecordIsDroppedAndDamageIsRefused(t *testing.T) {
 	b := newBench(t, 2)
-	header := b.Size()
+	header := b.End().Offset()
 	b.accept(0, b.finding(0, "ann"))
-	first := b.Size()
+	first := b.End().Offset()
 	b.accept(1, b.finding(1, "bob"))
 	whole, err := disk.ReadFile(b.files, "/facts")
 	must(t, err)
@@ -151,8 +151,8 @@ func TestTornRecordIsDroppedAndDamageIsRefused(t *testing.T) {
 	for size := first; size < int64(len(whole)); size++ {
 		s := b.open(with(whole[:size]))
 		b.want(s, "ann -")
-		if s.Size() != first {
-			t.Errorf("cut to %d bytes, the file keeps %d, want %d", size, s.Size(), first)
+		if s.End().Offset() != first {
+			t.Errorf("cut to %d bytes, the file keeps %d, want %d", size, s.End().Offset(), first)
 		}
 	}
 	for at := header; at < first; at++ {
@@ -166,9 +166,9 @@ func TestTornRecordIsDroppedAndDamageIsRefused(t *testing.T) {
 
 func TestMalformedFindingsAreRefused(t *testing.T) {
 	b := newBench(t, 1)
-	sound, size := fact.Append(nil, []fact.Finding{b.finding(0, "ann")}), b.Size()
+	sound, size := fact.Append(nil, []fact.Finding{b.finding(0, "ann")}), b.End().Offset()
 	for cut := 1; cut < len(sound); cut++ {
-		if err := b.Accept(sound[:cut], b.txns[0].End()); err == nil || b.Size() != size {
+		if err := b.Accept(sound[:cut], b.txns[0].End()); err == nil || b.End().Offset() != size {
 			t.Errorf("%d of %d bytes were accepted", cut, len(sound))
 		}
 	}
@@ -199,14 +199,14 @@ func TestADamagedIndexIsRebuiltWithTheSameNames(t *testing.T) {
 	b := newBench(t, 4)
 	b.accept(1, b.finding(0, "ann"), b.finding(2, "bob"))
 	b.accept(2, b.finding(1, "eve")) // It comes too late to count.
-	size := b.Size()
+	size := b.End().Offset()
 	must(t, b.index.Use(func(index *disk.Store) error {
 		_ = index.Damaged(errMalformed) // The next reader is to meet it.
 		return nil
 	}))
 	b.want(b.Store, "ann - bob -")
-	if b.Size() != size {
-		t.Errorf("the file went from %d to %d bytes", size, b.Size())
+	if b.End().Offset() != size {
+		t.Errorf("the file went from %d to %d bytes", size, b.End().Offset())
 	}
 	b.accept(3, b.finding(3, "cy"))
 	b.want(b.Store, "ann - bob cy")

@@ -23,6 +23,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/journal"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/store/seal"
 	"github.com/afterimage-db/afterimage/queue"
@@ -51,8 +52,7 @@ type Config struct {
 	Folder  string
 	Control Control
 	Engine  history.Engine
-	// Kept is a seal from elsewhere, or nil.
-	Kept *seal.Kept
+	seal.Against
 	// Views are the trails of a running mirror, by source id, from before the call. With none, the mirror must be
 	// stopped.
 	Views map[string]*trail.View
@@ -95,7 +95,7 @@ func Check(ctx context.Context, config Config) (_ Result, err error) {
 		}
 		defer unlock()
 	}
-	if c.Seals, err = seal.Check(ctx, c.Files, c.Folder, c.Kept, c.found); err != nil {
+	if c.Seals, err = seal.Check(ctx, c.Files, c.Folder, c.Against, c.found); err != nil {
 		return c.Result, err
 	}
 	sources, ruleHistory, err := c.Control.Read()
@@ -131,7 +131,8 @@ func lockStopped(folder, control string) (unlock func(), err error) {
 
 // fault makes a finding of an error that the data has caused, and returns any other.
 func (c *checker) fault(ctx context.Context, what string, err error) error {
-	if ctx.Err() != nil || errors.Is(err, disk.ErrNewer) || errors.Is(err, os.ErrPermission) || disk.Full(err) {
+	if ctx.Err() != nil || errors.Is(err, disk.ErrNewer) || errors.Is(err, os.ErrPermission) || disk.Full(err) ||
+		errors.Is(err, disk.ErrAway) {
 		return errors.Join(err, context.Cause(ctx))
 	}
 	if err != nil {
@@ -190,6 +191,9 @@ func (c *checker) checkSource(ctx context.Context, source Source, ruleHistory ru
 		return c.fault(ctx, source.Name+": the archive cannot be read", err)
 	}
 	defer stores.Facts.Close()
+	if err := stores.Facts.CheckKept(); err != nil {
+		return c.fault(ctx, source.Name+": the trail cannot be checked", err)
+	}
 	return c.fault(ctx, source.Name+": the trail cannot be checked",
 		c.checkTrail(ctx, source, ruleHistory, stores, view))
 }
@@ -225,7 +229,9 @@ func (c *checker) checkFiles(sources []Source) {
 
 // checkPresence finds a file that the seals let go, and the archive still needs.
 func (c *checker) checkPresence(source Source, stored *archive.Archive) {
-	needed := []string{source.Facts}
+	facts := journal.Series{Files: c.Files, Path: source.Facts}
+	_, last, _ := facts.Span() // Reading them meets the same error.
+	needed := []string{facts.Segment(last)}
 	for _, file := range stored.State().Files() {
 		needed = append(needed, stored.Path(file.End))
 	}

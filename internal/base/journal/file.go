@@ -47,12 +47,20 @@ func (f *file) open() error {
 	return err
 }
 
+func (f *file) dropTorn() error {
+	if !f.torn {
+		return nil
+	}
+	if err := disk.Truncate(f.files, f.path, f.size); err != nil {
+		return err
+	}
+	_ = f.close() // Truncating may have replaced the file.
+	return nil
+}
+
 func (f *file) append(entry []byte, durably bool) error {
-	if f.torn {
-		if err := disk.Truncate(f.files, f.path, f.size); err != nil {
-			return err
-		}
-		_ = f.close() // Truncating may have replaced the file.
+	if err := f.dropTorn(); err != nil {
+		return err
 	}
 	if err := f.open(); err != nil {
 		return err

@@ -14,11 +14,11 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
-	"math"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/frames"
 )
 
 // Journal is an open journal of commands of type T. It is not safe for concurrent use.
@@ -60,12 +60,12 @@ func (r *Reader[T]) Size() int64 { return r.size }
 
 // More calls replay with each command that it has not yet been called with.
 func (r *Reader[T]) More(replay func(T) error) error {
-	file, err := r.files.Open(r.path)
+	file, err := frames.Open(r.files, r.path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	for lines := bufio.NewReader(io.NewSectionReader(file, r.size, math.MaxInt64/2)); ; r.lines++ {
+	for lines := bufio.NewReader(io.NewSectionReader(file, r.size, max(file.Size-r.size, 0))); ; r.lines++ {
 		line, err := lines.ReadBytes('\n')
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
@@ -130,4 +130,26 @@ func verify(line []byte) (text []byte, whole bool) {
 func Sound(line []byte) bool {
 	_, whole := verify(line)
 	return whole
+}
+
+// Check reads a journal for damage alone.
+func Check(files vfs.FS, path string) error {
+	file, err := frames.Open(files, path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	lines := bufio.NewReader(file.Whole())
+	for number := 1; ; number++ {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) { // The last line may be being written.
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if number > 1 && !Sound(line) {
+			return fmt.Errorf("%s, line %d: it fails its checksum", path, number)
+		}
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/frames"
 )
 
 // A record is its length, a checksum of that, a checksum of its content, and the content.
@@ -47,16 +48,12 @@ func AppendRecords(files vfs.FS, path string, size int64) (*Records, error) {
 
 // ReadRecords visits the whole records from an offset on, which may be zero, and returns where they end.
 func ReadRecords(files vfs.FS, path string, format disk.Format, from int64, visit Visit) (end int64, err error) {
-	file, err := files.Open(path)
+	file, err := frames.Open(files, path)
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return 0, err
-	}
-	size := info.Size()
+	size := file.Size
 	// Strip refuses a part of one.
 	line, _ := bufio.NewReaderSize(io.NewSectionReader(file, 0, size), 64).ReadSlice('\n')
 	if _, err := format.Strip(path, line); err != nil {
@@ -119,10 +116,13 @@ func (r *Records) Append(record []byte, durably bool) error {
 	if len(record) > maxRecord {
 		return fmt.Errorf("append to %s: a record of %d bytes is too large", r.path, len(record))
 	}
+	return r.append(frameRecord(record), durably)
+}
+
+func frameRecord(record []byte) []byte {
 	framed := binary.BigEndian.AppendUint32(make([]byte, 0, recordHeader+len(record)), uint32(len(record)))
 	framed = binary.BigEndian.AppendUint16(framed, uint16(crc32.ChecksumIEEE(framed)))
-	framed = append(binary.BigEndian.AppendUint32(framed, crc32.ChecksumIEEE(record)), record...)
-	return r.append(framed, durably)
+	return append(binary.BigEndian.AppendUint32(framed, crc32.ChecksumIEEE(record)), record...)
 }
 
 // Sync makes every record durable.

@@ -1,7 +1,7 @@
 package access
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -33,29 +33,55 @@ type Entry struct {
 
 // Log is the record of sign-ins, searches, exports and refusals. It stays on disk, but for the sessions that are open.
 type Log struct {
-	files vfs.FS
-	path  string
+	Series journal.Series
 
 	mu      sync.Mutex
-	journal *journal.Journal[Entry]
+	journal *journal.Segmented[Entry]
 	// keep returns once an entry is durable.
-	keep    func(Entry) error
-	recent  map[string]time.Time
-	earlier earlierSessions
+	keep   func(Entry) error
+	recent map[string]time.Time
+	// open are the sessions that each new segment begins with.
+	open, earlier sessions
+}
+
+func newLog(files vfs.FS, data string) *Log {
+	series := journal.Series{Files: files, Path: filepath.Join(data, "access")}
+	return &Log{Series: series, recent: map[string]time.Time{}}
 }
 
 // OpenLog opens or creates the log in a data folder.
 func OpenLog(files vfs.FS, data string) (l *Log, err error) {
-	l = &Log{files: files, path: filepath.Join(data, "access"), recent: map[string]time.Time{}}
-	l.earlier = earlierSessions{}
-	l.journal, err = journal.Open(files, l.path, format, l.earlier.take)
-	l.keep = l.journal.Append
-	return l, err
+	l = newLog(files, data)
+	l.keep, l.open = l.write, sessions{}
+	if l.journal, err = journal.OpenSegmented(l.Series, format, l.open.take); err != nil {
+		return nil, err
+	}
+	l.earlier = maps.Clone(l.open)
+	return l, l.rollIfFull()
 }
 
-// FollowLog returns the log of a node that passes its entries on to the one that writes it. It has no Extent.
+// FollowLog returns the log of a node that passes its entries on to the one that writes it. It has no End.
 func FollowLog(files vfs.FS, data string, passOn func(Entry) error) *Log {
-	return &Log{files: files, path: filepath.Join(data, "access"), keep: passOn, recent: map[string]time.Time{}}
+	l := newLog(files, data)
+	l.keep = passOn
+	return l
+}
+
+func (l *Log) write(e Entry) error {
+	if err := l.rollIfFull(); err != nil {
+		return err
+	}
+	if err := l.journal.Append(e); err != nil {
+		return err
+	}
+	return l.open.take(e)
+}
+
+func (l *Log) rollIfFull() error {
+	if !l.journal.Full() {
+		return nil
+	}
+	return l.journal.Roll(l.open.carryOver()...)
 }
 
 // Keep adds an entry that another node has passed on.
@@ -100,23 +126,32 @@ func (l *Log) AddOnce(caller Caller, key, note string) error {
 	return nil
 }
 
-// Extent returns the bytes that are durable.
-func (l *Log) Extent() disk.Extent {
+// End returns where the durable entries do.
+func (l *Log) End() journal.Place {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return disk.Extent{Path: l.path, Size: l.journal.Size()}
+	return l.journal.End()
 }
 
 // Records reads the log, oldest first.
-func (l *Log) Records(yield func(change.Record, error) bool) {
-	_, err := journal.Read(l.files, l.path, format, func(e Entry) error {
-		if e.Session == nil && !yield(change.Record{Source: e.Source, Time: e.Time, Op: change.Admin, Note: e.Note,
-			Actor: e.By}, nil) {
-			return trail.ErrEnough
+func (l *Log) Records(yield func(change.Record, error) bool) { l.Follow()(yield) }
+
+// Follow returns the records, oldest first. Each pass over them goes on from where the last has ended.
+func (l *Log) Follow() trail.Records {
+	_, last, listErr := l.Series.Span()
+	reader := journal.NewSeriesReader[Entry](l.Series, format, 0, last)
+	return func(yield func(change.Record, error) bool) {
+		stopped := false
+		err := cmp.Or(listErr, reader.More(func(e Entry) error {
+			if stopped { // Only now, so that the last one counts as read.
+				return trail.ErrEnough
+			}
+			stopped = e.Session == nil &&
+				!yield(change.Record{Source: e.Source, Time: e.Time, Op: change.Admin, Note: e.Note, Actor: e.By}, nil)
+			return nil
+		}))
+		if err != nil && !stopped {
+			yield(change.Record{}, err)
 		}
-		return nil
-	})
-	if err != nil && !errors.Is(err, trail.ErrEnough) {
-		yield(change.Record{}, err)
 	}
 }

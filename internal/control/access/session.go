@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"time"
 )
 
@@ -21,10 +22,20 @@ type Session struct {
 
 func sessionHash(cookie string) string { return hex.EncodeToString(digest(cookie)) }
 
-// earlierSessions are those that were open when the log was, by their hash.
-type earlierSessions map[string]Session
+// sessions are those that are open, by their hash.
+type sessions map[string]Session
 
-func (s earlierSessions) take(e Entry) error {
+// carryOver forgets those that have expired, and returns the rest as entries.
+func (s sessions) carryOver() (entries []Entry) {
+	now := time.Now().UTC()
+	maps.DeleteFunc(s, func(_ string, session Session) bool { return !now.Before(session.Expires) })
+	for _, session := range s {
+		entries = append(entries, Entry{Time: now, Session: &session})
+	}
+	return entries
+}
+
+func (s sessions) take(e Entry) error {
 	if e.Session != nil && time.Now().Before(e.Session.Expires) {
 		s[e.Session.Hash] = *e.Session
 	} else if e.Session != nil {

@@ -2,16 +2,17 @@ package seal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"maps"
-	"path"
+	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -22,32 +23,6 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/journal"
 )
 
-// Kept is a seal that was kept elsewhere.
-type Kept struct {
-	text   string
-	rounds int64
-	time   string
-}
-
-// ParseKept reads what Sealer.Newest returned, also after an editor or a mail program has had it.
-func ParseKept(text string) (*Kept, error) {
-	var lines []string
-	for line := range strings.Lines(text) {
-		line = strings.TrimSpace(line)
-		if line != "" {
-			lines = append(lines, line)
-		}
-	}
-	if len(lines) == 5 && lines[0] == origin {
-		if rounds, err := strconv.ParseInt(lines[1], 10, 64); err == nil && rounds > 0 {
-			return &Kept{
-				text: strings.Join(lines[:4], "\n") + "\n\n" + lines[4] + "\n", rounds: rounds, time: lines[3],
-			}, nil
-		}
-	}
-	return nil, errors.New("this is not a seal; give a file with the output of one `afterimage audit seal`, whole")
-}
-
 // Summary says what Check has been through.
 type Summary struct {
 	Rounds int64 `json:"rounds"`
@@ -56,6 +31,8 @@ type Summary struct {
 	Last  time.Time `json:"last"`
 	Key   string    `json:"key"`
 	Bytes int64     `json:"bytes"`
+	// Locked counts the seals that a bucket's lock keeps, and that the history bears out.
+	Locked int64 `json:"locked,omitempty"`
 	// Files has each file that has been sealed, by its path in the data folder.
 	Files map[string]File `json:"-"`
 }
@@ -67,6 +44,8 @@ type File struct {
 	Dropped, Gone, Since bool
 	// Unsealed counts its last bytes that no seal covers, if the mirror has not stopped in order.
 	Unsealed int64
+	// Whole says that it has been read from its first byte.
+	Whole bool
 }
 
 // checker holds a data folder against its seals.
@@ -77,62 +56,90 @@ type checker struct {
 	found  func(finding string)
 	// wanted says which files are read, by their place.
 	wanted func(place string) bool
+
 	// ahead has read the rounds that the check covers, and reads on for what a running mirror deletes meanwhile.
-	ahead *journal.Reader[entry]
+	ahead *journal.SeriesReader[entry]
 	seen  ledger
+
+	rounds  *journal.SeriesReader[entry]
+	anchors *anchorCheck
 	ledger
 	summary Summary
-	// dropped has the number of the round that did it.
-	dropped map[string]int64
-	// failed has the files about which there is nothing more to say.
-	failed map[string]bool
-	forged bool
+	// failed has the files about which there is nothing more to say, and whole those whose first piece is true.
+	failed, whole map[string]bool
+	forged        bool
 	// ends is how far each file is sealed by the last round.
 	ends map[string]int64
 	open map[string]*frames.File
 }
 
-// Check reads every sealed byte of a data folder, changes nothing there, and calls found with each fault. kept may be
-// nil.
-func Check(ctx context.Context, files vfs.FS, folder string, kept *Kept, found func(finding string)) (Summary, error) {
-	c := &checker{files: files, folder: folder, kept: kept, found: found, wanted: func(string) bool { return true }}
-	return c.run(ctx)
+// Check reads every sealed byte of a data folder, changes nothing there, and calls found with each fault.
+func Check(
+	ctx context.Context, files vfs.FS, folder string, against Against, found func(finding string),
+) (Summary, error) {
+	all := func(string) bool { return true }
+	c := &checker{files: files, folder: folder, kept: against.Kept, found: found, wanted: all}
+	return c.run(ctx, math.MaxInt, against.Anchors)
 }
 
-// CheckPart is Check for the seals themselves, and for those files whose place is wanted.
-func CheckPart(ctx context.Context, files vfs.FS, folder string, wanted func(place string) bool,
+// CheckRecent is Check for the last two segments of the seals, and for those files whose place is wanted.
+func CheckRecent(ctx context.Context, files vfs.FS, folder string, wanted func(place string) bool,
 	found func(finding string)) (Summary, error) {
-	return (&checker{files: files, folder: folder, found: found, wanted: wanted}).run(ctx)
+	return (&checker{files: files, folder: folder, found: found, wanted: wanted}).run(ctx, 2, nil)
 }
 
 // readAhead takes in the rounds that it has not seen, for what they drop.
 func (c *checker) readAhead(ctx context.Context) error {
 	return c.ahead.More(func(e entry) error {
-		r, err := c.seen.take(e)
-		for _, path := range r.Dropped {
-			c.dropped[path] = c.seen.tree.size
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
-		return errors.Join(err, ctx.Err())
+		_, err := c.seen.take(e)
+		return err
 	})
 }
 
-func (c *checker) run(ctx context.Context) (Summary, error) {
-	files, kept, found, seals := c.files, c.kept, c.found, c.files.PathJoin(c.folder, fileName)
-	c.dropped, c.failed, c.ahead = map[string]int64{}, map[string]bool{}, journal.NewReader[entry](files, seals, format)
+// run checks the last of the segments.
+func (c *checker) run(ctx context.Context, segments int, anchors iter.Seq2[Anchor, error]) (Summary, error) {
+	series := seriesIn(c.files, c.folder)
+	_, last, err := series.Span()
+	if err != nil {
+		return Summary{}, err
+	}
+	first := max(last+1-segments, 0)
+	c.ahead = journal.NewSeriesReader[entry](series, format, first, last)
+	c.rounds = journal.NewSeriesReader[entry](series, format, first, last)
 	// Which files have been dropped is known only at the end, so the rounds are read twice.
-	err := c.readAhead(ctx)
+	err = c.readAhead(ctx)
 	rounds := c.seen.tree.size
-	if ctx.Err() != nil || errors.Is(err, disk.ErrNewer) || errors.Is(err, fs.ErrPermission) {
+	if ctx.Err() != nil || errors.Is(err, disk.ErrNewer) || errors.Is(err, fs.ErrPermission) ||
+		errors.Is(err, disk.ErrAway) {
 		return Summary{}, errors.Join(err, context.Cause(ctx))
 	}
 	if err != nil {
-		found("the seals cannot be read: " + err.Error())
-	} else if rounds == 0 || endsInBadLine(files, seals, c.ahead.Size()) {
-		found(fmt.Sprintf("%s, line %d: it has been changed or removed", seals, rounds+2))
+		c.found("the seals cannot be read: " + err.Error())
+	} else if end := c.ahead.At(); rounds == 0 || endsInBadLine(c.files, series.Segment(end.Segment()), end.Offset()) {
+		c.found(c.ahead.Line() + ": it has been changed or removed")
 	}
-	errDone := errors.New("done")
+	var stop func()
+	c.anchors, stop = newAnchorCheck(anchors)
+	defer stop()
+	if err := c.checkRounds(ctx, rounds); err != nil {
+		return Summary{}, err
+	}
+	c.checkHistory(ctx)
+	c.summary.Rounds, c.summary.Last, c.summary.Key = c.tree.size, c.time, c.public
+	c.summary.Locked, c.summary.Files = c.anchors.matched, map[string]File{}
+	c.checkEnds()
+	return c.summary, cmp.Or(context.Cause(ctx), c.anchors.err)
+}
+
+// checkRounds returns an error only if a file is out of reach, which says nothing of what it holds.
+func (c *checker) checkRounds(ctx context.Context, rounds int64) error {
 	c.ends, c.open = maps.Clone(c.seen.sealed), map[string]*frames.File{}
-	_, _ = journal.Read(files, seals, format, func(e entry) error { // It meets the same faults again.
+	c.failed, c.whole = map[string]bool{}, map[string]bool{}
+	errDone := errors.New("done")
+	err := c.rounds.More(func(e entry) error {
 		if c.tree.size == rounds || ctx.Err() != nil {
 			return errDone
 		}
@@ -141,15 +148,34 @@ func (c *checker) run(ctx context.Context) (Summary, error) {
 	for path := range c.open {
 		c.close(path)
 	}
-	if kept != nil && kept.rounds > c.tree.size && ctx.Err() == nil {
-		found(fmt.Sprintf("the history has been rolled back or rebuilt: the seal of %s is number %d, "+
-			"and %s ends at number %d",
-			kept.time, kept.rounds, seals, c.tree.size))
+	if errors.Is(err, disk.ErrAway) {
+		return err
 	}
-	c.summary.Rounds, c.summary.Last, c.summary.Key, c.summary.Files = c.tree.size, c.head.time, c.public,
-		map[string]File{}
-	c.checkEnds()
-	return c.summary, context.Cause(ctx)
+	return nil // It has met the faults that readAhead has.
+}
+
+// checkHistory looks for seals that are kept elsewhere, and that the folder's do not reach.
+func (c *checker) checkHistory(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	if c.kept != nil && c.kept.rounds > c.tree.size {
+		c.found(fmt.Sprintf("the history has been rolled back or rebuilt: the seal of %s is number %d, "+
+			"and %s ends at number %d", c.kept.time, c.kept.rounds, c.files.PathJoin(c.folder, fileName), c.tree.size))
+	}
+	// A running mirror has gone on, and locks a seal only once its folder has it.
+	grown := c.tree
+	for before := int64(-1); c.anchors.has && before < grown.size; {
+		before = grown.size
+		_ = c.rounds.More(func(e entry) error { // A round that cannot be read bears nothing out.
+			grown.add(e.Round)
+			c.anchors.reach(grown.head(time.Time{}))
+			return ctx.Err()
+		})
+	}
+	if finding := c.anchors.finding(grown.size); finding != "" {
+		c.found(finding)
+	}
 }
 
 // checkEnds looks at what follows the sealed bytes of each file.
@@ -158,10 +184,11 @@ func (c *checker) checkEnds() {
 		c.found(c.files.PathJoin(c.folder, path) + " has had bytes added since the mirror stopped")
 	}
 	for _, path := range slices.DeleteFunc(slices.Sorted(maps.Keys(c.sealed)), c.ignores) {
-		place, round := c.files.PathJoin(c.folder, path), c.droppedIn(path)
+		place, round := c.files.PathJoin(c.folder, path), c.seen.droppedIn(path)
 		size, err := c.sizeOf(place)
 		file := File{
 			Dropped: round > 0, Gone: errors.Is(err, fs.ErrNotExist), Since: c.kept != nil && round > c.kept.rounds,
+			Whole: c.whole[path],
 		}
 		switch {
 		case err != nil || size <= c.sealed[path]:
@@ -196,28 +223,38 @@ func endsInBadLine(files vfs.FS, path string, good int64) bool {
 }
 
 func (c *checker) checkRound(ctx context.Context, e entry) error {
+	if !c.forged && c.verifier != nil && bytes.Contains(e.Round, []byte(`"before"`)) {
+		var r round
+		if json.Unmarshal(e.Round, &r) == nil && r.Before != nil && !c.bearsOut(r.Before) {
+			c.forged = true
+			c.found(c.rounds.Line() + ": it does not follow from the seals before it, so one was changed or removed")
+		}
+	}
 	r, err := c.take(e)
 	if err != nil {
 		return err
 	}
-	if c.tree.size == 1 {
+	if c.summary.First.IsZero() {
+		if r.Before != nil && c.rounds.At().Segment() == 0 {
+			c.found(c.rounds.Line() + ": the seals before it have been removed")
+		}
 		c.summary.First = r.Time
 	}
-	keys := note.VerifierList(c.verifier)
-	if _, err := note.Open([]byte(c.seal()), keys); err != nil && !c.forged {
+	keys, head := note.VerifierList(c.verifier), c.head()
+	if _, err := note.Open([]byte(head.seal(c.verifier, c.signature)), keys); err != nil && !c.forged {
 		c.forged = true
-		c.found(fmt.Sprintf("%s, line %d: the signature does not hold, so this line was changed, "+
-			"or one before it was removed or moved",
-			c.files.PathJoin(c.folder, fileName), c.tree.size+1))
+		c.found(c.rounds.Line() + ": the signature does not hold, so this line was changed, " +
+			"or one before it was removed or moved")
 	}
+	c.anchors.reach(head)
 	if c.kept != nil && c.kept.rounds == c.tree.size {
 		if opened, err := note.Open([]byte(c.kept.text), keys); err != nil {
 			c.found(fmt.Sprintf("the seal of %s is not signed by this folder's key, %s: the history has been rebuilt, "+
 				"or the seal is altered or another mirror's", c.kept.time, c.public))
-		} else if opened.Text != c.head.text() {
+		} else if opened.Text != head.text() {
 			c.found(fmt.Sprintf("the history has been rolled back or rebuilt: its seal number %d, of %s, "+
 				"is not the one of %s that was kept",
-				c.tree.size, c.head.time.Format(time.RFC3339), c.kept.time))
+				c.tree.size, c.time.Format(time.RFC3339), c.kept.time))
 		}
 	}
 	for _, path := range slices.DeleteFunc(r.Grown, c.ignores) {
@@ -225,8 +262,11 @@ func (c *checker) checkRound(ctx context.Context, e entry) error {
 			c.files.PathJoin(c.folder, path), r.Time.Format(time.RFC3339)))
 	}
 	for _, p := range r.Pieces {
-		if !c.failed[p.Path] && !c.ignores(p.Path) {
-			c.checkPiece(ctx, p, r.Time)
+		if c.failed[p.Path] || c.ignores(p.Path) {
+			continue
+		}
+		if err := c.checkPiece(ctx, p, r.Time); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -234,22 +274,17 @@ func (c *checker) checkRound(ctx context.Context, e entry) error {
 
 func (c *checker) ignores(path string) bool { return !c.wanted(c.files.PathJoin(c.folder, path)) }
 
-func (c *checker) droppedIn(name string) (round int64) {
-	for ; round == 0 && name != "." && name != "/"; name = path.Dir(name) {
-		round = c.dropped[name]
-	}
-	return round
-}
-
-func (c *checker) checkPiece(ctx context.Context, p piece, sealed time.Time) {
+func (c *checker) checkPiece(ctx context.Context, p piece, sealed time.Time) error {
 	place := c.files.PathJoin(c.folder, p.Path)
 	sum, err := c.sumOf(p, place)
-	if errors.Is(err, fs.ErrNotExist) && c.droppedIn(p.Path) == 0 {
+	if errors.Is(err, fs.ErrNotExist) && c.seen.droppedIn(p.Path) == 0 {
 		_ = c.readAhead(ctx) // A round that cannot be read excuses nothing.
 	}
 	c.failed[p.Path] = err != nil
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && c.droppedIn(p.Path) > 0: // One that is still there must still be true.
+	case errors.Is(err, disk.ErrAway):
+		return err
+	case errors.Is(err, fs.ErrNotExist) && c.seen.droppedIn(p.Path) > 0: // One that is still there must still be true.
 	case errors.Is(err, fs.ErrNotExist):
 		c.found(place + " has been removed")
 	case errors.Is(err, io.EOF):
@@ -262,7 +297,9 @@ func (c *checker) checkPiece(ctx context.Context, p piece, sealed time.Time) {
 			sealed.Format(time.RFC3339)))
 	default:
 		c.summary.Bytes += p.To - p.From
+		c.whole[p.Path] = c.whole[p.Path] || p.From == 0
 	}
+	return nil
 }
 
 // sumOf keeps a file open up to its last piece, as many small ones may share a frame.

@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/journal"
 )
 
 // guard is a file system on which sealed bytes cannot be dropped. Whoever opens a file after a crash cuts
@@ -25,9 +26,11 @@ func (s *Sealer) Guard() vfs.FS { return guard{s.files, s.sealedAt} }
 func lost(path, how string) error {
 	return fmt.Errorf("%s %s, and has been left as it is; restore that file, or else the whole data folder, "+
 		"from a backup "+
-		"(to go on without what is lost, move %s and %s out of the data folder: a new history of seals begins, "+
-		"and what the lost part had revoked or changed holds again)", path, how, fileName, witnessName)
+		"(to go on without what is lost, move %s out of the data folder: a new history of seals begins, "+
+		"and what the lost part had revoked or changed holds again)", path, how, allFiles)
 }
+
+func (g guard) Unwrap() vfs.FS { return g.FS }
 
 // Truncate implements disk.Truncater.
 func (g guard) Truncate(path string, size int64) error {
@@ -45,41 +48,43 @@ func (g guard) Create(path string, category vfs.DiskWriteCategory) (vfs.File, er
 	return g.FS.Create(path, category)
 }
 
-// witnessName is that of the file which does for the seals what they do for the rest.
-const witnessName = "seals.size"
+// WitnessName is that of the file which does for the seals what they do for the rest.
+const WitnessName = "seals.size"
+
+// allFiles names those of the seals for a person.
+const allFiles = "seals and seals.size, with all else whose name begins with \"seals.\","
 
 // lengthMark says how long the seals are at least. It is never ahead of them, so it needs no fsync.
 type lengthMark struct {
-	size int64
-	key  string
+	end journal.Place
+	key string
 }
 
 func (w lengthMark) text() string {
-	text := fmt.Sprintf("%d %s", w.size, w.key)
+	text := fmt.Sprintf("%d %s", w.end, w.key)
 	return fmt.Sprintf("%s %08x\n", text, crc32.ChecksumIEEE([]byte(text)))
 }
 
-func (s *Sealer) witnessPath() string { return s.files.PathJoin(s.folder, witnessName) }
+func (s *Sealer) witnessPath() string { return s.files.PathJoin(s.folder, WitnessName) }
 
 func (s *Sealer) writeWitness() error {
 	file, err := s.files.OpenReadWrite(s.witnessPath(), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteAt([]byte(lengthMark{s.journal.Size(), s.public}.text()), 0)
+	_, err = file.WriteAt([]byte(lengthMark{s.journal.End(), s.public}.text()), 0)
 	return errors.Join(err, file.Close())
 }
 
-// witnessedSize returns zero if the lengthMark is lost, or the seals have been given up with their key.
-func (s *Sealer) witnessedSize(keyPath string) (int64, error) {
+// witnessedEnd returns zero if the lengthMark is lost, or the seals have been given up with their key.
+func (s *Sealer) witnessedEnd(keyPath string) (journal.Place, error) {
 	content, _ := disk.ReadFile(s.files, s.witnessPath()) // The next seal makes another.
 	var w lengthMark
-	_, _ = fmt.Sscan(string(content), &w.size, &w.key) // What is not read differs below.
+	_, _ = fmt.Sscan(string(content), &w.end, &w.key) // What is not read differs below.
 	if w.text() == string(content) {
 		key, _ := disk.ReadFile(s.files, keyPath) // openKey says why not.
-		if _, err := s.files.Stat(s.files.PathJoin(s.folder, fileName)); err == nil ||
-			strings.Contains(string(key), w.key) {
-			return w.size, nil
+		if s.Series.Has(0) || strings.Contains(string(key), w.key) {
+			return w.end, nil
 		}
 	}
 	if err := s.files.Remove(s.witnessPath()); !errors.Is(err, fs.ErrNotExist) {

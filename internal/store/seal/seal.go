@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"slices"
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
@@ -42,8 +43,10 @@ type entry struct {
 type round struct {
 	Time time.Time `json:"time"`
 	// Key checks the signatures. Only the first round has it.
-	Key    string  `json:"key,omitempty"`
-	Pieces []piece `json:"pieces,omitempty"`
+	Key string `json:"key,omitempty"`
+	// Before sums up all earlier rounds. The first of each later segment has it.
+	Before *checkpoint `json:"before,omitempty"`
+	Pieces []piece     `json:"pieces,omitempty"`
 	// Closed files will not grow any more, and Dropped ones, or folders, are about to be deleted.
 	Closed  []string `json:"closed,omitempty"`
 	Dropped []string `json:"dropped,omitempty"`
@@ -90,8 +93,8 @@ type tree struct {
 	peaks [64]tlog.Hash
 }
 
-// grow adds a round, and returns the new head.
-func (t *tree) grow(text []byte, at time.Time) head {
+// add adds a round.
+func (t *tree) add(text []byte) {
 	count, hash := bits.OnesCount64(uint64(t.size)), tlog.RecordHash(text)
 	for range bits.TrailingZeros64(^uint64(t.size)) {
 		count--
@@ -99,8 +102,18 @@ func (t *tree) grow(text []byte, at time.Time) head {
 	}
 	t.peaks[count] = hash
 	t.size++
-	for i := count - 1; i >= 0; i-- {
-		hash = tlog.NodeHash(t.peaks[i], hash)
+}
+
+func (t *tree) roots() []tlog.Hash { return t.peaks[:bits.OnesCount64(uint64(t.size))] }
+
+// head is for a tree whose last round has a time.
+func (t *tree) head(at time.Time) head {
+	h := head{rounds: t.size, time: at}
+	for i, peak := range slices.Backward(t.roots()) {
+		if i < len(t.roots())-1 {
+			peak = tlog.NodeHash(peak, h.root)
+		}
+		h.root = peak
 	}
-	return head{t.size, hash, at}
+	return h
 }

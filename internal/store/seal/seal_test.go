@@ -28,7 +28,8 @@ func TestTheTreeIsThatOfTlog(t *testing.T) {
 		leaf := fmt.Append(nil, "round ", n)
 		more, _ := tlog.StoredHashes(n, leaf, reader)
 		stored = append(stored, more...)
-		if want, err := tlog.TreeHash(n+1, reader); err != nil || ours.grow(leaf, time.Time{}).root != want {
+		ours.add(leaf)
+		if want, err := tlog.TreeHash(n+1, reader); err != nil || ours.head(time.Time{}).root != want {
 			t.Fatalf("the roots differ at size %d (%v)", n+1, err)
 		}
 	}
@@ -49,18 +50,20 @@ func TestEveryChangedByteIsFound(t *testing.T) {
 	for _, size := range []int64{4, 10} { // Each round is by a new process.
 		sealer, err := resume(files)
 		must(err)
-		unread, err := sealer.Round([]disk.Extent{{Path: "/data/log", Size: size}, {Path: "/data/old/log", Size: 1}})
+		unread, err := sealer.Round(Batch{
+			Extents: []disk.Extent{{Path: "/data/log", Size: size}, {Path: "/data/old/log", Size: 1}},
+		})
 		must(err, unread["/data/log"], unread["/data/old/log"])
 	}
 	sealer, err := resume(files)
 	must(err)
 	// What has been let go must be true for as long as it is there.
-	_, err = sealer.Round(nil, "/data/old", "/data/log")
+	_, err = sealer.Round(Batch{Dropped: []string{"/data/old", "/data/log"}})
 	must(err)
 	kept, err := ParseKept(sealer.Newest())
 	must(err, files.RemoveAll("/data/old"))
 	check := func() (findings []string) {
-		if _, err := Check(t.Context(), files, "/data", kept, func(finding string) {
+		if _, err := Check(t.Context(), files, "/data", Against{Kept: kept}, func(finding string) {
 			findings = append(findings, finding)
 		}); err != nil {
 			findings = append(findings, err.Error())
@@ -92,14 +95,14 @@ func TestAFileThatIsDroppedDuringACheckIsNotMissed(t *testing.T) {
 	if err := errors.Join(err, openErr); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := sealer.Round([]disk.Extent{{Path: "/data/log", Size: 10}}); err != nil {
+	if _, err := sealer.Round(Batch{Extents: []disk.Extent{{Path: "/data/log", Size: 10}}}); err != nil {
 		t.Fatal(err)
 	}
 	var once sync.Once
 	dropping := errorfs.Wrap(files, errorfs.InjectorFunc(func(op errorfs.Op) (err error) {
 		if op.Path == "/data/log" {
 			once.Do(func() {
-				_, err = sealer.Round(nil, op.Path)
+				_, err = sealer.Round(Batch{Dropped: []string{op.Path}})
 				if err == nil {
 					err = files.Remove(op.Path)
 				}
@@ -107,7 +110,7 @@ func TestAFileThatIsDroppedDuringACheckIsNotMissed(t *testing.T) {
 		}
 		return err
 	}))
-	summary, err := Check(t.Context(), dropping, "/data", nil, func(finding string) { t.Error(finding) })
+	summary, err := Check(t.Context(), dropping, "/data", Against{}, func(finding string) { t.Error(finding) })
 	if err != nil || !summary.Files["log"].Gone {
 		t.Errorf("the check gave %+v, %v", summary, err)
 	}

@@ -204,6 +204,7 @@ func (s *Monitor) describeUpkeep(status *api.SourceStatus) {
 	}
 	for _, c := range []*stage.Scheduled{
 		&s.recovery.Snapshots.Schedule, &s.Pipeline.Retention.Scheduled, &s.Pipeline.Compression.Scheduled,
+		&s.Pipeline.Compression.Facts, &s.Pipeline.Sealer.Compression,
 	} {
 		if err := c.Failure.Get(); err != nil {
 			status.Warnings = append(status.Warnings, err.Error())

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/base/journal"
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
 	"github.com/afterimage-db/afterimage/internal/cluster"
@@ -211,7 +211,8 @@ func (f *follower) refresh() error {
 			continue
 		}
 		// The file of facts is the last that the leader makes for a new source.
-		if _, err := f.Shared().Files.Stat(settings.Folders(f.Shared().Data).Facts); errors.Is(err, fs.ErrNotExist) {
+		facts := journal.Series{Files: f.Shared().Files, Path: settings.Folders(f.Shared().Data).Facts}
+		if _, last, _ := facts.Span(); last == 0 && !facts.Has(0) { // Opening them reports any error.
 			unopened = cmp.Or(unopened, errCatchingUp)
 			continue
 		}
@@ -229,7 +230,7 @@ func refreshStores(r *pipeline.Pipeline) error {
 		return err
 	}
 	if now := r.Source.Archive.State().Trimmed.Before; now != trimmed {
-		return r.Source.Queue.Trim(now)
+		return errors.Join(r.Source.Queue.Trim(now), r.Source.Facts.Prune())
 	}
 	return nil
 }

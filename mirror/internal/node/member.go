@@ -21,6 +21,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/cluster"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
+	"github.com/afterimage-db/afterimage/internal/store/seal"
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 	"github.com/afterimage-db/afterimage/mirror/internal/stage"
@@ -57,7 +58,10 @@ func isShared(name string) bool {
 	if parts[0] == "sources" {
 		return len(parts) < 3 || slices.Contains([]string{"archive", "snapshots", "orphans", "marks"}, parts[2])
 	}
-	return slices.Contains([]string{access.BuiltIn, wire.AuthorityFile, "control", "access", "seals", "seal.key"},
+	if journal, _, _ := strings.Cut(parts[0], "."); journal == "access" || journal == "seals" {
+		return name != seal.WitnessName
+	}
+	return slices.Contains([]string{access.BuiltIn, wire.AuthorityFile, "control", "seal.key"},
 		strings.TrimSuffix(name, ".new"))
 }
 

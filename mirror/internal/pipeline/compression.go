@@ -23,6 +23,8 @@ type Compression struct {
 	sealer    *sealing.Sealer
 	stage     stage.Stage
 	Scheduled stage.Scheduled
+	// Facts is the upkeep of their closed segments.
+	Facts stage.Scheduled
 }
 
 // retryCompression is how long a failure holds compression off.
@@ -58,7 +60,17 @@ func (c *Compression) compressDue(ctx context.Context) error {
 		}
 		return failure
 	})
+	c.Facts.DoIfDue(time.Time{}, retryCompression, func() error { return c.tidyFacts(ctx) })
 	return nil
+}
+
+// tidyFacts drops those about log that is gone, and compresses the rest. One goroutine does both, so they never meet.
+func (c *Compression) tidyFacts(ctx context.Context) error {
+	facts := c.source.Facts
+	if err := facts.Trim(func(path string) error { return c.sealer.Seal(path) }); err != nil {
+		return err
+	}
+	return errors.Join(facts.Prune(), c.sealer.Compress(ctx, facts.Series, facts.End()))
 }
 
 // mayCompress leaves the processor to a trail or a standby that is catching up.

@@ -15,11 +15,13 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/store/seal"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
+	"github.com/afterimage-db/afterimage/mirror/internal/stage"
 )
 
 // New returns a Sealer that has no sources yet.
 func New(seals *seal.Sealer, shared source.Shared) *Sealer {
 	return &Sealer{Seals: seals, control: shared.Control, access: shared.Gate.Log, Data: shared.Data,
+		volume: shared.Volume,
 		sealed: map[*source.Source]stream.Position{}}
 }
 
@@ -33,10 +35,13 @@ type Sealer struct {
 	Seals   *seal.Sealer
 	control *control.Store
 	access  *access.Log
+	volume  *disk.Volume
 	Data    string
 	// sealed has the sources, each with a position before whose file all is sealed.
 	sealed  map[*source.Source]stream.Position
 	Failure watch.Value[error]
+	// Compression is that of the mirror's own journals.
+	Compression stage.Scheduled
 	// unread has the parts of that failure, by the path that each is about. The map is replaced, and never changed.
 	unread watch.Value[map[string]error]
 }
@@ -44,7 +49,7 @@ type Sealer struct {
 func (l *Sealer) Add(s *source.Source) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sealed[s] = stream.Position{}
+	l.sealed[s] = l.Seals.Reached(s.Folders.All)
 }
 
 // Remove seals a source for the last time.
@@ -61,17 +66,18 @@ func (l *Sealer) Seal(dropped ...string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	unlisted := map[string]error{}
-	extents := []disk.Extent{{Path: control.Path(l.Data), Size: l.control.Size()}, l.access.Extent()}
+	batch := seal.Batch{Dropped: dropped, Reached: map[string]stream.Position{}, Extents: append(
+		l.access.Series.Extents(l.access.End()), disk.Extent{Path: control.Path(l.Data), Size: l.control.Size()})}
 	reached := map[*source.Source]stream.Position{}
 	for s, from := range l.sealed {
-		reached[s] = s.Progress().Committed
+		batch.Reached[s.Folders.All], reached[s] = from, s.Progress().Committed
 		more, err := s.Archive.Extents(from, reached[s])
-		extents = append(append(extents, more...), disk.Extent{Path: s.Folders.Facts, Size: s.Facts.Size()})
+		batch.Extents = slices.Concat(batch.Extents, more, s.Facts.Series.Extents(s.Facts.End()))
 		if err != nil {
 			unlisted[s.Folders.Archive] = err
 		}
 	}
-	unread, err := l.Seals.Round(extents, dropped...)
+	unread, err := l.Seals.Round(batch)
 	maps.Copy(unread, unlisted)
 	if err != nil {
 		unread[l.Data] = err
@@ -102,7 +108,7 @@ func firstOf(failures map[string]error, wanted func(path string) bool) error {
 // source.
 func (l *Sealer) SealControl(size int64) {
 	// The change holds without it. The next round tries again, and the status shows its failure.
-	_, _ = l.Seals.Round([]disk.Extent{{Path: control.Path(l.Data), Size: size}})
+	_, _ = l.Seals.Round(seal.Batch{Extents: []disk.Extent{{Path: control.Path(l.Data), Size: size}}})
 }
 
 func (l *Sealer) Run(ctx context.Context) {

@@ -18,10 +18,9 @@ const followPause = 100 * time.Millisecond
 // transactions, as one can be made for a position that has been passed.
 type subscriber struct {
 	actions int
-	// accesses counts the records of that log, which had accessBytes then.
-	accesses    int
-	accessBytes int64
-	sources     map[*pipeline.Pipeline]followed
+	// accesses are the records of that log which have yet to be shown.
+	accesses trail.Records
+	sources  map[*pipeline.Pipeline]followed
 }
 
 type followed struct {
@@ -66,8 +65,11 @@ func (m *Service) Follow(ctx context.Context, query trail.Query, printer trail.P
 func (f *subscriber) news(q *question) trail.Records {
 	streams := []trail.Records{q.admin(trail.List(q.state.Actions[f.actions:]))}
 	f.actions = len(q.state.Actions)
-	if q.accesses != nil && q.accesses.Extent().Size > f.accessBytes {
-		streams = append(streams, q.admin(f.newAccesses(q.accesses)))
+	if q.accesses != nil {
+		if f.accesses == nil {
+			f.accesses = q.accesses.Follow()
+		}
+		streams = append(streams, q.admin(f.accesses))
 	}
 	for _, s := range q.sources {
 		seen, final := f.sources[s], recorder.PlaceOf(s.Recorder.Status.Get().Final)
@@ -87,20 +89,4 @@ func (f *subscriber) news(q *question) trail.Records {
 		f.sources[s] = followed{seen.final, seen.notes + len(notes)}
 	}
 	return trail.Merge(q.Limit, streams...)
-}
-
-func (f *subscriber) newAccesses(log *access.Log) trail.Records {
-	f.accessBytes = log.Extent().Size
-	return func(yield func(change.Record, error) bool) {
-		number := 0
-		for record, err := range log.Records {
-			number++
-			if number > f.accesses || err != nil {
-				f.accesses = number
-				if !yield(record, err) {
-					return
-				}
-			}
-		}
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/frames"
+	"github.com/afterimage-db/afterimage/internal/base/journal"
 )
 
 // FavorFailover lets a failover take in the last of the log, and write to the stores that it needs. The trail can wait.
@@ -43,11 +44,13 @@ func DataFiles(volume *disk.Volume, data string) vfs.FS {
 func shareOf(name string) disk.Share {
 	parts := strings.Split(name, "/")
 	switch {
-	case name == "access":
+	case strings.HasSuffix(strings.TrimSuffix(name, ".new"), frames.Suffix):
+		return disk.NoShare
+	case name == "access" || parts[0] == "access"+journal.SegmentsSuffix:
 		return disk.HalfShare
-	case parts[0] != "sources" || len(parts) < 5:
+	case parts[0] != "sources" || len(parts) < 5 || strings.HasSuffix(parts[3], journal.SegmentsSuffix):
 		return disk.WholeShare
-	case parts[2] == "snapshots" || strings.HasSuffix(strings.TrimSuffix(name, ".new"), frames.Suffix):
+	case parts[2] == "snapshots":
 		return disk.NoShare
 	case strings.HasSuffix(name, ".receipts.new"): // It begins the new primary's epoch.
 		return disk.WholeShare
