@@ -16,6 +16,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/afterimage-db/afterimage/internal/base/crypt"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/cluster"
@@ -25,6 +26,9 @@ import (
 type Config struct {
 	// Data is a folder for this mirror alone. The first start writes admin.token there.
 	Data string
+	// DataKey is the file of a key with which Data is encrypted. The first start makes it, and converts a plain folder.
+	// OldDataKey is the file of the key that it replaces.
+	DataKey, OldDataKey string
 	// Listen is the address for agents. It defaults to 127.0.0.1:7070.
 	Listen string
 	// HTTP is the address of the console and the API. It defaults to 127.0.0.1:7080. One off loopback needs TLS, or
@@ -51,6 +55,10 @@ type Config struct {
 	ClusterJoin, ClusterToken, ClusterCACert string
 	// Log defaults to slog.Default().
 	Log *slog.Logger
+
+	// key and ring are nil without a DataKey.
+	key  *crypt.Key
+	ring *crypt.Ring
 }
 
 // Run serves until ctx ends, lets work in flight finish, and returns nil.
@@ -78,8 +86,15 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	files, err := config.unlock(ctx)
+	if err != nil && ctx.Err() != nil { // The next start goes on with the conversion.
+		return lock.Close()
+	}
+	if err != nil {
+		return errors.Join(err, lock.Close())
+	}
 	scratch.Sweep()
-	run, volume, ended := runSingle, disk.NewVolume(config.Data, config.Log), make(chan error, 1)
+	run, volume, ended := runSingle, disk.NewVolumeOn(files, config.Data, config.Log), make(chan error, 1)
 	if config.Node != "" {
 		run = runNode
 	}

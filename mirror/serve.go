@@ -72,7 +72,7 @@ func runNode(ctx context.Context, c Config, volume *disk.Volume) error {
 		ClusterJoin: c.ClusterJoin, ClusterToken: c.ClusterToken, ClusterCACert: c.ClusterCACert,
 		Data: c.Data, SealKey: c.SealKey, HasHook: c.FailoverHook != "", Web: c.web(),
 		Volume: volume, Files: source.DataFiles(volume, c.Data), Host: host{c, volume}, Guard: dbconn.AsLeader,
-		Log: c.Log,
+		Ring: c.ring, DataKey: c.publicKey(), Log: c.Log,
 	}, agents, web)
 }
 

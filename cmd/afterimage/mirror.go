@@ -32,6 +32,9 @@ func newMirrorCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&config.Data, "data", "",
 		"`folder` for archives, trails and settings; the first start writes admin.token there")
+	flags.StringVar(&config.DataKey, "data-key", "",
+		"`file` of a key, outside --data, that encrypts all that is stored; the first start makes it")
+	flags.StringVar(&config.OldDataKey, "old-data-key", "", "`file` of the key that --data-key replaces")
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:7070", "`address` for agents")
 	flags.StringVar(&config.HTTP, "http", "127.0.0.1:7080",
 		"`address` for the console and the API; one off loopback needs --http-cert or --behind-proxy")

@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/afterimage-db/afterimage/internal/audit/proof"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/base/crypt"
 	"github.com/afterimage-db/afterimage/internal/base/userfile"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/mysql"
@@ -29,7 +29,7 @@ func newSealCommand() *cobra.Command {
 }
 
 func newProofCommand() *cobra.Command {
-	var data, sealPath string
+	var data, dataKey, sealPath string
 	var asJSON bool
 	command := clientAction("verify", "Check the archive against the seals, and the trail against the archive",
 		func(ctx context.Context, client api.Client, _ []string) error {
@@ -39,10 +39,7 @@ func newProofCommand() *cobra.Command {
 			}
 			var result proof.Result
 			if data != "" {
-				result, err = proof.Check(ctx, proof.Config{
-					Files: vfs.Default, Folder: data, Control: control.Folder{Files: vfs.Default, Data: data},
-					Engine: mysql.Engine{}, Against: seal.Against{Kept: kept},
-				})
+				result, err = checkStopped(ctx, data, dataKey, kept)
 			} else {
 				result, err = client.CheckSeals(ctx, api.Seal{Text: text})
 			}
@@ -60,10 +57,22 @@ func newProofCommand() *cobra.Command {
 			return err
 		})
 	command.Flags().StringVar(&data, "data", "", "check this `folder` of a stopped mirror, and ask no running one")
+	command.Flags().StringVar(&dataKey, "data-key", "", "`file` of the key to that folder, if it is encrypted")
 	command.Flags().StringVar(&sealPath, "seal", "",
 		"`file` with a seal that was kept elsewhere, to find a history that was rolled back or rebuilt")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
+}
+
+func checkStopped(ctx context.Context, data, dataKey string, kept *seal.Kept) (proof.Result, error) {
+	files, err := crypt.ToRead(data, dataKey)
+	if err != nil {
+		return proof.Result{}, err
+	}
+	return proof.Check(ctx, proof.Config{
+		Files: files, Folder: data, Control: control.Folder{Files: files, Data: data}, Engine: mysql.Engine{},
+		Against: seal.Against{Kept: kept},
+	})
 }
 
 // readSeal takes the output of `audit seal`, with --json or without.

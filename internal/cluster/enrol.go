@@ -30,6 +30,8 @@ type Joiner struct {
 	ID string `json:"id"`
 	// Address is the one for its peers.
 	Address string `json:"address"`
+	// DataKey is the public half of its data key, if it has one.
+	DataKey string `json:"data_key,omitempty"`
 }
 
 // Check refuses an id or an address that cannot be a member's.
@@ -65,12 +67,12 @@ func (n *Node) settleAddresses() error {
 			*address = net.JoinHostPort(known, port)
 		}
 	}
-	return Joiner{n.ID, n.Advertise}.Check()
+	return Joiner{ID: n.ID, Address: n.Advertise}.Check()
 }
 
 func (n *Node) enrol(ctx context.Context) error {
 	path := n.own(credentialFile)
-	credential, err := disk.ReadFile(vfs.Default, path)
+	credential, err := disk.ReadFile(n.Files, path)
 	if errors.Is(err, fs.ErrNotExist) && n.hasTakenPart() {
 		// Beginning anew could found a second cluster, with a leader of its own on the same standbys.
 		return fmt.Errorf("%s is missing, though this node has been a member; restore it, or %s", path,
@@ -80,7 +82,7 @@ func (n *Node) enrol(ctx context.Context) error {
 		credential, err = n.begin(ctx)
 		if err == nil {
 			credential = append(credentialFormat.Header(), credential...)
-			err = disk.WriteFile(vfs.Default, path, credential)
+			err = disk.WriteFile(n.Files, path, credential)
 		}
 	} else if log, lost := os.Stat(n.own("log")); lost != nil || log.Size() == 0 {
 		// It would have forgotten how it voted, and what it had acknowledged.
@@ -107,7 +109,7 @@ func (n *Node) enrol(ctx context.Context) error {
 // hasTakenPart reports whether the log has more than the one entry that founds a cluster.
 func (n *Node) hasTakenPart() bool {
 	var last uint64
-	if store, err := openLogStore(n.Volume, n.own("log")); err == nil { // A crash in begin may leave any file.
+	if store, err := openLogStore(n.Volume, n.own("log"), n.Ring); err == nil { // A crash in begin may leave any file.
 		defer store.Close()
 		_ = survive(func() (err error) {
 			last, err = store.LastIndex()
@@ -139,7 +141,7 @@ func (n *Node) begin(ctx context.Context) (credential []byte, err error) {
 				"give --data an empty folder, "+
 				"or leave out --cluster-join to make this mirror the first node of a cluster", n.Data)
 		}
-		return n.Join(ctx, Joiner{n.ID, n.Advertise})
+		return n.Join(ctx, Joiner{ID: n.ID, Address: n.Advertise, DataKey: n.DataKey})
 	}
 	if credential, err = n.Found(); err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 	raftbolt "github.com/hashicorp/raft-boltdb/v2"
 
+	"github.com/afterimage-db/afterimage/internal/base/crypt"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
 )
@@ -22,14 +23,16 @@ const bulkBytes = 16 << 10
 type logStore struct {
 	*raftbolt.BoltStore
 	volume *disk.Volume
+	// ring, if there is one, encrypts the data of entries, which serves as their checksum too.
+	ring *crypt.Ring
 	// failure is that of the last entries. The leader may take some seconds to send them again.
 	failure watch.Value[error]
 	// damage is set for good by a read that meets any.
 	damage watch.Value[error]
 }
 
-func openLogStore(volume *disk.Volume, path string) (*logStore, error) {
-	store := &logStore{volume: volume}
+func openLogStore(volume *disk.Volume, path string, ring *crypt.Ring) (*logStore, error) {
+	store := &logStore{volume: volume, ring: ring}
 	open := func() (err error) {
 		store.BoltStore, err = raftbolt.NewBoltStore(path)
 		return err
@@ -52,19 +55,48 @@ func survive(read func() error) (err error) {
 	return read()
 }
 
+// encryptedMark takes the place of the checksum in an entry that is encrypted.
+var encryptedMark = []byte("encrypted")
+
+func heading(entry *raft.Log) []byte {
+	return fmt.Appendln(nil, entry.Index, entry.Term, uint8(entry.Type))
+}
+
 func checksum(entry *raft.Log) []byte {
 	var sum disk.Sum
-	_, _ = fmt.Fprintln(&sum, entry.Index, entry.Term, uint8(entry.Type)) // It never fails.
+	_, _ = sum.Write(heading(entry)) // It never fails.
 	_, _ = sum.Write(entry.Data)
 	return binary.BigEndian.AppendUint32(nil, sum.CRC)
 }
 
-// GetLog takes an entry without a checksum for one that an earlier release has stored.
+// pack returns an entry as it is stored.
+func (s *logStore) pack(entry raft.Log) (_ *raft.Log, err error) {
+	if s.ring == nil {
+		entry.Extensions = checksum(&entry)
+		return &entry, nil
+	}
+	entry.Extensions = encryptedMark
+	entry.Data, err = s.ring.Encrypt(entry.Data, heading(&entry))
+	return &entry, err
+}
+
+// unpack takes an entry without a checksum for one that an earlier release has stored.
+func (s *logStore) unpack(index uint64, entry *raft.Log) (err error) {
+	switch {
+	case entry.Index != index:
+	case s.ring != nil && bytes.Equal(entry.Extensions, encryptedMark):
+		entry.Data, err = s.ring.Decrypt(entry.Data, heading(entry))
+		return err
+	case len(entry.Extensions) == 0 || bytes.Equal(entry.Extensions, checksum(entry)):
+		return nil
+	}
+	return errors.New("it fails its checksum")
+}
+
 func (s *logStore) GetLog(index uint64, entry *raft.Log) error {
 	err := survive(func() error { return s.BoltStore.GetLog(index, entry) })
-	if err == nil &&
-		(entry.Index != index || len(entry.Extensions) > 0 && !bytes.Equal(entry.Extensions, checksum(entry))) {
-		err = errors.New("it fails its checksum")
+	if err == nil {
+		err = s.unpack(index, entry)
 	}
 	entry.Extensions = nil
 	if err != nil && !errors.Is(err, raft.ErrLogNotFound) {
@@ -76,17 +108,18 @@ func (s *logStore) GetLog(index uint64, entry *raft.Log) error {
 
 func (s *logStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
-func (s *logStore) StoreLogs(entries []*raft.Log) error {
-	share, size, summed := disk.LargeShare, 0, make([]*raft.Log, len(entries))
+func (s *logStore) StoreLogs(entries []*raft.Log) (err error) {
+	share, size, packed := disk.LargeShare, 0, make([]*raft.Log, len(entries))
 	for i, entry := range entries {
 		size += len(entry.Data)
-		summed[i] = new(*entry)
-		summed[i].Extensions = checksum(entry)
+		if packed[i], err = s.pack(*entry); err != nil {
+			return err
+		}
 	}
 	if size > bulkBytes {
 		share = disk.HalfShare
 	}
-	err := s.volume.Spend(share, size, func() error { return s.BoltStore.StoreLogs(summed) })
+	err = s.volume.Spend(share, size, func() error { return s.BoltStore.StoreLogs(packed) })
 	s.failure.Set(err)
 	return err
 }

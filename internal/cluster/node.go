@@ -21,6 +21,7 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/afterimage-db/afterimage/internal/base/crypt"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
@@ -48,6 +49,9 @@ type Config struct {
 	Data         string
 	// FailoverHook says that the node has one, which its peers should know.
 	FailoverHook bool
+	// Ring encrypts the log, and DataKey is the public half of the key to it. A plain node has neither.
+	Ring    *crypt.Ring
+	DataKey string
 	// Shared is as in replica.Config.
 	Shared func(name string) bool
 	// Files is the data folder on Volume.
@@ -180,7 +184,7 @@ func (n *Node) openFolder() (*replica.Folder, error) {
 }
 
 func (n *Node) openStores() (snapshots raft.SnapshotStore, err error) {
-	n.store, err = openLogStore(n.Volume, n.own("log"))
+	n.store, err = openLogStore(n.Volume, n.own("log"), n.Ring)
 	if err == nil {
 		snapshots, err = raft.NewFileSnapshotStoreWithLogger(FolderIn(n.Data), 1, raftLogger(n.Log))
 	}

@@ -45,6 +45,8 @@ type Report struct {
 	Problem string `json:"problem"`
 	// FailoverHook says whether it has one. A node of an earlier release does not say.
 	FailoverHook *bool `json:"failover_hook,omitempty"`
+	// DataKey is the public half of its data key, if it has one.
+	DataKey string `json:"data_key,omitempty"`
 	// Full says that its disk has no room for more log.
 	Full     bool     `json:"full,omitempty"`
 	LogBytes int64    `json:"log_bytes"`
@@ -65,7 +67,7 @@ func (h heard) fit() bool { return h.reachable && h.Whole && h.Problem == "" }
 func (n *Node) report() Report {
 	r := Report{
 		Agents: n.Agents, HTTP: n.HTTP, Whole: n.role.Get().whole, Applied: n.machine.applied(),
-		Scrub: n.scrubbed.Get(),
+		Scrub: n.scrubbed.Get(), DataKey: n.DataKey,
 	}
 	if info, err := os.Stat(n.own("log")); err == nil {
 		r.LogBytes = info.Size()
@@ -128,7 +130,7 @@ var errRemoved = errors.New("it has been removed from its cluster")
 func (n *Node) ask(ctx context.Context, peer Peer) heard {
 	patient, cancel := context.WithTimeout(ctx, 4*electionAfter)
 	defer cancel()
-	answer, err := call[heard](patient, peer, "/report", Joiner{n.ID, n.Advertise})
+	answer, err := call[heard](patient, peer, "/report", Joiner{ID: n.ID, Address: n.Advertise})
 	if ctx.Err() != nil {
 		return heard{}
 	}

@@ -2,6 +2,7 @@ package export
 
 import (
 	"archive/zip"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	// mostSheets bounds memory, as excelize keeps a buffer of 16 MB or more for each.
+	// mostSheets bounds the temporary files, of which each sheet has one.
 	mostSheets = 16
 	// sheetBytes keeps a sheet's XML, however it is escaped, under the 4 GB that a plain ZIP entry holds.
 	sheetBytes = 512 << 20
@@ -33,9 +34,10 @@ type workbook struct {
 	// text is the style that keeps a cell from becoming a formula or a number when it is edited.
 	text, bold int
 
-	sheet               *excelize.StreamWriter
-	sheets, rows, bytes int
-	mostRows            int
+	sheets []*sheetRows
+	// rows and bytes are those of the last sheet.
+	rows, bytes int
+	mostRows    int
 }
 
 func newWorkbook(out io.Writer, name, title string, headings []heading) (*workbook, error) {
@@ -53,79 +55,66 @@ func newWorkbook(out io.Writer, name, title string, headings []heading) (*workbo
 	return w, w.beginSheet(name, headings)
 }
 
-func (w *workbook) beginSheet(name string, headings []heading) (err error) {
-	if w.sheet != nil {
-		if err := w.sheet.Flush(); err != nil {
-			return scratchError(err)
-		}
-	}
+func (w *workbook) beginSheet(name string, headings []heading) error {
 	if _, err := w.file.NewSheet(name); err != nil {
 		return err
 	}
-	if w.sheet, err = w.file.NewStreamWriter(name); err != nil {
+	sheet, err := w.file.NewStreamWriter(name)
+	if err != nil {
 		return err
 	}
-	w.sheets, w.rows, w.bytes = w.sheets+1, 0, 0
 	cells := make([]any, len(headings))
 	for i, h := range headings {
 		cells[i] = excelize.Cell{StyleID: w.bold, Value: h.name}
-		if err == nil {
-			err = w.sheet.SetColWidth(i+1, i+1, h.width)
+		if err := sheet.SetColWidth(i+1, i+1, h.width); err != nil {
+			return err
 		}
 	}
 	frozen := &excelize.Panes{Freeze: true, YSplit: 1, TopLeftCell: "A2", ActivePane: "bottomLeft"}
+	if err := sheet.SetPanes(frozen); err != nil {
+		return err
+	}
+	if err := sheet.SetRow("A1", cells); err != nil {
+		return err
+	}
+	rows, err := newSheetRows()
 	if err != nil {
 		return err
 	}
-	if err := w.sheet.SetPanes(frozen); err != nil {
-		return err
-	}
-	return w.setRow(cells)
-}
-
-func (w *workbook) setRow(cells []any) error {
-	w.rows++
-	return scratchError(w.sheet.SetRow(fmt.Sprint("A", w.rows), cells))
-}
-
-func scratchError(err error) error {
-	if err != nil {
-		return fmt.Errorf("write a sheet to a temporary file: %w; set TMPDIR to a folder with room", err)
-	}
-	return nil
+	w.sheets, w.rows, w.bytes = append(w.sheets, rows), 1, 0
+	return sheet.Flush()
 }
 
 // add lets a text that is too long for its cell go on in the cells below.
 func (w *workbook) add(texts []string, counts []int64) error {
-	rows, size := [][]any{make([]any, len(texts))}, 0
+	rows, size := [][]string{make([]string, len(texts))}, 0
 	for i, text := range texts {
 		text = cellText(text)
 		size += len(text)
 		for row := 0; text != ""; row++ {
 			if row == len(rows) {
-				rows = append(rows, make([]any, len(texts)))
+				rows = append(rows, make([]string, len(texts)))
 			}
 			fits := fitInCell(text)
-			rows[row][i], text = excelize.Cell{StyleID: w.text, Value: text[:fits]}, text[fits:]
+			rows[row][i], text = text[:fits], text[fits:]
 		}
 	}
-	for _, count := range counts {
-		rows[0] = append(rows[0], count)
-	}
 	if w.rows+len(rows) > w.mostRows || w.bytes > sheetBytes {
-		if w.sheets >= mostSheets {
+		if len(w.sheets) >= mostSheets {
 			return fmt.Errorf("the answer takes more than %d sheets; narrow it with filters, or use --format csv",
 				mostSheets)
 		}
-		if err := w.beginSheet(fmt.Sprint(w.name, " ", w.sheets+1), w.headings); err != nil {
+		if err := w.beginSheet(fmt.Sprint(w.name, " ", len(w.sheets)+1), w.headings); err != nil {
 			return err
 		}
 	}
 	w.bytes += size
 	for _, row := range rows {
-		if err := w.setRow(row); err != nil {
+		w.rows++
+		if err := w.sheets[len(w.sheets)-1].add(w.rows, w.text, row, counts); err != nil {
 			return err
 		}
+		counts = nil
 	}
 	return nil
 }
@@ -154,7 +143,7 @@ func fitInCell(text string) int {
 func (w *workbook) Flush() error { return nil }
 
 func (w *workbook) Close(coverage *trail.Coverage) error {
-	defer w.file.Close()
+	defer w.discard()
 	notes := []string{w.title}
 	if coverage != nil {
 		notes = append(notes, coverage.Lines()...)
@@ -169,10 +158,21 @@ func (w *workbook) Close(coverage *trail.Coverage) error {
 	if err != nil {
 		return err
 	}
-	if err := scratchError(w.sheet.Flush()); err != nil {
-		return err
+	for _, sheet := range w.sheets {
+		if err := sheet.out.Flush(); err != nil {
+			return scratchError(err)
+		}
 	}
 	// Left to itself, excelize builds the whole ZIP file in memory.
-	w.file.SetZipWriter(func(io.Writer) excelize.ZipWriter { return zip.NewWriter(w.out) })
+	w.file.SetZipWriter(func(io.Writer) excelize.ZipWriter {
+		return &fillingZip{zip.NewWriter(w.out), w.sheets, make([]bytes.Buffer, len(w.sheets))}
+	})
 	return w.file.Write(io.Discard)
+}
+
+func (w *workbook) discard() {
+	for _, sheet := range w.sheets {
+		_ = sheet.file.Close() // It has no name, so this deletes it.
+	}
+	_ = w.file.Close() // It has no files of its own.
 }

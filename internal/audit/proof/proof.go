@@ -24,6 +24,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/journal"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/store/seal"
 	"github.com/afterimage-db/afterimage/queue"
@@ -170,20 +171,20 @@ func (c *checker) checkSource(ctx context.Context, source Source, ruleHistory ru
 		c.note(source.Name, "its trail has not been checked, as the mirror does not have it open")
 		return nil
 	}
-	scratch, err := os.MkdirTemp("", "afterimage-")
+	temporary, err := os.MkdirTemp("", "afterimage-")
 	if err != nil {
 		return fmt.Errorf("create a temporary folder: %w; set TMPDIR to one with room", err)
 	}
-	defer os.RemoveAll(scratch)
+	defer os.RemoveAll(temporary)
 	stores := history.Source{Engine: c.Engine, Archive: stored}
-	if stores.Queue, err = queue.Open(vfs.Default, filepath.Join(scratch, "queue"), stored, c.log); err != nil {
+	if stores.Queue, err = queue.Open(scratch.Files, filepath.Join(temporary, "queue"), stored, c.log); err != nil {
 		return err
 	}
 	defer stores.Queue.Close()
 	err = stores.Queue.CatchUp(ctx)
 	if err == nil {
 		stores.Facts, err = attribution.Open(attribution.Config{
-			Files: c.Files, Facts: source.Facts, Index: filepath.Join(scratch, "facts"),
+			Files: c.Files, Facts: source.Facts, IndexFiles: scratch.Files, Index: filepath.Join(temporary, "facts"),
 			ReadOnly: true, Archive: stored, Queue: stores.Queue, Log: c.log,
 		})
 	}

@@ -1,4 +1,3 @@
-// Package crypt encrypts what a mirror keeps on its disks.
 package crypt
 
 import (

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -49,8 +48,16 @@ func SyncFolder(files vfs.FS, path string) error {
 // Create makes an empty file that only its owner can read, in place of any other.
 func Create(files vfs.FS, path string) (vfs.File, error) {
 	file, err := files.Create(path, vfs.WriteCategoryUnspecified)
-	if err != nil || file.Fd() == vfs.InvalidFd {
-		return file, err
+	if err != nil {
+		return nil, err
+	}
+	return Private(file, path)
+}
+
+// Private leaves a file that has just been created to its owner, or else closes it.
+func Private(file vfs.File, path string) (vfs.File, error) {
+	if file.Fd() == vfs.InvalidFd || file.Fd() == HiddenFd {
+		return file, nil
 	}
 	if err := syscall.Fchmod(int(file.Fd()), fileMode); err != nil {
 		return nil, errors.Join(fmt.Errorf("chmod %s: %w", path, err), file.Close())
@@ -132,18 +139,6 @@ func Lock(files vfs.FS, folder, role string) (io.Closer, error) {
 			"stop that one, or give this one a --data folder of its own", folder, role)
 	}
 	return lock, nil
-}
-
-// Scratch returns a temporary file with no name, which goes when it is closed or the process dies.
-func Scratch() (*os.File, error) {
-	file, err := os.CreateTemp("", "afterimage-")
-	if err != nil {
-		return nil, fmt.Errorf("create a temporary file: %w; set TMPDIR to a folder with room", err)
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
 }
 
 // Extent is the beginning of a file that only grows.

@@ -29,6 +29,7 @@ const (
 type Volume struct {
 	// Stores is for Pebble, which cannot go on after a failed write. A write that finds no room waits for it.
 	Stores  vfs.FS
+	files   vfs.FS
 	folder  string
 	log     *slog.Logger
 	reserve reserve
@@ -46,11 +47,14 @@ type urgency struct {
 }
 
 // NewVolume returns that of a folder, which must exist.
-func NewVolume(folder string, log *slog.Logger) *Volume {
-	v := &Volume{folder: folder, log: log, warning: rate.Sometimes{Interval: time.Minute}}
+func NewVolume(folder string, log *slog.Logger) *Volume { return NewVolumeOn(vfs.Default, folder, log) }
+
+// NewVolumeOn is NewVolume for a disk that is seen through a layer, such as one that encrypts.
+func NewVolumeOn(files vfs.FS, folder string, log *slog.Logger) *Volume {
+	v := &Volume{files: files, folder: folder, log: log, warning: rate.Sometimes{Interval: time.Minute}}
 	v.reserve.path, v.reserve.size = filepath.Join(folder, "reserve"), min(int64(v.usage().TotalBytes)/10,
 		largestReserve)
-	v.Stores = roomyFS{vfs.Default, v.writeStore}
+	v.Stores = roomyFS{v.files, v.writeStore}
 	return v
 }
 
@@ -77,7 +81,7 @@ func (v *Volume) KeepReserve() (stop func()) {
 
 // Files returns the disk for writes that fail once the share for their path is spent.
 func (v *Volume) Files(shareOf func(path string) Share) vfs.FS {
-	return roomyFS{vfs.Default, func(op operation, write func() error) error {
+	return roomyFS{v.files, func(op operation, write func() error) error {
 		if op.bytes == 0 { // A deletion may begin with a rename.
 			return v.Spend(WholeShare, 0, write)
 		}

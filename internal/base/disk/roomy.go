@@ -63,6 +63,11 @@ func (f roomyFS) Link(old, path string) error {
 	return f.do(operation{path: path}, func() error { return f.FS.Link(old, path) })
 }
 
+// Truncate implements Truncater. Cutting an encrypted file writes its last page.
+func (f roomyFS) Truncate(path string, size int64) error {
+	return f.do(operation{path: path}, func() error { return Truncate(f.FS, path, size) })
+}
+
 type roomyFile struct {
 	vfs.File
 	op operation

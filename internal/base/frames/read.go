@@ -14,6 +14,8 @@ import (
 	seekable "github.com/SaveTheRbtz/zstd-seekable-format-go/pkg"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/afterimage-db/afterimage/internal/base/disk"
 )
 
 const (
@@ -35,6 +37,8 @@ type File struct {
 	io.Closer
 	// Size is as of the opening.
 	Size int64
+	// Sector is disk.Sector of the file as it is stored.
+	Sector int64
 }
 
 // Whole reads the file from its start.
@@ -65,7 +69,7 @@ func openPlain(files vfs.FS, path string) (*File, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &File{file, file, info.Size()}, nil
+	return &File{file, file, info.Size(), disk.Sector(info)}, nil
 }
 
 func openCompressed(files vfs.FS, path string) (*File, error) {
@@ -84,7 +88,7 @@ func openCompressed(files vfs.FS, path string) (*File, error) {
 	if err != nil {
 		return nil, errors.Join(damaged(path, err), stored.Close())
 	}
-	return &File{expander{reader, path}, stored, int64(table.Size())}, nil
+	return &File{expander{reader, path}, stored, int64(table.Size()), stored.Sector}, nil
 }
 
 // accountsFor reports whether each byte of a file is in a frame that would be read, or in the table. Other programs

@@ -84,7 +84,7 @@ func ReadRecords(files vfs.FS, path string, format disk.Format, from int64, visi
 			return end, fmt.Errorf("read %s: %w", path, err)
 		}
 		whole := crc32.ChecksumIEEE(record) == binary.BigEndian.Uint32(header[6:])
-		if !whole && next == size && lacksSector(record, next) {
+		if !whole && isLast(in, next, size, file.Sector) && lacksSector(record, next, file.Sector) {
 			return end, nil
 		}
 		if !whole {
@@ -98,9 +98,17 @@ func ReadRecords(files vfs.FS, path string, format disk.Format, from int64, visi
 	return end, nil
 }
 
+// isLast reports whether a file ends with a record. An encrypted one whose last sector is lost ends with that sector.
+func isLast(rest *bufio.Reader, end, size, sector int64) bool {
+	if size%sector != 0 || size-end >= sector {
+		return end == size
+	}
+	after, err := rest.Peek(int(size - end))
+	return err == nil && len(bytes.Trim(after, "\x00")) == 0
+}
+
 // lacksSector reports whether a record that ends at an offset has zeros in all of its part of some sector.
-func lacksSector(record []byte, end int64) bool {
-	const sector = 512
+func lacksSector(record []byte, end, sector int64) bool {
 	for len(record) > 0 {
 		part := min(int((end-1)%sector)+1, len(record))
 		if len(bytes.Trim(record[len(record)-part:], "\x00")) == 0 {

@@ -1,4 +1,5 @@
-// Package scratch sorts and looks up more than memory holds, for the length of one request.
+// Package scratch sorts and looks up more than memory holds, for the length of one request. It has all
+// temporary files, which are encrypted with a key that is never stored.
 //
 // Invariant: after a failure every read finds nothing, so no answer counts until Err has been asked.
 package scratch
@@ -43,7 +44,7 @@ func Open() (*Store, error) {
 	s := &Store{}
 	s.failed, s.fail = context.WithCancelCause(context.Background())
 	options := &pebble.Options{
-		FS: unsynced{vfs.Default}, Logger: quiet{s}, DisableWAL: true, CacheSize: cacheBytes,
+		FS: Files, Logger: quiet{s}, DisableWAL: true, CacheSize: cacheBytes,
 		MemTableSize: 2 * flushBytes, L0CompactionThreshold: 8,
 		// Pebble would wait for good on a full disk, so commit does the waiting.
 		MemTableStopWritesThreshold: 1000, L0StopWritesThreshold: 1000,
@@ -69,7 +70,7 @@ func explain(err error) error {
 	return fmt.Errorf("keep rows in a temporary folder: %w; set the mirror's TMPDIR to a folder with room", err)
 }
 
-// Sweep deletes the stores that killed processes have left, as they hold rows.
+// Sweep deletes the stores that killed processes have left.
 func Sweep() {
 	folders, _ := filepath.Glob(filepath.Join(os.TempDir(), folderPattern))
 	for _, folder := range folders {

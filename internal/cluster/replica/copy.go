@@ -113,6 +113,9 @@ func (f *Folder) fetch(ctx context.Context, name string, want disk.Sum, peer Pee
 		have, err = f.sumOf(name, want.Size, ctx.Err)
 		task.Add(have.Size)
 	}
+	if errors.Is(err, disk.ErrGarbled) {
+		missing, err = err, nil
+	}
 	defer func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -138,6 +141,8 @@ func (f *Folder) fetch(ctx context.Context, name string, want disk.Sum, peer Pee
 		}
 		if err == nil && anew {
 			err = errUnlike
+		} else if errors.Is(err, disk.ErrGarbled) && !anew { // Nothing can be added to a damaged page.
+			err = nil
 		}
 	}
 	return fmt.Errorf("copy %s: %w", name, err)

@@ -67,7 +67,7 @@ func moveKeys[V any](values map[string]V, from, to string) {
 // load leaves the folder unknown if the manifest is missing or damaged, since a peer can make up for that.
 func (f *Folder) load() error {
 	content, err := disk.ReadFile(f.Files, f.ManifestPath)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, disk.ErrGarbled) {
 		return nil
 	}
 	if err != nil {

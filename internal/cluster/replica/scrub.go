@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 )
 
 // errDamaged means that a file on this node is not what the log has made it.
@@ -108,7 +109,7 @@ func (f *Folder) isDamaged(name string, rewrites uint64, sound bool) bool {
 // have the file open.
 func (f *Folder) Mend(ctx context.Context, name string, peer Peer) error {
 	want, rewrites := f.wanted(name)
-	fetched, err := disk.Scratch()
+	fetched, err := scratch.NewFile()
 	if err != nil {
 		return err
 	}

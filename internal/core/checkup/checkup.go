@@ -22,6 +22,9 @@ const (
 const WithoutSnapshot = "there is no restore, no `afterimage audit show`, and no undo of a cascade, " +
 	"a DROP or a TRUNCATE"
 
+// AtRest is the check of stored data. A source has a finding of it only if it encrypts its log.
+const AtRest = "at rest"
+
 // Finding is the result of one check.
 type Finding struct {
 	Check string `json:"check"`

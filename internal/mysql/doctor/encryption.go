@@ -17,3 +17,11 @@ func (s *Server) checkEncryption() {
 			"give the server ssl_cert, ssl_key and TLS 1.2 or later, and the DSN ssl-mode=REQUIRED")
 	}
 }
+
+// checkLogEncryption says what becomes of a log that the server encrypts, since it sends that decrypted.
+func (s *Server) checkLogEncryption() {
+	if s.settings["binlog_encryption"] == "ON" || s.settings["encrypt_binlog"] == "ON" {
+		s.Add(checkup.Advice, checkup.AtRest, "the server encrypts its log, and the agent's spool has the newest "+
+			"files of it decrypted", "keep the agent's --data on an encrypted disk")
+	}
+}

@@ -39,6 +39,7 @@ func Source(ctx context.Context, a Agent) *Server {
 			return err
 		}
 		s.checkLogSettings()
+		s.checkLogEncryption()
 		if err := s.checkProvidersRetention(ctx); err != nil {
 			return err
 		}

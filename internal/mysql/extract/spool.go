@@ -8,7 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 )
 
@@ -58,16 +58,16 @@ func (v *View) spoolFirst(ctx context.Context) error {
 // fillSpool copies to a local file, so that a slow link does not prolong a lock.
 func (v *View) fillSpool(ctx context.Context, r *reader, wanted func(*Table) bool) (err error) {
 	if v.spool == nil {
-		if v.spool, err = disk.Scratch(); err != nil {
+		if v.spool, err = scratch.NewFile(); err != nil {
 			return err
 		}
 		v.spooled = map[int]section{}
 	}
-	offset, err := v.spool.Seek(0, io.SeekEnd)
+	info, err := v.spool.Stat()
 	if err != nil {
 		return err
 	}
-	out := bufio.NewWriter(v.spool)
+	offset, out := info.Size(), bufio.NewWriterSize(v.spool, 64<<10)
 	var record []byte
 	for i := range v.catalog.Tables {
 		t, start := &v.catalog.Tables[i], offset

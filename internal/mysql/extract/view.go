@@ -10,12 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 
 	"golang.org/x/time/rate"
 
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
@@ -85,7 +85,7 @@ type View struct {
 	watching sync.WaitGroup
 
 	// spool holds the rows of the Copied tables, and spooled says where.
-	spool   *os.File
+	spool   scratch.File
 	spooled map[int]section
 	buckets []Sum
 	// filled lists the buckets that are not empty.

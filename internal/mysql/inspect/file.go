@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 )
 
@@ -24,7 +25,7 @@ const largestWindow = 128 << 20
 // for its changes, so a compressed file or a pipe is first copied to a temporary one.
 type logFile struct {
 	name    string
-	content *os.File
+	content disk.Content
 	size    int64
 	reader  *binlog.Reader
 	written time.Time
@@ -41,8 +42,8 @@ func openLog(path string) (*logFile, error) {
 		return nil, pathErr.Err // The caller names the path.
 	}
 	file := &logFile{name: logName(path), content: opened}
-	file.written = file.lastWritten()
-	if err := file.makePlain(); err != nil {
+	file.written = lastWritten(opened)
+	if err := file.makePlain(opened); err != nil {
 		file.close()
 		return nil, err
 	}
@@ -50,15 +51,15 @@ func openLog(path string) (*logFile, error) {
 	return file, nil
 }
 
-func (f *logFile) makePlain() error {
-	info, err := f.content.Stat()
+func (f *logFile) makePlain(opened *os.File) error {
+	info, err := opened.Stat()
 	if err != nil {
 		return err
 	}
 	if info.IsDir() {
 		return errors.New("it is a folder; name the log files in it, oldest first")
 	}
-	buffered := bufio.NewReader(f.content)
+	buffered := bufio.NewReader(opened)
 	magic, _ := buffered.Peek(4) // A shorter file matches no magic.
 	var plain io.Reader = buffered
 	switch {
@@ -82,12 +83,12 @@ func (f *logFile) makePlain() error {
 }
 
 func (f *logFile) copyOut(plain io.Reader) error {
-	scratch, err := disk.Scratch()
+	expanded, err := scratch.NewFile()
 	if err != nil {
 		return err
 	}
 	defer f.content.Close()
-	f.content = scratch
+	f.content = expanded
 	// What is no log may have no end, and its first bytes are enough to say so.
 	start := bufio.NewReader(plain)
 	magic, _ := start.Peek(len(binlog.Magic)) // The copy meets the same error.
@@ -95,8 +96,8 @@ func (f *logFile) copyOut(plain io.Reader) error {
 	if len(magic) == len(binlog.Magic) && string(magic) != binlog.Magic {
 		plain = bytes.NewReader(magic)
 	}
-	f.size, f.cutShort = io.Copy(scratch, plain)
-	if pathErr, ok := errors.AsType[*fs.PathError](f.cutShort); ok && pathErr.Path == scratch.Name() {
+	f.size, f.cutShort = io.Copy(expanded, plain)
+	if pathErr, ok := errors.AsType[*fs.PathError](f.cutShort); ok && pathErr.Op == "write" {
 		return fmt.Errorf("expand it: %w; set TMPDIR to a folder with room", pathErr.Err)
 	}
 	return nil

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"maps"
+	"os"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -31,8 +32,8 @@ func placeOf(at stream.Position) (place trail.Place) {
 }
 
 // lastWritten returns a time by which all in a file had happened.
-func (f *logFile) lastWritten() time.Time {
-	if info, err := f.content.Stat(); err == nil && info.Mode().IsRegular() {
+func lastWritten(file *os.File) time.Time {
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		return info.ModTime()
 	}
 	return time.Now()

@@ -4,9 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"io"
-	"os"
 
-	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 )
 
@@ -16,7 +15,7 @@ const spoolBytes = 128 << 10
 // spool keeps events of one format in order, and all but the last few in a temporary file.
 type spool struct {
 	format *binlog.Format
-	file   *os.File
+	file   scratch.File
 	filed  int64
 	recent []byte
 }
@@ -28,7 +27,7 @@ func (s *spool) add(e binlog.Event) (err error) {
 		return nil
 	}
 	if s.file == nil {
-		if s.file, err = disk.Scratch(); err != nil {
+		if s.file, err = scratch.NewFile(); err != nil {
 			return err
 		}
 	}

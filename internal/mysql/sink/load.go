@@ -7,19 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
 // loadFile holds the data of a LOAD DATA statement, which precedes it in the log.
 type loadFile struct {
-	*os.File
+	scratch.File
 	size         int64
 	hasBackslash bool
 }
@@ -43,7 +42,7 @@ func (l *loadFiles) addBlock(e binlog.Event) error {
 		return nil
 	}
 	if l.byID[id] == nil {
-		file, err := disk.Scratch()
+		file, err := scratch.NewFile()
 		if err != nil {
 			return err
 		}

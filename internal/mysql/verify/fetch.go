@@ -3,20 +3,20 @@ package verify
 import (
 	"context"
 	"io"
-	"os"
+	"math"
 
-	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/mysql/extract"
 )
 
 // fetched is pieces of the source's, in a temporary file.
 type fetched struct {
-	file  *os.File
+	file  scratch.File
 	sizes []int
 }
 
 func (p *pair) fetch(ctx context.Context, what extract.Selection) (*fetched, error) {
-	file, err := disk.Scratch()
+	file, err := scratch.NewFile()
 	if err != nil {
 		return nil, err
 	}
@@ -35,12 +35,12 @@ func (p *pair) fetch(ctx context.Context, what extract.Selection) (*fetched, err
 	return f, nil
 }
 
-func (f *fetched) each(visit func(lines []byte) error) error {
-	_, err := f.file.Seek(0, io.SeekStart)
+func (f *fetched) each(visit func(lines []byte) error) (err error) {
+	in := io.NewSectionReader(f.file, 0, math.MaxInt64)
 	var lines []byte
 	for i := 0; i < len(f.sizes) && err == nil; i++ {
 		data := make([]byte, f.sizes[i])
-		_, err = io.ReadFull(f.file, data)
+		_, err = io.ReadFull(in, data)
 		if err == nil {
 			lines, err = extract.Lines(data, lines)
 		}

@@ -85,6 +85,11 @@ func mustOpen(t *testing.T, files vfs.FS) *Archive {
 }
 
 func TestPowerCutAtEveryWriteLosesNothingAcknowledged(t *testing.T) {
+	cutPowerAtEveryWrite(t, func(files vfs.FS) vfs.FS { return files })
+}
+
+// cutPowerAtEveryWrite has the archive see its disk through a layer.
+func cutPowerAtEveryWrite(t *testing.T, through func(vfs.FS) vfs.FS) {
 	type crash struct {
 		files *vfs.MemFS
 		safe  stream.Position
@@ -105,20 +110,20 @@ func TestPowerCutAtEveryWriteLosesNothingAcknowledged(t *testing.T) {
 		}
 		return nil
 	}))
-	if err := ship(mustOpen(t, files), func(at stream.Position) { safe = at }); err != nil {
+	if err := ship(mustOpen(t, through(files)), func(at stream.Position) { safe = at }); err != nil {
 		t.Fatal(err)
 	}
 	if len(crashes) < 300 {
 		t.Fatalf("only %d crashes were tried", len(crashes))
 	}
 	for _, c := range crashes {
-		a := mustOpen(t, c.files)
+		a := mustOpen(t, through(c.files))
 		checkWhole(t, a, c.safe)
 		if at := a.State().Received; !at.IsZero() {
 			if err := errors.Join(compressAll(a), a.Apply(blockAt(at, 10)), a.Sync()); err != nil {
 				t.Fatal(err)
 			}
-			checkWhole(t, mustOpen(t, c.files.CrashClone(vfs.CrashCloneCfg{})), at.At(at.Offset+10))
+			checkWhole(t, mustOpen(t, through(c.files.CrashClone(vfs.CrashCloneCfg{}))), at.At(at.Offset+10))
 		}
 	}
 }

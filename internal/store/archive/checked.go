@@ -95,7 +95,8 @@ func (f *checkedFile) load(at, upTo int64) error {
 	}
 	err := f.read(found.start, found.end)
 	f.run = f.run[:0]
-	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, frames.ErrDamaged) {
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, frames.ErrDamaged) &&
+		!errors.Is(err, disk.ErrGarbled) {
 		return err
 	}
 	disk.Doubt(f.files)
@@ -133,7 +134,8 @@ func (f *checkedFile) loadRun(blocks []block) bool {
 
 // eachReceipt yields those from a number on, and whether each is whole.
 func (f *checkedFile) eachReceipt(from int64, yield func(number int64, r receipt, whole bool) bool) error {
-	in := bufio.NewReaderSize(io.NewSectionReader(f.receipts, receiptOffset(from), math.MaxInt64/2), 64*receiptSize)
+	receipts := io.NewSectionReader(disk.Lenient{ReaderAt: f.receipts}, receiptOffset(from), math.MaxInt64/2)
+	in := bufio.NewReaderSize(receipts, 64*receiptSize)
 	for raw := make([]byte, receiptSize); ; from++ {
 		if _, err := io.ReadFull(in, raw); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return nil

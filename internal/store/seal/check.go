@@ -290,7 +290,7 @@ func (c *checker) checkPiece(ctx context.Context, p piece, sealed time.Time) err
 	case errors.Is(err, io.EOF):
 		c.found(fmt.Sprintf("%s has been cut short: it ends between byte %d and %d, and was sealed up to there on %s",
 			place, p.From, p.To, sealed.Format(time.RFC3339)))
-	case err != nil && !errors.Is(err, frames.ErrDamaged):
+	case err != nil && !errors.Is(err, frames.ErrDamaged) && !errors.Is(err, disk.ErrGarbled):
 		c.found(fmt.Sprintf("%s cannot be read: %v", place, err))
 	case err != nil || !bytes.Equal(sum, p.Sum):
 		c.found(fmt.Sprintf("%s has been changed between byte %d and %d, which were sealed on %s", place, p.From, p.To,

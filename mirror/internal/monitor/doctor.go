@@ -78,7 +78,7 @@ func (s *Monitor) examineServers(ctx context.Context) (parts []checkup.Part) {
 	patient, cancel := context.WithTimeout(ctx, checkupTimeout)
 	defer cancel()
 	if answer, err := s.link.Request(patient, wire.Request{Checkup: true}); answer.Checkup != nil {
-		parts = append(parts, *answer.Checkup)
+		parts = append(parts, s.withKeyFinding(*answer.Checkup))
 	} else {
 		unseen := checkup.Part{Subject: "source of " + s.Source.Name}
 		unseen.Add(checkup.Advice, "agent", fmt.Sprint("the source has not been looked at: ",
@@ -86,6 +86,19 @@ func (s *Monitor) examineServers(ctx context.Context) (parts []checkup.Part) {
 		parts = append(parts, unseen)
 	}
 	return append(parts, s.examineStandbys(ctx)...)
+}
+
+// withKeyFinding adds to the findings on a source that encrypts its log whether the mirror does.
+func (s *Monitor) withKeyFinding(part checkup.Part) checkup.Part {
+	switch {
+	case !slices.ContainsFunc(part.Findings, func(f checkup.Finding) bool { return f.Check == checkup.AtRest }):
+	case s.Source.Encrypted:
+		part.Pass(checkup.AtRest, "the mirror encrypts it too")
+	default:
+		part.Add(checkup.Advice, checkup.AtRest, "the source encrypts its log, and the mirror stores it in the clear",
+			"restart the mirror with --data-key FILE, which encrypts all that it has")
+	}
+	return part
 }
 
 // examineStandbys asks them all at once, as some may not answer.

@@ -269,6 +269,7 @@ func (s *Monitor) setback() string {
 
 func (s *Monitor) nodeWarnings() (warnings []string) {
 	hooked := s.Source.AnyNodeHasHook()
+	warnings = s.Source.Role.Nodes().KeyWarnings()
 	for _, member := range s.Source.Role.Nodes().Members {
 		if hooked && member.FailoverHook != nil && !*member.FailoverHook {
 			warnings = append(warnings, fmt.Sprintf("the node %s has no --failover-hook, so a failover that it leads "+

@@ -71,7 +71,7 @@ func Run(ctx context.Context, config Config, agents, web net.Listener) (err erro
 	settings := cluster.Config{
 		ID: n.Node, Listen: n.Raft, Advertise: n.RaftAdvertise, Agents: agents.Addr().String(),
 		HTTP: web.Addr().String(),
-		Data: n.Data, Shared: isShared, Volume: n.Volume, Files: n.Files,
+		Data: n.Data, Shared: isShared, Volume: n.Volume, Files: n.Files, Ring: n.Ring, DataKey: n.DataKey,
 		FailoverHook: n.HasHook, Found: n.Host.Found, Log: n.Log,
 	}
 	if n.ClusterJoin != "" {

@@ -42,6 +42,9 @@ func (m members) AdmitNode(ctx context.Context, a cluster.Joiner) (api.Admission
 	if err := a.Check(); err != nil {
 		return api.Admission{}, refusal.Invalid.Wrap(err)
 	}
+	if err := m.node.CheckKey(a); err != nil {
+		return api.Admission{}, refusal.Conflict.Wrap(err)
+	}
 	// On the record first, since the node will get a copy of everything.
 	if err := m.noteNode(ctx, a.ID,
 		fmt.Sprintf("the node %s, at %s, asked to join the cluster", a.ID, a.Address)); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/afterimage-db/afterimage/internal/base/crypt"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/control/access"
@@ -32,8 +33,11 @@ type Config struct {
 	Volume  *disk.Volume
 	// Files is the disk under the data folder.
 	Files vfs.FS
-	Host  Host
-	Guard Guard
+	// Ring and DataKey are as in cluster.Config.
+	Ring    *crypt.Ring
+	DataKey string
+	Host    Host
+	Guard   Guard
 	// AcceptReplicas hands each to serve until ctx ends, or returns at once if the node has no address for them.
 	AcceptReplicas func(ctx context.Context, serve ServeReplica)
 	Log            *slog.Logger

@@ -41,6 +41,8 @@ type Shared struct {
 	Role    Role
 	Sinks   Sinks
 	Log     *slog.Logger
+	// Encrypted says that the mirror has a data key.
+	Encrypted bool
 }
 
 // Source is the settings and the stores of one source.
