@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -26,6 +24,8 @@ type Files struct {
 	Source *Source
 	Site   Site
 	Spool  *Spool
+
+	index index
 }
 
 // Check says why the server's files cannot be read from here.
@@ -60,7 +60,7 @@ func (f *Files) list() ([]File, error) {
 	// The index is briefly absent or empty while a server replaces it.
 	const attempts, pause = 100, 10 * time.Millisecond
 	for attempt := 1; ; attempt++ {
-		files, err := f.readIndex()
+		files, err := f.index.read(f.Site)
 		if err == nil && len(files) > 0 {
 			return files, nil
 		}
@@ -73,26 +73,6 @@ func (f *Files) list() ([]File, error) {
 		}
 		time.Sleep(pause)
 	}
-}
-
-func (f *Files) readIndex() ([]File, error) {
-	content, err := os.ReadFile(f.Site.Index)
-	if err != nil {
-		return nil, err
-	}
-	var files []File
-	for line := range strings.Lines(string(content)) {
-		listed, whole := strings.CutSuffix(line, "\n")
-		if !whole || listed == "" {
-			continue // It is still being written.
-		}
-		name, err := stream.ParseFileName(filepath.Base(listed))
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", f.Site.Index, err)
-		}
-		files = append(files, File{Name: name, Path: filepath.Join(f.Site.Folder, name.FileName())})
-	}
-	return files, nil
 }
 
 // View implements Binlog. The spool supplies what the source has purged.
@@ -113,7 +93,10 @@ func (f *Files) View() (View, error) {
 		return View{Files: kept, Final: true, Index: f.Site.Index}, nil
 	}
 	purged := slices.DeleteFunc(kept, func(file File) bool { return file.Name.File >= own[0].Name.File })
-	return View{Files: append(purged, own...), Index: f.Site.Index}, nil
+	if len(purged) > 0 {
+		own = append(purged, own...)
+	}
+	return View{Files: own, Index: f.Site.Index}, nil
 }
 
 // continues reports whether the server's files belong to the same line as one that was kept.
@@ -243,12 +226,13 @@ func (f *Files) fillSpool(ctx context.Context, need Need) error {
 	}
 	wanted, needed := map[uint32]bool{}, int64(0)
 	var unlinked []File
-	for i, file := range view.Files {
+	unshipped := view.from(need.From.File)
+	for i, file := range unshipped {
 		end, err := file.End()
-		if file.Name.File < need.From.File || err != nil {
+		if err != nil {
 			continue
 		}
-		closed := i < len(view.Files)-1
+		closed := i < len(unshipped)-1
 		if closed {
 			needed += end.Offset
 		}

@@ -15,6 +15,7 @@ import (
 
 // View is the files that can be read, oldest first.
 type View struct {
+	// Files must not be modified.
 	Files []File
 	// Final says that the source has left this line of files, so the last will not grow.
 	Final bool
@@ -24,22 +25,37 @@ type View struct {
 	Index string
 }
 
-// Find returns the file that at lies in.
+// Find returns the file that at lies in. Like After, it looks from the newest back, as that is where an agent is.
 func (v View) Find(at stream.Position) (File, bool) {
-	i := slices.IndexFunc(v.Files, func(f File) bool { return f.Name.File == at.File && f.Name.Base == at.Base })
-	if i < 0 {
-		return File{}, false
+	for _, file := range slices.Backward(v.Files) {
+		if file.Name.Base == at.Base && file.Name.File == at.File {
+			return file, true
+		}
 	}
-	return v.Files[i], true
+	return File{}, false
 }
 
 // After returns the first file that follows the one that at lies in.
-func (v View) After(at stream.Position) (File, bool) {
-	i := slices.IndexFunc(v.Files, func(f File) bool { return f.Name.File > at.File && f.Name.Base == at.Base })
-	if i < 0 {
-		return File{}, false
+func (v View) After(at stream.Position) (next File, found bool) {
+	for _, file := range slices.Backward(v.Files) {
+		if file.Name.Base != at.Base {
+			continue
+		}
+		if file.Name.File <= at.File {
+			break
+		}
+		next, found = file, true
 	}
-	return v.Files[i], true
+	return next, found
+}
+
+// from returns the newest files, back to the one with a number.
+func (v View) from(number uint32) []File {
+	first := len(v.Files)
+	for first > 0 && v.Files[first-1].Name.File >= number {
+		first--
+	}
+	return v.Files[first:]
 }
 
 // Open opens the file that at lies in. The error wraps fs.ErrNotExist if there is none.
