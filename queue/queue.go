@@ -32,6 +32,7 @@ const (
 	transactionPrefix = 't'
 	definitionPrefix  = 'd' // a second entry for each transaction that the dictionary must follow
 	preparedPrefix    = 'x' // and for each that points back to prepared bytes
+	statementsPrefix  = 'q' // the DDL of such a transaction, once it has been read
 	cursorPrefix      = 'a' // followed by the cursor's name
 )
 

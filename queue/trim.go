@@ -40,7 +40,7 @@ func (q *Queue) Sync() error { return q.store.Use((*disk.Store).Sync) }
 // Trim forgets the transactions before a position. It keeps the list of definitions, for their times.
 func (q *Queue) Trim(before stream.Position) error {
 	return q.store.Use(func(store *disk.Store) error {
-		for _, prefix := range []byte{transactionPrefix, preparedPrefix} {
+		for _, prefix := range []byte{transactionPrefix, preparedPrefix, statementsPrefix} {
 			if err := store.DeleteRange([]byte{prefix}, before.AppendKey([]byte{prefix})); err != nil {
 				return err
 			}

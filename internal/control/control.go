@@ -80,7 +80,7 @@ func NoSource(name string) error {
 func Path(data string) string { return filepath.Join(data, "control") }
 
 // Folders are the places of a source's data. Facts is a file, and Marks is a mark of package replica.
-type Folders struct{ All, Archive, Facts, FactsIndex, Queue, Trail, Snapshots, Orphans, Marks string }
+type Folders struct{ All, Archive, Facts, FactsIndex, Queue, Trail, Snapshots, Orphans, Marks, Checkpoint string }
 
 // Folders returns those in a data folder. With the id in their name, they are never mistaken for an earlier source's.
 func (s Source) Folders(data string) Folders {
@@ -88,6 +88,6 @@ func (s Source) Folders(data string) Folders {
 	in := func(name string) string { return filepath.Join(all, name) }
 	return Folders{
 		all, in("archive"), in("archive/facts"), in("facts"), in("queue"), in("trail"), in("snapshots"), in("orphans"),
-		in("marks"),
+		in("marks"), in("checkpoint"),
 	}
 }

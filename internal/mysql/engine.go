@@ -29,6 +29,9 @@ func (Engine) Format() engine.Format { return binlog.LogFormat{} }
 // NewDictionary returns one that knows nothing.
 func (Engine) NewDictionary() engine.Dictionary { return dictionary.New() }
 
+// DefinesTables reports whether a statement bears on a dictionary.
+func (Engine) DefinesTables(s engine.Statement) bool { return dictionary.DefinesTables(s) }
+
 // SQLType spells a column's whole type as the server does.
 func (Engine) SQLType(c engine.Column) string { return dictionary.SQLType(c) }
 
@@ -65,10 +68,6 @@ type eventReader struct{ *binlog.SpanReader }
 
 func (r eventReader) DDL(txn stream.Transaction) ([]engine.Statement, error) {
 	return decode.DDL(r.SpanReader, txn)
-}
-
-func (r eventReader) Definitions(txn stream.Transaction) ([]engine.Statement, error) {
-	return decode.Definitions(r.SpanReader, txn)
 }
 
 func (r eventReader) NewDecoder(tables engine.Dictionary) engine.Decoder {

@@ -8,7 +8,6 @@ package history
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/attribution"
@@ -29,6 +28,8 @@ type Engine interface {
 	SQL() engine.SQL
 	Format() engine.Format
 	NewDictionary() engine.Dictionary
+	// DefinesTables reports whether a statement bears on a dictionary.
+	DefinesTables(engine.Statement) bool
 	// SQLType spells a column's whole type as the server does.
 	SQLType(engine.Column) string
 	NewEventReader(stream.Files) engine.EventReader
@@ -118,26 +119,16 @@ func (r *Reader) CatchUp(ctx context.Context, readings []engine.SchemaReading) e
 // CatchUpTo is CatchUp for a log that ends at a position.
 func (r *Reader) CatchUpTo(ctx context.Context, readings []engine.SchemaReading, end stream.Position) error {
 	progress, _ := r.Queue.Watch()
-	for more := true; more; {
-		txns, err := r.Queue.Definitions(r.applied, TransactionsPerRead)
-		if err != nil {
-			return err
-		}
-		txns = slices.DeleteFunc(txns, func(txn stream.Transaction) bool { return end.Before(txn.End()) })
-		for _, txn := range txns {
-			statements, err := r.events.Definitions(txn)
+	err := r.Queue.EachDDL(r.applied, end, r.events.DDL,
+		func(txn stream.Transaction, statements []engine.Statement) error {
 			for _, statement := range statements {
 				r.Dictionary(txn.Begin).Apply(statement)
 			}
-			if err != nil {
-				return err
-			}
 			r.applied = txn.End()
-		}
-		if ctx.Err() != nil {
 			return context.Cause(ctx)
-		}
-		more = len(txns) == TransactionsPerRead
+		})
+	if err != nil {
+		return err
 	}
 	reached := func() bool {
 		return r.learned < len(readings) && !progress.Scanned.Before(readings[r.learned].To) &&

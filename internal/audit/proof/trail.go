@@ -15,6 +15,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
 )
 
 // comparison holds one trail against its archive.
@@ -32,6 +33,7 @@ type comparison struct {
 	informed, uninformed *history.Reader
 
 	stored                     *cursor
+	notes                      []archive.Note
 	notesSeen                  map[int]bool
 	uncheckable, notYetInTrail int64
 }
@@ -75,10 +77,13 @@ func (c *checker) checkTrail(
 	if err != nil {
 		return err
 	}
+	if t.notes, err = stores.Archive.Notes(nil); err != nil {
+		return err
+	}
 	state, b := stores.Archive.State(), t.bookmark
 	// A new trail stands at the archive's start, while the bytes before that are still on their way.
 	ahead := state.Received.Before(b.Audited) && b.Audited != state.Start()
-	if ahead || b.Revision > len(ruleHistory) || b.Notes > len(state.Notes) || b.Readings > len(state.Readings) {
+	if ahead || b.Revision > len(ruleHistory) || b.Notes > len(t.notes) || b.Readings > len(state.Readings) {
 		return errors.New("it has recorded more than the archive and the rules now hold, " +
 			"so those have been rolled back")
 	}
@@ -115,7 +120,7 @@ func (c *checker) checkTrail(
 }
 
 func (t *comparison) conclude(newRules bool) {
-	for number, note := range t.stores.Archive.State().Notes[:t.bookmark.Notes] {
+	for number, note := range t.notes[:t.bookmark.Notes] {
 		if !t.notesSeen[number] {
 			t.found(fmt.Sprintf("%s: the trail lacks the admin record at %s: %s", t.source, t.spell(note.At),
 				note.Text))
@@ -144,8 +149,8 @@ func (t *comparison) passTo(at trail.Place) error {
 		switch place := s.Group.Place(); {
 		case s.Group.IsNote():
 			number := s.Group.NoteNumber()
-			if number >= len(state.Notes) || t.notesSeen[number] ||
-				!same(recorder.NoteRecord(state.Notes[number]), s.Record) {
+			if number >= len(t.notes) || t.notesSeen[number] ||
+				!same(recorder.NoteRecord(t.notes[number]), s.Record) {
 				t.found(fmt.Sprintf("%s: the archive does not bear out the admin record at %s", t.source,
 					t.placeOf(s.Hit)))
 			} else if err := t.accept(s.Hit); err != nil {

@@ -82,7 +82,10 @@ func (r *recorder) beginTracing(isNew bool) {
 		r.purgeFrom(trail.Place{})
 	}
 	r.learner.Read(r.History.Archive.State().Readings)
-	r.reader.TeachDropped(r.learner)
+	// A trail that has recorded and traced those files has learned all that their DDL shows.
+	if isNew || !r.bookmark.Traced || r.bookmark.Audited.Before(r.History.Archive.State().Trimmed.Last) {
+		r.reader.TeachDropped(r.learner)
+	}
 }
 
 func (r *recorder) loadLineage() error {

@@ -233,7 +233,7 @@ func (r *recorder) step(
 	for _, work := range []func(context.Context) (bool, error){
 		r.finalize,
 		func(context.Context) (bool, error) { return r.surveyor.advance(&r.bookmark, txns) },
-		func(ctx context.Context) (bool, error) { return r.recordNew(ctx, txns, state.Notes, connected) },
+		func(ctx context.Context) (bool, error) { return r.recordNew(ctx, txns, state, connected) },
 		r.revise, r.expire, r.reclaim,
 	} {
 		did, err := work(ctx)

@@ -132,7 +132,7 @@ func (b *bench) want(records string) {
 	state := b.source.Archive.State()
 	_, err := b.status.Wait(ctx, func(s recorder.Status) bool {
 		return s.Final == state.Received && s.Revision == len(b.ruleHistory.Get()) && !s.Revising() &&
-			s.Notes == len(state.Notes) && s.Readings == len(state.Readings)
+			s.Notes == state.NoteCount() && s.Readings == len(state.Readings)
 	})
 	b.must(err)
 	view := b.trail.View()

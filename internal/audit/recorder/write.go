@@ -44,23 +44,28 @@ func (p *factWait) over() <-chan time.Time {
 	return nil
 }
 
+func (r *recorder) recordNote(note archive.Note) error {
+	r.Trail.Begin(trail.NoteKey(PlaceOf(note.At), r.bookmark.Notes))
+	if err := r.Trail.Add(NoteRecord(note)); err != nil {
+		return err
+	}
+	if err := r.Trail.End(nil); err != nil {
+		return err
+	}
+	if err := r.alertOfNote(note); err != nil {
+		return err
+	}
+	r.bookmark.Notes++
+	return nil
+}
+
 // recordNew records notes, and transactions that follow the bookmark.
 func (r *recorder) recordNew(
-	ctx context.Context, txns []stream.Transaction, notes []archive.Note, connected bool,
+	ctx context.Context, txns []stream.Transaction, state archive.State, connected bool,
 ) (did bool, err error) {
-	for ; r.bookmark.Notes < len(notes); r.bookmark.Notes++ {
-		note := notes[r.bookmark.Notes]
-		r.Trail.Begin(trail.NoteKey(PlaceOf(note.At), r.bookmark.Notes))
-		if err := r.Trail.Add(NoteRecord(note)); err != nil {
-			return false, err
-		}
-		if err := r.Trail.End(nil); err != nil {
-			return false, err
-		}
-		if err := r.alertOfNote(note); err != nil {
-			return false, err
-		}
-		did = true
+	did = r.bookmark.Notes < state.NoteCount()
+	if err := r.History.Archive.EachNote(state, r.bookmark.Notes, r.recordNote); err != nil {
+		return false, err
 	}
 	settled, _ := r.History.Facts.Watch()
 	progress, _ := r.History.Queue.Watch()

@@ -22,16 +22,16 @@ import (
 )
 
 // Journal is an open journal of commands of type T. It is not safe for concurrent use.
-type Journal[T any] struct{ file }
+type Journal[T any] struct {
+	file
+	// lines and sum are those of its Mark.
+	lines int
+	sum   uint32
+}
 
 // Open creates the journal, or calls replay with each command that it holds.
 func Open[T any](files vfs.FS, path string, format disk.Format, replay func(T) error) (*Journal[T], error) {
-	size, err := Read(files, path, format, replay)
-	f, err := resume(files, path, format, size, err)
-	if err != nil {
-		return nil, err
-	}
-	return &Journal[T]{f}, nil
+	return NewReader[T](files, path, format).Open(replay)
 }
 
 // Read calls replay with each command of a journal that it leaves as it is, and returns the bytes that they take.
@@ -48,6 +48,7 @@ type Reader[T any] struct {
 	format disk.Format
 	size   int64
 	lines  int
+	sum    uint32
 }
 
 // NewReader returns one at the beginning.
@@ -85,7 +86,7 @@ func (r *Reader[T]) More(replay func(T) error) error {
 		} else if err := decode(text, replay); err != nil {
 			return fmt.Errorf("%s, line %d: %w", r.path, r.lines+1, err)
 		}
-		r.size += int64(len(line))
+		r.size, r.sum = r.size+int64(len(line)), crc32.Update(r.sum, markSum, line)
 	}
 }
 
@@ -111,7 +112,12 @@ func (j *Journal[T]) Append(command T) error {
 			j.path)
 	}
 	defer j.close() // Once the line is durable, a failure to close cannot take it back.
-	return j.append(frame(text), true)
+	line := frame(text)
+	if err := j.append(line, true); err != nil {
+		return err
+	}
+	j.lines, j.sum = j.lines+1, crc32.Update(j.sum, markSum, line)
+	return nil
 }
 
 const checksumWidth = len("01234567 ")

@@ -13,8 +13,6 @@ type EventReader interface {
 	Invoker(span stream.Span) (account string, err error)
 	// DDL returns a transaction's DDL of every kind. Its secrets are not masked.
 	DDL(stream.Transaction) ([]Statement, error)
-	// Definitions returns what a Dictionary must know of a transaction.
-	Definitions(stream.Transaction) ([]Statement, error)
 	// NewDecoder returns one that reads through this reader.
 	NewDecoder(Dictionary) Decoder
 	Close()

@@ -33,10 +33,10 @@ const HeadSize = 512
 
 // FileHeader is what the beginning of a log file says.
 type FileHeader struct {
-	Opened   time.Time
-	ServerID uint32
+	Opened   time.Time `json:"opened"`
+	ServerID uint32    `json:"server_id"`
 	// AfterStart is true of the first file that a server opens when it starts.
-	AfterStart bool
+	AfterStart bool `json:"after_start,omitempty"`
 }
 
 // ErrUnreadable is matched by every error about the log as the source has written it: damage, or encryption.

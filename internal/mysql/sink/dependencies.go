@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/charset"
+	"github.com/afterimage-db/afterimage/internal/mysql/decode"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
@@ -185,29 +187,21 @@ func (deps *dependencies) learn(ctx context.Context, at stream.Position) error {
 	}
 	reader := binlog.NewSpanReader(deps.Queue) // The session's own is in the middle of a transaction.
 	defer reader.Close()
-	for deps.upTo.Before(at) {
-		txns, err := deps.Queue.Definitions(deps.upTo, 1)
-		if err != nil {
-			return err
-		}
-		if len(txns) == 0 || at.Before(txns[0].End()) {
-			deps.upTo = at
-			break
-		}
-		err = reader.Walk(txns[0].Changes(), func(e binlog.Event) error {
-			if e.Type != binlog.QueryEvent {
-				return nil
-			}
-			q, err := e.Query()
-			deps.track(q.Text, q.Dialect, q.Database)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		deps.upTo = txns[0].End()
+	if !deps.upTo.Before(at) {
+		return nil
 	}
-	return nil
+	read := func(txn stream.Transaction) ([]engine.Statement, error) { return decode.DDL(reader, txn) }
+	err := deps.Queue.EachDDL(deps.upTo, at, read, func(txn stream.Transaction, statements []engine.Statement) error {
+		for _, s := range statements {
+			deps.track(s.Text, sqltext.Dialect(s.Dialect), s.Database)
+		}
+		deps.upTo = txn.End()
+		return nil
+	})
+	if err == nil {
+		deps.upTo = at
+	}
+	return err
 }
 
 // start learns of what is older than the log: from a snapshot, or else from what the standby has of it.

@@ -32,8 +32,11 @@ type Archive struct {
 	format engine.Format
 	state  watch.Value[State]
 
-	writing sync.Mutex
-	journal *journal.Journal[Command]
+	writing    sync.Mutex
+	journal    *journal.Journal[Command]
+	checkpoint Checkpoint
+	// checkpointed counts the lines of the journal that it covers.
+	checkpointed int
 	// reader takes the place of journal after OpenToRead.
 	reader *journal.Reader[Command]
 	// tail is the open file. It is nil after a failed write, until it has been recovered.
@@ -42,30 +45,42 @@ type Archive struct {
 
 // Open opens or creates the archive in folder. What a crash left half written is dropped.
 func Open(files vfs.FS, folder string, format engine.Format) (*Archive, error) {
+	return Checkpoint{}.Open(files, folder, format)
+}
+
+// Open is the package's Open, from the checkpoint on.
+func (c Checkpoint) Open(files vfs.FS, folder string, format engine.Format) (*Archive, error) {
 	if err := disk.MakeFolder(files, folder); err != nil {
 		return nil, err
 	}
-	a := &Archive{files: files, folder: folder, format: format}
-	var state, beforeTrim State
+	a, reader := c.begin(files, folder, format)
+	state := a.State()
 	var err error
-	a.journal, err = journal.Open(files, a.journalPath(), journalFormat, func(c Command) (err error) {
-		if c.Trim != nil {
-			beforeTrim = state
-		}
+	a.journal, err = reader.Open(func(c Command) (err error) {
+		state.journal = reader.Mark()
 		state, err = state.after(c)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	a.state.Set(state)
+	a.state.Set(state.sharedAt(a.journal.Mark()))
 	if err := a.Sync(); err != nil {
 		return nil, err
 	}
-	if err := a.removeDropped(beforeTrim, state); err != nil {
+	if err := a.removeDropped(); err != nil {
 		return nil, err
 	}
 	return a, nil
+}
+
+// begin returns an archive with the checkpoint's state, and a reader of the commands that follow.
+func (c Checkpoint) begin(files vfs.FS, folder string, format engine.Format) (*Archive, *journal.Reader[Command]) {
+	a := &Archive{files: files, folder: folder, format: format, checkpoint: c}
+	reader := journal.NewReader[Command](files, a.journalPath(), journalFormat)
+	a.state.Set(c.load(reader))
+	a.checkpointed = reader.Mark().Lines
+	return a, reader
 }
 
 // Format returns that of the log files.
@@ -118,12 +133,12 @@ func (a *Archive) record(c Command) error {
 	if err := a.journal.Append(c); err != nil {
 		return err
 	}
-	a.state.Set(next)
+	a.state.Set(next.sharedAt(a.journal.Mark()))
 	if opensFile {
 		return a.closeTail()
 	}
 	if c.Trim != nil {
-		return a.removeDropped(state, next)
+		return a.removeDropped()
 	}
 	return nil
 }

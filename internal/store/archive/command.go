@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/base/journal"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
@@ -175,6 +178,7 @@ type File struct {
 	InUse  bool
 	// Compressed is its size on disk, once it has been.
 	Compressed int64
+	Summary    Summary
 }
 
 // Stored returns the bytes that the file takes on disk.
@@ -187,15 +191,30 @@ type State struct {
 	// Received is the end of the open file. It may lie inside a transaction.
 	Received stream.Position
 	Readings []engine.SchemaReading
-	// Notes are for the trail and for lists. Decisions go by Noted.
-	Notes []Note
-	Noted Noted
+	Noted    Noted
 	// Settings are those of the source that its log leaves out.
 	Settings engine.GlobalsHistory
 	// Address is the last that an agent has shown for the server that is the source now, if one has.
 	Address string
 	// Trimmed is all the trims so far, as one.
 	Trimmed Trim
+
+	// journal is where the last command ends, and notes has where the line of each note begins.
+	journal journal.Mark
+	notes   []int64
+	// closedBytes is what Closed takes on disk, and settled counts its first files that are.
+	closedBytes int64
+	settled     int
+	// undeleted has the files of the last trim, until they are known to be gone.
+	undeleted []File
+	// ownsClosed says that no other copy shares Closed, so that a replay need not clone it for each file.
+	ownsClosed bool
+}
+
+// sharedAt returns the state for others to copy, once the journal has come to a mark.
+func (s State) sharedAt(mark journal.Mark) State {
+	s.journal, s.ownsClosed = mark, false
+	return s
 }
 
 // Start returns the position after which consumers act. It is zero in a new archive.
@@ -242,13 +261,34 @@ func (s State) Files() []File {
 
 // FileFrom returns the file that at lies in, or else the first one after it.
 func (s State) FileFrom(at stream.Position) File {
-	i, _ := slices.BinarySearchFunc(s.Closed, at.At(0), func(f File, at stream.Position) int {
-		return f.End.Compare(at)
-	})
-	if i < len(s.Closed) {
+	if i := s.indexFrom(at); i < len(s.Closed) {
 		return s.Closed[i]
 	}
 	return s.openFile()
+}
+
+// FilesFrom lists that file and all after it.
+func (s State) FilesFrom(at stream.Position) iter.Seq[File] {
+	return func(yield func(File) bool) {
+		for _, file := range s.Closed[s.indexFrom(at):] {
+			if !yield(file) {
+				return
+			}
+		}
+		if !s.Received.IsZero() {
+			yield(s.openFile())
+		}
+	}
+}
+
+// indexFrom counts the closed files before the one that at lies in.
+func (s State) indexFrom(at stream.Position) int {
+	return sort.Search(len(s.Closed), func(i int) bool { return !s.Closed[i].End.Before(at.At(0)) })
+}
+
+func (s State) withClosed(file File) State {
+	s.Closed, s.closedBytes = append(s.Closed, file), s.closedBytes+file.Stored()
+	return s
 }
 
 func (s State) openFile() File { return File{End: s.Received, InUse: true} }
@@ -267,7 +307,7 @@ func (s State) after(c Command) (State, error) {
 			return s, fmt.Errorf("begin at %s: %w, which has begun already", c.Begin.Start, ErrOutOfOrder)
 		}
 		if !s.Received.IsZero() {
-			s.Closed = append(s.Closed, File{End: c.Begin.Ends, Closed: true})
+			s = s.withClosed(File{End: c.Begin.Ends, Closed: true})
 		}
 		if c.Begin.Promoted {
 			s.Address = ""
@@ -277,13 +317,13 @@ func (s State) after(c Command) (State, error) {
 		if end := c.Rotate.End; s.Received.IsZero() || !end.SameFile(s.Received) || c.Rotate.Next <= end.File {
 			return s, fmt.Errorf("rotate at %s: %w, which ends at %s", end, ErrOutOfOrder, s.Received)
 		}
-		s.Closed = append(s.Closed, File{End: c.Rotate.End, Closed: true, InUse: c.Rotate.LeftInUse})
+		s = s.withClosed(File{End: c.Rotate.End, Closed: true, InUse: c.Rotate.LeftInUse})
 		s.Received.File, s.Received.Offset = c.Rotate.Next, 0
 	case c.Reading != nil:
 		s.Readings = append(s.Readings, *c.Reading)
 	case c.Note != nil:
-		s.Notes = append(s.Notes, *c.Note)
-		s.Noted = s.Noted.with(*c.Note, len(s.Notes))
+		s.notes = append(s.notes, s.journal.Size)
+		s.Noted = s.Noted.with(*c.Note, len(s.notes))
 	case c.Settings != nil:
 		s.Settings = append(s.Settings, *c.Settings)
 	case c.Address != "":

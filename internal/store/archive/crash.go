@@ -1,13 +1,16 @@
 package archive
 
-import "github.com/afterimage-db/afterimage/internal/core/stream"
+import (
+	"errors"
+
+	"github.com/afterimage-db/afterimage/internal/core/stream"
+)
 
 // CrashedSince reports whether the source has crashed after a position, or its log has otherwise broken off.
 func (a *Archive) CrashedSince(at stream.Position) (bool, error) {
 	state := a.State()
-	files := state.Files()
-	for i := 1; i < len(files); i++ {
-		last, next := files[i-1], files[i]
+	for _, last := range state.Closed[state.indexFrom(at):] {
+		next := state.FileFrom(stream.Position{Epoch: last.End.Epoch, File: last.End.File + 1})
 		if last.End.Before(at) {
 			continue
 		}
@@ -39,19 +42,15 @@ func (a *Archive) recallCrash(last, next File) (bool, error) {
 
 // crashedBetween looks for a start of the server that no stop event comes before.
 func (a *Archive) crashedBetween(last, next File) (bool, error) {
-	after, err := a.Open(next.End)
-	if err != nil {
+	after, err := a.summaryOf(next)
+	if err == nil && after.Header.Opened.IsZero() {
+		err = errNoHeader
+	}
+	if err != nil || !after.Header.AfterStart {
 		return false, err
 	}
-	defer after.Close()
-	if header, err := a.format.Header(after, next.End.Offset); err != nil || !header.AfterStart {
-		return false, err
-	}
-	before, err := a.Open(last.End)
-	if err != nil {
-		return false, err
-	}
-	defer before.Close()
-	stopped, err := a.format.EndsInShutdown(before, last.End.Offset)
-	return !stopped && err == nil, err
+	before, err := a.summaryOf(last)
+	return !before.Shutdown && err == nil, err
 }
+
+var errNoHeader = errors.New("the header of a log file has yet to arrive")

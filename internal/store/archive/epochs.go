@@ -46,9 +46,9 @@ func (s State) Dropped(at stream.Position) bool { return at.Before(s.Trimmed.Bef
 
 // Noticed returns when the mirror began an epoch after the first. That is now if its note is missing.
 func (s State) Noticed(epoch Begin) time.Time {
-	for _, note := range s.Noted.epochs {
-		if note.epoch == epoch.Start.Epoch && note.at == epoch.Ends {
-			return note.time
+	for _, note := range s.Noted.Epochs {
+		if note.Epoch == epoch.Start.Epoch && note.At == epoch.Ends {
+			return note.Time
 		}
 	}
 	return time.Now()

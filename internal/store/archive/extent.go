@@ -13,7 +13,7 @@ func (a *Archive) Extents(from, committed stream.Position) ([]disk.Extent, error
 	a.writing.Lock()
 	defer a.writing.Unlock()
 	extents := []disk.Extent{{Path: a.journalPath(), Size: a.journal.Size()}}
-	for _, file := range a.State().Files() {
+	for file := range a.State().FilesFrom(from) {
 		path, open := a.Path(file.End), func() (Content, error) { return a.Open(file.End) }
 		switch {
 		case file.End.Before(from.At(0)):
@@ -35,9 +35,10 @@ func (a *Archive) Extents(from, committed stream.Position) ([]disk.Extent, error
 // PathsBefore returns the files that a Trim before a position deletes.
 func (a *Archive) PathsBefore(before stream.Position) (paths []string) {
 	for _, file := range a.State().Closed {
-		if file.End.Before(before) {
-			paths = append(paths, a.Path(file.End), a.Path(file.End)+receiptsSuffix)
+		if !file.End.Before(before) {
+			break
 		}
+		paths = append(paths, a.Path(file.End), a.Path(file.End)+receiptsSuffix)
 	}
 	return paths
 }

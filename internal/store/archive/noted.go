@@ -8,7 +8,7 @@ import (
 )
 
 // Noted is what the notes so far add up to. Each note is folded in once, as it is applied. Lists are oldest first,
-// and must not be modified.
+// and must not be modified. A Checkpoint stores it as JSON, so all of its fields are exported.
 type Noted struct {
 	// Verification is the note of the last one, of whichever standby, or zero.
 	Verification Note
@@ -26,16 +26,16 @@ type Noted struct {
 	// Fenced are the epochs whose sources have been, after a promotion that went on without that.
 	Fenced []uint32
 
-	// standbys has those that a note has been about, by name. Of any other, only what is in unknown is known.
-	standbys map[string]StandbyNoted
-	unknown  StandbyNoted
+	// Standbys has those that a note has been about, by name. Of any other, only what is in Unknown is known.
+	Standbys map[string]StandbyNoted
+	Unknown  StandbyNoted
 
 	Sync SyncState
 	// Lapses counts those of Sync.
 	Lapses int
 
-	aliases []Alias
-	epochs  []epochNote
+	Aliases []Alias
+	Epochs  []EpochNote
 }
 
 // FilterChange is the agent's filter from some point on.
@@ -51,10 +51,11 @@ type Unlogged struct {
 	GTIDs string
 }
 
-type epochNote struct {
-	epoch uint32
-	at    stream.Position
-	time  time.Time
+// EpochNote is when the mirror began an epoch, after a position.
+type EpochNote struct {
+	Epoch uint32
+	At    stream.Position
+	Time  time.Time
 }
 
 // with folds in the note of some number. Earlier copies stay valid: a list is only appended to, or else cloned.
@@ -94,10 +95,10 @@ func (d *Noted) foldSource(n Note) {
 		d.Warnings = append(d.Warnings, n.Text)
 	}
 	if n.Alias != nil {
-		d.aliases = append(d.aliases, *n.Alias)
+		d.Aliases = append(d.Aliases, *n.Alias)
 	}
 	if n.Epoch != 0 {
-		d.epochs = append(d.epochs, epochNote{epoch: n.Epoch, at: n.At, time: n.Time})
+		d.Epochs = append(d.Epochs, EpochNote{Epoch: n.Epoch, At: n.At, Time: n.Time})
 	}
 	if n.Orphans != nil {
 		d.Orphans = append(d.Orphans, *n.Orphans)

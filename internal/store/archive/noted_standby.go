@@ -50,8 +50,8 @@ type Decided struct {
 	Number int
 	// Reloaded says that the standby has been loaded since.
 	Reloaded bool
-	// doubtful says that the standby may differ from then on.
-	doubtful bool
+	// Doubtful says that the standby may differ from then on.
+	Doubtful bool
 }
 
 // Warning is one that the status shows.
@@ -61,8 +61,8 @@ type Warning struct {
 	Time time.Time
 	// SnapshotSince says that one has been taken since.
 	SnapshotSince bool
-	passedOver    string
-	numbered      string
+	PassedOver    string
+	Numbered      string
 }
 
 // WarningKind says what settles a warning.
@@ -82,7 +82,7 @@ type LiftedFilter struct {
 	Filter Filter
 	// Epoch is the one in which it did.
 	Epoch         uint32
-	snapshotSince bool
+	SnapshotSince bool
 }
 
 // HeldBack is a statement that the standby did not get, because it changes the applier's own account.
@@ -94,18 +94,18 @@ type HeldBack struct {
 
 // Standby returns what is noted of the one with a name.
 func (d Noted) Standby(name string) StandbyNoted {
-	if noted, has := d.standbys[StandbyName(name)]; has {
+	if noted, has := d.Standbys[StandbyName(name)]; has {
 		return noted
 	}
-	return d.unknown
+	return d.Unknown
 }
 
 // StandbyNames lists those of which something may be noted, whether or not they are still there.
-func (d Noted) StandbyNames() []string { return slices.Sorted(maps.Keys(d.standbys)) }
+func (d Noted) StandbyNames() []string { return slices.Sorted(maps.Keys(d.Standbys)) }
 
 // Decisions returns those for all standbys.
 func (d Noted) Decisions() (all []Decided) {
-	for _, noted := range d.standbys {
+	for _, noted := range d.Standbys {
 		all = append(all, noted.Decisions...)
 	}
 	slices.SortFunc(all, func(a, b Decided) int { return cmp.Compare(a.Number, b.Number) })
@@ -116,7 +116,7 @@ func (d Noted) Decisions() (all []Decided) {
 // forks that they have had it pass although it was ahead.
 func (d StandbyNoted) SkipsSince(since time.Time) (skipped []stream.Position) {
 	for _, decided := range d.Decisions {
-		if decided.doubtful && decided.Time.After(since) {
+		if decided.Doubtful && decided.Time.After(since) {
 			skipped = append(skipped, decided.Transaction)
 		}
 	}
@@ -126,8 +126,8 @@ func (d StandbyNoted) SkipsSince(since time.Time) (skipped []stream.Position) {
 // Numbered lists the tables whose rows the standby has numbered since it was last loaded or found equal.
 func (d StandbyNoted) Numbered() (names []string) {
 	for _, warning := range d.Warnings {
-		if warning.numbered != "" {
-			names = append(names, warning.numbered)
+		if warning.Numbered != "" {
+			names = append(names, warning.Numbered)
 		}
 	}
 	return names
@@ -136,8 +136,8 @@ func (d StandbyNoted) Numbered() (names []string) {
 // PassedOver lists what the standby has gone on without, since it was last loaded or found equal to the source.
 func (d StandbyNoted) PassedOver() (names []string) {
 	for _, warning := range d.Warnings {
-		if warning.passedOver != "" {
-			names = append(names, warning.passedOver)
+		if warning.PassedOver != "" {
+			names = append(names, warning.PassedOver)
 		}
 	}
 	return names
@@ -157,7 +157,7 @@ func (n Note) warningKind() WarningKind {
 func (d *Noted) foldStandbys(n Note, number int) {
 	name, filter := StandbyName(n.Standby), d.filter()
 	standbys := map[string]StandbyNoted{}
-	maps.Copy(standbys, d.standbys)
+	maps.Copy(standbys, d.Standbys)
 	own := d.Standby(name)
 	own.foldOwn(n, number)
 	standbys[name] = own
@@ -165,8 +165,8 @@ func (d *Noted) foldStandbys(n Note, number int) {
 		noted.foldShared(n, filter)
 		standbys[name] = noted
 	}
-	d.unknown.foldShared(n, filter)
-	d.standbys = standbys
+	d.Unknown.foldShared(n, filter)
+	d.Standbys = standbys
 }
 
 // foldShared takes in what bears on every standby.
@@ -185,7 +185,7 @@ func (d *StandbyNoted) foldShared(n Note, filter Filter) {
 		d.Warnings[i].SnapshotSince = true
 	}
 	if d.Lifted != nil {
-		d.Lifted = &LiftedFilter{Filter: d.Lifted.Filter, Epoch: d.Lifted.Epoch, snapshotSince: true}
+		d.Lifted = &LiftedFilter{Filter: d.Lifted.Filter, Epoch: d.Lifted.Epoch, SnapshotSince: true}
 	}
 }
 
@@ -201,7 +201,7 @@ func (d *StandbyNoted) foldOwn(n Note, number int) {
 	}
 	if n.Decision != nil {
 		d.Decisions = append(d.Decisions, Decided{Decision: *n.Decision, Time: n.Time, Number: number,
-			doubtful: n.Decision.Skip || n.Warning})
+			Doubtful: n.Decision.Skip || n.Warning})
 	}
 	if n.HeldBack != "" {
 		d.HeldBack = append(d.HeldBack, HeldBack{End: n.At, Account: n.HeldBack})
@@ -223,7 +223,7 @@ func (d *StandbyNoted) foldOwn(n Note, number int) {
 // warn copies the list, which standbys share until a note is about one of them.
 func (d *StandbyNoted) warn(n Note) {
 	d.Warnings = append(slices.Clip(d.Warnings), Warning{
-		Kind: n.warningKind(), Text: n.Text, Time: n.Time, passedOver: n.PassedOver, numbered: n.Numbered,
+		Kind: n.warningKind(), Text: n.Text, Time: n.Time, PassedOver: n.PassedOver, Numbered: n.Numbered,
 	})
 }
 
@@ -232,7 +232,7 @@ func (d *StandbyNoted) settle(equal bool) {
 	d.Warnings = slices.DeleteFunc(slices.Clone(d.Warnings), func(w Warning) bool {
 		return w.Kind == StandbyLacks || w.Kind == LogBreak && (equal || w.SnapshotSince)
 	})
-	if d.Lifted != nil && (equal || d.Lifted.snapshotSince) {
+	if d.Lifted != nil && (equal || d.Lifted.SnapshotSince) {
 		d.Lifted = nil
 	}
 }

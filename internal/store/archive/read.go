@@ -61,6 +61,9 @@ func (a *Archive) Export(file File, out io.Writer) error {
 
 // ReadAt returns when the agent read the bytes that end at a position.
 func (a *Archive) ReadAt(end stream.Position) (time.Time, error) {
+	if file := a.State().FileFrom(end); file.End == end && !file.Summary.ReadAt.IsZero() {
+		return file.Summary.ReadAt, nil
+	}
 	receipts, err := a.files.Open(a.Path(end) + receiptsSuffix)
 	if err != nil {
 		return time.Time{}, fmt.Errorf("read the archive: %w; restore that file from a backup", err)
@@ -83,5 +86,5 @@ func (a *Archive) ReadAt(end stream.Position) (time.Time, error) {
 	if err == nil && found.readAt == 0 {
 		err = fmt.Errorf("the archive has no receipt for %s; restore %s from a backup", end, a.Path(end)+receiptsSuffix)
 	}
-	return time.UnixMicro(found.readAt), err
+	return time.UnixMicro(found.readAt).UTC(), err
 }

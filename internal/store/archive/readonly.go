@@ -6,7 +6,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/afterimage-db/afterimage/internal/base/journal"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 )
@@ -17,8 +16,13 @@ var ErrOvertaken = errors.New("the archive has moved on from under its readers")
 
 // OpenToRead opens an archive as it is on disk now, and changes nothing there. It must not be given a command.
 func OpenToRead(files vfs.FS, folder string, format engine.Format) (*Archive, error) {
-	a := &Archive{files: files, folder: folder, format: format}
-	a.reader = journal.NewReader[Command](files, a.journalPath(), journalFormat)
+	return Checkpoint{}.OpenToRead(files, folder, format)
+}
+
+// OpenToRead is the package's OpenToRead, from the checkpoint on.
+func (c Checkpoint) OpenToRead(files vfs.FS, folder string, format engine.Format) (*Archive, error) {
+	a, reader := c.begin(files, folder, format)
+	a.reader = reader
 	state, _, err := a.readOn()
 	a.state.Set(state)
 	return a, err
@@ -44,11 +48,13 @@ func (a *Archive) readOn() (state State, commands int, err error) {
 	state = a.State()
 	for try := 0; ; try++ {
 		before := commands
-		if err := a.reader.More(func(c Command) (err error) {
+		err = a.reader.More(func(c Command) (err error) {
+			state.journal = a.reader.Mark()
 			state, err = state.after(c)
 			commands++
 			return err
-		}); err != nil || state.Received.IsZero() {
+		})
+		if state = state.sharedAt(a.reader.Mark()); err != nil || state.Received.IsZero() {
 			return state, commands, err
 		}
 		// The file may just have been closed and compressed.

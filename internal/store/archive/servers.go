@@ -14,7 +14,7 @@ type Alias struct {
 // Server returns the identity under which epochs and failovers know a server. One that has
 // begun an epoch under its new identity goes by that from then on.
 func (s State) Server(identity string) string {
-	for _, alias := range slices.Backward(s.Noted.aliases) {
+	for _, alias := range slices.Backward(s.Noted.Aliases) {
 		if alias.Identity == identity {
 			later := s.Epochs[min(alias.Epochs, len(s.Epochs)):]
 			if slices.ContainsFunc(later, func(b Begin) bool { return b.Server == identity }) {

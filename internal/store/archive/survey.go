@@ -79,19 +79,28 @@ func (s State) epochOf(file stream.Position) uint32 {
 // holds reports whether the source's file is the archive's, or the start of it. Where
 // the bytes cannot be compared, a file that was opened at the same moment likely is.
 func (a *Archive) holds(state State, file engine.LogFile) (proven, likely bool, err error) {
-	ours := state.FileFrom(file.End).End
-	if ours.At(file.End.Offset) != file.End || ours.Before(file.End) {
+	ours := state.FileFrom(file.End)
+	if ours.End.At(file.End.Offset) != file.End || ours.End.Before(file.End) {
 		return false, false, nil
 	}
-	content, err := a.Open(ours)
+	summary, err := a.summaryOf(ours)
+	if err != nil {
+		return false, false, err
+	}
+	dated, sameMoment := !summary.Header.Opened.IsZero(), summary.Header.Opened.Equal(file.Opened)
+	switch _, filtered := state.Filter(); {
+	case filtered || file.Digest == "":
+		return false, dated && sameMoment, nil
+	case ours.End == file.End:
+		return summary.Digest == file.Digest, false, nil
+	case dated && !file.Opened.IsZero() && !sameMoment: // It only has the same name, as after a reset.
+		return false, false, nil
+	}
+	content, err := a.Open(ours.End)
 	if err != nil {
 		return false, false, err
 	}
 	defer content.Close()
-	if _, filtered := state.Filter(); filtered || file.Digest == "" {
-		header, failure := a.format.Header(content, ours.Offset) // Without one, it is like no other.
-		return false, failure == nil && header.Opened.Equal(file.Opened), nil
-	}
 	digest, err := a.format.Digest(content, file.End.Offset)
 	return digest == file.Digest, false, err
 }

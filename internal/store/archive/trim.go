@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
+	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/frames"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
@@ -22,25 +22,36 @@ type Trim struct {
 }
 
 func (s State) trimmed(t Trim) (State, error) {
-	kept := slices.IndexFunc(s.Files(), func(f File) bool { return f.End.At(0) == t.Before })
-	if kept < 1 {
+	kept := s.indexFrom(t.Before)
+	if kept < 1 || s.FileFrom(t.Before).End.At(0) != t.Before {
 		return s, fmt.Errorf("trim before %s: %w", t.Before, ErrOutOfOrder)
 	}
-	s.Closed = slices.Clone(s.Closed[kept:])
+	s.undeleted, s.Closed, s.settled = s.Closed[:kept], s.Closed[kept:], max(s.settled-kept, 0)
+	for _, file := range s.undeleted {
+		s.closedBytes -= file.Stored()
+	}
 	if t.Last.Before(s.Trimmed.Last) {
 		t.Last = s.Trimmed.Last
 	}
-	t.Definitions = append(slices.Clip(s.Trimmed.Definitions), t.Definitions...)
+	t.Definitions = append(s.Trimmed.Definitions, t.Definitions...)
 	s.Trimmed = t
-	return s, nil
+	return s.pastSettled(), nil
 }
 
-// removeDropped deletes the files that one state has and the next has not. It is safe to run again.
-func (a *Archive) removeDropped(before, after State) (err error) {
-	for _, file := range before.Closed {
-		if file.End.Before(after.Trimmed.Before) {
-			err = errors.Join(err, a.remove(file))
+// removeDropped deletes the files of the last trim. It is safe to run again.
+func (a *Archive) removeDropped() (err error) {
+	folders := map[string]bool{}
+	for _, file := range a.State().undeleted {
+		err = errors.Join(err, a.remove(file))
+		folders[a.files.PathDir(a.Path(file.End))] = true
+	}
+	for folder := range folders { // A checkpoint will say that they are gone.
+		if failure := disk.SyncFolder(a.files, folder); !errors.Is(failure, fs.ErrNotExist) {
+			err = errors.Join(err, failure)
 		}
+	}
+	if err == nil && len(folders) > 0 {
+		a.state.Update(func(s *State) { s.undeleted = nil })
 	}
 	return err
 }
@@ -55,12 +66,7 @@ func (a *Archive) remove(file File) (err error) {
 }
 
 // Stored returns the bytes that the log files take on disk.
-func (s State) Stored() (size int64) {
-	for _, file := range s.Closed {
-		size += file.Stored()
-	}
-	return size + s.Received.Offset
-}
+func (s State) Stored() int64 { return s.closedBytes + s.Received.Offset }
 
 // BytesBetween returns how much of the log lies between two positions.
 func (s State) BytesBetween(from, to stream.Position) (size int64) {
@@ -73,7 +79,10 @@ func (s State) BytesBetween(from, to stream.Position) (size int64) {
 		}
 		return file.End.Offset
 	}
-	for _, file := range s.Files() {
+	for file := range s.FilesFrom(from) {
+		if to.Before(file.End.At(0)) {
+			break
+		}
 		size += max(upTo(file, to)-upTo(file, from), 0)
 	}
 	return size

@@ -14,7 +14,7 @@ var (
 )
 
 // upgraded fills in the fields that an earlier release's note lacks. Nothing else decides by a note's text.
-// The journal, which is sealed, and State.Notes keep the note as it was written.
+// The journal, which is sealed, keeps the note as it was written.
 func (n Note) upgraded() Note {
 	if n != (Note{At: n.At, Time: n.Time, Text: n.Text, By: n.By, Warning: n.Warning}) {
 		return n

@@ -33,14 +33,13 @@ type Drills struct {
 	automatic  *Automatic
 }
 
-func (d *Drills) all() []checkup.Drill {
+func (d *Drills) all() ([]checkup.Drill, error) {
 	drills := []checkup.Drill{}
-	for _, note := range d.source.Archive.State().Notes {
-		if note.Drill != nil {
-			drills = append(drills, *note.Drill)
-		}
+	notes, err := d.source.Archive.Notes(func(note archive.Note) bool { return note.Drill != nil })
+	for _, note := range notes {
+		drills = append(drills, *note.Drill)
 	}
-	return drills
+	return drills, err
 }
 
 // run puts its report on the record.

@@ -24,10 +24,10 @@ func TestTheHistoryHasWhatTheLogNeverHad(t *testing.T) {
 		agent: &scriptedAgent{answers: []wire.Answer{purged, purged, purged, purged}},
 	}
 	check(t, h.learnUnlogged(t.Context()))
-	notes := len(s.Archive.State().Notes)
+	notes := s.Archive.State().NoteCount()
 	check(t, h.learnUnlogged(t.Context()))
-	if got, err := h.at(end); err != nil || got.Set != db1+":1-5" || len(s.Archive.State().Notes) != notes {
-		t.Errorf("the history is %v, with the error %v and the notes %v", got, err, s.Archive.State().Notes)
+	if got, err := h.at(end); err != nil || got.Set != db1+":1-5" || s.Archive.State().NoteCount() != notes {
+		t.Errorf("the history is %v, with the error %v and %d notes", got, err, s.Archive.State().NoteCount())
 	}
 }
 

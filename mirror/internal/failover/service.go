@@ -173,5 +173,5 @@ func (m *Service) Drills(ctx context.Context, name string) ([]checkup.Drill, err
 		return nil, err
 	}
 	defer release()
-	return s.Drills.all(), nil
+	return s.Drills.all()
 }

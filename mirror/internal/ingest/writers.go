@@ -37,22 +37,17 @@ type writers struct {
 }
 
 func (s *Servers) writers() (all writers, err error) {
-	state, controlled := s.source.Archive.State(), s.source.Control.State()
+	state := s.source.Archive.State()
 	all.firstEvent = s.source.Engine.Format().FirstEvent()
 	if all.source, err = s.writerOf(state.Epoch(state.Received).Server, state.Received.Epoch); err != nil {
 		return all, err
 	}
-	for _, f := range slices.Backward(controlled.Failovers) {
-		// One that has rejoined may have been promoted since, under a newer identity.
-		passed := f.Rejoin == control.Rejoined && f.Epoch.Start.Epoch < s.source.LastPromotion().Epoch.Start.Epoch
-		if last, demoted := controlled.Demotion(s.source.Name, f.OldServer); demoted && last.Began.Equal(f.Began) &&
-			!passed {
-			w, err := s.writerOf(f.OldServer, f.Epoch.Fork.Epoch)
-			if err != nil {
-				return all, err
-			}
-			all.demoted = append(all.demoted, w)
+	for _, f := range s.source.Demotions() {
+		w, err := s.writerOf(f.OldServer, f.Epoch.Fork.Epoch)
+		if err != nil {
+			return all, err
 		}
+		all.demoted = append(all.demoted, w)
 	}
 	return all, nil
 }

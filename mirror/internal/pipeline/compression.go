@@ -39,17 +39,17 @@ func (c *Compression) compressDue(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 	c.Scheduled.DoIfDue(time.Time{}, retryCompression, func() (failure error) {
-		due := slices.DeleteFunc(slices.Clone(c.source.Archive.State().Closed), func(file archive.File) bool {
+		due := slices.DeleteFunc(c.source.Archive.State().Unsettled(), func(file archive.File) bool {
 			return !c.mayCompress(file)
 		})
 		if len(due) == 0 || c.source.Volume.Spare() < 0 {
 			return nil
 		}
-		if err := c.sealer.Seal(); err != nil { // A file is sealed as it came.
+		if err := c.prepare(); err != nil {
 			return fmt.Errorf("cannot compress the archive: %w", err)
 		}
 		for _, file := range due {
-			if file.End.Offset > c.source.Volume.Spare() {
+			if file.Compressed == 0 && file.End.Offset > c.source.Volume.Spare() {
 				continue // For a while it would be there twice.
 			}
 			if err := c.source.Archive.Compress(file, proceed); proceed() != nil {
@@ -73,6 +73,17 @@ func (c *Compression) tidyFacts(ctx context.Context) error {
 	return errors.Join(facts.Prune(), c.sealer.Compress(ctx, facts.Series, facts.End()))
 }
 
+// prepare seals the files as they came, and sees to it that a power cut makes no store read them again.
+func (c *Compression) prepare() error {
+	if err := c.sealer.Seal(); err != nil {
+		return err
+	}
+	if err := c.source.Queue.Sync(); err != nil || c.recorder.Stage.Failure.Get() != nil {
+		return err
+	}
+	return c.source.Trail.Sync()
+}
+
 // mayCompress leaves the processor to a trail or a standby that is catching up.
 func (c *Compression) mayCompress(file archive.File) bool {
 	passed := func(at stream.Position) bool { return !at.Before(file.End) || !at.Before(c.source.Progress().Last) }
@@ -80,6 +91,6 @@ func (c *Compression) mayCompress(file archive.File) bool {
 		status := s.Status.Get()
 		return !passed(status.Applied) && status.State == applier.Applying && s.Settings().Delay == 0
 	}
-	return file.Compressed == 0 && (passed(c.recorder.Status.Get().Audited) || c.recorder.Stage.Failure.Get() != nil) &&
+	return (passed(c.recorder.Status.Get().Audited) || c.recorder.Stage.Failure.Get() != nil) &&
 		!slices.ContainsFunc(c.standbys.List(), catchesUp)
 }

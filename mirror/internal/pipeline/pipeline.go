@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
 	"github.com/afterimage-db/afterimage/mirror/internal/sealing"
@@ -33,8 +34,8 @@ type Pipeline struct {
 	// Snapshotter has its work set by whoever takes snapshots. A wait ends when it fails.
 	Snapshotter stage.Stage
 
-	peers            Peers
-	indexer, sharing stage.Stage
+	peers                         Peers
+	indexer, sharing, checkpoints stage.Stage
 	// added are the stages of other parts, which are stopped first.
 	added []*stage.Stage
 }
@@ -58,6 +59,7 @@ func New(in *ingest.Ingest, sealer *sealing.Sealer, peersOf func(*Recorder) Peer
 		return p.Repeat(ctx, func(bool) error { return p.Compression.compressDue(ctx) })
 	})
 	p.indexer.Init("queue", s.Log, p.index)
+	p.checkpoints.Init("checkpoint", s.Log, p.keepCheckpoint)
 	p.sharing.Init("marks", s.Log, p.peers.Share)
 	// The next agent may be allowed what the last was not.
 	in.OnShipping = func() { p.Snapshotter.Start(s.Life) }
@@ -112,6 +114,7 @@ func (p *Pipeline) StartWith(standbys ...*Standby) {
 	s := p.Source
 	p.indexer.Start(s.Life)
 	p.sharing.Start(s.Life)
+	p.checkpoints.Start(s.Life)
 	if s.Role.Name() != source.Follower {
 		for _, each := range p.upkeep() {
 			each.Start(s.Life)
@@ -130,7 +133,7 @@ func (p *Pipeline) Stages() []*stage.Stage {
 	for _, each := range p.outputs(p.Standbys.Known()) {
 		stages = append(stages, each.runner())
 	}
-	return append(stages, &p.sharing, &p.indexer) // The other nodes hear where the outputs have stopped.
+	return append(stages, &p.sharing, &p.indexer, &p.checkpoints) // The other nodes hear where the outputs have stopped.
 }
 
 // outputs lists them in the order in which they are stopped.
@@ -159,6 +162,20 @@ func (p *Pipeline) Close() {
 	if err := s.CloseStores(); err != nil && !s.Role.Deposed() {
 		s.Log.Error("cannot close the source's data", "cause", err)
 	}
+}
+
+// keepCheckpoint keeps the next start short, on a follower too.
+func (p *Pipeline) keepCheckpoint(ctx context.Context) error {
+	for ticks := time.Tick(ScheduleTick); ctx.Err() == nil; {
+		select {
+		case <-ctx.Done():
+		case <-ticks:
+		}
+		if err := p.Source.Archive.SaveCheckpoint(); err != nil { // It only costs time, and a full disk shows by itself.
+			p.Source.Log.Debug("cannot write the archive's checkpoint", "cause", err)
+		}
+	}
+	return nil
 }
 
 // index brings the queue up to the archive. From then on, ingest does that, except on a follower.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/mirror/internal/sealing"
@@ -90,10 +91,10 @@ func (r *Retention) Drop(age time.Duration, size int64) error {
 
 func (r *Retention) trimArchive(expired func(time.Time) bool, over int64) (bool, error) {
 	state := r.source.Archive.State()
-	files := state.Files()
+	files := state.Closed
 	needed, err := r.source.Queue.Needed(r.source.Queue.Oldest())
 	count := 0
-	for ; err == nil && count < len(state.Closed) && files[count].End.Before(needed.At(0)); count++ {
+	for ; err == nil && count < len(files) && files[count].End.Before(needed.At(0)); count++ {
 		var closed time.Time
 		if files[count].End.Offset > 0 {
 			closed, err = r.source.Archive.ReadAt(files[count].End)
@@ -104,31 +105,40 @@ func (r *Retention) trimArchive(expired func(time.Time) bool, over int64) (bool,
 		over -= files[count].Stored()
 	}
 	// A queue that is rebuilt must find the start of each XA transaction that is kept.
+	var kept stream.Position
 	for ; err == nil && count > 0; count-- {
-		needed, err = r.source.Queue.Needed(files[count].End.At(0))
-		if !needed.Before(files[count].End.At(0)) {
+		kept = state.Received.At(0)
+		if count < len(files) {
+			kept = files[count].End.At(0)
+		}
+		needed, err = r.source.Queue.Needed(kept)
+		if !needed.Before(kept) {
 			break
 		}
 	}
 	if err != nil || count == 0 {
 		return false, err
 	}
-	last, err := r.source.Queue.LastBy(files[count].End.At(0))
+	last, err := r.source.Queue.LastBy(kept)
 	if err != nil || !r.peers.RecordedByMajority(last.End()) {
 		return false, err
 	}
-	return true, r.trimBefore(files[count].End.At(0), last.End())
+	return true, r.trimBefore(kept, last.End())
 }
 
 func (r *Retention) trimBefore(before, last stream.Position) error {
 	defer r.source.Volume.Favor(r.source.Folders.All)() // This is what makes room.
 	trim, reader := archive.Trim{Before: before, Last: last}, r.source.Events()
 	defer reader.Close()
-	err := r.source.EachDefinition(r.source.Archive.State().Trimmed.Before, before, func(txn stream.Transaction) error {
-		statements, err := reader.Definitions(txn)
-		trim.Definitions = append(trim.Definitions, statements...)
-		return err
-	})
+	err := r.source.Queue.EachDDL(r.source.Archive.State().Trimmed.Before, before, reader.DDL,
+		func(_ stream.Transaction, statements []engine.Statement) error {
+			for _, statement := range statements {
+				if statement.Restart || r.source.Engine.DefinesTables(statement) {
+					trim.Definitions = append(trim.Definitions, statement)
+				}
+			}
+			return nil
+		})
 	// What a crash took from these could no longer be found again.
 	if err != nil {
 		return err

@@ -117,7 +117,7 @@ func (w *Waiter) Wait(ctx context.Context) error {
 	}
 	goal = source.Latest(last, state.Start())
 	w.Awaiting = "the trail to reach " + goal.String()
-	notes, revision := len(w.pipeline.Source.Archive.State().Notes), len(w.pipeline.Source.Control.State().Profiles)
+	notes, revision := w.pipeline.Source.Archive.State().NoteCount(), len(w.pipeline.Source.Control.State().Profiles)
 	if err := w.Until(ctx, func() (bool, error) {
 		recorded := w.pipeline.Recorder.Status.Get()
 		return !recorded.Final.Before(goal) && recorded.Notes >= notes && recorded.Settled &&

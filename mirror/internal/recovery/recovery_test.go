@@ -307,7 +307,7 @@ func TestARepairCountsAsInterruptedUntilTheNextComparison(t *testing.T) {
 	if !slices.Equal(result.Repaired, []checkup.Difference{row}) || len(result.Differences) != 1 {
 		t.Errorf("the result is %+v", result)
 	}
-	if past := b.Verifier.past(); len(past) != 3 || b.noted().Verification.Verification.Differences != 1 {
+	if past := pastOf(t, b.Verifier); len(past) != 3 || b.noted().Verification.Verification.Differences != 1 {
 		t.Errorf("the record has %+v", past)
 	}
 }
@@ -316,8 +316,8 @@ func TestAVerificationOfAReplacedStandbyIsNotRecorded(t *testing.T) {
 	b := newBench(t, false)
 	b.during = func() { sourcetest.SetStandby(t, b.source, control.Standby{Name: b.standby.Name, DSN: "another"}) }
 	if _, err := b.Verifier.of(b.standby).verify(t.Context(), api.VerifyRequest{}); err == nil ||
-		len(b.Verifier.past()) > 0 {
-		t.Errorf("got %v, and the record has %+v", err, b.Verifier.past())
+		len(pastOf(t, b.Verifier)) > 0 {
+		t.Errorf("got %v, and the record has %+v", err, pastOf(t, b.Verifier))
 	}
 }
 
@@ -333,7 +333,7 @@ func TestAVerificationKeepsSnapshotsAndRetentionWaiting(t *testing.T) {
 	}
 	b.Verifier.of(b.standby).verifyIfDue(t.Context())
 	b.Verifier.of(b.standby).verifyIfDue(t.Context())
-	if past := b.Verifier.past(); len(past) != 1 {
+	if past := pastOf(t, b.Verifier); len(past) != 1 {
 		t.Errorf("within an interval, the schedule ran %+v", past)
 	}
 }
@@ -352,4 +352,11 @@ func TestAVerificationGivesUpOnAStandbyThatWillNotCatchUp(t *testing.T) {
 		}
 		cancel()
 	}
+}
+
+func pastOf(t *testing.T, v *Verifier) []api.PastVerification {
+	t.Helper()
+	past, err := v.past()
+	sourcetest.Check(t, err)
+	return past
 }

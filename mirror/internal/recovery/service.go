@@ -59,7 +59,7 @@ func (m *Service) Verifications(ctx context.Context, name string) ([]api.PastVer
 		return nil, err
 	}
 	defer release()
-	return r.Verifier.past(), nil
+	return r.Verifier.past()
 }
 
 // Verify implements api.Mirror.

@@ -218,14 +218,13 @@ func summarize(report checkup.Verification, position string) string {
 }
 
 // past lists every verification on the record, oldest first.
-func (v *Verifier) past() []api.PastVerification {
+func (v *Verifier) past() ([]api.PastVerification, error) {
 	past := []api.PastVerification{}
-	for _, note := range v.source.Archive.State().Notes {
-		if note.Verification != nil {
-			past = append(past, api.PastVerification{Summary: note.Text, By: note.By.Account,
-				Standby:          archive.StandbyName(note.Standby),
-				LastVerification: v.source.DescribeVerification(note)})
-		}
+	notes, err := v.source.Archive.Notes(func(note archive.Note) bool { return note.Verification != nil })
+	for _, note := range notes {
+		past = append(past, api.PastVerification{Summary: note.Text, By: note.By.Account,
+			Standby:          archive.StandbyName(note.Standby),
+			LastVerification: v.source.DescribeVerification(note)})
 	}
-	return past
+	return past, err
 }

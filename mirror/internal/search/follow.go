@@ -9,6 +9,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 )
 
@@ -81,9 +82,13 @@ func (f *subscriber) news(q *question) trail.Records {
 			streams, seen.final = append(streams, view.Search(q.ctx, filter)), final
 		}
 		var notes []change.Record
-		for _, note := range s.Source.Archive.State().Notes[seen.notes:] {
+		err := s.Source.Archive.EachNote(s.Source.Archive.State(), seen.notes, func(note archive.Note) error {
 			notes = append(notes, recorder.NoteRecord(note))
 			notes[len(notes)-1].Source = s.Source.Name
+			return nil
+		})
+		if err != nil {
+			return func(yield func(change.Record, error) bool) { yield(change.Record{}, err) }
 		}
 		streams = append(streams, q.admin(trail.List(notes)))
 		f.sources[s] = followed{seen.final, seen.notes + len(notes)}

@@ -8,6 +8,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/attribution"
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/queue"
@@ -16,9 +17,13 @@ import (
 
 // OpenStores opens them all. On a follower, they only read what the leader writes.
 func (s *Source) OpenStores() (err error) {
-	follows, openArchive := s.Role.Name() == Follower, archive.Open
+	// Each node of a cluster has its own.
+	checkpoint := archive.Checkpoint{
+		Files: s.Volume.Files(func(string) disk.Share { return disk.NoShare }), Path: s.Folders.Checkpoint,
+	}
+	follows, openArchive := s.Role.Name() == Follower, checkpoint.Open
 	if follows {
-		openArchive = archive.OpenToRead
+		openArchive = checkpoint.OpenToRead
 	}
 	if s.Archive, err = openArchive(s.Files, s.Folders.Archive, s.Engine.Format()); err != nil {
 		return err

@@ -172,6 +172,9 @@ func (l Timeline) mayBeLater(txn stream.Transaction, t time.Time, clock *archive
 	if txn.Time.Nanosecond() != 0 || l.Dropped(txn.Begin) {
 		return txn.Time.After(t), nil
 	}
+	if closed := l.FileFrom(txn.Begin).Summary.ReadAt; !closed.IsZero() && !closed.After(t) {
+		return false, nil // Its file need not be read, and may be far away.
+	}
 	read, err := clock.ReadAt(txn.End(), l.End)
 	second := txn.Time.Add(time.Second)
 	return read.After(t) && (second.After(t) || clock.QuietBefore(txn.Begin).After(second)), err
@@ -196,13 +199,8 @@ func (l Timeline) hadBegun(epoch archive.Begin, t time.Time) bool {
 	if err != nil || last.Time.After(t) {
 		return false
 	}
-	file, err := l.Archive.Open(epoch.Start)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	header, err := l.Engine.Format().Header(file, l.FileFrom(epoch.Start).End.Offset)
-	return err == nil && !header.Opened.Add(time.Second).After(t)
+	header, err := l.Archive.Header(epoch.Start)
+	return err == nil && !header.Opened.IsZero() && !header.Opened.Add(time.Second).After(t)
 }
 
 // LastKept returns the last transaction that the source had at a position. It passes over what a fork has left out.

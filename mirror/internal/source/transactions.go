@@ -25,11 +25,8 @@ func (s *Source) CommittedFiles() []archive.File {
 }
 
 func (s *Source) ServerIDAt(at stream.Position) uint32 {
-	if file, err := s.Archive.Open(at); err == nil {
-		defer file.Close()
-		if header, err := s.Engine.Format().Header(file, at.Offset); err == nil {
-			return header.ServerID
-		}
+	if header, err := s.Archive.Header(at); err == nil && !header.Opened.IsZero() {
+		return header.ServerID
 	}
 	return s.Archive.State().Epoch(at).ServerID // Its file has no bytes yet.
 }

@@ -46,7 +46,11 @@ func Start(t testing.TB, wires ...func(*pipeline.Pipeline)) *pipeline.Pipeline {
 	p.Open()
 	sourcetest.Check(t, s.OpenErr)
 	p.Start()
-	t.Cleanup(p.Close)
+	t.Cleanup(func() {
+		if s.Life.Err() == nil { // Or the test has closed it.
+			p.Close()
+		}
+	})
 	return p
 }
 
@@ -64,7 +68,7 @@ func Record(t testing.TB, p *pipeline.Pipeline, log *binlogtest.Log) {
 	t.Helper()
 	sourcetest.Ship(t, p.Source, log)
 	_, err := p.Recorder.Status.Wait(t.Context(), func(status recorder.Status) bool {
-		return !status.Final.Before(sourcetest.At(log.Size())) && !status.Revising()
+		return !status.Final.Before(p.Source.Archive.State().Received) && !status.Revising()
 	})
 	sourcetest.Check(t, err)
 }
