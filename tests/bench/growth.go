@@ -2,12 +2,10 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
@@ -114,7 +112,7 @@ func (g grower) measureAt(logs []string, files int) (c costs) {
 		g.Stop()
 		starts = append(starts, timed(func() {
 			g.Process.Restart()
-			g.awaitListening()
+			awaitListening(g.t, g.Mirror)
 		}))
 	}
 	g.WaitWithin("bench", drainTimeout)
@@ -128,17 +126,6 @@ func (g grower) measureAt(logs []string, files int) (c costs) {
 	})
 	c.memory = float64(peakMemory(g.t, g.Process))
 	return c
-}
-
-// awaitListening polls more finely than the rig does. A mirror listens once all its stores are open.
-func (g grower) awaitListening() {
-	for ; g.Running(); time.Sleep(time.Millisecond) {
-		if conn, err := net.Dial("tcp", strings.TrimPrefix(g.URL, "http://")); err == nil {
-			check(g.t, conn.Close())
-			return
-		}
-	}
-	g.t.Fatalf("the mirror has not started")
 }
 
 func grepLogs(t rig.T, flavor sandbox.Flavor, logs []string, changes int) float64 {

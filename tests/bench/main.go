@@ -18,8 +18,8 @@ import (
 
 // size is how much work a benchmark does.
 type size struct {
-	runs, tables, rows, transactions, changes, megabytes, schema, hour int
-	flood                                                              time.Duration
+	runs, tables, rows, transactions, changes, megabytes, schema, hour, days int
+	flood                                                                    time.Duration
 }
 
 // A benchmark prints its figures, and fails t if they or the data are wrong.
@@ -38,6 +38,8 @@ var benchmarks = []benchmark{
 	{"triggers", triggers},
 	{"footprint", footprint},
 	{"growth", growth},
+	{"age", ageing},
+	{"rotations", rotations},
 	{"channels", channels},
 	{"baseline", baseline},
 	{"past", past},
@@ -60,6 +62,7 @@ func main() {
 		"size of the source in baseline and past, and of the transaction in large")
 	flag.IntVar(&size.hour, "hour", 300*3600, "transactions in the log of past")
 	flag.IntVar(&size.schema, "schema", 10_000, "tables in the larger schema of tables")
+	flag.IntVar(&size.days, "days", 365, "days that the older mirror of age has been through")
 	flag.StringVar(&otherBinary, "against", "", "another build, with which the benchmark of that name compares")
 	only := flag.String("run", "", "the benchmarks to run, with commas (default all)")
 	flag.Parse()
@@ -68,7 +71,7 @@ func main() {
 		return *only != "" && !slices.Contains(strings.Split(*only, ","), b.name)
 	})
 	if len(chosen) == 0 || min(size.runs, size.changes, size.tables, size.rows, size.transactions, size.megabytes,
-		size.schema/schemaRatio) < 1 {
+		size.schema/schemaRatio, size.days) < 1 {
 		flag.Usage()
 		os.Exit(2)
 	}
