@@ -1,6 +1,12 @@
 # Settings of `afterimage mirror`. Each is named like its flag; see afterimage-mirror(1).
 # What is commented out shows the default, or an example where there is none.
 
+# Encrypts all that the mirror stores, also what it has already. The first start makes the key.
+# Keep a copy away from this host, as the data is lost without it. A cluster's nodes have the same one.
+#data-key: /etc/afterimage/keys/data.key
+# To change the key, name a new file above, and the old one here.
+#old-data-key: /etc/afterimage/keys/old.key
+
 # Archives, trails, users and keys. The first start writes admin.token here.
 data: /var/lib/afterimage
 

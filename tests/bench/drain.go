@@ -72,3 +72,23 @@ func allCompressed(m *rig.Mirror) error {
 	}
 	return err
 }
+
+// encryption times the backlog of drain with a data key and without, each first in turn.
+func encryption(t rig.T, flavor sandbox.Flavor, size size) {
+	b := sysbench{t, size}.pileUp(flavor)
+	through := func(flags ...string) (seconds, processor float64) {
+		start := func(t rig.T) *rig.Mirror { return rig.StartMirror(t, flags...) }
+		seconds = b.through(start, "replay", func(p *rig.Pipeline) { processor = processorTime(t, p.Mirror.PID()) })
+		return seconds, processor
+	}
+	measure(size, func(f *figures) {
+		var seconds, processor [2]float64
+		for _, keyed := range []int{0, 1, 1, 0} {
+			took, used := through([][]string{nil, {"--data-key", rig.DataKey(t)}}[keyed]...)
+			seconds[keyed], processor[keyed] = seconds[keyed]+took, processor[keyed]+used
+		}
+		f.note("without a data key, transactions/s", 2*float64(size.transactions)/seconds[0])
+		f.hold("  time with one, to that", seconds[1]/seconds[0], target{atMost: 1.1})
+		f.note("  the mirror's processor time with one, to that", processor[1]/processor[0])
+	})
+}

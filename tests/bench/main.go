@@ -30,6 +30,7 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"drain", drain},
+	{"encryption", encryption},
 	{"against", against},
 	{"shapes", shapes},
 	{"delay", delay},

@@ -34,7 +34,7 @@ func (c Command) prepare(t T) *exec.Cmd {
 		cmd = c.Disk.around(Binary(t), c.Args...)
 	}
 	cmd = c.Host.Enter(cmd)
-	cmd.Env = environment(c.Env)
+	cmd.Env = environment(append(c.keyEnvironment(t), c.Env...))
 	if c.Unprivileged && os.Geteuid() == 0 {
 		const nobody = 65534
 		// Root's own copy may lie in a folder that is closed to others.
