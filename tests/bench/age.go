@@ -18,8 +18,10 @@ const ageRounds = 5
 // ageing holds a mirror of a year against one of a day, with all of that year kept, and after retention has dropped it.
 func ageing(t rig.T, flavor sandbox.Flavor, size size) {
 	var young, old *agedMirror
-	took := timed(func() { young, old = liveThrough(t, flavor, 1), liveThrough(t, flavor, size.days) })
-	fmt.Printf("  one day against %d, which took %.0f s to live\n", size.days, took)
+	took := timed(func() {
+		old, young = liveThrough(t, flavor, size.days, size.seals), liveThrough(t, flavor, 1, size.seals)
+	})
+	fmt.Printf("  one day against %d, with %d seals in each; that took %.0f s\n", size.days, size.seals, took)
 	both := []*agedMirror{young, old}
 
 	fmt.Println("  with all kept")
@@ -43,18 +45,18 @@ func ageing(t rig.T, flavor sandbox.Flavor, size size) {
 
 // agedCost is one thing that must not grow with age.
 type agedCost struct {
-	name    string
-	measure func(*agedMirror) float64
+	name, unit string
+	measure    func(*agedMirror) float64
 }
 
 var (
 	singleCosts = []agedCost{
-		{"seconds from a start to a row applied and found", (*agedMirror).start},
-		{"seconds for status", func(a *agedMirror) float64 { return timed(func() { a.Status() }) }},
-		{"seconds for a drill", func(a *agedMirror) float64 { return timed(func() { a.Mirror.Must("drill", a.Name) }) }},
-		{"the mirror's peak in MB", func(a *agedMirror) float64 { return float64(peakMemory(a.t, a.Mirror.Process)) }},
+		{"start", "seconds", (*agedMirror).start},
+		{"status", "seconds", func(a *agedMirror) float64 { return timed(func() { a.Status() }) }},
+		{"drill", "seconds", func(a *agedMirror) float64 { return timed(func() { a.Mirror.Must("drill", a.Name) }) }},
+		{"peak memory", "MB", func(a *agedMirror) float64 { return float64(peakMemory(a.t, a.Mirror.Process)) }},
 	}
-	clusterCosts = []agedCost{{"seconds from a leader's death to a row applied and found", (*agedMirror).takeOver}}
+	clusterCosts = []agedCost{{"takeover", "seconds", (*agedMirror).takeOver}}
 )
 
 func compareAges(f *figures, young, old *agedMirror, costs []agedCost) {
@@ -63,8 +65,8 @@ func compareAges(f *figures, young, old *agedMirror, costs []agedCost) {
 		for range ageRounds {
 			ofYoung, ofOld = append(ofYoung, cost.measure(young)), append(ofOld, cost.measure(old))
 		}
-		usual := f.note(cost.name, percentile(ofYoung, 50))
-		f.hold("  aged, to that: "+cost.name, percentile(ofOld, 50)/usual, target{atMost: 1.5})
+		usual := f.note(cost.name+" after one day, "+cost.unit, percentile(ofYoung, 50))
+		f.hold("  "+cost.name+" of the older mirror, to that", percentile(ofOld, 50)/usual, target{atMost: 1.5})
 	}
 }
 
@@ -95,7 +97,8 @@ func (a *agedMirror) awaitMark(m *rig.Mirror) {
 	})
 }
 
-// start starts the agent as soon as the mirror listens, as its pause between tries would hide the rest.
+// start ends with a new row applied and found. It starts the agent as soon as the mirror listens, as the
+// agent's pause between tries would hide the rest.
 func (a *agedMirror) start() float64 {
 	a.Agent.Stop()
 	a.Mirror.Stop()

@@ -2,14 +2,7 @@ package main
 
 import (
 	"fmt"
-	"path/filepath"
-	"slices"
-	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
-	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
@@ -22,7 +15,7 @@ const (
 // liveThrough returns a mirror that has been through some days. A real server makes their log, a file for each hour, and
 // the mirror takes it in, applies, records and compresses it, and takes a snapshot for each day. What would take
 // the real time is then added to its folder.
-func liveThrough(t rig.T, flavor sandbox.Flavor, days int) *agedMirror {
+func liveThrough(t rig.T, flavor sandbox.Flavor, days, sealsPerDay int) *agedMirror {
 	a := &agedMirror{t: t, Pipeline: single(t).Attach("bench", sandbox.Start(t, flavor), sandbox.Start(t, flavor))}
 	a.Source.Exec("CREATE DATABASE sbtest", "CREATE TABLE sbtest.marks (id INT PRIMARY KEY)")
 	for table := range agedTables {
@@ -38,8 +31,8 @@ func liveThrough(t rig.T, flavor sandbox.Flavor, days int) *agedMirror {
 	a.Mirror.Must("verify", a.Name)
 	a.Mirror.Must("drill", a.Name)
 	a.settle()
-	a.Mirror.Kill() // After a stop in good order, its seals would show that the folder has been changed.
-	a.addNotes(days)
+	a.Mirror.Stop()
+	addJournals(t, a.Mirror.DataDir, days, sealsPerDay)
 	a.Mirror.Restart()
 	a.settle()
 	return a
@@ -68,20 +61,4 @@ func workOf(day int) []string {
 			table, hour+1, day), "FLUSH BINARY LOGS")
 	}
 	return statements
-}
-
-// addNotes repeats the last drill for each day, and adds retention's note for each hour.
-func (a *agedMirror) addNotes(days int) {
-	stored, err := archive.Open(vfs.Default, filepath.Join(sourceFolder(a.t, a.Mirror), "archive"), binlog.LogFormat{})
-	check(a.t, err)
-	drills, err := stored.Notes(func(note archive.Note) bool { return note.Drill != nil })
-	check(a.t, err)
-	drill := drills[len(drills)-1]
-	dropped := archive.Note{
-		At: drill.At, Time: time.Now().UTC(), Text: "retention dropped the archive's files before " + drill.At.FileName(),
-	}
-	for _, note := range slices.Repeat(append(slices.Repeat([]archive.Note{dropped}, hoursPerDay), drill), days) {
-		check(a.t, stored.Apply(archive.Command{Note: &note}))
-	}
-	check(a.t, stored.Close())
 }

@@ -18,8 +18,8 @@ import (
 
 // size is how much work a benchmark does.
 type size struct {
-	runs, tables, rows, transactions, changes, megabytes, schema, hour, days int
-	flood                                                                    time.Duration
+	runs, tables, rows, transactions, changes, megabytes, schema, hour, days, seals int
+	flood                                                                           time.Duration
 }
 
 // A benchmark prints its figures, and fails t if they or the data are wrong.
@@ -64,6 +64,7 @@ func main() {
 	flag.IntVar(&size.hour, "hour", 300*3600, "transactions in the log of past")
 	flag.IntVar(&size.schema, "schema", 10_000, "tables in the larger schema of tables")
 	flag.IntVar(&size.days, "days", 365, "days that the older mirror of age has been through")
+	flag.IntVar(&size.seals, "seals", 1000, "seals in each of those days; steady writes make 108000")
 	flag.StringVar(&otherBinary, "against", "", "another build, with which the benchmark of that name compares")
 	only := flag.String("run", "", "the benchmarks to run, with commas (default all)")
 	flag.Parse()
