@@ -7,6 +7,9 @@ import (
 	"os"
 	"sync"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/afterimage-db/afterimage/internal/base/crypt"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
 	"github.com/afterimage-db/afterimage/internal/mysql/capture"
 )
@@ -117,10 +120,15 @@ func (a *agent) startKeeping(clearSpool bool) error {
 	}
 	spool := &capture.Spool{Path: a.spoolPath(), Limit: a.SpoolLimit, Need: &a.need, Log: a.Log}
 	var log capture.Binlog = &capture.Files{Source: a.source, Site: a.memory.Site, Spool: spool}
+	ctx, cancel := context.WithCancel(context.Background())
 	if a.memory.Relayed {
 		log = &capture.Relay{Source: a.source, Spool: spool, ID: a.memory.Agent}
 	}
-	ctx, cancel := context.WithCancel(context.Background())
+	// Without a relay too, as the spool may have files from an earlier one.
+	if err := a.encrypt(ctx, spool); err != nil {
+		cancel()
+		return fmt.Errorf("prepare the spool: %w", err)
+	}
 	var keeping sync.WaitGroup
 	keeping.Go(func() { log.Keep(ctx) })
 	a.witness.SetLog(log, a.memory.Site.Server)
@@ -129,6 +137,17 @@ func (a *agent) startKeeping(clearSpool bool) error {
 		keeping.Wait()
 	}
 	return nil
+}
+
+// encrypt keeps a log that the source encrypts, and sends decrypted, from lying in the spool as it comes.
+// The key follows from the join token, which is the one secret that outlasts a restart and is not in the data folder.
+func (a *agent) encrypt(ctx context.Context, spool *capture.Spool) error {
+	ring, err := crypt.RingOf(a.dialer.Token.Secret)
+	if err != nil {
+		return err
+	}
+	spool.Encrypted, spool.Encrypts = ring.Files(vfs.Default, nil), func() bool { return a.source.MayEncryptLog(ctx) }
+	return spool.DropLocked()
 }
 
 func (a *agent) endKeeping() {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
@@ -119,7 +118,7 @@ func (a *agent) sendRest(link wire.Link, view capture.View, from stream.Position
 		return 0, err
 	}
 	defer file.Close()
-	size, err := sizeOf(file)
+	size, err := file.Size()
 	if err != nil {
 		return 0, err
 	}
@@ -150,7 +149,7 @@ func (a *agent) sendRest(link wire.Link, view capture.View, from stream.Position
 	return count, sendRange(link, file, from, scanner.Committed.Offset)
 }
 
-func sendRange(link wire.Link, file *os.File, at stream.Position, end int64) error {
+func sendRange(link wire.Link, file *capture.Opened, at stream.Position, end int64) error {
 	for ; at.Offset < end; at.Offset += wire.MaxBlock {
 		data := make([]byte, min(wire.MaxBlock, end-at.Offset))
 		if _, err := io.ReadFull(io.NewSectionReader(file, at.Offset, int64(len(data))), data); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
@@ -95,8 +94,8 @@ func (s *shipment) resume(ctx context.Context) (resumption, error) {
 	return resumeAt(w.Committed), s.link.Send(wire.Message{TakeBack: true})
 }
 
-func holds(file *os.File, end stream.Position, mark wire.Fingerprint) (bool, error) {
-	if size, err := sizeOf(file); err != nil || size < end.Offset {
+func holds(file *capture.Opened, end stream.Position, mark wire.Fingerprint) (bool, error) {
+	if size, err := file.Size(); err != nil || size < end.Offset {
 		return false, err
 	}
 	digest, err := binlog.Digest(file, mark.Ranges)
@@ -108,7 +107,7 @@ var errBridged = errors.New("going on with the next file")
 
 // bridge deals with a log that does not go on from where the archive ends. Last is
 // the archive's last file, if the agent has read it to its end. It returns only with an error.
-func (s *shipment) bridge(ctx context.Context, ack wire.Ack, last *os.File) error {
+func (s *shipment) bridge(ctx context.Context, ack wire.Ack, last *capture.Opened) error {
 	at := ack.Received
 	files, err := s.log.Survey(ctx)
 	if err != nil {
@@ -147,7 +146,7 @@ func (s *shipment) bridge(ctx context.Context, ack wire.Ack, last *os.File) erro
 }
 
 // wasReset reports whether the server closed the file in good order, and began its oldest at that moment.
-func (s *shipment) wasReset(last *os.File) bool {
+func (s *shipment) wasReset(last *capture.Opened) bool {
 	files, direct := s.log.(*capture.Files)
 	if last == nil || !direct {
 		return false

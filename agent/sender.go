@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
+	"github.com/afterimage-db/afterimage/internal/mysql/capture"
 	"github.com/afterimage-db/afterimage/internal/mysql/filter"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 )
@@ -28,14 +28,14 @@ type sender struct {
 	// blockSize is how full a block gets.
 	blockSize int
 
-	file *os.File
+	file *capture.Opened
 	// stream is nil without a filter.
 	stream *filter.Stream
 	// repeated is how many bytes the filter will write that the mirror has already.
 	repeated int64
 }
 
-func (s *sender) beginFile(file *os.File, from resumption) {
+func (s *sender) beginFile(file *capture.Opened, from resumption) {
 	s.file, s.at, s.stream = file, from.next, nil
 	if s.filter().String() != "" {
 		rules := s.rules
@@ -49,7 +49,7 @@ func (s *sender) drain() error {
 	if s.stream == nil {
 		return s.copyFile()
 	}
-	size, err := sizeOf(s.file)
+	size, err := s.file.Size()
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (s *sender) finishFile() error {
 	if err := s.drain(); err != nil || s.stream == nil {
 		return err
 	}
-	size, err := sizeOf(s.file)
+	size, err := s.file.Size()
 	if err != nil {
 		return err
 	}

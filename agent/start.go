@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"os"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
+	"github.com/afterimage-db/afterimage/internal/mysql/capture"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 )
 
@@ -64,7 +64,7 @@ func (a *agent) lastTransactionEnd() (stream.Position, error) {
 		return stream.Position{}, err
 	}
 	last := view.Files[len(view.Files)-1]
-	file, err := os.Open(last.Path)
+	file, err := last.Open()
 	if err != nil {
 		return last.Name, err
 	}
@@ -74,9 +74,9 @@ func (a *agent) lastTransactionEnd() (stream.Position, error) {
 }
 
 // scanTo reads a file's transactions up to a position, or to the file's end.
-func scanTo(file *os.File, at stream.Position) (*binlog.Scanner, error) {
+func scanTo(file *capture.Opened, at stream.Position) (*binlog.Scanner, error) {
 	scanner := new(binlog.Scanner)
-	size, err := sizeOf(file)
+	size, err := file.Size()
 	if err != nil {
 		return scanner, err
 	}
@@ -139,7 +139,7 @@ func (s *shipment) checkStart(ctx context.Context, at stream.Position) error {
 		return err
 	}
 	defer file.Close()
-	if size, err := sizeOf(file); err != nil {
+	if size, err := file.Size(); err != nil {
 		return err
 	} else if at.Offset > max(size, binlog.FirstEvent) {
 		return wire.Finalf("cannot start at %s: that file has only %d bytes; correct --from", at, size)
@@ -153,7 +153,7 @@ func (s *shipment) checkStart(ctx context.Context, at stream.Position) error {
 	return err
 }
 
-func (s *shipment) open(at stream.Position) (*os.File, error) {
+func (s *shipment) open(at stream.Position) (*capture.Opened, error) {
 	view, err := s.log.View()
 	if err != nil {
 		return nil, err
@@ -164,12 +164,4 @@ func (s *shipment) open(at stream.Position) (*os.File, error) {
 			"run the agent as a user who may (usually one in the group mysql)", err)
 	}
 	return file, err
-}
-
-func sizeOf(file *os.File) (int64, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return 0, err
-	}
-	return info.Size(), nil
 }

@@ -218,7 +218,7 @@ func (t *tailer) reportGap(gap string) error {
 
 // cutByCrash reads the whole file, so it is not asked again while neither file has changed.
 func (t *tailer) cutByCrash(ack wire.Ack, next capture.File) bool {
-	size, sizeErr := sizeOf(t.file)
+	size, sizeErr := t.file.Size()
 	nextInfo, err := os.Stat(next.Path)
 	if errors.Join(sizeErr, err) != nil || t.notCrashed == [2]int64{size, nextInfo.Size()} {
 		return false
@@ -245,7 +245,7 @@ func (t *tailer) rotate(next stream.Position) error {
 
 // checkSize ends the link if the source has taken bytes back. The next one finds out how many.
 func (t *tailer) checkSize() error {
-	size, err := sizeOf(t.file)
+	size, err := t.file.Size()
 	if err == nil && size < t.at.Offset {
 		return fmt.Errorf("the source has cut %s short, as MySQL does after a crash", t.file.Name())
 	}

@@ -112,8 +112,14 @@ func isEncrypted(files vfs.FS, path string) (bool, error) {
 		return false, err
 	}
 	defer file.Close()
-	start, err := io.ReadAll(io.LimitReader(file, int64(len(fileMagic))))
-	return bytes.Equal(start, fileMagic), err
+	return IsEncrypted(file), nil
+}
+
+// IsEncrypted reports whether a file, as it is stored, begins as an encrypted one does.
+func IsEncrypted(stored io.ReaderAt) bool {
+	start := make([]byte, len(fileMagic))
+	n, _ := stored.ReadAt(start, 0) // Whoever reads on meets the error.
+	return bytes.Equal(start[:n], fileMagic)
 }
 
 // checkRoom counts what the files grow by, and the largest once more.

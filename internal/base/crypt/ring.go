@@ -39,6 +39,15 @@ type Ring struct{ masters []master }
 // NewRing returns one with a new master key.
 func NewRing() *Ring { return (&Ring{}).withNewMaster() }
 
+// RingOf returns the ring that follows from a random secret, such as a token's.
+func RingOf(secret []byte) (*Ring, error) {
+	derived, err := hkdf.Key(sha256.New, secret, nil, "afterimage ring", len(master{}))
+	if err != nil {
+		return nil, err
+	}
+	return &Ring{[]master{master(derived)}}, nil
+}
+
 // Temporary returns the ring of this process's temporary files, which lives only in its memory.
 var Temporary = sync.OnceValue(NewRing)
 
@@ -54,14 +63,15 @@ func (r *Ring) newLabel() (l label) {
 	return l
 }
 
-// errNoMaster is a lack of permission, and no damage, so that no store is given up over it.
-var errNoMaster = fmt.Errorf("%w: it is encrypted with a key that the data folder's %s does not have; restore the "+
+// ErrNoMaster means that a file is encrypted under another ring.
+// It is a lack of permission, and no damage, so that no store is given up over it.
+var ErrNoMaster = fmt.Errorf("%w: it is encrypted with a key that the data folder's %s does not have; restore the "+
 	"%[2]s from the same backup as this file, or from a later one of the same mirror or node", fs.ErrPermission, RingFile)
 
 func (r *Ring) derive(l label, purpose string) (cipher.AEAD, error) {
 	i := slices.IndexFunc(r.masters, func(m master) bool { return bytes.Equal(m[:masterIDSize], l[:masterIDSize]) })
 	if i < 0 {
-		return nil, errNoMaster
+		return nil, ErrNoMaster
 	}
 	key, err := hkdf.Key(sha256.New, r.masters[i][masterIDSize:], l[masterIDSize:], "afterimage "+purpose, secretSize)
 	if err != nil {

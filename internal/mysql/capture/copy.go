@@ -5,9 +5,12 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
+	"io/fs"
 	"slices"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 )
@@ -15,7 +18,7 @@ import (
 // logCopy is the newest file that a Relay has fetched.
 type logCopy struct {
 	spool *Spool
-	file  *os.File
+	file  vfs.File
 	out   *bufio.Writer
 	end   stream.Position
 	// lastEvent is where the last one begins. A dump starts there, to prove that the log is the same.
@@ -41,30 +44,73 @@ func openCopy(spool *Spool, needed stream.Position) (*logCopy, error) {
 // reopen cuts a file to its last whole event, as a crash or a failed write may have left part of one.
 func (c *logCopy) reopen(name stream.Position) (err error) {
 	c.close()
-	if c.file, err = os.OpenFile(c.spool.pathOf(name), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
-		return err
-	}
-	size, err := c.file.Seek(0, io.SeekEnd)
+	path := c.spool.pathOf(name)
+	files, size, err := c.inspect(name)
 	if err != nil {
 		return err
 	}
-	c.out, c.end, c.lastEvent = bufio.NewWriterSize(c.file, 256<<10), name.At(binlog.FirstEvent), binlog.FirstEvent
-	reader := binlog.NewReader(c.file, size)
-	for {
+	// Only a file that has no event yet can come to be encrypted.
+	undecided := c.end.Offset == binlog.FirstEvent && c.spool.Encrypted != nil && files != c.spool.Encrypted
+	if undecided && c.spool.Encrypts() {
+		files, size = c.spool.Encrypted, 0
+	}
+	if size < binlog.FirstEvent {
+		err = createStub(files, path)
+	} else if size > c.end.Offset {
+		err = disk.Truncate(files, path, c.end.Offset)
+	}
+	if err != nil {
+		return err
+	}
+	if c.file, err = files.OpenReadWrite(path, vfs.WriteCategoryUnspecified); err != nil {
+		return err
+	}
+	c.out = bufio.NewWriterSize(io.NewOffsetWriter(c.file, c.end.Offset), 256<<10)
+	return nil
+}
+
+// inspect finds the last whole event of a file, and returns how it is stored. The size is zero unless it is a log.
+func (c *logCopy) inspect(name stream.Position) (files vfs.FS, size int64, err error) {
+	files, c.end, c.lastEvent = vfs.Default, name.At(binlog.FirstEvent), binlog.FirstEvent
+	opened, err := File{Path: c.spool.pathOf(name), decrypting: c.spool.Encrypted}.Open()
+	if errors.Is(err, fs.ErrNotExist) {
+		return files, 0, nil
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	defer opened.Close()
+	magic := make([]byte, len(binlog.Magic))
+	if n, _ := opened.ReadAt(magic, 0); string(magic[:n]) != binlog.Magic {
+		return files, 0, nil
+	}
+	if opened.decrypted != nil {
+		files = c.spool.Encrypted
+	}
+	if size, err = opened.Size(); err != nil {
+		return nil, 0, err
+	}
+	for reader := binlog.NewReader(opened, size); ; {
 		e, err := reader.Event(c.end.Offset)
 		if err != nil {
-			break
+			return files, size, nil //nolint:nilerr // The whole events end here.
 		}
 		c.lastEvent, c.end.Offset = c.end.Offset, c.end.Offset+int64(e.Size)
 	}
-	if c.end.Offset > binlog.FirstEvent {
-		return c.file.Truncate(c.end.Offset)
-	}
-	if err := c.file.Truncate(0); err != nil {
+}
+
+// createStub names a file only once its first bytes show a reader whether it is encrypted.
+func createStub(files vfs.FS, path string) error {
+	draft := files.PathJoin(files.PathDir(path), "draft")
+	file, err := disk.Create(files, draft)
+	if err != nil {
 		return err
 	}
-	_, err = c.file.WriteString(binlog.Magic)
-	return err
+	_, err = file.Write([]byte(binlog.Magic))
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return files.Rename(draft, path)
 }
 
 // begin completes the file, since its successor's existence says that it is, and starts the next.

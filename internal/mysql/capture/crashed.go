@@ -3,7 +3,6 @@ package capture
 import (
 	"errors"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
@@ -21,7 +20,7 @@ func CutByCrash(file io.ReaderAt, size, committed int64, next File) bool {
 		inUse, err := binlog.InUse(file)
 		return err == nil && !inUse && committed == size
 	}
-	following, err := os.Open(next.Path)
+	following, err := next.Open()
 	if err != nil {
 		return false
 	}

@@ -23,7 +23,7 @@ func (v View) CutShort() bool {
 	if !newest.closedBefore(time.Now().Add(-time.Duration(seconds * float64(time.Second)))) {
 		return false
 	}
-	file, err := os.Open(newest.Path)
+	file, err := newest.Open()
 	if err != nil {
 		return true
 	}

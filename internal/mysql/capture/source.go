@@ -128,6 +128,19 @@ func (s *Source) Site(ctx context.Context) (site Site, err error) {
 	return site, nil
 }
 
+// MayEncryptLog reports whether the server encrypts its log, or cannot say.
+func (s *Source) MayEncryptLog(ctx context.Context) bool {
+	ctx, cancel := Briefly(ctx)
+	defer cancel()
+	var on [][]string
+	err := s.ask(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
+		on, err = conn.Rows(ctx, "SHOW GLOBAL VARIABLES WHERE Value = 'ON' AND "+
+			"Variable_name IN ('binlog_encryption', 'encrypt_binlog')")
+		return err
+	})
+	return err != nil || len(on) > 0
+}
+
 // Position returns the end of the source's last transaction.
 func (s *Source) Position(ctx context.Context) (at stream.Position, err error) {
 	at, err = askOfLog(ctx, s, func(ctx context.Context, conn *dbconn.Conn) (stream.Position, error) {

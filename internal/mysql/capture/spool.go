@@ -7,9 +7,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
 
+	"github.com/afterimage-db/afterimage/internal/base/crypt"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 )
@@ -21,12 +24,35 @@ type Spool struct {
 	Limit int64
 	Need  *watch.Value[Need]
 	Log   *slog.Logger
+	// Encrypted, if set, keeps the files that a Relay fetches while Encrypts says so.
+	Encrypted vfs.FS
+	Encrypts  func() bool
 
 	// warned is how many of the two warnings have been given since it was last nearly empty.
 	warned int
 }
 
-func (s *Spool) list() ([]File, error) { return listFolder(s.Path) }
+func (s *Spool) list() ([]File, error) {
+	files, err := listFolder(s.Path)
+	for i := range files {
+		files[i].decrypting = s.Encrypted
+	}
+	return files, err
+}
+
+// DropLocked empties a spool that has files under another key, so that they are fetched again.
+func (s *Spool) DropLocked() error {
+	files, err := s.list()
+	if err != nil || !slices.ContainsFunc(files, func(file File) bool {
+		_, err := file.Format()
+		return errors.Is(err, crypt.ErrNoMaster)
+	}) {
+		return err
+	}
+	s.Log.Warn("the spool is encrypted with an earlier join token, so its files are fetched from the source again")
+	_, err = s.drop(func(File) bool { return false })
+	return err
+}
 
 func (s *Spool) pathOf(name stream.Position) string { return filepath.Join(s.Path, name.FileName()) }
 

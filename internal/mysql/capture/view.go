@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
@@ -59,12 +61,12 @@ func (v View) from(number uint32) []File {
 }
 
 // Open opens the file that at lies in. The error wraps fs.ErrNotExist if there is none.
-func (v View) Open(at stream.Position) (*os.File, error) {
+func (v View) Open(at stream.Position) (*Opened, error) {
 	file, found := v.Find(at)
 	if !found {
 		return nil, &fs.PathError{Op: "open", Path: at.FileName(), Err: fs.ErrNotExist}
 	}
-	return os.Open(file.Path)
+	return file.Open()
 }
 
 // File is a log file on this host.
@@ -73,6 +75,8 @@ type File struct {
 	Path string
 	// Spooled says that the source no longer lists it.
 	Spooled bool
+	// decrypting is set if the file may be one that the spool has encrypted.
+	decrypting vfs.FS
 }
 
 // listFolder returns the files whose names are those of logs.
@@ -90,6 +94,15 @@ func listFolder(folder string) ([]File, error) {
 
 // End returns where the file ends now.
 func (f File) End() (stream.Position, error) {
+	if f.decrypting != nil {
+		opened, err := f.Open()
+		if err != nil {
+			return f.Name, err
+		}
+		defer opened.Close()
+		size, err := opened.Size()
+		return f.Name.At(size), err
+	}
 	info, err := os.Stat(f.Path)
 	if err != nil {
 		return f.Name, err
@@ -99,7 +112,7 @@ func (f File) End() (stream.Position, error) {
 
 // Format reads the file's format description. It fails with binlog.ErrEncrypted if the events after that are.
 func (f File) Format() (*binlog.Format, error) {
-	file, err := os.Open(f.Path)
+	file, err := f.Open()
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +136,7 @@ func (f File) survey() (surveyed engine.LogFile, err error) {
 	if surveyed.End, err = f.End(); err != nil {
 		return surveyed, err
 	}
-	file, err := os.Open(f.Path)
+	file, err := f.Open()
 	if err != nil {
 		return surveyed, err
 	}

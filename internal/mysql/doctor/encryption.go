@@ -21,7 +21,6 @@ func (s *Server) checkEncryption() {
 // checkLogEncryption says what becomes of a log that the server encrypts, since it sends that decrypted.
 func (s *Server) checkLogEncryption() {
 	if s.settings["binlog_encryption"] == "ON" || s.settings["encrypt_binlog"] == "ON" {
-		s.Add(checkup.Advice, checkup.AtRest, "the server encrypts its log, and the agent's spool has the newest "+
-			"files of it decrypted", "keep the agent's --data on an encrypted disk")
+		s.Pass(checkup.AtRest, "the server encrypts its log, so the agent encrypts its spool; the mirror needs --data-key")
 	}
 }

@@ -38,7 +38,7 @@ type place struct {
 // cursor reads the transactions of the log on this host, at a pace of its own.
 type cursor struct {
 	place
-	file    *os.File
+	file    *capture.Opened
 	reader  *binlog.Reader
 	format  *binlog.Format
 	scanner binlog.Scanner
@@ -89,7 +89,8 @@ func (c *cursor) strayed(view capture.View, end stream.Position) bool {
 		}
 	}
 	format, err := file.Format()
-	return err == nil && (format.Opened.Unix() != c.Opened || named.Size() < c.At.Offset)
+	end, endErr := file.End()
+	return err == nil && (format.Opened.Unix() != c.Opened || endErr == nil && end.Offset < c.At.Offset)
 }
 
 // open makes the cursor's file readable, or else the first that the view has after it.
@@ -109,7 +110,7 @@ func (c *cursor) open(view capture.View) error {
 	if err != nil {
 		return err
 	}
-	if c.file, err = os.Open(file.Path); err != nil {
+	if c.file, err = file.Open(); err != nil {
 		return err
 	}
 	if c.Opened != format.Opened.Unix() && format.AfterStart || c.Since == 0 {
@@ -138,14 +139,14 @@ func (c *cursor) advance(
 			c.Since = started
 		}
 		c.until = c.nextStart(view)
-		info, err := c.file.Stat()
+		size, err := c.file.Size()
 		if err != nil {
 			return err
 		}
 		if c.At.SameFile(end) {
-			c.reader.Extend(min(end.Offset, info.Size()))
+			c.reader.Extend(min(end.Offset, size))
 		} else {
-			c.reader.Extend(info.Size())
+			c.reader.Extend(size)
 		}
 		for err == nil && !stop() {
 			var txn stream.Transaction

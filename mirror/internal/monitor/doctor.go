@@ -93,7 +93,7 @@ func (s *Monitor) withKeyFinding(part checkup.Part) checkup.Part {
 	switch {
 	case !slices.ContainsFunc(part.Findings, func(f checkup.Finding) bool { return f.Check == checkup.AtRest }):
 	case s.Source.Encrypted:
-		part.Pass(checkup.AtRest, "the mirror encrypts it too")
+		part.Pass(checkup.AtRest, "the mirror has one")
 	default:
 		part.Add(checkup.Advice, checkup.AtRest, "the source encrypts its log, and the mirror stores it in the clear",
 			"restart the mirror with --data-key FILE, which encrypts all that it has")

@@ -84,7 +84,39 @@ func TestAnEncryptedLogIsFetchedInTheClear(t *testing.T) {
 		}
 		e2e.WantRefusal(t, inspect(p.Source.DataDir()), e2e.ExitFailed, `offset \d+: the log is encrypted`)
 		e2e.WantMention(t, "the exported file", inspect(exported).Stdout, "name: item 5")
+		wantEncryptedSpool(t, p)
 	})
+}
+
+// wantEncryptedSpool has the spool alone carry rows over a restart of the agent, and then changes the agent's token.
+func wantEncryptedSpool(t *testing.T, p *rig.Pipeline) {
+	e2e.WantMention(t, "the doctor", p.Mirror.Run("doctor").Stdout, "hint +at rest .* in the clear\n.*--data-key")
+	spool := filepath.Join(e2e.FlagValue(p.Agent, "--data"), "spool")
+	p.Mirror.Stop()
+	e2e.AddItems(p.Source, "7")
+	p.Source.Exec("FLUSH BINARY LOGS")
+	newest := e2e.LogFile(p.Source.Position())
+	rig.Eventually(t, func() error {
+		_, err := os.Stat(filepath.Join(spool, newest))
+		return err
+	})
+	e2e.PurgeUpTo(t, p.Source, newest)
+	files, err := os.ReadDir(spool)
+	e2e.Check(t, err)
+	for _, file := range files {
+		if content := e2e.ReadFile(t, spool, file.Name()); strings.Contains(string(content), "item") {
+			t.Errorf("%s in the spool is readable", file.Name())
+		}
+	}
+	p.Agent.Restart()
+	p.Mirror.Restart()
+	p.Converge()
+
+	p.Agent.Args = append(p.Agent.Args, "--join", strings.TrimSpace(p.Mirror.Must("source", "token", p.Name, "--yes")))
+	p.Agent.Restart()
+	e2e.AddItems(p.Source, "8")
+	p.Converge()
+	e2e.WantMention(t, "the agent's log", p.Agent.Log(), "earlier join token")
 }
 
 func TestAFolderOfOldLogsWithAGap(t *testing.T) {
