@@ -33,10 +33,9 @@ func footprint(t rig.T, flavor sandbox.Flavor, size size) {
 			requireTrail(t, p.Mirror, "sbtest.*", changes)
 			p.Mirror.Restart() // A store keeps its newest part in a log of its own until then.
 			p.Mirror.Stop()
-			folders, err := filepath.Glob(filepath.Join(p.Mirror.DataDir, "sources", "*"))
-			check(t, err)
-			f.note("archive on disk, to the log", bytesIn(t, filepath.Join(folders[0], "archive"))/logBytes)
-			f.note("trail on disk, to the log", bytesIn(t, filepath.Join(folders[0], "trail"))/logBytes)
+			folder := sourceFolder(t, p.Mirror)
+			f.note("archive on disk, to the log", bytesIn(t, filepath.Join(folder, "archive"))/logBytes)
+			f.note("trail on disk, to the log", bytesIn(t, filepath.Join(folder, "trail"))/logBytes)
 			f.hold("the whole data folder, to the log", bytesIn(t, p.Mirror.DataDir)/logBytes, target{atMost: 1})
 		})
 		f.hold("inspect of the backlog, times as fast as mysqlbinlog -v",

@@ -41,6 +41,7 @@ var benchmarks = []benchmark{
 	{"growth", growth},
 	{"age", ageing},
 	{"rotations", rotations},
+	{"disk", localDisk},
 	{"channels", channels},
 	{"baseline", baseline},
 	{"past", past},

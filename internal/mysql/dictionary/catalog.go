@@ -1,8 +1,6 @@
 package dictionary
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"sort"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -80,16 +78,9 @@ type catalog struct {
 	proofs  map[place]proof
 	revised moment
 	// children holds, for a parent, every table that has ever referred to it.
-	children map[change.TableName]map[change.TableName]bool
-	// published and parsed make equal definitions of a table one object.
-	published map[digest]*engine.Table
-	parsed    map[digest]*definition
-}
-
-type digest [sha256.Size]byte
-
-func digestOf(name change.TableName, value any) digest {
-	return sha256.Sum256(fmt.Appendf(nil, "%#v %#v", name, value))
+	children  map[change.TableName]map[change.TableName]bool
+	published interned[engine.Table]
+	parsed    interned[definition]
 }
 
 func newCatalog() *catalog {
@@ -97,7 +88,7 @@ func newCatalog() *catalog {
 		tables: map[change.TableName][]*version{}, databases: map[string][]databaseVersion{},
 		temporaries: map[temporaryName]*definition{}, proofs: map[place]proof{},
 		children: map[change.TableName]map[change.TableName]bool{}, collations: map[string][]databaseCollation{},
-		published: map[digest]*engine.Table{}, parsed: map[digest]*definition{},
+		published: interned[engine.Table]{}, parsed: interned[definition]{},
 	}
 }
 
@@ -178,12 +169,7 @@ func (c *catalog) publish(name change.TableName, def *definition) *engine.Table 
 		}
 		c.children[key.Parent][name] = true
 	}
-	table := def.table()
-	key := digestOf(name, *table)
-	if c.published[key] == nil {
-		c.published[key] = table
-	}
-	return c.published[key]
+	return c.published.intern(outlineOf(name, def), def.table())
 }
 
 // setTemporary records a temporary table. Its columns are never needed for decoding,

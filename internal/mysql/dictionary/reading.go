@@ -1,7 +1,6 @@
 package dictionary
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -50,9 +49,8 @@ func (c *catalog) parse(r engine.SchemaReading) *parsedReading {
 		if err != nil {
 			continue
 		}
-		key := digestOf(table.Name, *def)
-		c.parsed[key] = cmp.Or(c.parsed[key], def)
-		parsed.tables = append(parsed.tables, parsedTable{name: table.Name, def: c.parsed[key]})
+		def = c.parsed.intern(outlineOf(table.Name, def), def)
+		parsed.tables = append(parsed.tables, parsedTable{name: table.Name, def: def})
 	}
 	return parsed
 }

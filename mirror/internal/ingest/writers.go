@@ -54,7 +54,13 @@ func (s *Servers) writers() (all writers, err error) {
 
 func (s *Servers) writerOf(server string, epoch uint32) (writer, error) {
 	w, state := writer{server: server}, s.source.Archive.State()
-	files := slices.DeleteFunc(s.source.CommittedFiles(), func(f archive.File) bool { return f.End.Epoch != epoch })
+	written, err := s.source.LastWrite(epoch)
+	if err != nil {
+		return w, err
+	}
+	files := slices.DeleteFunc(s.source.CommittedFiles(), func(f archive.File) bool {
+		return f.End.Epoch != epoch || f.End.Before(written) // Those before it may be far away.
+	})
 	last, err := s.source.Queue.LastBy(stream.Position{Epoch: epoch + 1})
 	if err != nil {
 		return w, err

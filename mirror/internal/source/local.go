@@ -21,16 +21,26 @@ func (s *Source) MayLeave() (func(archive.File) bool, error) {
 	}
 	staysFrom := map[uint32]stream.Position{}
 	for _, epoch := range epochs {
-		last, err := s.Queue.LastBy(stream.Position{Epoch: epoch + 1})
+		from, err := s.LastWrite(epoch)
 		if err != nil {
 			return nil, err
 		}
-		staysFrom[epoch] = last.Begin
+		staysFrom[epoch] = from
 	}
 	return func(file archive.File) bool {
 		from, traced := staysFrom[file.End.Epoch]
 		return file.Settled() && file.End.Before(newest.Committed) && (!traced || file.End.Before(from))
 	}, nil
+}
+
+// LastWrite returns where the last transaction up to the end of an epoch begins, or zero. A restart is none.
+func (s *Source) LastWrite(epoch uint32) (stream.Position, error) {
+	last, err := s.Queue.LastBy(stream.Position{Epoch: epoch + 1})
+	for err == nil && last.Ending == stream.Restarted {
+		end := last.End()
+		last, err = s.Queue.LastBy(end.At(end.Offset - 1))
+	}
+	return last.Begin, err
 }
 
 // Demotions returns the failovers whose old primaries may have to be known by their logs, newest first.
