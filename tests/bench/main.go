@@ -48,6 +48,7 @@ var benchmarks = []benchmark{
 	{"stall", stall},
 	{"switchover", switchover},
 	{"takeover", takeover},
+	{"neighbor", neighbor},
 	{"large", large},
 	{"tables", tables},
 }
@@ -61,7 +62,7 @@ func main() {
 	flag.IntVar(&size.runs, "runs", 3, "runs of which to take the median")
 	flag.DurationVar(&size.flood, "flood", time.Minute, "how long the source runs at full speed")
 	flag.IntVar(&size.megabytes, "megabytes", 1000,
-		"size of the source in baseline and past, and of the transaction in large")
+		"size of the source in baseline, past and neighbor, and of the transaction in large")
 	flag.IntVar(&size.hour, "hour", 300*3600, "transactions in the log of past")
 	flag.IntVar(&size.schema, "schema", 10_000, "tables in the larger schema of tables")
 	flag.IntVar(&size.days, "days", 365, "days that the older mirror of age has been through")
