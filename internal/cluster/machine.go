@@ -50,8 +50,7 @@ type machine struct {
 
 func newMachine(n *Node) *machine {
 	m := &machine{node: n}
-	_, known := n.Folder.Manifest()
-	m.setWhole(known)
+	m.setWhole(n.Folder.Known())
 	return m
 }
 
@@ -184,7 +183,7 @@ var (
 )
 
 func (m *machine) payOwed() error {
-	_, known := m.node.Folder.Manifest()
+	known := m.node.Folder.Known()
 	for paid := false; !paid; {
 		var err error
 		if paid, err = m.payNext(known); err != nil {

@@ -64,7 +64,7 @@ func (f *Folder) carryOut(c change) error {
 	place := f.place(c.path)
 	f.dirty[c.path] = true
 	if c.kind != writing {
-		f.rewrites[c.path]++
+		f.rewritten(c.path)
 		f.dirty[path.Dir(c.path)] = true
 	}
 	switch c.kind {
@@ -75,7 +75,7 @@ func (f *Folder) carryOut(c change) error {
 	case cutting:
 		return disk.Truncate(f.Files, place, c.offset)
 	case renaming:
-		f.rewrites[string(c.data)]++
+		f.rewritten(string(c.data))
 		f.dirty[path.Dir(string(c.data))] = true
 		// If so, it was done before a crash.
 		if err := f.Files.Rename(place, f.place(string(c.data))); !errors.Is(err, fs.ErrNotExist) {
@@ -112,27 +112,28 @@ func (f *Folder) writeAt(name string, data []byte, offset int64) error {
 }
 
 // note changes the manifest.
-func (f *Folder) note(c change) (err error) {
+func (f *Folder) note(c change) error {
 	switch m := f.manifest; c.kind {
 	case writing:
-		sum := m.Files[c.path]
-		if c.offset == sum.Size {
-			_, _ = sum.Write(c.data)
-		} else {
-			sum, err = f.sumOf(c.path, max(sum.Size, c.offset+int64(len(c.data))), nil)
-			f.rewrites[c.path]++
+		size := m.Files[c.path].Size
+		if c.offset == size {
+			m.grow(c.path, c.data)
+			return nil
 		}
-		m.Files[c.path] = sum
+		f.rewritten(c.path)
+		sum, err := f.sumOf(c.path, max(size, c.offset+int64(len(c.data))), nil)
+		m.setFile(c.path, sum)
+		return err
 	case creating, cutting:
-		m.Files[c.path] = disk.Sum{Size: c.offset, CRC: c.crc}
+		m.setFile(c.path, disk.Sum{Size: c.offset, CRC: c.crc})
 	case renaming:
 		m.move(c.path, string(c.data))
 	case removing:
 		m.move(c.path, "")
 	case makingFolder:
-		m.Folders[c.path] = true
+		m.setFolder(c.path)
 	case marking:
-		m.Marks[c.path] = c.data
+		m.setMark(c.path, c.data)
 	}
-	return err
+	return nil
 }

@@ -43,7 +43,7 @@ func (f *Folder) Copy(ctx context.Context, goal Manifest, peer Peer, task *progr
 	}
 	var lacking int64
 	for name, want := range goal.Files {
-		have, _ := f.wanted(name)
+		have := f.wanted(name)
 		lacking += max(want.Size-have.Size, 0)
 	}
 	task.Begin("copying files", lacking)
@@ -61,7 +61,7 @@ func (f *Folder) Copy(ctx context.Context, goal Manifest, peer Peer, task *progr
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.manifest = goal.clone()
+	f.manifest = newLedger(goal.clone())
 	if err := f.checkpoint(); err != nil {
 		return err
 	}
@@ -80,11 +80,8 @@ func (f *Folder) prepareCopy(goal Manifest) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.known = false
-	f.rewrites["."]++
-	if err := f.Files.RemoveAll(f.ManifestPath); err != nil {
-		return err
-	}
-	if err := disk.SyncFolder(f.Files, f.Files.PathDir(f.ManifestPath)); err != nil {
+	f.rewritten(".")
+	if err := f.stored.forget(); err != nil {
 		return err
 	}
 	f.dirty["."] = true
@@ -104,12 +101,13 @@ var errUnlike = errors.New("the peer's copy has changed, or is damaged")
 
 // fetch goes on from what the file holds. Only if the whole then has the wrong sum does it begin again.
 func (f *Folder) fetch(ctx context.Context, name string, want disk.Sum, peer Peer, task *progress.Task) (err error) {
-	have, _ := f.wanted(name)
+	have := f.wanted(name)
 	info, missing := f.Files.Stat(f.place(name))
 	if missing == nil && info.Size() > want.Size {
 		err = disk.Truncate(f.Files, f.place(name), want.Size)
 	}
-	if err == nil && missing == nil && (info.Size() != have.Size || have.Size > want.Size) {
+	unnoted := err == nil && missing == nil && (info.Size() != have.Size || have.Size > want.Size)
+	if unnoted {
 		have, err = f.sumOf(name, want.Size, ctx.Err)
 		task.Add(have.Size)
 	}
@@ -119,7 +117,10 @@ func (f *Folder) fetch(ctx context.Context, name string, want disk.Sum, peer Pee
 	defer func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.manifest.Files[name], f.dirty[name] = have, true
+		f.manifest.setFile(name, have)
+		if unnoted {
+			f.dirty[name] = true
+		}
 	}()
 	for anew := missing != nil; err == nil; anew = true {
 		if anew {

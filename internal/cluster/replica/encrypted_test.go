@@ -30,7 +30,7 @@ func TestAnEncryptedFileIsMendedOrCopiedAgainWhereverItIsDamaged(t *testing.T) {
 			if mends {
 				check(t, f.Mend(t.Context(), "log", l.peer))
 			} else { // As when the node has fallen behind, since it could not append.
-				sum, _ := l.wanted("log")
+				sum := l.wanted("log")
 				l.write(t, "/data/log", sum.Size, []byte("more"))
 				check(t, copyFrom(t, l, f, l.peer))
 			}

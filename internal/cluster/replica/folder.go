@@ -39,23 +39,31 @@ type Folder struct {
 	recall  func()
 
 	mu       sync.Mutex
-	manifest Manifest
-	// known is false until the folder has been founded or copied, and during a copy.
-	known bool
-	dirty map[string]bool
-	// rewrites counts, for each path, the changes that were not appends.
-	rewrites map[string]uint64
+	manifest *ledger
+	stored   storedManifest
+	known    bool
+	dirty    map[string]bool
+	// readings are those under way.
+	readings map[*reading]bool
 }
 
 // Open reads the manifest, if there is one.
 func Open(config Config) (*Folder, error) {
 	f := &Folder{
-		Config: config, manifest: newManifest(), dirty: map[string]bool{}, rewrites: map[string]uint64{},
-		suspect: make(chan struct{}, 1),
+		Config: config, stored: storedManifest{files: config.Files, path: config.ManifestPath},
+		dirty: map[string]bool{}, readings: map[*reading]bool{}, suspect: make(chan struct{}, 1),
 	}
-	err := f.load()
-	f.applied.Set(f.manifest.Index)
+	manifest, known, err := f.stored.load()
+	f.manifest, f.known = newLedger(manifest), known
+	f.applied.Set(manifest.Index)
 	return f, err
+}
+
+// Known is false until the folder has been founded or copied, and during a copy.
+func (f *Folder) Known() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.known
 }
 
 // Manifest describes the folder as it is now, if that is known.

@@ -1,21 +1,16 @@
 package replica
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"maps"
 	"path"
-	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 )
-
-var manifestFormat = disk.NewFormat("manifest", 1)
 
 // Manifest describes a folder as the log's entries up to Index have left it. Its paths are relative.
 type Manifest struct {
@@ -32,11 +27,15 @@ func newManifest() Manifest {
 
 func (m Manifest) clone() Manifest {
 	copied := newManifest()
-	copied.Index = m.Index
-	maps.Copy(copied.Files, m.Files)
-	maps.Copy(copied.Folders, m.Folders)
-	maps.Copy(copied.Marks, m.Marks)
+	copied.take(m)
 	return copied
+}
+
+func (m *Manifest) take(other Manifest) {
+	m.Index = other.Index
+	maps.Copy(m.Files, other.Files)
+	maps.Copy(m.Folders, other.Folders)
+	maps.Copy(m.Marks, other.Marks)
 }
 
 func (m Manifest) has(name string) bool {
@@ -44,52 +43,31 @@ func (m Manifest) has(name string) bool {
 	return isFile || m.Folders[name]
 }
 
-// move renames a path with all that lies below it. With no new path, it removes them.
-func (m Manifest) move(from, to string) {
-	moveKeys(m.Files, from, to)
-	moveKeys(m.Folders, from, to)
-	moveKeys(m.Marks, from, to)
-}
-
-func moveKeys[V any](values map[string]V, from, to string) {
-	moved := map[string]V{}
-	for name, value := range values {
-		if rest, below := strings.CutPrefix(name, from); below && (rest == "" || rest[0] == '/') {
-			delete(values, name)
-			if to != "" {
-				moved[to+rest] = value
+// names yields each path that has an entry.
+func (m Manifest) names(yield func(string) bool) {
+	for _, names := range []iter.Seq[string]{maps.Keys(m.Files), maps.Keys(m.Folders), maps.Keys(m.Marks)} {
+		for name := range names {
+			if !yield(name) {
+				return
 			}
 		}
 	}
-	maps.Copy(values, moved)
 }
 
-// load leaves the folder unknown if the manifest is missing or damaged, since a peer can make up for that.
-func (f *Folder) load() error {
-	content, err := disk.ReadFile(f.Files, f.ManifestPath)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, disk.ErrGarbled) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	content, err = manifestFormat.Strip(f.ManifestPath, content)
-	if errors.Is(err, disk.ErrNewer) {
-		return err
-	}
-	stored := newManifest()
-	check, text, _ := bytes.Cut(content, []byte("\n"))
-	f.known = string(check) == checksum(text) && json.Unmarshal(text, &stored) == nil
-	if f.known {
-		f.manifest = stored
+func (m Manifest) drop(name string) {
+	delete(m.Files, name)
+	delete(m.Folders, name)
+	delete(m.Marks, name)
+}
+
+func (m *Manifest) amend(a amendment) error {
+	if a.Index > m.Index {
+		for _, name := range a.Paths {
+			m.drop(name)
+		}
+		m.take(a.Manifest)
 	}
 	return nil
-}
-
-func checksum(text []byte) string {
-	var sum disk.Sum
-	_, _ = sum.Write(text) // It never fails.
-	return fmt.Sprintf("%08x", sum.CRC)
 }
 
 // checkpoint makes the files durable, and then the manifest.
@@ -103,12 +81,8 @@ func (f *Folder) checkpoint() error {
 			return err
 		}
 	}
-	clear(f.dirty)
-	text, err := json.Marshal(f.manifest)
-	if err != nil {
-		return err
-	}
-	return disk.WriteFile(f.Files, f.ManifestPath, fmt.Appendf(manifestFormat.Header(), "%s\n%s", checksum(text), text))
+	f.dirty = map[string]bool{} // One that had once been large would stay slow to go through.
+	return f.stored.save(f.manifest)
 }
 
 // walk visits what is shared below a folder, and enters the folders for which visit says so.
@@ -141,17 +115,21 @@ func (f *Folder) walk(folder string, visit func(name string, info fs.FileInfo) (
 func (f *Folder) Found(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.manifest = newManifest()
+	if err := f.stored.forget(); err != nil {
+		return err
+	}
+	found := newManifest()
 	err := f.walk(".", func(name string, info fs.FileInfo) (_ bool, err error) {
 		f.dirty[name] = true
 		if info.IsDir() {
-			f.manifest.Folders[name] = true
+			found.Folders[name] = true
 		} else {
-			f.manifest.Files[name], err = f.sumOf(name, info.Size(), ctx.Err)
+			found.Files[name], err = f.sumOf(name, info.Size(), ctx.Err)
 		}
 		return true, err
 	})
 	if err == nil {
+		f.manifest = newLedger(found)
 		err = f.checkpoint()
 	}
 	f.known = err == nil
@@ -162,7 +140,12 @@ func (f *Folder) Found(ctx context.Context) error {
 const chunkBytes = 4 << 20
 
 // sumOf reads a file up to a size, or to its end. It calls between, if there is one, after each chunk.
-func (f *Folder) sumOf(name string, size int64, between func() error) (sum disk.Sum, err error) {
+func (f *Folder) sumOf(name string, size int64, between func() error) (disk.Sum, error) {
+	return f.sumOn(name, disk.Sum{}, size, between)
+}
+
+// sumOn is sumOf for a file whose beginning is known to have a sum.
+func (f *Folder) sumOn(name string, sum disk.Sum, size int64, between func() error) (disk.Sum, error) {
 	file, err := f.Files.Open(f.place(name))
 	if err != nil {
 		return sum, err

@@ -8,8 +8,8 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/scratch"
@@ -34,7 +34,7 @@ func (f *Folder) damaged(name string) error {
 // CheckSize returns an error if a file that only grows is shorter on this node than the log has made it.
 func (f *Folder) CheckSize(place string) error {
 	name, _ := f.nameOf(place)
-	want, _ := f.wanted(name)
+	want := f.wanted(name)
 	if info, err := f.Files.Stat(place); err == nil && info.Size() < want.Size {
 		return f.damaged(name)
 	}
@@ -44,18 +44,38 @@ func (f *Folder) CheckSize(place string) error {
 // Suspect yields when a reader has come upon damage, so that it is time to Scrub.
 func (f *Folder) Suspect() <-chan struct{} { return f.suspect }
 
-// wanted returns a file's sum, which holds for its beginning for as long as the count of rewrites stays.
-func (f *Folder) wanted(name string) (_ disk.Sum, rewrites uint64) {
+func (f *Folder) wanted(name string) disk.Sum {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.manifest.Files[name], f.rewritesOf(name)
+	return f.manifest.Files[name]
 }
 
-func (f *Folder) rewritesOf(name string) uint64 {
-	if name == "." {
-		return f.rewrites[name]
+// reading is a look at a file while entries are applied. The sum holds for the file's beginning, unless the file has
+// been rewritten, which is any change but an append.
+type reading struct {
+	name string
+	want disk.Sum
+	// rewritten is guarded by the folder's mu.
+	rewritten bool
+}
+
+func (f *Folder) beginReading(name string) (_ *reading, end func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r := &reading{name: name, want: f.manifest.Files[name]}
+	f.readings[r] = true
+	return r, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.readings, r)
 	}
-	return f.rewrites[name] + f.rewritesOf(path.Dir(name))
+}
+
+// rewritten tells those who read at or below a path.
+func (f *Folder) rewritten(name string) {
+	for r := range f.readings {
+		r.rewritten = r.rewritten || name == "." || strings.HasPrefix(r.name+"/", name+"/")
+	}
 }
 
 // Scrub reads every file, small ones first, and reports those that are damaged. It calls between after each
@@ -74,16 +94,18 @@ func (f *Folder) Scrub(between func() error, report func(name string)) error {
 	}
 	bySize := func(a, b string) int { return int(manifest.Files[a].Size - manifest.Files[b].Size) }
 	for _, name := range slices.SortedFunc(maps.Keys(manifest.Files), bySize) {
-		want, rewrites := f.wanted(name)
+		r, end := f.beginReading(name)
 		var stopped error
-		sum, err := f.sumOf(name, want.Size, func() error {
+		sum, err := f.sumOf(name, r.want.Size, func() error {
 			stopped = between()
 			return stopped
 		})
+		damaged := f.isDamaged(r, err == nil && sum == r.want)
+		end()
 		if stopped != nil {
 			return stopped
 		}
-		if f.isDamaged(name, rewrites, err == nil && sum == want) {
+		if damaged {
 			report(name)
 		}
 	}
@@ -92,23 +114,25 @@ func (f *Folder) Scrub(between func() error, report func(name string)) error {
 
 // isDamaged takes a file's size into account too, and gives the benefit of the doubt to one that may just have been
 // replaced.
-func (f *Folder) isDamaged(name string, rewrites uint64, sound bool) bool {
+func (f *Folder) isDamaged(r *reading, sound bool) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	want, kept := f.manifest.Files[name]
+	want, kept := f.manifest.Files[r.name]
 	if !kept || !f.known {
 		return false
 	}
-	if info, err := f.Files.Stat(f.place(name)); err != nil || info.Size() != want.Size {
+	if info, err := f.Files.Stat(f.place(r.name)); err != nil || info.Size() != want.Size {
 		return true
 	}
-	return !sound && rewrites == f.rewritesOf(name)
+	return !sound && !r.rewritten
 }
 
 // Mend fetches a file from a peer, checks it, and only then writes what differs. It does so in place, for those who
 // have the file open.
 func (f *Folder) Mend(ctx context.Context, name string, peer Peer) error {
-	want, rewrites := f.wanted(name)
+	r, end := f.beginReading(name)
+	defer end()
+	want := r.want
 	fetched, err := scratch.NewFile()
 	if err != nil {
 		return err
@@ -133,12 +157,12 @@ func (f *Folder) Mend(ctx context.Context, name string, peer Peer) error {
 		if _, err := fetched.ReadAt(sound, offset); err != nil {
 			return err
 		}
-		if err := f.locked(func() error { return f.mendChunk(name, sound, offset, rewrites) }); err != nil {
+		if err := f.locked(func() error { return f.mendChunk(r, sound, offset) }); err != nil {
 			return err
 		}
 	}
 	return f.locked(func() error {
-		if size := f.manifest.Files[name].Size; rewrites == f.rewritesOf(name) {
+		if size := f.manifest.Files[name].Size; f.known && !r.rewritten {
 			if err := disk.Truncate(f.Files, f.place(name), size); err != nil {
 				return err
 			}
@@ -148,8 +172,9 @@ func (f *Folder) Mend(ctx context.Context, name string, peer Peer) error {
 	})
 }
 
-func (f *Folder) mendChunk(name string, sound []byte, offset int64, rewrites uint64) error {
-	if _, kept := f.manifest.Files[name]; !kept || rewrites != f.rewritesOf(name) {
+func (f *Folder) mendChunk(r *reading, sound []byte, offset int64) error {
+	name := r.name
+	if _, kept := f.manifest.Files[name]; !kept || r.rewritten {
 		return errors.New("it may have been replaced meanwhile")
 	}
 	found, err := f.Read(name, offset, int64(len(sound)))

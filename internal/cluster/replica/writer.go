@@ -169,20 +169,26 @@ func (w *Writer) Truncate(place string, size int64) error {
 	if err := w.commit(); err != nil {
 		return err
 	}
-	want, _ := w.folder.wanted(name)
+	want := w.folder.wanted(name)
 	if info, err := w.Stat(place); err != nil || size == want.Size && size == info.Size() {
 		return err
 	}
-	// Damage here looks like a torn end, and the other nodes have the sound bytes.
-	if sum, err := w.folder.sumOf(name, want.Size+1, nil); err != nil || sum != want || size > want.Size {
+	w.folder.mu.Lock()
+	left := w.folder.manifest.sumBy(name, size)
+	w.folder.mu.Unlock()
+	left, err := w.folder.sumOn(name, left, size, nil)
+	if err != nil {
 		return errors.Join(err, w.folder.damaged(name))
 	}
-	left, err := w.folder.sumOf(name, size, nil)
-	if err != nil {
-		return err
+	// Damage here looks like a torn end, and the other nodes have the sound bytes.
+	if sum, err := w.folder.sumOn(name, left, want.Size+1, nil); err != nil || sum != want || size > want.Size {
+		return errors.Join(err, w.folder.damaged(name))
 	}
 	return w.commit(change{kind: cutting, path: name, offset: size, crc: left.CRC})
 }
+
+// Unwrap implements vfs.FS.
+func (w *Writer) Unwrap() vfs.FS { return w.FS }
 
 // Doubt serves disk.Doubt.
 func (w *Writer) Doubt() { w.folder.Doubt() }
@@ -190,7 +196,7 @@ func (w *Writer) Doubt() { w.folder.Doubt() }
 // CheckSum implements frames.Checksummer.
 func (w *Writer) CheckSum(place string, sum disk.Sum) error {
 	name, shared := w.folder.nameOf(place)
-	if want, _ := w.folder.wanted(name); shared && sum != want {
+	if shared && sum != w.folder.wanted(name) {
 		return w.folder.damaged(name)
 	}
 	return nil
