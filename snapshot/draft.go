@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 )
@@ -21,7 +19,7 @@ type Draft struct {
 	info   Info
 	pieces []Piece
 	// rows is nil once it has been closed.
-	rows vfs.File
+	rows disk.Immutable
 }
 
 // Begin starts a snapshot of what the source held at a position, and at a time by its own clock.
@@ -31,7 +29,7 @@ func (s *Store) Begin(at stream.Position, clock time.Time) (*Draft, error) {
 	if err := disk.MakeFolder(s.files, d.path()); err != nil {
 		return nil, err
 	}
-	rows, err := disk.Create(s.files, d.path(rowsFile))
+	rows, err := disk.CreateImmutable(s.files, d.path(rowsFile))
 	if err != nil {
 		return nil, errors.Join(err, d.Discard())
 	}
@@ -45,7 +43,7 @@ func (d *Draft) path(names ...string) string {
 
 // Add stores some rows of a table. The manifest lists pieces by their rank, and then in the order in which they came.
 func (d *Draft) Add(table, rank, rows int, data []byte) error {
-	if _, err := d.rows.WriteAt(data, d.info.Bytes); err != nil {
+	if _, err := d.rows.Write(data); err != nil {
 		return err
 	}
 	sum := sha256.Sum256(data)

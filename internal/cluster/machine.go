@@ -45,6 +45,8 @@ type machine struct {
 	whole bool
 	// setback is why the node is behind. It is read without mu, whose holder may be waiting for that reader to end.
 	setback watch.Value[error]
+	// fetched is when it last got a chunk of a file that an entry waits for.
+	fetched watch.Value[time.Time]
 	growth
 }
 
@@ -161,11 +163,11 @@ func (m *machine) keepWhole(ctx context.Context) error {
 		if _, err := m.node.role.Wait(ctx, func(r role) bool { return !r.whole }); err != nil {
 			return nil //nolint:nilerr // Only ctx has ended.
 		}
-		err := m.payOwed()
-		if err != nil && !disk.Full(err) && !errors.Is(err, disk.ErrNewer) {
+		copyHelps, err := m.payAndFetch(ctx)
+		if copyHelps {
 			err = m.copyFrom(ctx, turn)
 			if err == nil {
-				err = m.payOwed()
+				_, err = m.payAndFetch(ctx)
 			}
 		}
 		if errors.Is(err, disk.ErrNewer) {

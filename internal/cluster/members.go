@@ -96,7 +96,7 @@ func (n *Node) steward(ctx context.Context) error {
 		n.reforming.Lock()
 		for _, member := range n.members() {
 			heard := n.reports.Get()[string(member.ID)]
-			if heard.Whole || !heard.reachable || wholeAt[member.ID].IsZero() {
+			if heard.Whole || heard.Fetching || !heard.reachable || wholeAt[member.ID].IsZero() {
 				wholeAt[member.ID] = time.Now()
 			}
 			switch {

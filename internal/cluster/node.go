@@ -2,7 +2,8 @@
 // replica makes and applies them, so a snapshot is only an index and the files travel apart from it.
 //
 // Invariant: what a Term has written is in the logs of a majority, and no entry of one
-// term is applied after an entry of a later one. A node that lacks files gets no vote, and does not lead.
+// term is applied after an entry of a later one. A node that lacks files does not serve or lead, and gets no vote.
+// It keeps one that it has while it fetches a single file, since its log then holds all that it has yet to apply.
 package cluster
 
 import (
@@ -180,7 +181,9 @@ func (n *Node) watchLog(ctx context.Context) error {
 func (n *Node) own(name string) string { return filepath.Join(FolderIn(n.Data), name) }
 
 func (n *Node) openFolder() (*replica.Folder, error) {
-	return replica.Open(replica.Config{Files: n.Files, Root: n.Data, Shared: n.Shared, ManifestPath: n.own("manifest")})
+	return replica.Open(replica.Config{
+		Files: n.Files, Root: n.Data, Shared: n.Shared, ManifestPath: n.own("manifest"), StagingPath: n.own("staged"),
+	})
 }
 
 func (n *Node) openStores() (snapshots raft.SnapshotStore, err error) {
@@ -228,6 +231,7 @@ func (n *Node) Run(ctx context.Context, mirror Mirror) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, work := range []func(context.Context) error{
 		n.playRoles, n.handOverIfStuck, n.machine.keepWhole, n.survey, n.steward, n.keepScrubbing, n.watchLog,
+		n.keepSweeping,
 	} {
 		group.Go(func() error { return work(ctx) })
 	}

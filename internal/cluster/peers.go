@@ -173,6 +173,11 @@ func (n *Node) servePeers(ctx context.Context) {
 		}
 		return err
 	}))
+	mux.Handle(nodePrefix+"/stage", Answer(n.stage))
+	mux.Handle(nodePrefix+"/locate", Answer(func(_ context.Context, file replica.Staged) (string, error) {
+		return n.Folder.Locate(file), nil
+	}))
+	mux.Handle(nodePrefix+"/in-use", Answer(func(context.Context, struct{}) (replica.InUse, error) { return n.inUse() }))
 	reporting := Answer(n.reportTo)
 	server := &http.Server{
 		ReadHeaderTimeout: callTimeout, BaseContext: func(net.Listener) context.Context { return ctx },

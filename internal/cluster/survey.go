@@ -41,6 +41,10 @@ type Report struct {
 	// Whole says that it has the files up to Applied, the index of an entry.
 	Whole   bool   `json:"whole"`
 	Applied uint64 `json:"applied"`
+	// Fetching says that it lacks only a file which is on its way.
+	Fetching bool `json:"fetching,omitempty"`
+	// Generation tells which entries its release can follow.
+	Generation int `json:"generation,omitempty"`
 	// Problem says why it is not fit to lead.
 	Problem string `json:"problem"`
 	// FailoverHook says whether it has one. A node of an earlier release does not say.
@@ -67,14 +71,14 @@ func (h heard) fit() bool { return h.reachable && h.Whole && h.Problem == "" }
 func (n *Node) report() Report {
 	r := Report{
 		Agents: n.Agents, HTTP: n.HTTP, Whole: n.role.Get().whole, Applied: n.machine.applied(),
-		Scrub: n.scrubbed.Get(), DataKey: n.DataKey,
+		Scrub: n.scrubbed.Get(), DataKey: n.DataKey, Generation: generation,
 	}
 	if info, err := os.Stat(n.own("log")); err == nil {
 		r.LogBytes = info.Size()
 	}
 	r.Full, r.FailoverHook = n.Volume.Room() != nil, &n.FailoverHook
 	if !r.Whole {
-		r.Problem = n.machine.lack()
+		r.Problem, r.Fetching = n.machine.lack(), n.machine.fetching()
 	} else if err := cmp.Or(n.trouble.Get(), n.mirror.Problem(), n.store.failure.Get()); err != nil {
 		r.Problem = err.Error()
 	}

@@ -39,6 +39,7 @@ func (n *Node) beginTerm() (*Term, error) {
 		t.Number, err = result.term, result.err
 	}
 	t.Files = n.Folder.Writer(t.propose)
+	t.Files.Followers = followers{n, t}
 	return t, err
 }
 

@@ -12,3 +12,10 @@ func Layer[T any](files vfs.FS) (T, bool) {
 	var none T
 	return none, false
 }
+
+// Upgrading reports whether the files are a cluster's, of which a node may still run an earlier release. Work that
+// makes a path or a format which that release does not know must wait.
+func Upgrading(files vfs.FS) bool {
+	cluster, is := Layer[interface{ Upgrading() bool }](files)
+	return is && cluster.Upgrading()
+}

@@ -60,7 +60,7 @@ func Replace(files vfs.FS, path string) error {
 }
 
 func writeDraft(files vfs.FS, path string, plain *File, proceed func() error) (sum disk.Sum, err error) {
-	draft, err := disk.Create(files, path)
+	draft, err := disk.CreateImmutable(files, path)
 	if err != nil {
 		return sum, err
 	}

@@ -20,8 +20,10 @@ type tip struct {
 // End returns where the last entry ends.
 func (t *tip) End() Place { return PlaceIn(t.number, t.file.size) }
 
-// Full reports whether it is time to Roll.
-func (t *tip) Full() bool { return t.rolling || t.file.size >= SegmentBytes }
+// Full reports whether it is time to Roll. A node of an earlier release would not follow into another segment.
+func (t *tip) Full() bool {
+	return t.rolling || t.file.size >= SegmentBytes && !disk.Upgrading(t.Files)
+}
 
 // Rolling reports whether a Roll has failed, so that only another can follow.
 func (t *tip) Rolling() bool { return t.rolling }

@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -85,5 +86,28 @@ func TestAClosedSegmentThatIsCutShortOrMissingIsDamage(t *testing.T) {
 	}
 	if numbers, err := readSeries(files); err == nil {
 		t.Errorf("without a segment, the series has %v", numbers)
+	}
+}
+
+type upgradingFS struct {
+	vfs.FS
+	upgrading bool
+}
+
+func (u *upgradingFS) Upgrading() bool { return u.upgrading }
+
+func TestNoSegmentClosesWhileAClusterIsBeingUpgraded(t *testing.T) {
+	files := &upgradingFS{vfs.NewMem(), true}
+	j, err := OpenSegmented(Series{files, "/journal"}, seriesFormat, func(string) error { return nil })
+	if err == nil {
+		err = j.Append(strings.Repeat("x", SegmentBytes))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	during := j.Full()
+	files.upgrading = false
+	if during || !j.Full() {
+		t.Errorf("it is full during the upgrade: %t, and after it: %t", during, j.Full())
 	}
 }

@@ -28,11 +28,12 @@ func (f *Folder) Apply(index uint64, entry []byte) error {
 	defer f.mu.Unlock()
 	// What came before one of these could not be done again after it.
 	if slices.ContainsFunc(changes, func(c change) bool {
-		return c.kind == renaming || c.kind == removing && f.manifest.Folders[c.path]
+		return c.moves() || c.kind == removing && f.manifest.Folders[c.path]
 	}) {
 		err = f.checkpoint()
 	}
-	for _, step := range []func(change) error{f.carryOut, f.note} {
+	carryOut := func(c change) error { return f.carryOut(index, c) }
+	for _, step := range []func(change) error{carryOut, f.note} {
 		for i := 0; i < len(changes) && err == nil; i++ {
 			err = step(changes[i])
 		}
@@ -41,8 +42,8 @@ func (f *Folder) Apply(index uint64, entry []byte) error {
 		return err
 	}
 	f.manifest.Index = index
-	// And a rename could not be done again after what follows it.
-	if len(changes) > 0 && changes[0].kind == renaming {
+	// And a move could not be done again after what follows it.
+	if len(changes) > 0 && changes[0].moves() {
 		if err := f.checkpoint(); err != nil {
 			return err
 		}
@@ -60,7 +61,7 @@ func (f *Folder) disturbsReader(c change) bool {
 }
 
 // carryOut changes the disk.
-func (f *Folder) carryOut(c change) error {
+func (f *Folder) carryOut(index uint64, c change) error {
 	place := f.place(c.path)
 	f.dirty[c.path] = true
 	if c.kind != writing {
@@ -81,6 +82,8 @@ func (f *Folder) carryOut(c change) error {
 		if err := f.Files.Rename(place, f.place(string(c.data))); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
+	case placing:
+		return f.putInPlace(index, c)
 	case removing:
 		return f.Files.RemoveAll(place)
 	case makingFolder:
@@ -124,7 +127,7 @@ func (f *Folder) note(c change) error {
 		sum, err := f.sumOf(c.path, max(size, c.offset+int64(len(c.data))), nil)
 		m.setFile(c.path, sum)
 		return err
-	case creating, cutting:
+	case creating, cutting, placing:
 		m.setFile(c.path, disk.Sum{Size: c.offset, CRC: c.crc})
 	case renaming:
 		m.move(c.path, string(c.data))

@@ -19,19 +19,22 @@ const (
 	removing
 	makingFolder
 	marking
+	placing
 )
 
 // change is one step of an entry. An entry is any number of writes, or one change of another kind.
 type change struct {
 	kind kind
 	path string
-	// offset is where a write begins, or where a cut ends the file.
+	// offset is where a write begins, or where a cut or placed file ends.
 	offset int64
-	// crc is that of what a cut leaves.
+	// crc is that of such a file.
 	crc uint32
-	// data is what is written or marked, or the new path of a rename.
+	// data is what is written or marked, the new path of a rename, or the SHA-256 and id of a staged file.
 	data []byte
 }
+
+func (c change) moves() bool { return c.kind == renaming || c.kind == placing }
 
 func (c change) appendTo(entry []byte) []byte {
 	entry = pack.Uint(pack.Uint(pack.String(append(entry, byte(c.kind)), c.path), uint64(c.offset)), uint64(c.crc))
@@ -45,12 +48,14 @@ func (f *Folder) parse(entry []byte) (changes []change, err error) {
 			data: []byte(in.Text()),
 		}
 		switch {
-		case c.kind < writing || c.kind > marking:
+		case c.kind < writing || c.kind > placing:
 			return nil, fmt.Errorf("a change of kind %d: %w; upgrade afterimage", c.kind, disk.ErrNewer)
 		case in.Failed():
 			return nil, errors.New("the entry is cut short")
 		case c.kind == renaming:
 			err = f.checkShared(string(c.data))
+		case c.kind == placing:
+			err = checkID(c.staged().ID)
 		}
 		if err != nil {
 			return nil, err

@@ -8,6 +8,9 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/core/progress"
@@ -18,13 +21,10 @@ type Peer func(ctx context.Context, name string, offset, size int64) ([]byte, er
 
 // Read returns a part of a file, for a peer.
 func (f *Folder) Read(name string, offset, size int64) ([]byte, error) {
-	if err := f.checkShared(name); err != nil {
-		return nil, err
-	}
 	if offset < 0 || size < 0 || size > chunkBytes {
 		return nil, fmt.Errorf("at most %d bytes can be read at once", chunkBytes)
 	}
-	file, err := f.Files.Open(f.place(name))
+	file, err := f.openForPeer(name)
 	if err != nil {
 		return nil, err
 	}
@@ -32,6 +32,16 @@ func (f *Folder) Read(name string, offset, size int64) ([]byte, error) {
 	data := make([]byte, size)
 	_, err = io.ReadFull(io.NewSectionReader(file, offset, size), data)
 	return data, err
+}
+
+func (f *Folder) openForPeer(name string) (vfs.File, error) {
+	if id, staged := strings.CutPrefix(name, stagedPrefix); staged {
+		return f.staging.open(id)
+	}
+	if err := f.checkShared(name); err != nil {
+		return nil, err
+	}
+	return f.Files.Open(f.place(name))
 }
 
 // Copy makes the folder what a peer's manifest describes. It fails if the peer's files have changed
@@ -79,7 +89,7 @@ func (f *Folder) prepareCopy(goal Manifest) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.known = false
+	f.known, f.lacking = false, ""
 	f.rewritten(".")
 	if err := f.stored.forget(); err != nil {
 		return err

@@ -1,8 +1,10 @@
 // Package replica keeps the same files in the data folders of several mirrors. The leader's
 // writes become entries of a log, and each mirror, the leader too, changes its disk only by applying those.
+// A large file that will never change travels beside the log: each mirror stages it, and one entry puts it in place.
 //
 // Invariant: the stored manifest describes files that are durable, and applying the entries
 // that follow it gives the same folder whichever of them had reached the disk before a crash.
+// A staged file is placed only once a majority has it durably, and no node gets past that entry without it.
 package replica
 
 import (
@@ -23,8 +25,9 @@ type Config struct {
 	Files vfs.FS
 	Root  string
 	// Shared reports whether a path, relative to Root, is. The folders above a shared path are shared too.
-	Shared       func(name string) bool
-	ManifestPath string
+	Shared func(name string) bool
+	// ManifestPath is a file, and StagingPath a folder on the same disk as Root. Neither is shared.
+	ManifestPath, StagingPath string
 }
 
 // Folder is safe for concurrent use. One goroutine at a time may Apply or Copy.
@@ -33,6 +36,7 @@ type Folder struct {
 	applied watch.Value[uint64]
 	// suspect has a token once a file has been seen to be damaged.
 	suspect chan struct{}
+	staging staging
 
 	// lending is held while bytes are taken away. It comes before mu.
 	lending sync.Mutex
@@ -43,6 +47,8 @@ type Folder struct {
 	stored   storedManifest
 	known    bool
 	dirty    map[string]bool
+	// lacking is the id of the staged file that the next entry waits for.
+	lacking string
 	// readings are those under way.
 	readings map[*reading]bool
 }
@@ -52,6 +58,7 @@ func Open(config Config) (*Folder, error) {
 	f := &Folder{
 		Config: config, stored: storedManifest{files: config.Files, path: config.ManifestPath},
 		dirty: map[string]bool{}, readings: map[*reading]bool{}, suspect: make(chan struct{}, 1),
+		staging: staging{files: config.Files, folder: config.StagingPath, arriving: map[string]*arrival{}},
 	}
 	manifest, known, err := f.stored.load()
 	f.manifest, f.known = newLedger(manifest), known

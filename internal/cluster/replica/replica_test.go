@@ -30,9 +30,8 @@ func open(t *testing.T, files vfs.FS) *Folder {
 	t.Helper()
 	check(t, disk.MakeFolder(files, "/data/own"))
 	f, err := Open(Config{
-		Files: files, Root: "/data", ManifestPath: "/data/own/manifest", Shared: func(name string) bool {
-			return !strings.Contains(name, "own")
-		},
+		Files: files, Root: "/data", ManifestPath: "/data/own/manifest", StagingPath: "/data/own/staged",
+		Shared: func(name string) bool { return !strings.Contains(name, "own") },
 	})
 	check(t, err)
 	return f
@@ -242,7 +241,7 @@ func TestPathsOutsideTheSharedOnesAreRefused(t *testing.T) {
 			}
 		}
 	}
-	if err := f.Apply(1, change{kind: marking + 1, path: "a"}.appendTo(nil)); !errors.Is(err, disk.ErrNewer) {
+	if err := f.Apply(1, change{kind: placing + 1, path: "a"}.appendTo(nil)); !errors.Is(err, disk.ErrNewer) {
 		t.Errorf("an unknown kind of change gave %v", err)
 	}
 }

@@ -27,8 +27,13 @@ type Propose func(entry []byte) (wait func() error)
 // through.
 type Writer struct {
 	vfs.FS
+	// Followers is set before the first use. Without it, immutable files go through the log too.
+	Followers Followers
+
 	folder  *Folder
 	propose Propose
+	// outgoing has the ids of the staged files that may yet be placed.
+	outgoing sync.Map
 
 	mu       sync.Mutex
 	entry    []byte

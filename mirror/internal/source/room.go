@@ -48,6 +48,8 @@ func shareOf(name string) disk.Share {
 		return disk.NoShare
 	case name == "access" || parts[0] == "access"+journal.SegmentsSuffix:
 		return disk.HalfShare
+	case strings.HasPrefix(name, "cluster/staged/"): // These will be snapshots and compressed files.
+		return disk.NoShare
 	case parts[0] != "sources" || len(parts) < 5 || strings.HasSuffix(parts[3], journal.SegmentsSuffix):
 		return disk.WholeShare
 	case parts[2] == "snapshots":
