@@ -15,6 +15,8 @@ type Cluster struct {
 	Nodes []*Node
 	// Proxied puts a proxy before the Raft port of each node that is added.
 	Proxied bool
+	// PeerFaults are those of that proxy.
+	PeerFaults proxy.Faults
 	// DiskBytes puts each on a Disk.
 	DiskBytes int
 	// Replication gives each an address for replicas.
@@ -103,7 +105,7 @@ func (c *Cluster) enlist(host child.Host) (*Node, []string) {
 		flags = append(flags, "--replication", node.Replication)
 	}
 	if c.Proxied {
-		node.PeerLink = StartProxy(c.t, address, proxy.Faults{})
+		node.PeerLink = StartProxy(c.t, address, c.PeerFaults)
 		flags = append(flags, "--raft-advertise", node.PeerLink.Addr())
 	}
 	return node, flags
