@@ -49,6 +49,7 @@ var benchmarks = []benchmark{
 	{"switchover", switchover},
 	{"takeover", takeover},
 	{"neighbor", neighbor},
+	{"files", manyFiles},
 	{"large", large},
 	{"tables", tables},
 }
