@@ -99,6 +99,8 @@ type Node struct {
 	scrubbed watch.Value[Scrubbed]
 	// trouble is why the node could not lead or follow, when it last tried.
 	trouble watch.Value[error]
+	// yielded is when playRoles last left the lead to a node of an earlier release.
+	yielded time.Time
 	// reforming makes the check of the members and their change one step.
 	reforming sync.Mutex
 	// succeeding keeps a term from beginning while handOverIfStuck hands over.

@@ -32,6 +32,8 @@ func (n *Node) playRoles(ctx context.Context) error {
 			for now.elected && retry.Pause(turn, surveyEvery) && !n.handOver() {
 			}
 			<-turn.Done()
+		case now.elected && n.yieldToEarlier(turn):
+			retry.Pause(turn, electionAfter)
 		case now.elected:
 			err = n.lead(turn)
 		default:

@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/cluster/replica"
 )
-
-// generation grows with each release whose entries, shared paths or stored formats an earlier one cannot follow.
-const generation = 1
 
 const sweepEvery = time.Second
 
@@ -30,11 +26,7 @@ func (f followers) IDs() (ids []string) {
 	return ids
 }
 
-// Upgraded goes by the last word of a node that is down, and is false if there has been none.
-func (f followers) Upgraded() bool {
-	reports := f.node.reports.Get()
-	return !slices.ContainsFunc(f.IDs(), func(id string) bool { return reports[id].Generation < generation })
-}
+func (f followers) Upgraded() bool { return f.node.upgraded() }
 
 func (f followers) Stage(ctx context.Context, id string, file replica.Staged) (replica.Held, error) {
 	member, isMember := f.node.member(id)

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -36,5 +38,31 @@ func TestAnEncryptedFileIsMendedOrCopiedAgainWhereverItIsDamaged(t *testing.T) {
 			}
 			wantAlike(t, "afterwards", f, l.Folder)
 		}
+	}
+}
+
+func TestAnEncryptedPartThatIsDamagedIsFetchedAgain(t *testing.T) {
+	n := newTrio(t, vfs.NewMem())
+	check(t, n.store(t, "/data/rows", noise(chunkBytes+1)))
+	for _, at := range []int64{0, (chunkBytes - syncBytes) / 2, -1} {
+		below, ring := vfs.NewMem(), crypt.NewRing()
+		f := &follower{Folder: open(t, ring.Files(below, nil))}
+		check(t, errors.Join(f.Found(t.Context()), f.Apply(1, n.entries[0])))
+		lack, _ := errors.AsType[*LackError](f.Apply(2, n.entries[1]))
+		_, err := f.staging.advance(t.Context(), lack.File, n.peer, "rows")
+		check(t, err)
+		stored, err := disk.ReadFile(below, f.staging.part(lack.File.ID))
+		check(t, err)
+		if at < 0 {
+			clear(stored[len(stored)/2:])
+		} else {
+			stored[at] ^= 1
+		}
+		check(t, disk.WriteFile(below, f.staging.part(lack.File.ID), stored))
+
+		f = &follower{Folder: open(t, f.Files)}
+		_ = f.Fetch(t.Context(), lack.File, n.peer, "rows", func(int64) {}) // One try may go on finding the damage.
+		f.catchUp(t, n.entries, n.Folder)
+		wantAlike(t, fmt.Sprint("damage at ", at), f.Folder, n.Folder)
 	}
 }
