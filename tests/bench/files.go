@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	fewFiles, filesOfAYear = 100, 30_000
+	filesOfADay, filesOfAYear = 100, 30_000
 	timedRotations         = 40
 	timedRestarts          = 3
 )
@@ -19,13 +19,13 @@ const (
 // filesCost is in milliseconds.
 type filesCost struct{ rotation, start, takeover float64 }
 
-// manyFiles sets a cluster that shares a year's files beside one that shares few.
-func manyFiles(t rig.T, flavor sandbox.Flavor, size size) {
-	few, many := crowded(t, flavor, fewFiles), crowded(t, flavor, filesOfAYear)
+// sharedFiles sets a cluster that shares a year's files beside one that shares few.
+func sharedFiles(t rig.T, flavor sandbox.Flavor, size size) {
+	few, many := crowded(t, flavor, filesOfADay), crowded(t, flavor, filesOfAYear)
 	measure(size, func(f *figures) {
 		young, old := few(), many()
 		compare := func(name string, young, old float64) {
-			f.note(fmt.Sprintf("%s with %d files, in ms", name, fewFiles), young)
+			f.note(fmt.Sprintf("%s with %d files, in ms", name, filesOfADay), young)
 			f.note(fmt.Sprintf("%s with %d files, in ms", name, filesOfAYear), old)
 			f.hold("  to few, "+name, old/young, target{atMost: mostGrowth})
 		}

@@ -49,7 +49,7 @@ var benchmarks = []benchmark{
 	{"switchover", switchover},
 	{"takeover", takeover},
 	{"neighbor", neighbor},
-	{"files", manyFiles},
+	{"files", sharedFiles},
 	{"large", large},
 	{"tables", tables},
 }
