@@ -112,7 +112,7 @@ func FolderIn(data string) string { return filepath.Join(data, "cluster") }
 
 // Open founds or joins a cluster, or goes on as a member of one. Run must follow.
 func Open(ctx context.Context, config Config) (_ *Node, err error) {
-	n := &Node{Config: config}
+	n, began := &Node{Config: config}, time.Now()
 	if n.network, err = listen(n.Listen); err != nil {
 		return nil, err
 	}
@@ -139,7 +139,7 @@ func Open(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	// A node forgets its leader in a restart, and must not vote for another while that one still trusts its word.
-	retry.Pause(ctx, lease)
+	retry.Pause(ctx, lease-time.Since(began))
 	logs, _ := raft.NewLogCache(cachedEntries, n.store) // It refuses only a size of zero.
 	if err := survive(func() (err error) {
 		n.raft, err = raft.NewRaft(settings, n.machine, logs, n.store, snapshots, n.transport())
