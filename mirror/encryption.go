@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -57,5 +58,18 @@ func (c *Config) staysPlain(path string) bool {
 // converts reports whether a path in the data folder is, or may hold, a file that the mirror reads as encrypted.
 func (c *Config) converts(name string) bool {
 	stored := slices.ContainsFunc(storedNames, func(start string) bool { return strings.HasPrefix(name, start) })
-	return (stored || cluster.KeepsInFiles(name)) && !c.staysPlain(filepath.Join(c.Data, name))
+	path := filepath.Join(c.Data, name)
+	return (stored || cluster.KeepsInFiles(name)) && !c.staysPlain(path) && !c.names(path)
+}
+
+// names reports whether a setting names a file, by whatever path.
+func (c *Config) names(path string) bool {
+	info, err := os.Stat(path)
+	settings := []string{
+		c.SealKey, c.FailoverHook, c.HTTPCert, c.HTTPKey, c.ReplicationCert, c.ReplicationKey, c.ClusterCACert,
+	}
+	return err == nil && slices.ContainsFunc(settings, func(setting string) bool {
+		named, err := os.Stat(setting)
+		return err == nil && os.SameFile(info, named)
+	})
 }

@@ -48,7 +48,8 @@ func TestAKeyIsReadAsEditorsSaveIt(t *testing.T) {
 		if sound && (err != nil || read.Public() != key.Public()) {
 			t.Errorf("%q is not read as the key: %v", text, err)
 		}
-		if !sound && (err == nil || !strings.Contains(err.Error(), path) || strings.Contains(err.Error(), secret[16:30])) {
+		if !sound && (err == nil || !strings.Contains(err.Error(), path) ||
+			strings.Contains(err.Error(), secret[16:30])) {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}

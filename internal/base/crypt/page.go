@@ -74,7 +74,8 @@ func (b *batch) seal(aead cipher.AEAD, i int, page int64, length int) {
 	clear(b.clear[length:])
 	binary.BigEndian.PutUint16(b.clear[payload:], uint16(length))
 	binary.BigEndian.PutUint64(b.number[:], uint64(page))
-	nonce := append(b.raw[i*pageSize:][:0], b.nonces[i*nonceSize:][:nonceSize]...)
+	nonce := b.raw[i*pageSize:][:nonceSize]
+	copy(nonce, b.nonces[i*nonceSize:])
 	aead.Seal(nonce, nonce, b.clear[:], b.number[:])
 }
 

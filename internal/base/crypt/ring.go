@@ -66,7 +66,8 @@ func (r *Ring) newLabel() (l label) {
 // ErrNoMaster means that a file is encrypted under another ring.
 // It is a lack of permission, and no damage, so that no store is given up over it.
 var ErrNoMaster = fmt.Errorf("%w: it is encrypted with a key that the data folder's %s does not have; restore the "+
-	"%[2]s from the same backup as this file, or from a later one of the same mirror or node", fs.ErrPermission, RingFile)
+	"%[2]s from the same backup as this file, or from a later one of the same mirror or node",
+	fs.ErrPermission, RingFile)
 
 func (r *Ring) derive(l label, purpose string) (cipher.AEAD, error) {
 	i := slices.IndexFunc(r.masters, func(m master) bool { return bytes.Equal(m[:masterIDSize], l[:masterIDSize]) })

@@ -21,6 +21,7 @@ func (s *Server) checkEncryption() {
 // checkLogEncryption says what becomes of a log that the server encrypts, since it sends that decrypted.
 func (s *Server) checkLogEncryption() {
 	if s.settings["binlog_encryption"] == "ON" || s.settings["encrypt_binlog"] == "ON" {
-		s.Pass(checkup.AtRest, "the server encrypts its log, so the agent encrypts its spool; the mirror needs --data-key")
+		s.Pass(checkup.AtRest,
+			"the server encrypts its log, so the agent encrypts its spool; the mirror needs --data-key")
 	}
 }

@@ -63,7 +63,7 @@ func wantUnreadable(t *testing.T, data string) {
 	}
 }
 
-// watchTemporaryFiles reads those that a process has open, as they have no name, until stop returns how many it has seen.
+// watchTemporaryFiles reads those that a process has open, as they have no name. Stop returns their number.
 func watchTemporaryFiles(t *testing.T, pid int, folder string) (stop func() int) {
 	ending, seen := make(chan struct{}), make(chan int)
 	go func() {
@@ -148,7 +148,8 @@ func TestNothingIsReadableWithADataKey(t *testing.T) {
 		before := contentsOf(t, m.DataDir)
 		for _, wrong := range []string{"", rig.DataKey(t), key + ".lost"} {
 			e2e.WantGiveUp(t, rig.LaunchMirror(t, m.DataDir, "--data-key", wrong).Process, "--data-key .* age1")
-			e2e.WantRefusal(t, e2e.VerifyFolder(t, m.DataDir, "--data-key", wrong), e2e.ExitFailed, "--data-key .* age1")
+			e2e.WantRefusal(t, e2e.VerifyFolder(t, m.DataDir, "--data-key", wrong), e2e.ExitFailed,
+				"--data-key .* age1")
 		}
 		if !maps.Equal(before, contentsOf(t, m.DataDir)) {
 			t.Error("a refusal has changed the folder")
@@ -174,7 +175,9 @@ func TestFoldersOfEarlierReleasesAreEncryptedWholeThroughKills(t *testing.T) {
 		e2e.Check(t, err)
 		folder, key := t.TempDir(), rig.DataKey(t)
 		e2e.Check(t, errors.Join(os.CopyFS(folder, packed), packed.Close()))
-		m := rig.LaunchMirror(t, filepath.Join(folder, "data"), "--data-key", key)
+		hook := filepath.Join(folder, "data", "control.sh")
+		e2e.Check(t, os.WriteFile(hook, []byte("#!/bin/sh\n"), 0o700))
+		m := rig.LaunchMirror(t, filepath.Join(folder, "data"), "--data-key", key, "--failover-hook", hook)
 		m.AwaitLog("encrypting the data folder", 1)
 		m.Kill()
 		m.Restart()
@@ -184,6 +187,8 @@ func TestFoldersOfEarlierReleasesAreEncryptedWholeThroughKills(t *testing.T) {
 			t.Errorf("%s gives\n%s\nin place of\n%s", path, got, want)
 		}
 		m.Stop()
+		e2e.WantMention(t, "the hook", string(e2e.ReadFile(t, "", hook)), "^#!/bin/sh")
+		e2e.Check(t, os.Remove(hook))
 		wantUnreadable(t, m.DataDir)
 		if result := e2e.VerifyFolder(t, m.DataDir, "--data-key", key, "--seal", folder+"/seal"); result.Status != 0 {
 			t.Errorf("%s: %s", path, result)
