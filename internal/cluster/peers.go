@@ -177,7 +177,9 @@ func (n *Node) servePeers(ctx context.Context) {
 	mux.Handle(nodePrefix+"/locate", Answer(func(_ context.Context, file replica.Staged) (string, error) {
 		return n.Folder.Locate(file), nil
 	}))
-	mux.Handle(nodePrefix+"/in-use", Answer(func(context.Context, struct{}) (replica.InUse, error) { return n.inUse() }))
+	mux.Handle(nodePrefix+"/in-use", Answer(func(context.Context, struct{}) (replica.InUse, error) {
+		return n.inUse()
+	}))
 	reporting := Answer(n.reportTo)
 	server := &http.Server{
 		ReadHeaderTimeout: callTimeout, BaseContext: func(net.Listener) context.Context { return ctx },

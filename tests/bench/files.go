@@ -12,8 +12,8 @@ import (
 
 const (
 	filesOfADay, filesOfAYear = 100, 30_000
-	timedRotations         = 40
-	timedRestarts          = 3
+	timedRotations            = 40
+	timedRestarts             = 3
 )
 
 // filesCost is in milliseconds.

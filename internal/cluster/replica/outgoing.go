@@ -24,7 +24,7 @@ const (
 	aheadBytes = 32 << 20
 	// giveUpAfter is how long a majority may get no further.
 	giveUpAfter = 30 * time.Second
-	// stragglersGrace is how long the rest are waited for, since a node that lacks a file stops serving until it has it.
+	// stragglersGrace is how long the rest are waited for, since a node stops serving while it lacks a file.
 	stragglersGrace = 5 * time.Second
 	askAgainAfter   = 250 * time.Millisecond
 )
@@ -209,7 +209,9 @@ func (o *outgoing) notTaken(answers map[string]answer) error {
 // feed has one follower fetch what is offered.
 func (o *outgoing) feed(id string) {
 	for last := (answer{}); !last.Whole; {
-		file, err := o.offered.Wait(o.life, func(file Staged) bool { return file.SHA256 != nil || file.Size > last.Bytes })
+		file, err := o.offered.Wait(o.life, func(file Staged) bool {
+			return file.SHA256 != nil || file.Size > last.Bytes
+		})
 		if err != nil || o.life.Err() != nil {
 			return
 		}

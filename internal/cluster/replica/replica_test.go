@@ -105,10 +105,10 @@ func damage(t *testing.T, f *Folder) (names []string) {
 
 func wantAlike(t *testing.T, what string, got, want *Folder) {
 	t.Helper()
-	if !maps.Equal(contents(t, got), contents(t, want)) || !reflect.DeepEqual(got.manifest.Manifest, want.manifest.Manifest) ||
-		damage(t, got) != nil {
-		t.Fatalf("%s: the folder has %.300v\nand the manifest %v,\nwant %v", what, contents(t, got), got.manifest,
-			want.manifest)
+	if !maps.Equal(contents(t, got), contents(t, want)) ||
+		!reflect.DeepEqual(got.manifest.Manifest, want.manifest.Manifest) || damage(t, got) != nil {
+		t.Fatalf("%s: the folder has %.300v\nand the manifest %v,\nwant %v", what, contents(t, got),
+			got.manifest.Manifest, want.manifest.Manifest)
 	}
 }
 

@@ -37,7 +37,8 @@ type trio struct {
 }
 
 func newTrio(t *testing.T, diskOfB vfs.FS) *trio {
-	n := &trio{leader: newLeader(t), b: &follower{Folder: open(t, diskOfB)}, c: &follower{Folder: open(t, vfs.NewMem())}}
+	n := &trio{leader: newLeader(t)}
+	n.b, n.c = &follower{Folder: open(t, diskOfB)}, &follower{Folder: open(t, vfs.NewMem())}
 	check(t, errors.Join(n.b.Found(t.Context()), n.c.Found(t.Context())))
 	n.files.Followers = n
 	return n

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,8 +59,9 @@ func TestTheManifestOfVersion1OpensAndOutlastsAPowerCutAtEveryRewrite(t *testing
 	(&follower{Folder: f}).catchUp(t, l.entries[:first], nil)
 	check(t, f.Checkpoint())
 	text, err := json.Marshal(f.manifest.Manifest)
-	check(t, errors.Join(err, f.stored.forget(),
-		disk.WriteFile(f.Files, f.ManifestPath, fmt.Appendf(nil, "afterimage manifest 1\n%s\n%s", checksum(text), text))))
+	check(t, errors.Join(err, f.stored.forget()))
+	content := fmt.Appendf(nil, "afterimage manifest 1\n%s\n%s", checksum(text), text)
+	check(t, disk.WriteFile(f.Files, f.ManifestPath, content))
 	crashes = nil
 	f = open(t, f.Files)
 	(&follower{Folder: f}).catchUp(t, l.entries[:2*first], nil)
@@ -80,7 +82,7 @@ func TestAManifestWhoseAmendmentsAreDamagedIsNotTrusted(t *testing.T) {
 		"missing":        nil,
 		"empty":          func([]byte) []byte { return nil },
 		"altered":        func(c []byte) []byte { return bytes.Replace(c, []byte("small"), []byte("smell"), 1) },
-		"altered at end": func(c []byte) []byte { return append(c[:len(c)-5], append([]byte("?"), c[len(c)-4:]...)...) },
+		"altered at end": func(c []byte) []byte { return slices.Replace(c, len(c)-5, len(c)-4, '?') },
 	} {
 		l := newLeader(t)
 		l.work(t)

@@ -70,7 +70,7 @@ func TestSnapshotsReachAFollowerThatWasAwayAndALeaderThatDiesLeavesNothing(t *te
 	}
 
 	leader = c.Leader()
-	second := rig.Start(t, rig.Command{Args: []string{"snapshot", "create", p.Name}, Env: leader.Client.Env()})
+	second := rig.Start(t, rig.Command{Args: []string{"snapshot", "create", p.Name}, Env: leader.Env()})
 	rig.Eventually(t, func() error {
 		if len(staged(t, c.Others(leader)[0])) == 0 {
 			return fmt.Errorf("nothing is staged: %s", second.Log())
