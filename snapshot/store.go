@@ -69,6 +69,7 @@ func Open(files vfs.FS, folder string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{files: files, folder: folder}
+	var infos []Info
 	for _, name := range names {
 		if strings.HasSuffix(name, draftSuffix) {
 			if err := files.RemoveAll(s.path(name)); err != nil {
@@ -84,8 +85,9 @@ func Open(files vfs.FS, folder string) (*Store, error) {
 			info = Info{Damage: err.Error()}
 		}
 		info.ID = name
-		s.add(info)
+		infos = append(infos, info)
 	}
+	s.add(infos...)
 	return s, nil
 }
 
@@ -101,9 +103,9 @@ func (s *Store) path(names ...string) string {
 	return s.files.PathJoin(append([]string{s.folder}, names...)...)
 }
 
-func (s *Store) add(info Info) {
+func (s *Store) add(infos ...Info) {
 	s.list.Update(func(list *[]Info) {
-		*list = append(slices.Clone(*list), info)
+		*list = append(slices.Clone(*list), infos...)
 		slices.SortFunc(*list, func(a, b Info) int {
 			return cmp.Or(a.Position.Compare(b.Position), a.Stored.Compare(b.Stored))
 		})

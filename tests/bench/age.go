@@ -27,7 +27,9 @@ func ageing(t rig.T, flavor sandbox.Flavor, size size) {
 	fmt.Println("  with all kept")
 	measure(size, func(f *figures) { compareAges(f, young, old, singleCosts) })
 	for _, a := range both {
-		a.cluster = rig.NewCluster(t).Found(a.Mirror).Grow(2)
+		a.cluster = rig.NewCluster(t)
+		a.cluster.Patience = drainTimeout
+		a.cluster.Found(a.Mirror).Grow(2)
 	}
 	measure(size, func(f *figures) { compareAges(f, young, old, clusterCosts) })
 
@@ -52,7 +54,7 @@ type agedCost struct {
 var (
 	singleCosts = []agedCost{
 		{"start", "seconds", (*agedMirror).start},
-		{"status", "seconds", func(a *agedMirror) float64 { return timed(func() { a.Status() }) }},
+		{"status", "seconds", (*agedMirror).status},
 		{"drill", "seconds", func(a *agedMirror) float64 { return timed(func() { a.Mirror.Must("drill", a.Name) }) }},
 		{"peak memory", "MB", func(a *agedMirror) float64 { return float64(peakMemory(a.t, a.Mirror.Process)) }},
 	}
@@ -84,14 +86,14 @@ func (a *agedMirror) settle() {
 }
 
 func (a *agedMirror) mark() {
-	a.marks++
+	a.marks = max(a.marks, hoursPerDay) + 1 // No other row has that key, so each search has one to read.
 	a.Source.Exec(fmt.Sprintf("INSERT INTO sbtest.marks VALUES (%d)", a.marks))
 }
 
 // awaitMark returns once the last one has been acknowledged and applied, and a search finds it.
 func (a *agedMirror) awaitMark(m *rig.Mirror) {
 	id := fmt.Sprint(a.marks)
-	await(a.t, "the standby", func() bool { return a.Standby.Value("SELECT COUNT(*) FROM sbtest.marks") == id })
+	await(a.t, "the standby", func() bool { return a.Standby.Value("SELECT IFNULL(MAX(id), 0) FROM sbtest.marks") == id })
 	await(a.t, "the trail", func() bool {
 		return m.Run("audit", "search", "--table", "sbtest.marks", "--key", "id="+id, "--format", "jsonl").Stdout != ""
 	})
@@ -120,6 +122,15 @@ func awaitListening(t rig.T, m *rig.Mirror) {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(m.URL, "http://"))
 		return err == nil && conn.Close() == nil
 	})
+}
+
+func (a *agedMirror) status() float64 {
+	const calls = 50
+	return timed(func() {
+		for range calls {
+			a.Status()
+		}
+	}) / calls
 }
 
 func (a *agedMirror) takeOver() float64 {

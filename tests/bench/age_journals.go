@@ -63,12 +63,13 @@ func addJournals(t rig.T, data string, days, sealsPerDay int) {
 			j.seal()
 		}
 	}
-	// A start reads the last segment, which at any age is half full on average.
+	// A start reads the last segment, which at any age is half full on average. A drill reads the seals of the one
+	// before it too, which steady writes fill within two hours.
 	halfFull := func(end journal.Place) bool { return end.Offset()*20/journal.SegmentBytes == 10 }
 	for !halfFull(j.access.End()) {
 		j.search()
 	}
-	for end := journal.Place(0); !halfFull(end); end, _ = j.seals.End() {
+	for end := journal.Place(0); end.Segment() == 0 || !halfFull(end); end, _ = j.seals.End() {
 		j.seal()
 	}
 	check(t, errors.Join(j.seals.Stop(), j.facts.Close(), j.queue.Close(), j.archive.Close()))

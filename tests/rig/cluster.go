@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/afterimage-db/afterimage/tests/child"
 	"github.com/afterimage-db/afterimage/tests/proxy"
@@ -21,6 +22,8 @@ type Cluster struct {
 	DiskBytes int
 	// Replication gives each an address for replicas.
 	Replication bool
+	// Patience is for nodes that have much to copy.
+	Patience time.Duration
 	// Place, if it is set, gives each its host, and flags for that.
 	Place func() (child.Host, []string)
 
@@ -140,7 +143,7 @@ func (n *Node) View() (status ClusterStatus, err error) {
 // Await asks a node that is running until the cluster's status is as wanted.
 func (c *Cluster) Await(wanted func(ClusterStatus) bool) (status ClusterStatus) {
 	c.t.Helper()
-	Eventually(c.t, func() (err error) {
+	eventuallyWithin(c.t, max(c.Patience, Patience), func() (err error) {
 		asked := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.Running() && !n.Paused() })
 		status, err = c.Nodes[asked].View()
 		if err == nil && !wanted(status) {

@@ -15,14 +15,19 @@ const Patience = time.Minute
 // Eventually polls until condition returns nil, or fails the test with its last error.
 func Eventually(t T, condition func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	eventuallyWithin(t, Patience, condition)
+}
+
+func eventuallyWithin(t T, patience time.Duration, condition func() error) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := condition()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("after %s: %v", Patience, err)
+			t.Fatalf("after %s: %v", patience, err)
 		}
 		select {
 		case <-time.After(pause):

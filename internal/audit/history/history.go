@@ -8,6 +8,8 @@ package history
 import (
 	"context"
 	"math"
+	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/attribution"
@@ -50,7 +52,9 @@ type Reader struct {
 	clock  *archive.Clock
 	namer  *attribution.Namer
 
-	lines    map[uint32]line // by their first epoch
+	lines map[uint32]line // by their first epoch
+	// dropped is the DDL of the files that the archive has dropped, until the dictionaries have had it.
+	dropped  []engine.Statement
 	applied  stream.Position
 	learned  int
 	trusting bool
@@ -76,10 +80,7 @@ func (s Source) newReader(trusting bool) *Reader {
 	}
 	r.namer = s.Facts.NewNamer(r.events)
 	trimmed := s.Archive.State().Trimmed
-	for _, statement := range trimmed.Definitions {
-		r.Dictionary(statement.At).Apply(statement)
-	}
-	r.applied = trimmed.Before
+	r.dropped, r.applied = trimmed.Definitions, trimmed.Before
 	return r
 }
 
@@ -102,11 +103,25 @@ func (r *Reader) lineOf(at stream.Position) line {
 
 // Dictionary returns the one that knows the tables at a position.
 func (r *Reader) Dictionary(at stream.Position) engine.Dictionary {
+	r.applyDropped(func(stream.Position) {})
 	return r.lineOf(at).dictionary
 }
 
 // Decoder returns the one for a transaction at a position.
-func (r *Reader) Decoder(at stream.Position) engine.Decoder { return r.lineOf(at).decoder }
+func (r *Reader) Decoder(at stream.Position) engine.Decoder {
+	r.applyDropped(func(stream.Position) {})
+	return r.lineOf(at).decoder
+}
+
+// applyDropped says before each statement how far the dictionaries have come.
+func (r *Reader) applyDropped(reached func(stream.Position)) {
+	dropped := r.dropped
+	r.dropped = nil
+	for _, statement := range dropped {
+		reached(statement.At.At(statement.At.Offset - 1))
+		r.lineOf(statement.At).dictionary.Apply(statement)
+	}
+}
 
 // Learned counts the readings that the dictionaries have taken in.
 func (r *Reader) Learned() int { return r.learned }
@@ -119,21 +134,36 @@ func (r *Reader) CatchUp(ctx context.Context, readings []engine.SchemaReading) e
 // CatchUpTo is CatchUp for a log that ends at a position.
 func (r *Reader) CatchUpTo(ctx context.Context, readings []engine.SchemaReading, end stream.Position) error {
 	progress, _ := r.Queue.Watch()
+	learnUpTo := func(at stream.Position) {
+		r.learn(readings, slices.MinFunc([]stream.Position{at, end, progress.Scanned}, stream.Position.Compare))
+	}
+	// A reading has the DDL after it applied again, and at worst all of it. Learning them each time that the count
+	// has doubled keeps both costs small.
+	count := uint(0)
+	reached := func(at stream.Position) {
+		if count++; bits.OnesCount(count) == 1 {
+			learnUpTo(at)
+		}
+	}
+	r.applyDropped(reached)
 	err := r.Queue.EachDDL(r.applied, end, r.events.DDL,
 		func(txn stream.Transaction, statements []engine.Statement) error {
+			reached(txn.Begin)
 			for _, statement := range statements {
 				r.Dictionary(txn.Begin).Apply(statement)
 			}
 			r.applied = txn.End()
 			return context.Cause(ctx)
 		})
-	if err != nil {
-		return err
+	if err == nil {
+		learnUpTo(end)
 	}
-	reached := func() bool {
-		return r.learned < len(readings) && !progress.Scanned.Before(readings[r.learned].To) &&
-			!end.Before(readings[r.learned].To)
-	}
+	return err
+}
+
+// learn takes in the readings that ended by a position, up to which the dictionaries have had the DDL.
+func (r *Reader) learn(readings []engine.SchemaReading, upTo stream.Position) {
+	reached := func() bool { return r.learned < len(readings) && !upTo.Before(readings[r.learned].To) }
 	for reached() {
 		from, to := r.learned, readings[r.learned].To
 		for reached() && readings[r.learned].To.Epoch == to.Epoch {
@@ -141,7 +171,6 @@ func (r *Reader) CatchUpTo(ctx context.Context, readings []engine.SchemaReading,
 		}
 		r.Dictionary(to).Learn(readings[from:r.learned]...)
 	}
-	return nil
 }
 
 // Each visits the transactions that end after one position, and no later than another.

@@ -1,6 +1,7 @@
 package dictionary
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -81,6 +82,8 @@ type catalog struct {
 	children  map[change.TableName]map[change.TableName]bool
 	published interned[engine.Table]
 	parsed    interned[definition]
+	// columns has the lists that versions share, which are most of their memory.
+	columns interned[[]engine.Column]
 }
 
 func newCatalog() *catalog {
@@ -89,6 +92,7 @@ func newCatalog() *catalog {
 		temporaries: map[temporaryName]*definition{}, proofs: map[place]proof{},
 		children: map[change.TableName]map[change.TableName]bool{}, collations: map[string][]databaseCollation{},
 		published: interned[engine.Table]{}, parsed: interned[definition]{},
+		columns: interned[[]engine.Column]{},
 	}
 }
 
@@ -169,6 +173,8 @@ func (c *catalog) publish(name change.TableName, def *definition) *engine.Table 
 		}
 		c.children[key.Parent][name] = true
 	}
+	columns := slices.Clip(def.columns)
+	def.columns = *c.columns.intern(outlineOf(change.TableName{}, &definition{columns: columns}), &columns)
 	return c.published.intern(outlineOf(name, def), def.table())
 }
 

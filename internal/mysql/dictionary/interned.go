@@ -5,7 +5,6 @@ import (
 	"reflect"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
-	"github.com/afterimage-db/afterimage/internal/core/engine"
 )
 
 // interned makes equal definitions of a table one object. Each start has it do so for all of the log's DDL.
@@ -23,21 +22,17 @@ func outlineOf(name change.TableName, def *definition) outline {
 	var h maphash.Hash
 	h.SetSeed(outlineSeed)
 	for _, c := range def.columns {
-		writeColumn(&h, c)
+		for _, text := range [...]string{c.Name, c.Type, c.Declared.SQL, c.Declared.Default.Literal} {
+			_, _ = h.WriteString(text) // It never fails.
+		}
 	}
 	for _, i := range def.indexes {
-		_, _ = h.WriteString(i.name) // It never fails.
+		_, _ = h.WriteString(i.name)
 	}
 	for _, key := range def.foreignKeys {
 		_, _ = h.WriteString(key.Name)
 	}
 	return outline{name, h.Sum64()}
-}
-
-func writeColumn(h *maphash.Hash, c engine.Column) {
-	for _, text := range [...]string{c.Name, c.Type, c.Declared.SQL, c.Declared.Default.Literal} {
-		_, _ = h.WriteString(text) // It never fails.
-	}
 }
 
 // intern returns the first value that was equal to this one.
