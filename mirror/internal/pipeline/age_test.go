@@ -68,16 +68,7 @@ func TestRoutineWorkOpensNoFileThatMayHaveLeft(t *testing.T) {
 	defer p.Close()
 
 	pipelinetest.Record(t, p, binlogtest.New(true).Insert(2))
-	reader, err := s.Read(t.Context())
-	check(t, err)
-	defer reader.Close()
-	end := s.Progress().Committed
-	for _, tables := range []engine.Dictionary{p.Recorder.Status.Get().Dictionary, reader.Dictionary(end)} {
-		if found := tables.Describe(change.TableName{Database: "shop", Table: "t"}, end); found.Table == nil ||
-			found.Table.Columns[0].Name != "c" {
-			t.Errorf("the table is %+v", found)
-		}
-	}
+	wantColumn(t, p, "c")
 	p.Lag()
 	_, crashErr := s.Archive.CrashedSince(state.Start())
 	_, locateErr := p.Timeline().Locate(time.Now().Add(time.Hour).UTC().Format(time.DateTime))
@@ -90,7 +81,23 @@ func TestRoutineWorkOpensNoFileThatMayHaveLeft(t *testing.T) {
 	if dropped := s.Archive.State().Trimmed.Definitions; len(dropped) != 3 || opened.Get() != "" {
 		t.Errorf("retention has kept the DDL %v, and %q has been opened", dropped, opened.Get())
 	}
+	wantColumn(t, p, "c")
 	if err := s.Archive.Export(gone[0], io.Discard); err == nil || opened.Get() == "" {
 		t.Errorf("an export gives %v, so the file system would not have shown an open", err)
+	}
+}
+
+// wantColumn asks the recorder's dictionary, and a new one, for the only column of shop.t.
+func wantColumn(t *testing.T, p *pipeline.Pipeline, name string) {
+	t.Helper()
+	reader, err := p.Source.Read(t.Context())
+	sourcetest.Check(t, err)
+	defer reader.Close()
+	end := p.Source.Progress().Committed
+	for _, tables := range []engine.Dictionary{p.Recorder.Status.Get().Dictionary, reader.Dictionary(end)} {
+		found := tables.Describe(change.TableName{Database: "shop", Table: "t"}, end)
+		if found.Table == nil || found.Table.Columns[0].Name != name {
+			t.Errorf("the table is %+v", found)
+		}
 	}
 }
