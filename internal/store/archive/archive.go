@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -41,6 +42,8 @@ type Archive struct {
 	reader *journal.Reader[Command]
 	// tail is the open file. It is nil after a failed write, until it has been recovered.
 	tail *tail
+	// cuts counts its recoveries, as only those take bytes out of a file.
+	cuts atomic.Int64
 }
 
 // Open opens or creates the archive in folder. What a crash left half written is dropped.
@@ -205,6 +208,7 @@ func (a *Archive) sync() error {
 func (a *Archive) openTail() (err error) {
 	if received := a.State().Received; a.tail == nil && !received.IsZero() {
 		a.tail, err = recoverTail(a.files, a.Path(received))
+		a.cuts.Add(1)
 	}
 	return err
 }

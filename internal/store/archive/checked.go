@@ -32,8 +32,8 @@ type checkedFile struct {
 	format   engine.Format
 	data     *frames.File
 	receipts vfs.File
-	// closed says that no byte can be taken back, so that a run holds from one read to the next.
-	closed bool
+	// uncut says that no byte has been taken back, so that a run holds from one read to the next.
+	uncut func() bool
 
 	mu sync.Mutex
 	// run is the checked bytes from start on. Receipt number next is likely for those that follow.
@@ -56,7 +56,7 @@ func (f *checkedFile) Close() error { return errors.Join(f.data.Close(), f.recei
 func (f *checkedFile) ReadAt(into []byte, offset int64) (n int, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.closed {
+	if !f.uncut() {
 		f.run = f.run[:0]
 	}
 	for n < len(into) {

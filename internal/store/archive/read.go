@@ -32,7 +32,17 @@ func (a *Archive) Open(at stream.Position) (Content, error) {
 		return nil, errors.Join(fmt.Errorf("read the archive: %w", err), data.Close())
 	}
 	return &checkedFile{files: a.files, path: a.Path(at), format: a.format,
-		data: data, receipts: receipts, closed: closed}, nil
+		data: data, receipts: receipts, uncut: a.watchCuts(closed)}, nil
+}
+
+// watchCuts returns a function that reports whether a file has surely lost no byte since its last call.
+func (a *Archive) watchCuts(closed bool) (uncut func() bool) {
+	seen := a.cuts.Load()
+	return func() bool {
+		before := seen
+		seen = a.cuts.Load()
+		return closed || a.reader == nil && seen == before // One that is open to read is cut by another.
+	}
 }
 
 // Export writes a file up to file.End as the source has it, in-use bit included.
