@@ -44,13 +44,13 @@ test: test-unit test-e2e
 
 # The tests that run in process. The race detector needs cgo; the product does not, and the tag keeps its zstd.
 test-unit: build
-	@scripts/install servers gcc
+	@scripts/install servers s3 gcc
 	AFTERIMAGE_TEST_BINARY=$(abspath $(BINARY)) CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 \
 		go test $(RACE) -vet=off -count=1 -timeout $(TIMEOUT) $(TESTFLAGS) $(UNIT_PACKAGES)
 
 # Go's test cache cannot see that the binary under test has changed, hence -count=1.
 test-e2e: build
-	@scripts/install servers chromium haproxy iproute2
+	@scripts/install servers s3 chromium haproxy iproute2
 	AFTERIMAGE_TEST_BINARY=$(abspath $(BINARY)) \
 		go test -vet=off -count=1 -parallel $(PARALLEL) -timeout $(TIMEOUT) $(TESTFLAGS) $(AREAS:%=./tests/e2e/%)
 

@@ -14,11 +14,16 @@ import (
 	"github.com/afterimage-db/afterimage/internal/cluster"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
+	"github.com/afterimage-db/afterimage/internal/store/bucket"
 )
 
 // storedNames begin the names of what a mirror keeps at the top of its data folder. A conversion leaves any other file
 // there alone, as it may be a certificate or a script of the user's.
-var storedNames = []string{"access", wire.AuthorityFile, "control", "seals", "sources"}
+var storedNames = []string{"access", wire.AuthorityFile, bucket.TieName, "control", "seals", "sources"}
+
+func isStored(name string) bool {
+	return slices.ContainsFunc(storedNames, func(start string) bool { return strings.HasPrefix(name, start) })
+}
 
 // unlock sets key and ring, if there is a data key, and returns the disk as the mirror must see it.
 func (c *Config) unlock(ctx context.Context) (_ vfs.FS, err error) {
@@ -57,9 +62,8 @@ func (c *Config) staysPlain(path string) bool {
 
 // converts reports whether a path in the data folder is, or may hold, a file that the mirror reads as encrypted.
 func (c *Config) converts(name string) bool {
-	stored := slices.ContainsFunc(storedNames, func(start string) bool { return strings.HasPrefix(name, start) })
 	path := filepath.Join(c.Data, name)
-	return (stored || cluster.KeepsInFiles(name)) && !c.staysPlain(path) && !c.names(path)
+	return (isStored(name) || cluster.KeepsInFiles(name)) && !c.staysPlain(path) && !c.names(path)
 }
 
 // names reports whether a setting names a file, by whatever path.

@@ -35,6 +35,8 @@ type mirror struct {
 	sealer    *sealing.Sealer
 	// replication is not opened on a follower.
 	replication binlogserver.Server
+	// leaveBucket ends all reads from there. It is nil without one.
+	leaveBucket func()
 }
 
 func (m *mirror) Shared() source.Shared          { return m.shared }
@@ -75,6 +77,10 @@ func (m *mirror) Start(ctx context.Context) (_ http.Handler, wait func()) {
 	working.Go(func() { service.KeepSampling(ctx) })
 	working.Go(func() { m.sealer.Run(ctx) })
 	working.Go(func() { m.sealer.KeepCompressing(ctx) })
+	working.Go(func() { m.keepCopying(ctx) })
+	if m.leaveBucket != nil { // Or whoever waits for a bucket would keep the mirror from stopping.
+		context.AfterFunc(ctx, m.leaveBucket)
+	}
 	guarded := rights.Guard(m.shared.Gate, service)
 	pages, mux := console.New(ctx, guarded, m.shared.Gate), http.NewServeMux()
 	mux.Handle("/api/", api.Handler(guarded, m.shared.Gate))
@@ -87,6 +93,9 @@ func (m *mirror) Start(ctx context.Context) (_ http.Handler, wait func()) {
 
 func (m *mirror) Close() {
 	defer m.shared.Volume.FavorClosing(m.shared.Data)()
+	if m.leaveBucket != nil {
+		m.leaveBucket()
+	}
 	var closing sync.WaitGroup
 	for _, p := range m.Pipelines().All() {
 		closing.Go(p.Close)

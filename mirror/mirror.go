@@ -20,6 +20,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/cluster"
+	"github.com/afterimage-db/afterimage/internal/store/object"
 )
 
 // Config says where a mirror keeps its data, and where it listens.
@@ -44,6 +45,14 @@ type Config struct {
 	ReplicationCert, ReplicationKey string
 	// SealKey is the file of the key that signs seals. The first start makes it. It defaults to seal.key in Data.
 	SealKey string
+	// Bucket is s3://BUCKET/PREFIX, where a copy of all is kept, with the usual AWS_* credentials.
+	// BucketEndpoint is the URL of its server, and BucketLock how long nobody can delete what has gone there.
+	Bucket, BucketEndpoint string
+	BucketLock             time.Duration
+	// CacheSize is the bytes of log, snapshots and journals that stay on the disk too. It defaults to half of that.
+	CacheSize int64
+	// Recover fills an empty Data from the Bucket.
+	Recover bool
 	// FailoverHook is a program that is run once a standby has become a primary, to move the traffic.
 	FailoverHook string
 	// Node makes the mirror a member of a cluster, under that name. Raft is its address for the other nodes, and
@@ -59,6 +68,8 @@ type Config struct {
 	// key and ring are nil without a DataKey.
 	key  *crypt.Key
 	ring *crypt.Ring
+	// objects is nil without a Bucket.
+	objects *object.Store
 }
 
 // Run serves until ctx ends, lets work in flight finish, and returns nil.
@@ -86,8 +97,8 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	files, err := config.unlock(ctx)
-	if err != nil && ctx.Err() != nil { // The next start goes on with the conversion.
+	files, err := config.prepare(ctx)
+	if err != nil && ctx.Err() != nil { // The next start goes on with the conversion, or the recovery.
 		return lock.Close()
 	}
 	if err != nil {
@@ -117,4 +128,17 @@ func Run(ctx context.Context, config Config) error {
 			}
 		}
 	}
+}
+
+// prepare returns the disk as the mirror must see it, once the data folder is as the settings want it.
+func (c *Config) prepare(ctx context.Context) (vfs.FS, error) {
+	offsite, err := c.lookAtBucket(ctx)
+	if err != nil {
+		return nil, err
+	}
+	files, err := c.unlock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return files, offsite.finish(ctx, files)
 }

@@ -64,6 +64,9 @@ func (h host) Lead(role node.Role, files vfs.FS) (node.Mirror, error) {
 
 func (h host) Follow(role node.Role, files vfs.FS, leader node.Leader) (_ node.Mirror, err error) {
 	m, data := h.newMirror(role, files), h.config.Data
+	if err := m.openBucket(); err != nil {
+		return nil, err
+	}
 	if m.shared.Control, err = control.OpenToRead(files, control.Path(data)); err != nil {
 		return nil, err
 	}
@@ -73,6 +76,9 @@ func (h host) Follow(role node.Role, files vfs.FS, leader node.Leader) (_ node.M
 
 // open reads the data folder of a mirror that writes to it.
 func (m *mirror) open() error {
+	if err := m.openBucket(); err != nil {
+		return err
+	}
 	if err := m.openJournals(); err != nil {
 		return err
 	}

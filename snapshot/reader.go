@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/afterimage-db/afterimage/internal/base/disk"
 )
 
 // Reader reads the pieces of one snapshot. It is safe for concurrent use.
@@ -35,6 +38,9 @@ func (s *Store) NewReader(info Info) (*Reader, error) {
 func (r *Reader) Read(p Piece, buffer []byte) ([]byte, error) {
 	data := slices.Grow(buffer[:0], p.Size)[:p.Size]
 	n, err := r.rows.ReadAt(data, p.Offset)
+	if errors.Is(err, disk.ErrAway) {
+		return nil, err
+	}
 	if n < p.Size {
 		return nil, r.damaged(p, fmt.Sprintf("cannot be read (%v)", err))
 	}

@@ -49,6 +49,13 @@ func newMirrorCommand() *cobra.Command {
 	flags.StringVar(&config.ReplicationKey, "replication-key", "", "PEM `file` of its key")
 	flags.StringVar(&config.SealKey, "seal-key", "",
 		"`file` of the key that signs seals, made at the first start (default: seal.key in --data)")
+	bucketFlags(flags, &config.Bucket, &config.BucketEndpoint,
+		"keep a copy of all at this `s3://BUCKET/PREFIX`, with the usual AWS_* credentials")
+	flags.Var((*ageFlag)(&config.BucketLock), "bucket-lock",
+		"lock each object there for this long, such as 7y, so that nobody can delete or change it")
+	flags.Var((*sizeFlag)(&config.CacheSize), "cache-size",
+		"how much log and how many snapshots stay on this disk too, such as 200GB (default: half of the disk)")
+	flags.BoolVar(&config.Recover, "recover", false, "fill an empty --data from the bucket, in place of a lost mirror")
 	flags.StringVar(&config.FailoverHook, "failover-hook", "",
 		"`program` to run once a standby has become a primary, to move the traffic")
 	flags.StringVar(&config.Node, "node", "",

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
@@ -15,6 +16,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/userfile"
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/mysql"
+	"github.com/afterimage-db/afterimage/internal/store/object"
 	"github.com/afterimage-db/afterimage/internal/store/seal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
@@ -31,6 +33,7 @@ func newSealCommand() *cobra.Command {
 func newProofCommand() *cobra.Command {
 	var data, dataKey, sealPath string
 	var asJSON bool
+	var copied object.Config
 	command := clientAction("verify", "Check the archive against the seals, and the trail against the archive",
 		func(ctx context.Context, client api.Client, _ []string) error {
 			text, kept, err := readSeal(sealPath)
@@ -39,7 +42,9 @@ func newProofCommand() *cobra.Command {
 			}
 			var result proof.Result
 			if data != "" {
-				result, err = checkStopped(ctx, data, dataKey, kept)
+				result, err = checkStopped(ctx, data, dataKey, copied, kept)
+			} else if copied.Address != "" {
+				return usageError(errors.New("--bucket goes with --data; a running mirror uses its own"))
 			} else {
 				result, err = client.CheckSeals(ctx, api.Seal{Text: text})
 			}
@@ -58,21 +63,29 @@ func newProofCommand() *cobra.Command {
 		})
 	command.Flags().StringVar(&data, "data", "", "check this `folder` of a stopped mirror, and ask no running one")
 	command.Flags().StringVar(&dataKey, "data-key", "", "`file` of the key to that folder, if it is encrypted")
+	bucketFlags(command.Flags(), &copied.Address, &copied.Endpoint,
+		"`s3://BUCKET/PREFIX` that has that folder's old files and locked seals")
 	command.Flags().StringVar(&sealPath, "seal", "",
 		"`file` with a seal that was kept elsewhere, to find a history that was rolled back or rebuilt")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }
 
-func checkStopped(ctx context.Context, data, dataKey string, kept *seal.Kept) (proof.Result, error) {
+func checkStopped(
+	ctx context.Context, data, dataKey string, copied object.Config, kept *seal.Kept,
+) (proof.Result, error) {
 	files, err := crypt.ToRead(data, dataKey)
 	if err != nil {
 		return proof.Result{}, err
 	}
-	return proof.Check(ctx, proof.Config{
+	config := proof.Config{
 		Files: files, Folder: data, Control: control.Folder{Files: files, Data: data}, Engine: mysql.Engine{},
 		Against: seal.Against{Kept: kept},
-	})
+	}
+	if err := openCopy(ctx, &config, copied); err != nil {
+		return proof.Result{}, err
+	}
+	return proof.Check(ctx, config)
 }
 
 // readSeal takes the output of `audit seal`, with --json or without.
@@ -104,7 +117,9 @@ func showProof(result proof.Result, againstKept bool) {
 			humanize.Comma(s.Rounds), trail.Minute(s.First), trail.Minute(s.Last), describeSize(s.Bytes),
 			humanize.Comma(result.Records), s.Key)
 	}
-	if !againstKept {
+	if locked := result.Seals.Locked; locked > 0 && result.Faults == 0 {
+		fmt.Printf("The history agrees with the %s locked in the bucket.\n", english.Plural(int(locked), "seal", ""))
+	} else if locked == 0 && !againstKept {
 		result.Notes = append(result.Notes,
 			"without --seal, a history that was rolled back or rebuilt as a whole would not be found")
 	}

@@ -24,7 +24,8 @@ func fetchStatus(ctx context.Context, client api.Client, _ []string) (api.Status
 
 func showStatus(status api.Status) error {
 	if len(status.Sources) == 0 {
-		_, err := fmt.Println("No sources yet. Add one with: afterimage source add NAME --standby DSN")
+		_, err := fmt.Print("No sources yet. Add one with: afterimage source add NAME --standby DSN\n",
+			describeBucket(status.Bucket, true))
 		return err
 	}
 	rows := [][]string{{"SOURCE", "STATE", "LAG", "ARCHIVED", "IN TRAIL", "ON STANDBY", "APPLY"}}
@@ -51,7 +52,7 @@ func showStatus(status api.Status) error {
 	if err := printTable(os.Stdout, rows); err != nil {
 		return err
 	}
-	_, err := fmt.Print(remarks.String())
+	_, err := fmt.Print(remarks.String(), describeBucket(status.Bucket, false))
 	return err
 }
 

@@ -16,6 +16,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/afterimage-db/afterimage/tests/s3"
+
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
 
@@ -25,6 +27,7 @@ type T = sandbox.T
 // Main runs a package's tests, and then removes the binary and servers they shared.
 func Main(m *testing.M) {
 	status := m.Run()
+	s3.Close()
 	if err := errors.Join(sandbox.ClosePool(), os.RemoveAll(buildDir)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		status = 1

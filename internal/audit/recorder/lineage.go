@@ -150,6 +150,9 @@ func (r *recorder) trace(ctx context.Context) error {
 		if b.Audited.Before(txn.End()) {
 			break
 		}
+		if can, err := r.canRead(ctx, txn, true); !can {
+			return err
+		}
 		if err := r.reader.Teach(ctx, r.learner, txn); err != nil {
 			return err
 		}

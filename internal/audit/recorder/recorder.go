@@ -138,6 +138,7 @@ type recorder struct {
 	factWait factWait
 	recorded int64
 	surveyor surveyor
+	fetcher  fetcher
 	upkeep
 }
 
@@ -147,6 +148,8 @@ func Run(ctx context.Context, config Config) error {
 	r.surveyor = newSurveyor(config.History, config.Trail)
 	defer r.reader.Close()
 	defer r.stopUpkeep()
+	r.fetcher.files = config.History.Archive.Disk()
+	defer r.fetcher.stop()
 	if err := r.Trail.Rollback(); err != nil {
 		return err
 	}
@@ -184,6 +187,7 @@ func Run(ctx context.Context, config Config) error {
 		case <-ruled:
 		case <-linked:
 		case <-r.reclaiming.done:
+		case <-r.fetcher.arrived:
 		case <-r.retryAsk():
 		case <-r.factWait.over():
 		case <-r.expiryDue():

@@ -87,7 +87,9 @@ func (r *recorder) beginBackfill(since time.Time) {
 func (r *recorder) revise(ctx context.Context) (bool, error) {
 	switch b := &r.bookmark; {
 	case !b.Traced:
-		return true, r.trace(ctx)
+		before := b.TracedTo
+		err := r.trace(ctx)
+		return b.TracedTo != before || !r.fetcher.waiting, err
 	case b.StaleAlerts:
 		b.StaleAlerts = false
 		return true, r.maskAlerts()
@@ -99,8 +101,11 @@ func (r *recorder) revise(ctx context.Context) (bool, error) {
 		}
 		return true, err
 	case b.Backfill.Pending():
-		return true, r.backfill(ctx)
+		before := b.Backfill.At
+		err := r.backfill(ctx)
+		return b.Backfill.At != before || !r.fetcher.waiting, err
 	}
+	r.fetcher.stop()
 	return false, nil
 }
 
@@ -128,11 +133,10 @@ func (r *recorder) backfill(ctx context.Context) error {
 	if len(txns) == 0 && err == nil {
 		b.At = b.To
 	}
-	for began := time.Now(); len(txns) > 0 && b.Pending() && err == nil && !r.Trail.Full() &&
+	for began, went := time.Now(), true; len(txns) > 0 && b.Pending() && went && err == nil && !r.Trail.Full() &&
 		time.Since(began) < backfillSlice; txns = txns[1:] {
-		b.At = txns[0].End()
-		if !b.To.Before(b.At) && r.reaches(b.Since, txns[0]) {
-			err = r.rewrite(ctx, txns[0], false)
+		if went, err = r.backfillOne(ctx, txns[0]); went {
+			b.At = txns[0].End()
 		}
 	}
 	r.backfilling.Add(left - kilobytesLeft())
@@ -144,6 +148,21 @@ func (r *recorder) backfill(ctx context.Context) error {
 	}
 	r.expiryKnown = false
 	return err
+}
+
+// backfillOne returns false, and has done nothing, if a file has to be fetched first.
+func (r *recorder) backfillOne(ctx context.Context, txn stream.Transaction) (bool, error) {
+	b := r.bookmark.Backfill
+	if b.To.Before(txn.End()) {
+		return true, nil
+	}
+	if can, err := r.canRead(ctx, txn, false); !can || !r.reaches(b.Since, txn) {
+		return can, err
+	}
+	if can, err := r.canRead(ctx, txn, true); !can {
+		return false, err
+	}
+	return true, r.rewrite(ctx, txn, false)
 }
 
 func (r *recorder) reaches(since time.Time, txn stream.Transaction) bool {

@@ -138,6 +138,15 @@ func Sound(line []byte) bool {
 	return whole
 }
 
+// Write replaces a journal with one of a single command, so that a crash leaves the old or the new.
+func Write[T any](files vfs.FS, path string, format disk.Format, command T) error {
+	text, err := json.Marshal(command)
+	if err != nil {
+		return err
+	}
+	return disk.WriteFile(files, path, append(format.Header(), frame(text)...))
+}
+
 // Check reads a journal for damage alone.
 func Check(files vfs.FS, path string) error {
 	file, err := frames.Open(files, path)

@@ -21,6 +21,9 @@ type Content = disk.Content
 func (a *Archive) Open(at stream.Position) (Content, error) {
 	closed := a.State().FileFrom(at).Closed
 	data, err := frames.Open(a.files, a.Path(at))
+	if errors.Is(err, disk.ErrAway) {
+		return nil, err
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read the archive: %w; restore that file from a backup", err)
 	}

@@ -161,7 +161,7 @@ func (c *checker) checkHistory(ctx context.Context) {
 	}
 	if c.kept != nil && c.kept.rounds > c.tree.size {
 		c.found(fmt.Sprintf("the history has been rolled back or rebuilt: the seal of %s is number %d, "+
-			"and %s ends at number %d", c.kept.time, c.kept.rounds, c.files.PathJoin(c.folder, fileName), c.tree.size))
+			"and %s ends at number %d", c.kept.time, c.kept.rounds, c.files.PathJoin(c.folder, FileName), c.tree.size))
 	}
 	// A running mirror has gone on, and locks a seal only once its folder has it.
 	grown := c.tree

@@ -25,8 +25,8 @@ import (
 var format = disk.NewFormat("seals", 1)
 
 const (
-	// fileName is that of the journal of rounds, in the data folder.
-	fileName = "seals"
+	// FileName is that of the journal of rounds, in the data folder.
+	FileName = "seals"
 	// pieceBytes is how closely a changed byte can be placed.
 	pieceBytes = 1 << 20
 	origin     = "afterimage seal 1"

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,7 +82,7 @@ func Open(config Config) (s *Sealer, err error) {
 }
 
 func seriesIn(files vfs.FS, folder string) journal.Series {
-	return journal.Series{Files: files, Path: files.PathJoin(folder, fileName)}
+	return journal.Series{Files: files, Path: files.PathJoin(folder, FileName)}
 }
 
 // Resume seals that the mirror runs again, and which files have grown while it was stopped.
@@ -117,12 +118,31 @@ func (s *Sealer) Newest() string {
 	return s.seal()
 }
 
-// End returns where the journal of seals does, and the last seal in it.
-func (s *Sealer) End() (journal.Place, string) {
+// End returns where the journal of seals does.
+func (s *Sealer) End() journal.Place {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.journal.End(), s.seal()
+	return s.journal.End()
 }
+
+// Sealed is the seals at one moment.
+type Sealed struct {
+	End    journal.Place
+	Newest string
+
+	folder string
+	sizes  map[string]int64
+}
+
+// Sealed returns them as they are now.
+func (s *Sealer) Sealed() Sealed {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Sealed{s.journal.End(), s.seal(), s.folder, maps.Clone(s.sealed)}
+}
+
+// Size returns how far a file that grows was sealed.
+func (s Sealed) Size(path string) int64 { return s.sizes[relative(s.folder, path)] }
 
 // Reached returns what a Batch has said of a folder, not long before the sealer was opened.
 func (s *Sealer) Reached(folder string) stream.Position {
@@ -197,9 +217,11 @@ func (s *Sealer) checkpointFor(batch Batch) *checkpoint {
 	return s.checkpoint(offered, reached)
 }
 
-func (s *Sealer) relative(path string) string {
-	relative, _ := filepath.Rel(s.folder, path) // Both begin with the folder.
-	return filepath.ToSlash(relative)
+func (s *Sealer) relative(path string) string { return relative(s.folder, path) }
+
+func relative(folder, path string) string {
+	name, _ := filepath.Rel(folder, path) // Both begin with the folder.
+	return filepath.ToSlash(name)
 }
 
 func (s *Sealer) newPieces(extent disk.Extent) (pieces []piece, err error) {

@@ -64,8 +64,7 @@ func (f *agedFolder) fillSegment() {
 	f.round(Batch{Extents: []disk.Extent{{Path: closed, Size: 4, Closed: true}}})
 	f.round(Batch{Dropped: []string{"/data/" + strings.Repeat("x", journal.SegmentBytes)}})
 	f.round(Batch{})
-	end, _ := f.sealer.End()
-	f.must(f.sealer.Series.Compress(f.sealer.Series.Extents(end), func() error { return nil }))
+	f.must(f.sealer.Series.Compress(f.sealer.Series.Extents(f.sealer.End()), func() error { return nil }))
 }
 
 func (f *agedFolder) check(against Against) (findings []string) {

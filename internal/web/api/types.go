@@ -48,6 +48,8 @@ func (l Lag) Worst() float64 { return max(l.Archive, l.Trail, l.Standby) }
 // Status is the state of a mirror.
 type Status struct {
 	Sources []SourceStatus `json:"sources"`
+	// Bucket is nil without one.
+	Bucket *BucketStatus `json:"bucket,omitempty"`
 }
 
 // SourceStatus is the state of one source. Its positions are empty until an agent has connected.

@@ -26,6 +26,7 @@ func (m *Service) Checkup(ctx context.Context) (checkup.Report, error) {
 	} else {
 		own.Pass("disk", "it has room, and all is sealed; agents connect to "+m.Listen)
 	}
+	m.examineBucket(ctx, &own)
 	report := checkup.Report{Parts: []checkup.Part{own}}
 	for _, s := range m.Sources.Visible(ctx) {
 		report.Parts = append(report.Parts, s.examinePipeline(ctx))

@@ -25,6 +25,7 @@ func (m *Service) WriteMetrics(ctx context.Context, out io.Writer) error {
 		sheet.Add("disk_free_bytes", "Room on the data folder's disk.", float64(usage.AvailBytes))
 		sheet.Add("disk_size_bytes", "Size of the data folder's disk.", float64(usage.TotalBytes))
 	}
+	measureBucket(&sheet, describeBucket(ctx, m.Shared))
 	sheet.Flag("sealing_failed", "Whether the last seal could not cover all.", m.Sealer.Failure.Get() != nil)
 	if m.Role.Name() != source.Single {
 		status := m.Role.Nodes()

@@ -101,7 +101,7 @@ func (s *Monitor) advise(state api.State, cause string, standbys ...*pipeline.St
 
 // Status implements api.Mirror.
 func (m *Service) Status(ctx context.Context) api.Status {
-	status := api.Status{Sources: []api.SourceStatus{}}
+	status := api.Status{Sources: []api.SourceStatus{}, Bucket: describeBucket(ctx, m.Shared)}
 	for _, s := range m.Sources.Visible(ctx) {
 		status.Sources = append(status.Sources, s.Status(ctx))
 	}
@@ -137,7 +137,7 @@ func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
 	}
 	status.Warnings = append(status.Warnings,
 		slices.Concat(s.Source.Archive.State().Noted.Warnings, s.Pipeline.AuditWarnings(), s.failover.Warnings(),
-			s.nodeWarnings())...)
+			s.nodeWarnings(), bucketWarnings(ctx, s.Source.Shared))...)
 	status.Lag = s.Pipeline.Lag()
 	s.describeFullDisk(&status)
 	status.LagSeconds = status.Lag.Worst()

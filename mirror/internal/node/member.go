@@ -21,6 +21,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/cluster"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
+	"github.com/afterimage-db/afterimage/internal/store/bucket"
 	"github.com/afterimage-db/afterimage/internal/store/seal"
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
@@ -61,7 +62,7 @@ func isShared(name string) bool {
 	if journal, _, _ := strings.Cut(parts[0], "."); journal == "access" || journal == "seals" {
 		return name != seal.WitnessName
 	}
-	return slices.Contains([]string{access.BuiltIn, wire.AuthorityFile, "control", "seal.key"},
+	return slices.Contains([]string{access.BuiltIn, wire.AuthorityFile, "control", "seal.key", bucket.TieName},
 		strings.TrimSuffix(name, ".new"))
 }
 

@@ -41,6 +41,9 @@ func (r *Retention) open() {
 		}
 		return at
 	})
+	if s.Copier != nil {
+		s.Queue.Track("bucket", s.InBucket.Get)
+	}
 	s.Queue.Track("snapshots", func() stream.Position {
 		if list := s.Snapshots.List(); len(list) > 0 {
 			return list[0].Position
@@ -75,6 +78,9 @@ func (r *Retention) Drop(age time.Duration, size int64) error {
 		list := r.source.Snapshots.List()
 		newest, has := r.source.NewestSnapshot()
 		if len(list) < 2 || list[0].ID == newest.ID || over <= 0 && !expired(list[1].Stored) {
+			return nil
+		}
+		if !r.source.IsCopied(list[0]) || has && !r.source.IsCopied(newest) {
 			return nil
 		}
 		// The last sound one must not go in favour of one that has rotted.

@@ -65,6 +65,18 @@ func (l *Sealer) Remove(s *source.Source) {
 func (l *Sealer) Seal(dropped ...string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.round(dropped)
+}
+
+// Settle is Seal, and returns how far each file is sealed by just that round, and by changes of the control journal.
+func (l *Sealer) Settle() (seal.Sealed, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.round(nil)
+	return l.Seals.Sealed(), err
+}
+
+func (l *Sealer) round(dropped []string) error {
 	unlisted := map[string]error{}
 	batch := seal.Batch{Dropped: dropped, Reached: map[string]stream.Position{}, Extents: append(
 		l.access.Series.Extents(l.access.End()), disk.Extent{Path: control.Path(l.Data), Size: l.control.Size()})}

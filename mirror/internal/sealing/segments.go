@@ -20,8 +20,8 @@ const (
 func (l *Sealer) KeepCompressing(ctx context.Context) {
 	for retry.Pause(ctx, compressEvery) {
 		l.Compression.DoIfDue(time.Time{}, retryCompression, func() error {
-			end, _ := l.Seals.End()
-			return errors.Join(l.Compress(ctx, l.Seals.Series, end), l.Compress(ctx, l.access.Series, l.access.End()))
+			return errors.Join(l.Compress(ctx, l.Seals.Series, l.Seals.End()),
+				l.Compress(ctx, l.access.Series, l.access.End()))
 		})
 	}
 }

@@ -59,6 +59,11 @@ func (m *Seals) CheckSeals(ctx context.Context, kept api.Seal) (_ proof.Result, 
 			return proof.Result{}, refusal.Invalid.Errorf("--seal: %w", err)
 		}
 	}
+	if m.Bucket != nil {
+		copied := *m.Bucket
+		copied.Files = files
+		config.Files, config.Anchors = copied.NewCache(ctx), copied.Anchors(ctx)
+	}
 	if caller := access.Of(ctx); len(caller.Sources) > 0 {
 		m.Gate.NoteRefusal(caller, "check the seals")
 		return proof.Result{}, refusal.Forbidden.Errorf("the seals cover all sources, and %s is limited to some; "+

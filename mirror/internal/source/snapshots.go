@@ -40,3 +40,9 @@ func (s *Source) NewestSnapshot() (snapshot.Info, bool) {
 	}
 	return snapshot.Info{}, false
 }
+
+// IsCopied reports whether the bucket has all of a snapshot that it can get, or there is no bucket.
+func (s *Source) IsCopied(info snapshot.Info) bool {
+	return s.Copier == nil || info.Damage != "" ||
+		!slices.ContainsFunc(s.Snapshots.Paths(info), func(path string) bool { return !s.Copier.Has(path) })
+}

@@ -23,7 +23,9 @@ import (
 	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/progress"
+	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
+	"github.com/afterimage-db/afterimage/internal/store/bucket"
 	"github.com/afterimage-db/afterimage/mirror/internal/stage"
 	"github.com/afterimage-db/afterimage/queue"
 	"github.com/afterimage-db/afterimage/snapshot"
@@ -40,7 +42,10 @@ type Shared struct {
 	Gate    *access.Gate
 	Role    Role
 	Sinks   Sinks
-	Log     *slog.Logger
+	// Bucket is nil without one, and Copier also on a follower.
+	Bucket *bucket.Bucket
+	Copier *bucket.Copier
+	Log    *slog.Logger
 	// Encrypted says that the mirror has a data key.
 	Encrypted bool
 }
@@ -68,6 +73,8 @@ type Source struct {
 	Snapshots *snapshot.Store
 
 	Tasks progress.Board
+	// InBucket is how far the bucket has the log.
+	InBucket watch.Value[stream.Position]
 	// RetentionLock is held by retention, and shared by the tasks that it must not take anything from.
 	RetentionLock sync.RWMutex
 	// FailingOver counts the failovers that are being planned or run.

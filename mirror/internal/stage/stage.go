@@ -3,12 +3,18 @@ package stage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
 )
 
@@ -48,12 +54,24 @@ func (s *Stage) Start(ctx context.Context) {
 	s.done = done
 	go func() {
 		defer close(done)
-		if err := Guarded(s.log, func() error { return s.work(ctx) }); err != nil && ctx.Err() == nil {
+		if err := Guarded(s.log, func() error { return s.persist(ctx) }); err != nil && ctx.Err() == nil {
 			s.log.Error("stopped", "stage", s.Name, "cause", err)
 			s.Failures.Add(1)
 			s.Failure.Set(err)
 		}
 	}()
+}
+
+// persist begins the work anew for as long as it only lacks a file that a bucket cannot give now.
+func (s *Stage) persist(ctx context.Context) error {
+	warning := rate.Sometimes{Interval: time.Minute}
+	for delay := retry.NewDelay(); ; delay.Wait(ctx) {
+		err := s.work(ctx)
+		if !errors.Is(err, disk.ErrAway) || ctx.Err() != nil {
+			return err
+		}
+		warning.Do(func() { s.log.Warn("waiting for the bucket", "stage", s.Name, "cause", err) })
+	}
 }
 
 // Stop returns once the stage has ended, and forgets its failure.

@@ -1,0 +1,18 @@
+package api
+
+// BucketStatus says how far the copy in a bucket has come.
+type BucketStatus struct {
+	Address string `json:"address"`
+	// BehindSeconds is the age of the last moment of which it has log, journals and seals.
+	BehindSeconds float64 `json:"behind_seconds"`
+	// Recoverable says that it is known to have a whole copy.
+	Recoverable bool `json:"recoverable"`
+	// WaitingBytes are those of snapshots and closed files that have yet to go there.
+	WaitingBytes int64 `json:"waiting_bytes"`
+	StoredBytes  int64 `json:"stored_bytes"`
+	// CachedBytes are those that the local disk has too, of which CacheSize are meant to stay.
+	CachedBytes int64   `json:"cached_bytes"`
+	CacheSize   int64   `json:"cache_size"`
+	LockSeconds float64 `json:"lock_seconds,omitempty"`
+	Error       string  `json:"error,omitempty"`
+}
