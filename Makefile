@@ -81,6 +81,6 @@ lint:
 
 # The whole product against a native replica, audit triggers, mysqlbinlog, mysqldump and mydumper.
 bench: build
-	@scripts/install servers sysbench mydumper
+	@scripts/install servers s3 sysbench mydumper
 	@go build -o bin/bench ./tests/bench
 	@AFTERIMAGE_TEST_BINARY=./afterimage bin/bench $(BENCHFLAGS)

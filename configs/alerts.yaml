@@ -76,6 +76,11 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "The mirror cannot seal all that it holds"}
+      - alert: AfterimageBucketBehind
+        expr: max(afterimage_bucket_behind_seconds) > 60 or max(afterimage_bucket_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The copy in the bucket is behind or failing; `afterimage status` says why"}
       - alert: AfterimageNodeUnfit
         expr: min by (node) (afterimage_node_fit) == 0
         for: 10m

@@ -10,6 +10,14 @@
 # Archives, trails, users and keys. The first start writes admin.token here.
 data: /var/lib/afterimage
 
+# Keeps a copy of all on an S3 server, seconds behind. Its AWS_* credentials go in /etc/afterimage/mirror.env.
+#bucket: s3://example-dr/afterimage
+#bucket-endpoint: https://s3.example.com
+# Nobody can delete or change an object for this long. The bucket must have Object Lock.
+#bucket-lock: 7y
+# How much log and how many snapshots stay on this disk too. The default is half of it.
+#cache-size: 200GB
+
 # Where agents connect, always over TLS. For agents on other hosts, use 0.0.0.0:7070.
 #listen: 127.0.0.1:7070
 

@@ -41,6 +41,8 @@ func (c *Config) lookAtBucket(ctx context.Context) (o offsiteStart, err error) {
 	switch {
 	case c.Bucket == "" && (c.BucketEndpoint != "" || c.BucketLock != 0 || c.CacheSize != 0 || c.Recover):
 		return o, errors.New("--bucket-endpoint, --bucket-lock, --cache-size and --recover need --bucket")
+	case !c.Recover && !c.RecoverAsOf.IsZero():
+		return o, errors.New("--recover-as-of needs --recover")
 	case c.Recover && c.ClusterJoin != "":
 		return o, errors.New("--recover is for a cluster's first node; the others get their files from that one")
 	case offsite.Recovering(c.Data) && !c.Recover:
@@ -81,7 +83,7 @@ func (o *offsiteStart) find(ctx context.Context) (err error) {
 	if err := o.bucket.Objects.CheckLock(ctx); err != nil {
 		return err
 	}
-	o.recovery, err = o.bucket.Find(ctx)
+	o.recovery, err = o.bucket.Find(ctx, o.config.RecoverAsOf)
 	return err
 }
 

@@ -51,8 +51,9 @@ type Config struct {
 	BucketLock             time.Duration
 	// CacheSize is the bytes of log, snapshots and journals that stay on the disk too. It defaults to half of that.
 	CacheSize int64
-	// Recover fills an empty Data from the Bucket.
-	Recover bool
+	// Recover fills an empty Data from the Bucket, as that is now or, under a lock, as it was at RecoverAsOf.
+	Recover     bool
+	RecoverAsOf time.Time
 	// FailoverHook is a program that is run once a standby has become a primary, to move the traffic.
 	FailoverHook string
 	// Node makes the mirror a member of a cluster, under that name. Raft is its address for the other nodes, and

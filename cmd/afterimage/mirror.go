@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"log/slog"
+	"time"
+
+	"github.com/afterimage-db/afterimage/internal/base/when"
 
 	"github.com/spf13/cobra"
 
@@ -56,6 +59,11 @@ func newMirrorCommand() *cobra.Command {
 	flags.Var((*sizeFlag)(&config.CacheSize), "cache-size",
 		"how much log and how many snapshots stay on this disk too, such as 200GB (default: half of the disk)")
 	flags.BoolVar(&config.Recover, "recover", false, "fill an empty --data from the bucket, in place of a lost mirror")
+	flags.Func("recover-as-of", "recover what a locked bucket held at this `time`, in UTC, and not what it holds now",
+		func(text string) (err error) {
+			config.RecoverAsOf, err = when.Parse(text, time.Now())
+			return err
+		})
 	flags.StringVar(&config.FailoverHook, "failover-hook", "",
 		"`program` to run once a standby has become a primary, to move the traffic")
 	flags.StringVar(&config.Node, "node", "",

@@ -69,7 +69,7 @@ func addJournals(t rig.T, data string, days, sealsPerDay int) {
 	for !halfFull(j.access.End()) {
 		j.search()
 	}
-	for end := journal.Place(0); end.Segment() == 0 || !halfFull(end); end, _ = j.seals.End() {
+	for end := journal.Place(0); end.Segment() == 0 || !halfFull(end); end = j.seals.End() {
 		j.seal()
 	}
 	check(t, errors.Join(j.seals.Stop(), j.facts.Close(), j.queue.Close(), j.archive.Close()))
@@ -121,7 +121,7 @@ func (j *journals) seal() {
 		check(j.t, j.access.Series.Compress(j.access.Series.Extents(j.access.End()), j.t.Context().Err))
 		check(j.t, j.facts.Series.Compress(j.facts.Series.Extents(j.facts.End()), j.t.Context().Err))
 	}
-	if end, _ := j.seals.End(); end.Offset() < journal.SegmentBytes/100 {
+	if end := j.seals.End(); end.Offset() < journal.SegmentBytes/100 {
 		check(j.t, j.seals.Series.Compress(j.seals.Series.Extents(end), j.t.Context().Err))
 	}
 }

@@ -31,6 +31,7 @@ type benchmark struct {
 var benchmarks = []benchmark{
 	{"drain", drain},
 	{"encryption", encryption},
+	{"bucket", bucket},
 	{"against", against},
 	{"shapes", shapes},
 	{"delay", delay},

@@ -288,6 +288,42 @@ func TestALockOutlastsWhoeverHasTheCredentials(t *testing.T) {
 	})
 }
 
+func TestALockKeepsWhatAnAdminHasHadTheMirrorDrop(t *testing.T) {
+	s3.Each(t, func(t *testing.T, server *s3.Server) {
+		s := newSite(t, server, time.Hour)
+		s.close("log/1", 1000, Spare)
+		s.append("log/2", 10)
+		s.settle()
+		written := func() time.Time {
+			newest, err := s.newest(t.Context(), false)
+			must(t, err)
+			return newest.Written
+		}
+		before, asOf := maps.Clone(s.content), written()
+		for !time.Now().Truncate(time.Second).After(asOf) { // A server may keep whole seconds.
+			time.Sleep(time.Until(asOf.Add(time.Second).Truncate(time.Second)))
+		}
+		s.drop("log/1")
+		s.append("log/2", 20)
+		s.append("seals", 10)
+		s.settle()
+
+		s.asOf, s.content = asOf, before
+		b, recovery := s.fill(0)
+		must(t, recovery.Claim(t.Context()))
+		s.files, s.asOf = b.Files, time.Time{}
+		s.restart()
+		s.wantFiles(s.cache, before)
+		s.append("log/2", 5)
+		s.append("seals", 1)
+		s.settle()
+		s.wantRecoverable()
+		if _, err := b.Find(t.Context(), asOf.Add(-time.Hour)); err == nil {
+			t.Error("a recovery goes by a commit from after its time")
+		}
+	})
+}
+
 func TestAKeyCoversWhatWasThereBeforeAndCanBeChanged(t *testing.T) {
 	s3.Each(t, func(t *testing.T, server *s3.Server) {
 		s := newSite(t, server, 0)
@@ -327,7 +363,7 @@ func TestAKeyCoversWhatWasThereBeforeAndCanBeChanged(t *testing.T) {
 			t.Error("a change of the key has rewritten a file")
 		}
 		for _, s.key = range []*age.X25519Identity{old, nil} {
-			if _, err := s.open(vfs.NewMem()).Find(t.Context()); !errors.Is(err, errKey) {
+			if _, err := s.open(vfs.NewMem()).Find(t.Context(), time.Time{}); !errors.Is(err, errKey) {
 				t.Errorf("a recovery without the key gives %v", err)
 			}
 		}

@@ -161,6 +161,9 @@ func (c *Copier) attach(ctx context.Context) error {
 	}
 	// What an object is encrypted with must be on the disk before that object is the only copy of anything.
 	stored, _ := readTie(c.Files, c.Folder) // It has just been read.
+	if stored.Owner == "" && disk.Upgrading(c.Files) {
+		return errors.New("the copy begins once every node is up and upgraded; see `afterimage cluster status`")
+	}
 	if stored.Owner == "" || len(stored.Keys) != len(wanted.Keys) {
 		if err := c.writeTie(wanted); err != nil {
 			return err

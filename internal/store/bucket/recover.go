@@ -18,6 +18,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/journal"
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/core/progress"
+	"github.com/afterimage-db/afterimage/internal/store/object"
 )
 
 // silence is how long a mirror that has not said that it stops must have written nothing, to count as lost.
@@ -26,14 +27,16 @@ const silence = heartbeat + 2*passEvery
 // Recovery brings a data folder back from its copy.
 type Recovery struct {
 	bucket *Bucket
+	// last is the commit that it goes by, and newest the one that the bucket ends with.
 	last   *commit
+	newest object.Listed
 	files  catalog
 	// quiet is when the mirror that wrote the copy will have been silent for long enough.
 	quiet time.Time
 }
 
-// Find reads what the prefix holds, and touches no disk.
-func (b *Bucket) Find(ctx context.Context) (*Recovery, error) {
+// Find reads what the prefix holds now, or what it held at a time by the server's clock. It touches no disk.
+func (b *Bucket) Find(ctx context.Context, asOf time.Time) (*Recovery, error) {
 	newest, err := b.newest(ctx, false)
 	if err != nil {
 		return nil, err
@@ -42,9 +45,14 @@ func (b *Bucket) Find(ctx context.Context) (*Recovery, error) {
 		return nil, fmt.Errorf("--recover: %s holds no copy of a mirror; check the prefix in --bucket",
 			b.Objects.Address())
 	}
-	r := &Recovery{bucket: b}
-	if r.last, err = b.readCommit(ctx, keys{}.with(b.Key), newest.Ref); errors.Is(err, errKey) {
-		return nil, fmt.Errorf("--recover: %w; pass --data-key with the key that the lost mirror had last", err)
+	r, chosen := &Recovery{bucket: b, newest: newest}, newest
+	if !asOf.IsZero() {
+		if chosen, err = b.newestBy(ctx, asOf); err != nil {
+			return nil, err
+		}
+	}
+	if r.last, err = b.readCommit(ctx, keys{}.with(b.Key), chosen.Ref); errors.Is(err, errKey) {
+		return nil, fmt.Errorf("--recover: %w; pass --data-key with the key that the lost mirror had then", err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -52,11 +60,28 @@ func (b *Bucket) Find(ctx context.Context) (*Recovery, error) {
 		return nil, fmt.Errorf("--recover: the first copy to %s was never finished, so no mirror can start from it",
 			b.Objects.Address())
 	}
-	if !r.last.Stopped {
+	if !r.last.Stopped || chosen != newest {
 		r.quiet = time.Now().Add(silence - max(time.Since(newest.Written), 0))
 	}
 	r.files, err = b.readCatalog(ctx, r.last)
 	return r, err
+}
+
+// newestBy returns the first version of the last commit that had been written by a time.
+func (b *Bucket) newestBy(ctx context.Context, at time.Time) (found object.Listed, _ error) {
+	for listed, err := range b.Objects.List(ctx, object.Listing{Folder: commitsFolder}) {
+		if err != nil || found.Key != "" && listed.Key != found.Key {
+			return found, err
+		}
+		if commitNumber(listed.Key) > 0 && !listed.Written.After(at) {
+			found = listed
+		}
+	}
+	if found.Key == "" {
+		return found, fmt.Errorf("--recover-as-of: %s has nothing of %s or before; only --bucket-lock keeps earlier "+
+			"states, and only for as long as it lasts", b.Objects.Address(), at.UTC().Format(time.RFC3339))
+	}
+	return found, nil
 }
 
 // Cut returns the moment that the folder comes back as of.
@@ -77,7 +102,7 @@ func (r *Recovery) AwaitSilence(ctx context.Context) error {
 
 func (r *Recovery) checkUnchanged(ctx context.Context) error {
 	newest, err := r.bucket.newest(ctx, false)
-	if err == nil && newest.Key != r.last.ref.Key {
+	if err == nil && newest.Key != r.newest.Key {
 		return fmt.Errorf("--recover: a mirror is still writing to %s, and %w; stop that one, and start this one again",
 			r.bucket.Objects.Address(), ErrForeign)
 	}
@@ -199,6 +224,7 @@ func (r *Recovery) checkGrowing() error {
 // Claim makes the prefix this folder's. The mirror that wrote it can never write there again.
 func (r *Recovery) Claim(ctx context.Context) error {
 	b, next := r.bucket, r.last.successor()
+	next.Number = commitNumber(r.newest.Key) + 1
 	next.Owner, next.Keys, next.Stopped = rand.Text(), next.Keys.with(b.Key), true
 	for name, f := range r.files {
 		if f.Ahead { // The folder may come to have another file of that name.

@@ -36,6 +36,8 @@ type site struct {
 	lock   time.Duration
 	key    *age.X25519Identity
 	files  vfs.FS
+	// asOf is for a recovery.
+	asOf time.Time
 	// content is what each file should hold, by name. final are those that have stopped growing.
 	content map[string][]byte
 	final   map[string]Keep
@@ -150,7 +152,7 @@ func (s *site) wantFiles(files vfs.FS, content map[string][]byte) {
 func (s *site) fill(cacheSize int64) (*Bucket, *Recovery) {
 	s.t.Helper()
 	b := s.open(vfs.NewMem())
-	r, err := b.Find(s.t.Context())
+	r, err := b.Find(s.t.Context(), s.asOf)
 	must(s.t, err)
 	must(s.t, r.Fill(s.t.Context(), cacheSize, new(progress.Board).Start("recover")))
 	return b, r
