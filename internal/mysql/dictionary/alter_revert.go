@@ -19,11 +19,8 @@ func (a *alteration) lossless() bool {
 }
 
 // revert returns the definition that the statement found, given the one that it left,
-// or nil if that cannot be proved. A key that it dropped stays unknown.
+// or nil if that cannot be proved. It must be lossless. A key that it dropped stays unknown.
 func (a *alteration) revert(after *definition) *definition {
-	if !a.lossless() {
-		return nil
-	}
 	def := after.clone()
 	a.revertKeys(def)
 	var names []renaming

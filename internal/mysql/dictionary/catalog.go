@@ -32,6 +32,8 @@ type version struct {
 	origin     *version
 	alteration *alteration
 	copied     bool
+	// lossy takes the place of an alteration that cannot be reverted, and so need not be kept.
+	lossy bool
 }
 
 // databaseVersion is the state of a database's name from one moment until the next.
@@ -144,6 +146,17 @@ func (c *catalog) version(name change.TableName, m moment) version {
 		v.existence, v.def, v.candidates, v.inferred = present, p.def, p.candidates, true
 	}
 	return v
+}
+
+// lasting returns a version that may be pointed to. That is the recorded one, if it is that, and else a copy.
+func (c *catalog) lasting(v version) *version {
+	if versions := c.tables[v.name]; len(versions) > 0 {
+		last := versions[len(versions)-1]
+		if last.moment == v.moment && c.loggedDatabase(v.name.Database, now).emptied.before(last.moment) {
+			return last
+		}
+	}
+	return new(v)
 }
 
 // record makes a version the newest of its name.

@@ -87,7 +87,7 @@ func (s *step) derive(name, from change.TableName) *version {
 	origin := s.current(from)
 	v := origin
 	if s.pending[from] == nil {
-		v.origin, v.alteration, v.copied = &origin, nil, false
+		v.origin, v.alteration, v.copied, v.lossy = s.catalog.lasting(origin), nil, false, false
 	}
 	v.moment, v.name, v.candidates = s.moment, name, nil
 	s.pending[name] = &v

@@ -155,7 +155,9 @@ func (s *step) alter(a *alteration) {
 		return
 	}
 	v := s.derive(a.table, a.table)
-	v.alteration = a
+	if v.lossy = !a.lossless(); !v.lossy {
+		v.alteration = a
+	}
 	if !s.head.Conditional || s.head.Object != "TABLE" {
 		v.existence = present
 	}

@@ -130,6 +130,9 @@ func (v *version) revert(def *definition) *definition {
 	if v.copied {
 		return def.copy()
 	}
+	if v.lossy {
+		return nil
+	}
 	def = def.movedTo(v.name, v.origin.name)
 	if v.alteration != nil {
 		return v.alteration.revert(def)
