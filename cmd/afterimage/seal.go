@@ -41,11 +41,12 @@ func newProofCommand() *cobra.Command {
 				return usageError(fmt.Errorf("--seal %s: %w", sealPath, err))
 			}
 			var result proof.Result
-			if data != "" {
+			switch {
+			case data != "":
 				result, err = checkStopped(ctx, data, dataKey, copied, kept)
-			} else if copied.Address != "" {
+			case copied.Address != "":
 				return usageError(errors.New("--bucket goes with --data; a running mirror uses its own"))
-			} else {
+			default:
 				result, err = client.CheckSeals(ctx, api.Seal{Text: text})
 			}
 			if err == nil && asJSON {

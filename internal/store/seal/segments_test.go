@@ -93,7 +93,7 @@ func TestAStartReadsOneSegmentAndAnOldSealStillVerifies(t *testing.T) {
 	f.restart()
 	f.files = plain
 	if f.sealer.Newest() != newest || f.sealer.Reached("/data/shop").File != 3 || len(f.sealer.sealed) != 1 {
-		t.Errorf("after a start, the sealer has %+v", f.sealer.ledger.sealed)
+		t.Errorf("after a start, the sealer has %+v", f.sealer.sealed)
 	}
 	f.round(Batch{})
 	if findings := f.check(Against{Kept: kept}); len(findings) > 0 {

@@ -5,6 +5,7 @@
 package offsite
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -46,7 +47,8 @@ type cut struct {
 
 // Take returns the folder as it is now.
 func (c Cutter) Take(ctx context.Context) (bucket.Cut, error) {
-	for ctx.Err() == nil {
+	const tries = 10
+	for range tries {
 		// A failover's record must not be ahead of what it has done to an archive, nor behind.
 		size := c.Control.Size()
 		taken, err := c.take(ctx)
@@ -54,7 +56,7 @@ func (c Cutter) Take(ctx context.Context) (bucket.Cut, error) {
 			return taken.Cut, err
 		}
 	}
-	return bucket.Cut{}, context.Cause(ctx)
+	return bucket.Cut{}, cmp.Or(c.Sealer.Failure.Get(), errors.New("the settings keep changing"))
 }
 
 func (c Cutter) take(ctx context.Context) (*cut, error) {
