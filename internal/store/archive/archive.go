@@ -36,8 +36,9 @@ type Archive struct {
 	writing    sync.Mutex
 	journal    *journal.Journal[Command]
 	checkpoint Checkpoint
-	// checkpointed counts the lines of the journal that it covers.
-	checkpointed int
+	// checkpointed is how far it covers the journal, and deleted counts the files that have been since.
+	checkpointed journal.Mark
+	deleted      atomic.Int64
 	// reader takes the place of journal after OpenToRead.
 	reader *journal.Reader[Command]
 	// tail is the open file. It is nil after a failed write, until it has been recovered.
@@ -82,7 +83,7 @@ func (c Checkpoint) begin(files vfs.FS, folder string, format engine.Format) (*A
 	a := &Archive{files: files, folder: folder, format: format, checkpoint: c}
 	reader := journal.NewReader[Command](files, a.journalPath(), journalFormat)
 	a.state.Set(c.load(reader))
-	a.checkpointed = reader.Mark().Lines
+	a.checkpointed = reader.Mark()
 	return a, reader
 }
 

@@ -15,8 +15,9 @@ import (
 
 var checkpointFormat = disk.NewFormat("checkpoint", 1)
 
-// checkpointLines is how many of the journal's lines a start may have to replay.
-const checkpointLines = 100
+// checkpointWork is how much a start may have to do again. Each line of the journal counts as one, and so does each
+// kilobyte of those, and each file that a trim has deleted.
+const checkpointWork = 100
 
 // Checkpoint is a file that holds the State after some line of the journal, so that a start need not replay those
 // before it. It counts only if it is whole, this release wrote it, and the journal up to that line has the checksum
@@ -94,13 +95,16 @@ func (c Checkpoint) read() []byte {
 // SaveCheckpoint writes one, if the journal has grown enough since the last. It holds up no command, and is for one
 // goroutine.
 func (a *Archive) SaveCheckpoint() error {
+	deleted := a.deleted.Load() // Read first, so that the state knows of them.
 	state := a.State()
-	if a.checkpoint.Files == nil || state.journal.Lines < a.checkpointed+checkpointLines {
+	work := int64(state.journal.Lines-a.checkpointed.Lines) + (state.journal.Size-a.checkpointed.Size)>>10 + deleted
+	if a.checkpoint.Files == nil || work < checkpointWork {
 		return nil
 	}
 	if err := a.checkpoint.save(state); err != nil {
 		return err
 	}
-	a.checkpointed = state.journal.Lines
+	a.checkpointed = state.journal
+	a.deleted.Add(-deleted)
 	return nil
 }

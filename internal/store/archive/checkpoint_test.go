@@ -83,7 +83,7 @@ func wantReplayed(t *testing.T, files vfs.FS, c Checkpoint) (used bool) {
 		if !reflect.DeepEqual(got, want.State()) || !reflect.DeepEqual(notes, wantNotes) {
 			t.Fatalf("the state is\n%+v, and a replay gives\n%+v", got, want.State())
 		}
-		used = a.checkpointed > 0
+		used = a.checkpointed.Lines > 0
 	}
 	return used
 }
@@ -205,5 +205,23 @@ func TestAFileThatAnEarlierReleaseCompressedGetsItsSummaryOnce(t *testing.T) {
 	if got := a.State(); got.Closed[0] != want || want.Summary.ReadAt.Unix() != int64(start.File) ||
 		want.Summary.Header.ServerID != 1 || len(got.Unsettled()) > 0 {
 		t.Errorf("the file is %+v, and was %+v", got.Closed[0], want)
+	}
+}
+
+func TestAStartDoesNotRepeatALargeTrim(t *testing.T) {
+	files, c := aged(t, "a")
+	a, err := c.Open(files, "/data/archive", binlog.LogFormat{})
+	check(t, err)
+	for range checkpointWork {
+		at := a.State().Received
+		check(t, a.Apply(Command{Rotate: &Rotate{End: at, Next: at.File + 1}}))
+	}
+	check(t, a.SaveCheckpoint())
+	check(t, a.Apply(Command{Trim: &Trim{Before: a.State().Received}}))
+	check(t, a.SaveCheckpoint())
+	reader, err := c.OpenToRead(files, "/data/archive", binlog.LogFormat{})
+	check(t, err)
+	if left := len(reader.State().undeleted); left > 0 {
+		t.Errorf("a start would delete %d files again", left)
 	}
 }

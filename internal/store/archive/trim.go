@@ -40,8 +40,8 @@ func (s State) trimmed(t Trim) (State, error) {
 
 // removeDropped deletes the files of the last trim. It is safe to run again.
 func (a *Archive) removeDropped() (err error) {
-	folders := map[string]bool{}
-	for _, file := range a.State().undeleted {
+	files, folders := a.State().undeleted, map[string]bool{}
+	for _, file := range files {
 		err = errors.Join(err, a.remove(file))
 		folders[a.files.PathDir(a.Path(file.End))] = true
 	}
@@ -52,6 +52,7 @@ func (a *Archive) removeDropped() (err error) {
 	}
 	if err == nil && len(folders) > 0 {
 		a.state.Update(func(s *State) { s.undeleted = nil })
+		a.deleted.Add(int64(len(files)))
 	}
 	return err
 }

@@ -23,7 +23,7 @@ func (t *cut) listSource(p *pipeline.Pipeline) (rest func(), err error) {
 	t.copied[s] = s.Progress().Committed
 	state, wanted := s.Archive.State(), wantsOf(p)
 	for _, file := range state.Closed {
-		t.addClosed(s, file, wanted.keep(file.End))
+		t.addClosed(s, file, wanted.keep(file))
 	}
 	first, _, err := s.Facts.Series.Span()
 	if err != nil {
@@ -71,6 +71,8 @@ type wants struct {
 	// newest is the id of the snapshot that a recovery would load. loading says that a standby is about to.
 	newest  string
 	loading bool
+	// mayLeave is the source's, or nil if that cannot tell.
+	mayLeave func(archive.File) bool
 }
 
 func wantsOf(p *pipeline.Pipeline) (w wants) {
@@ -91,12 +93,13 @@ func wantsOf(p *pipeline.Pipeline) (w wants) {
 	if needed, err := s.Queue.Needed(slices.MinFunc(positions, stream.Position.Compare)); err == nil {
 		w.now = needed
 	}
+	w.mayLeave, _ = s.MayLeave()
 	return w
 }
 
-func (w wants) keep(end stream.Position) bucket.Keep {
-	switch {
-	case !end.Before(w.now.At(0)):
+func (w wants) keep(file archive.File) bucket.Keep {
+	switch end := file.End; {
+	case !end.Before(w.now.At(0)), w.mayLeave == nil, !w.mayLeave(file):
 		return bucket.ForNow
 	case !end.Before(w.recovery.At(0)):
 		return bucket.ForRecovery
