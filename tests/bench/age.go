@@ -93,7 +93,9 @@ func (a *agedMirror) mark() {
 // awaitMark returns once the last one has been acknowledged and applied, and a search finds it.
 func (a *agedMirror) awaitMark(m *rig.Mirror) {
 	id := fmt.Sprint(a.marks)
-	await(a.t, "the standby", func() bool { return a.Standby.Value("SELECT IFNULL(MAX(id), 0) FROM sbtest.marks") == id })
+	await(a.t, "the standby", func() bool {
+		return a.Standby.Value("SELECT IFNULL(MAX(id), 0) FROM sbtest.marks") == id
+	})
 	await(a.t, "the trail", func() bool {
 		return m.Run("audit", "search", "--table", "sbtest.marks", "--key", "id="+id, "--format", "jsonl").Stdout != ""
 	})

@@ -23,7 +23,8 @@ func localDisk(t rig.T, flavor sandbox.Flavor, size size) {
 			p.Mirror.WaitWithin(p.Name, drainTimeout)
 			requireTrail(t, p.Mirror, "sbtest.*", changes)
 			var unnamed lineCounter
-			p.Mirror.Stream(&unnamed, "audit", "search", "--format", "jsonl", "--table", "sbtest.*", "--account", "unknown")
+			p.Mirror.Stream(&unnamed, "audit", "search", "--format", "jsonl", "--table", "sbtest.*",
+				"--account", "unknown")
 			f.note("share of the changes that have an account", 1-float64(unnamed.lines)/float64(changes))
 			p.Mirror.Restart() // A store keeps its newest part in a log of its own until then.
 			p.Mirror.Stop()

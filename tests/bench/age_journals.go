@@ -50,7 +50,8 @@ func addJournals(t rig.T, data string, days, sealsPerDay int) {
 	check(t, err)
 	drill := drills[len(drills)-1]
 	dropped := archive.Note{
-		At: drill.At, Time: time.Now().UTC(), Text: "retention dropped the archive's files before " + drill.At.FileName(),
+		At: drill.At, Time: time.Now().UTC(),
+		Text: "retention dropped the archive's files before " + drill.At.FileName(),
 	}
 	for range days {
 		for _, note := range append(slices.Repeat([]archive.Note{dropped}, hoursPerDay), drill) {
@@ -80,7 +81,9 @@ func openJournals(t rig.T, data string) *journals {
 	state, err := control.Read(files, control.Path(data))
 	check(t, err)
 	j := &journals{t: t, folders: state.SortedSources()[0].Folders(data)}
-	j.seals, err = seal.Open(seal.Config{Files: files, Folder: data, KeyPath: filepath.Join(data, "seal.key"), Alone: true})
+	j.seals, err = seal.Open(seal.Config{
+		Files: files, Folder: data, KeyPath: filepath.Join(data, "seal.key"), Alone: true,
+	})
 	check(t, err)
 	check(t, j.seals.Resume())
 	j.access, err = access.OpenLog(files, data)

@@ -12,8 +12,8 @@ const (
 	agedTables  = 20
 )
 
-// liveThrough returns a mirror that has been through some days. A real server makes their log, a file for each hour, and
-// the mirror takes it in, applies, records and compresses it, and takes a snapshot for each day. What would take
+// liveThrough returns a mirror that has been through some days. A real server makes their log, a file for each hour,
+// and the mirror takes it in, applies, records and compresses it, and takes a snapshot for each day. What would take
 // the real time is then added to its folder.
 func liveThrough(t rig.T, flavor sandbox.Flavor, days, sealsPerDay int) *agedMirror {
 	a := &agedMirror{t: t, Pipeline: single(t).Attach("bench", sandbox.Start(t, flavor), sandbox.Start(t, flavor))}

@@ -40,7 +40,8 @@ func live(t *testing.T, a *Archive, files int, word string) {
 			{Block: &Block{At: at, Data: log.Bytes, ReadAt: now}},
 			{Rotate: &Rotate{End: end, Next: at.File + 1, LeftInUse: at.File%2 == 0}},
 			{Note: &Note{At: end, Time: now, Text: word, Snapshot: fmt.Sprint(at.File), Filter: &Filter{}}},
-			{Note: &Note{At: end, Time: now, Standby: "b", Warning: true, Numbered: word, Decision: &Decision{Skip: true}}},
+			{Note: &Note{At: end, Time: now, Standby: "b", Warning: true, Numbered: word,
+				Decision: &Decision{Skip: true}}},
 			{Reading: &engine.SchemaReading{To: end}},
 		} {
 			check(t, a.Apply(c))

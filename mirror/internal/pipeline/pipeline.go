@@ -133,7 +133,8 @@ func (p *Pipeline) Stages() []*stage.Stage {
 	for _, each := range p.outputs(p.Standbys.Known()) {
 		stages = append(stages, each.runner())
 	}
-	return append(stages, &p.sharing, &p.indexer, &p.checkpoints) // The other nodes hear where the outputs have stopped.
+	// The other nodes hear where the outputs have stopped.
+	return append(stages, &p.sharing, &p.indexer, &p.checkpoints)
 }
 
 // outputs lists them in the order in which they are stopped.
@@ -171,7 +172,8 @@ func (p *Pipeline) keepCheckpoint(ctx context.Context) error {
 		case <-ctx.Done():
 		case <-ticks:
 		}
-		if err := p.Source.Archive.SaveCheckpoint(); err != nil { // It only costs time, and a full disk shows by itself.
+		// A failure only costs time, and a full disk shows by itself.
+		if err := p.Source.Archive.SaveCheckpoint(); err != nil {
 			p.Source.Log.Debug("cannot write the archive's checkpoint", "cause", err)
 		}
 	}
