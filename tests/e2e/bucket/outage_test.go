@@ -43,7 +43,7 @@ func TestABucketThatHangsDelaysNothingElse(t *testing.T) {
 			t.Errorf("%d old files were asked for", count)
 		}
 		p.Agent.Stop()
-		p.Source, p.Standby = p.Standby, p.Source
+		p.Source, p.Standby = p.Standby, nil
 		p.StartAgent()
 
 		// A backfill waits for the bucket, and new changes do not wait for the backfill.
@@ -55,8 +55,9 @@ func TestABucketThatHangsDelaysNothingElse(t *testing.T) {
 			return m["bucket_behind_seconds"] > 10
 		})
 		remote.Inject(nil)
-		p.Converge()
+		p.Wait()
 		e2e.WantItemsAudited(t, p, "2", "3", "4", "5")
+		p.Mirror.WantSound()
 		p.Mirror.AwaitBucket()
 	})
 }
