@@ -55,6 +55,16 @@ func (a *Applier) checkFork(next archive.Begin) error {
 				next.Describe(), fmt.Sprintf(format, args...)),
 		}
 	}
+	switch at := a.position(); {
+	case at == next.Beyond:
+		return nil
+	case !next.Beyond.IsZero(), next.Ends.Before(at) && a.config.Archive.State().Epoch(at).Start.Before(at):
+		differs := stop("The archive does not reach from where it stands to where the source went on. Drop its "+
+			"databases, afterimage too, and run `afterimage source resume %s`, so that a snapshot is loaded",
+			a.config.Label().Target())
+		differs.Differs = true
+		return differs
+	}
 	// Without the transactions after the fork, there is no telling whether the standby has any.
 	if next.Fork.IsZero() || next.Fork.Before(a.config.Archive.State().Trimmed.Last) {
 		return stop("It holds all up to there. If it equals the source as of %s, "+

@@ -101,8 +101,7 @@ func firstLook(ctx context.Context, check func(context.Context) error) error {
 func (o offsiteStart) finish(ctx context.Context, files vfs.FS) error {
 	c := o.config
 	if o.bucket == nil {
-		_, err := bucket.CheckAddress(files, c.Data, "")
-		return err
+		return bucket.CheckWithout(files, c.Data)
 	}
 	*o.bucket = *c.bucketOn(files)
 	if usage, err := files.GetDiskUsage(c.Data); err == nil {
@@ -112,8 +111,10 @@ func (o offsiteStart) finish(ctx context.Context, files vfs.FS) error {
 		return offsite.Recovery{Recovery: o.recovery, Bucket: o.bucket, CacheSize: c.CacheSize,
 			Format: mysql.Engine{}.Format(), Stored: isRecovered, Log: c.Log}.Run(ctx)
 	}
-	tied, err := bucket.CheckAddress(files, c.Data, c.objects.Address())
-	if _, missing := files.Stat(control.Path(c.Data)); err != nil || tied || missing != nil || c.ClusterJoin != "" {
+	address, err := bucket.Address(files, c.Data)
+	// A node's files may be behind the bucket, until it has caught up.
+	if _, missing := files.Stat(control.Path(c.Data)); err != nil || address == c.objects.Address() || missing != nil ||
+		cluster.IsMember(c.Data) {
 		return err
 	}
 	return firstLook(ctx, o.bucket.Check)
@@ -132,11 +133,7 @@ func (m *mirror) openBucket() error {
 	s := &m.shared
 	if m.config.objects == nil {
 		// A node may learn only from its peers that the cluster has one.
-		_, err := bucket.CheckAddress(s.Files, s.Data, "")
-		return err
-	}
-	if _, err := bucket.CheckAddress(s.Files, s.Data, m.config.objects.Address()); err != nil {
-		return err
+		return bucket.CheckWithout(s.Files, s.Data)
 	}
 	var life context.Context
 	life, m.leaveBucket = context.WithCancel(context.Background())

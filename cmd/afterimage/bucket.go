@@ -50,10 +50,13 @@ func describeBucket(b *api.BucketStatus, alone bool) string {
 	if b == nil {
 		return ""
 	}
-	text := fmt.Sprintf("\nbucket: %s is %.1fs behind, and has %s", b.Address, b.BehindSeconds,
-		describeSize(b.StoredBytes))
+	text := fmt.Sprintf("\nbucket: %s is %.1fs behind", b.Address, b.BehindSeconds)
 	if !b.Recoverable {
-		text = fmt.Sprintf("\nbucket: %s is not known to have a whole copy yet", b.Address)
+		text = fmt.Sprintf("\nbucket: %s is not known to have a whole copy", b.Address)
+	}
+	if b.Sizes != nil {
+		text += fmt.Sprintf("; it has %s, and the cache %s of %s", describeSize(b.Sizes.Stored),
+			describeSize(b.Sizes.Cached), describeSize(b.CacheSize))
 	}
 	if b.WaitingBytes > 0 {
 		text += fmt.Sprintf("; %s of snapshots and closed files are on their way", describeSize(b.WaitingBytes))
@@ -61,7 +64,7 @@ func describeBucket(b *api.BucketStatus, alone bool) string {
 	if b.LockSeconds > 0 {
 		text += "; each object is locked for " + describeLock(time.Duration(b.LockSeconds)*time.Second)
 	}
-	text += fmt.Sprintf("; the cache has %s of %s\n", describeSize(b.CachedBytes), describeSize(b.CacheSize))
+	text += "\n"
 	if alone && b.Error != "" {
 		text += "bucket: warning: " + b.Error + "\n"
 	}
@@ -78,8 +81,7 @@ func describeLock(lock time.Duration) string {
 // openCopy lets a stopped mirror's folder be read with the files that are only in its bucket.
 func openCopy(ctx context.Context, config *proof.Config, where object.Config) error {
 	if where.Address == "" {
-		_, err := bucket.CheckAddress(config.Files, config.Folder, "")
-		return err
+		return bucket.CheckWithout(config.Files, config.Folder)
 	}
 	objects, err := object.Connect(where)
 	if err != nil {

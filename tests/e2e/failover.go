@@ -63,6 +63,7 @@ func WithGTIDs(flavor sandbox.Flavor, options ...string) []string {
 }
 
 type Receipt struct {
+	Position  string `json:"position"`
 	GTID      string
 	LeftOut   int      `json:"left_out"`
 	MayBeLost string   `json:"may_be_lost"`

@@ -13,7 +13,6 @@ type BucketStatus struct {
 	BehindSeconds float64 `json:"behind_seconds"`
 	Recoverable   bool
 	WaitingBytes  int64 `json:"waiting_bytes"`
-	CachedBytes   int64 `json:"cached_bytes"`
 	Error         string
 }
 

@@ -119,8 +119,8 @@ func (e expander) ReadAt(into []byte, offset int64) (int, error) {
 }
 
 func damaged(path string, cause error) error {
-	if _, unreadable := errors.AsType[*fs.PathError](cause); unreadable {
-		return cause
+	if failure, unreadable := errors.AsType[*fs.PathError](cause); unreadable {
+		return failure
 	}
 	// An early end inside it must not pass for io.EOF.
 	return fmt.Errorf("%s: %w (%s)", path, ErrDamaged, cause.Error())

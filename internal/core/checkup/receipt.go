@@ -24,6 +24,8 @@ type Receipt struct {
 	Time     time.Time `json:"time,omitzero"`
 	// LeftOut counts the transactions that the archive has after Position.
 	LeftOut int `json:"left_out"`
+	// BeyondArchive says that the new primary has transactions that the archive lacks.
+	BeyondArchive bool `json:"beyond_archive,omitempty"`
 	// MayBeLost says why the old source may have had still more. It is empty if it had not.
 	MayBeLost string `json:"may_be_lost"`
 	// Lacks says why the new primary may not hold all that the log has up to Position.
@@ -45,7 +47,9 @@ type Receipt struct {
 // Lines words the receipt for a person.
 func (r Receipt) Lines() []string {
 	last := "none since the archive began"
-	if !r.Time.IsZero() {
+	if r.BeyondArchive {
+		last = "not in the archive"
+	} else if !r.Time.IsZero() {
 		last = strings.TrimSpace(r.Time.UTC().Format("2006-01-02 15:04:05 UTC ") + r.GTID)
 	}
 	lines := []string{

@@ -59,8 +59,18 @@ type Begin struct {
 	// more.
 	Promoted bool `json:"promoted,omitempty"`
 	Whole    bool `json:"whole,omitempty"`
+	// Beyond says that the promoted server had more than the archive has: all up to there. See Archived.
+	Beyond stream.Position `json:"beyond,omitzero"`
 	// ServerID is a promoted server's, if it tells its log from the old source's.
 	ServerID uint32 `json:"server_id,omitempty"`
+}
+
+// Archived returns a promotion's epoch as the archive must have it. A fork that the archive does not reach is a break.
+func (b Begin) Archived() Begin {
+	if !b.Beyond.IsZero() {
+		b.Fork, b.Whole = stream.Position{}, false
+	}
+	return b
 }
 
 // Continues reports whether the epoch begins with just the data that the one before it ended with.

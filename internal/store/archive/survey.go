@@ -111,6 +111,9 @@ func (b Begin) Describe() string {
 	ends, fork := spell(b.Ends), spell(b.Fork)
 	what := fmt.Sprintf("the source's log was reset or replaced after %s, and changes may be missing in between", ends)
 	switch {
+	case !b.Beyond.IsZero():
+		what = fmt.Sprintf("the standby became the source at %s, and the archive lacks what it had after %s",
+			spell(b.Beyond), ends)
 	case b.Whole:
 		what = fmt.Sprintf("the standby became the source at %s, with nothing lost", fork)
 	case b.Promoted:

@@ -8,7 +8,9 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -247,6 +249,37 @@ func TestTwoMirrorsNeverWriteOnePrefix(t *testing.T) {
 		heir.settle()
 		heir.wantFiles(heir.cache, heir.content)
 		heir.wantRecoverable()
+	})
+}
+
+func TestACopyMovesToAnEmptyPrefixAndToNoOther(t *testing.T) {
+	s3.Each(t, func(t *testing.T, server *s3.Server) {
+		s := newSite(t, server, 0)
+		s.close("log/1", 1000, Spare)
+		s.settle()
+		s.remote.Overwrite("dr/site/files/notes.txt~", "someone else's")
+		s.settle()
+		if len(s.remote.Objects("files/notes")) != 1 {
+			t.Error("an object of someone else's has been deleted")
+		}
+		old := s.remote.Address
+		for _, taken := range []string{"/..", "/files", "/files/empty"} {
+			s.remote.Address = "s3://" + path.Join(strings.TrimPrefix(old, "s3://"), taken)
+			s.restart()
+			if err := s.Pass(t.Context()); !errors.Is(err, ErrForeign) {
+				t.Errorf("%s gives %v", s.remote.Address, err)
+			}
+		}
+		s.remote.Address = old + "-new"
+		s.restart()
+		s.wantFiles(s.cache, s.content)
+		s.settle()
+		for _, info := range s.remote.Objects("") {
+			s.remote.Delete(info.Key)
+		}
+		s.restart()
+		s.wantFiles(s.cache, s.content)
+		s.wantRecoverable()
 	})
 }
 

@@ -62,15 +62,25 @@ func (c *Cache) IsAway(path string) bool {
 	return false
 }
 
-func (c *Cache) stub(path string) (o Object, err error) {
-	err = readRecord(c.FS, path+StubSuffix, &o)
-	return o, err
+// stub says where a file is. That may be under an earlier prefix, until it has been copied from there.
+type stub struct {
+	Object
+	Address string `json:"address"`
+}
+
+func (b *Bucket) writeStub(path string, o Object) error {
+	return journal.Write(b.Files, path+StubSuffix, format, stub{o, b.Objects.Address()})
+}
+
+func (c *Cache) stub(path string) (s stub, err error) {
+	err = readRecord(c.FS, path+StubSuffix, &s)
+	return s, err
 }
 
 // standIn returns the stub of a file that is missing, or else the error that the file gave.
-func (c *Cache) standIn(path string, missing error) (Object, error) {
+func (c *Cache) standIn(path string, missing error) (stub, error) {
 	if !errors.Is(missing, fs.ErrNotExist) || !c.isLocal(path+StubSuffix) {
-		return Object{}, missing
+		return stub{}, missing
 	}
 	return c.stub(path)
 }
@@ -101,7 +111,7 @@ func (c *Cache) Stat(path string) (vfs.FileInfo, error) {
 	return c.infoOf(path, o)
 }
 
-func (c *Cache) infoOf(path string, o Object) (vfs.FileInfo, error) {
+func (c *Cache) infoOf(path string, o stub) (vfs.FileInfo, error) {
 	info, err := c.FS.Stat(path + StubSuffix)
 	return remoteInfo{info, o.Size}, err
 }
@@ -152,7 +162,7 @@ func (c *Cache) evict(path string, o Object) error {
 	if !local && !c.isLocal(path+StubSuffix) {
 		return nil
 	}
-	err := journal.Write(c.FS, path+StubSuffix, format, o)
+	err := c.bucket.writeStub(path, o)
 	if err == nil && local {
 		err = c.FS.Remove(path)
 	}

@@ -80,6 +80,8 @@ type Status struct {
 	Stored  int64
 	// Cached is what the files take on the local disk, and CacheSize what they may.
 	Cached, CacheSize int64
+	// Counted says that Stored and Cached are known, which takes a word from the bucket.
+	Counted bool
 	// Failure is why the copy does not move on, and Trouble why something else is not being done.
 	Failure, Trouble error
 }
@@ -164,7 +166,11 @@ func (c *Copier) attach(ctx context.Context) error {
 	if stored.Owner == "" && disk.Upgrading(c.Files) {
 		return errors.New("the copy begins once every node is up and upgraded; see `afterimage cluster status`")
 	}
-	if stored.Owner == "" || len(stored.Keys) != len(wanted.Keys) {
+	if stored.Address != "" && stored.Address != wanted.Address {
+		c.log.Warn("the copy moves to another prefix; keep the old one until nothing is on its way", "from",
+			stored.Address, "to", wanted.Address)
+	}
+	if stored.Address != wanted.Address || len(stored.Keys) != len(wanted.Keys) {
 		if err := c.writeTie(wanted); err != nil {
 			return err
 		}

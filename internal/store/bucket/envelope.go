@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -149,6 +150,9 @@ func (b *Bucket) upload(
 
 // newKey returns one that no other upload has, by any mirror. So no object is ever overwritten.
 func newKey(name string) string { return filesFolder + name + "~" + strings.ToLower(rand.Text()[:10]) }
+
+// ownKey matches those of newKey, so that nothing of anyone else's is deleted.
+var ownKey = regexp.MustCompile(`~[a-z2-7]{10}$`)
 
 // nameIn returns that of the file which a key is for.
 func nameIn(key string) string {

@@ -30,11 +30,15 @@ func (c *Cache) Fetch(ctx context.Context, path string) (release func(), err err
 	if err != nil {
 		return nil, err
 	}
+	from := *c.bucket
+	if from.Objects, err = from.Objects.At(o.Address); err != nil {
+		return nil, err
+	}
 	local, err := scratch.NewFile()
 	if err != nil {
 		return nil, err
 	}
-	if err := c.bucket.download(ctx, t.Keys.with(c.bucket.Key), o, local); err != nil {
+	if err := from.download(ctx, t.Keys.with(from.Key), o.Object, local); err != nil {
 		return nil, errors.Join(away(err), local.Close())
 	}
 	c.fetched.Store(path, local)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/frames"
+	"github.com/afterimage-db/afterimage/internal/store/object"
 	"github.com/afterimage-db/afterimage/internal/store/seal"
 )
 
@@ -23,9 +24,8 @@ import (
 var ErrForeign = errors.New("two mirrors never write one prefix")
 
 func (b *Bucket) foreign(why string) error {
-	return fmt.Errorf("%s %s, and %w; if this one is to go on, give it a prefix of its own (delete %s first, if it is "+
-		"there), or else start it on an empty --data with --recover", b.Objects.Address(), why, ErrForeign,
-		b.pathOf(TieName))
+	return fmt.Errorf("%s %s, and %w; to go on with this one, give --bucket an empty prefix, or to go on with what "+
+		"is there, start on an empty --data with --recover", b.Objects.Address(), why, ErrForeign)
 }
 
 // CheckUnused is Check for a mirror that has no data yet.
@@ -38,12 +38,44 @@ func (b *Bucket) CheckUnused(ctx context.Context) error {
 		return fmt.Errorf("%s holds the copy of a mirror, and %w; to bring that one back, add --recover, "+
 			"or else choose another prefix", b.Objects.Address(), ErrForeign)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return b.checkEmpty(ctx)
+}
+
+// checkEmpty refuses a prefix that has anything, or that lies in one of another mirror's folders.
+func (b *Bucket) checkEmpty(ctx context.Context) error {
+	address := b.Objects.Address()
+	for listed, err := range b.Objects.List(ctx, object.Listing{Page: 1, Current: true}) {
+		if err != nil {
+			return err
+		}
+		return fmt.Errorf("%s is not empty, as it has %s, and %w or share one with anything else; "+
+			"give --bucket an empty prefix", address, listed.Key, ErrForeign)
+	}
+	parts := strings.Split(address, "/")
+	const firstOfPrefix = 3 // After "s3:", "" and the bucket.
+	for i := firstOfPrefix; i < len(parts); i++ {
+		if !slices.Contains([]string{commitsFolder, filesFolder, sealsFolder}, parts[i]+"/") {
+			continue
+		}
+		outer, err := b.Objects.At(strings.Join(parts[:i], "/"))
+		if err != nil {
+			return err
+		}
+		// The credentials may be for this prefix alone.
+		if newest, _ := (&Bucket{Objects: outer}).newest(ctx, true); newest.Key != "" {
+			return fmt.Errorf("%s lies within the copy of a mirror, in %s, and %w; give --bucket another prefix",
+				address, outer.Address(), ErrForeign)
+		}
+	}
+	return nil
 }
 
 // Check changes nothing, and says whether the folder could be copied to the prefix.
 func (b *Bucket) Check(ctx context.Context) error {
-	_, _, err := b.load(ctx, b.Files)
+	_, _, err := b.load(ctx, b.NewCache(ctx))
 	return err
 }
 
@@ -56,8 +88,12 @@ func (b *Bucket) load(ctx context.Context, files vfs.FS) (*commit, tie, error) {
 	if err != nil {
 		return nil, t, err
 	}
+	isNew := t.Address != b.Objects.Address()
 	t.Address, t.Keys = b.Objects.Address(), t.Keys.with(b.Key)
 	newest, err := b.newest(ctx, false)
+	if err == nil && newest.Key == "" && isNew {
+		err = b.checkEmpty(ctx)
+	}
 	if err != nil || newest.Key == "" {
 		t.Owner = cmp.Or(t.Owner, rand.Text())
 		return &commit{}, t, err

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
-	"github.com/afterimage-db/afterimage/internal/base/journal"
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/core/progress"
 	"github.com/afterimage-db/afterimage/internal/store/object"
@@ -162,7 +161,7 @@ func (r *Recovery) fillFinal(ctx context.Context, name string, f *file, fetch bo
 	if err := cmp.Or(b.Objects.Confirm(ctx, f.Ref), disk.MakeFolder(b.Files, folder)); err != nil {
 		return err
 	}
-	return journal.Write(b.Files, b.pathOf(name)+StubSuffix, format, f.Object)
+	return b.writeStub(b.pathOf(name), f.Object)
 }
 
 func (r *Recovery) write(name string, fill func(io.Writer) error) error {

@@ -30,7 +30,7 @@ type remoteFile struct {
 	vfs.File
 	cache  *Cache
 	path   string
-	object Object
+	object stub
 	offset int64
 
 	mu sync.Mutex
@@ -38,7 +38,7 @@ type remoteFile struct {
 	plain io.ReaderAt
 }
 
-func (c *Cache) openRemote(path string, o Object) *remoteFile {
+func (c *Cache) openRemote(path string, o stub) *remoteFile {
 	return &remoteFile{File: vfs.NewMemFile(nil), cache: c, path: path, object: o}
 }
 
@@ -64,13 +64,13 @@ func (f *remoteFile) ReadAt(into []byte, offset int64) (n int, err error) {
 	if err == nil {
 		n, err = plain.ReadAt(into, offset)
 	}
-	switch {
-	case err == nil, errors.Is(err, io.EOF) && offset+int64(n) == f.object.Size:
+	if err == nil || errors.Is(err, io.EOF) && offset+int64(n) == f.object.Size {
 		return n, err
-	case errors.Is(err, object.ErrFailed), errors.Is(err, object.ErrRefused), errors.Is(err, object.ErrMissing):
-		err = away(err)
-	default:
-		err = fmt.Errorf("%s is damaged (%s)", f.cache.bucket.Objects.Place(f.object.Key), err.Error())
+	}
+	if failure, is := errors.AsType[object.RequestError](err); is { // Whatever has wrapped it says nothing more.
+		err = away(failure)
+	} else {
+		err = fmt.Errorf("%s/%s is damaged (%s)", f.object.Address, f.object.Key, err.Error())
 	}
 	return n, &fs.PathError{Op: "read", Path: f.path, Err: err}
 }
@@ -81,7 +81,11 @@ func (f *remoteFile) reader() (io.ReaderAt, error) {
 	if f.plain != nil {
 		return f.plain, nil
 	}
-	var plain io.ReaderAt = &blockReader{cache: f.cache, ref: f.object.Ref}
+	objects, err := f.cache.bucket.Objects.At(f.object.Address)
+	if err != nil {
+		return nil, err
+	}
+	var plain io.ReaderAt = &blockReader{cache: f.cache, objects: objects, ref: f.object.Ref}
 	if b := f.cache.bucket; f.object.Encrypted {
 		t, err := readTie(b.Files, b.Folder)
 		if err == nil {
@@ -97,8 +101,9 @@ func (f *remoteFile) reader() (io.ReaderAt, error) {
 
 // blockReader reads an object by ranges, which grow for as long as each follows the last.
 type blockReader struct {
-	cache *Cache
-	ref   object.Ref
+	cache   *Cache
+	objects *object.Store
+	ref     object.Ref
 
 	mu sync.Mutex
 	// next is the block after the last range, which had a span of blocks.
@@ -130,7 +135,7 @@ func (r *blockReader) block(number int64) (wanted []byte, _ error) {
 		r.span = 0
 	}
 	r.span = min(max(2*r.span, 1), mostBlocksAtOnce)
-	body, err := r.cache.bucket.Objects.Get(r.cache.life, r.ref, number*blockBytes, r.span*blockBytes)
+	body, err := r.objects.Get(r.cache.life, r.ref, number*blockBytes, r.span*blockBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/store/object"
@@ -107,7 +106,7 @@ func (u *upkeep) sweepFiles(ctx context.Context) error {
 		}
 		if _, named := unseen[listed.Key]; named {
 			unseen[listed.Key] = false
-		} else if u.unlocked(listed) && strings.Contains(listed.Key, "~") {
+		} else if u.unlocked(listed) && ownKey.MatchString(listed.Key) {
 			spare = append(spare, listed.Ref)
 		}
 		count++

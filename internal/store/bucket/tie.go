@@ -45,14 +45,19 @@ func readRecord[T any](files vfs.FS, path string, into *T) error {
 	return err
 }
 
-// CheckAddress refuses to open a data folder without the bucket that may have some of its files. With no bucket, the
-// address is empty.
-func CheckAddress(files vfs.FS, folder, address string) (tied bool, err error) {
+// Address returns that of the bucket which a data folder was last copied to, or nothing.
+func Address(files vfs.FS, folder string) (string, error) {
 	t, err := readTie(files, folder)
-	if err != nil || t.Address == "" || t.Address == address {
-		return t.Address != "", err
+	return t.Address, err
+}
+
+// CheckWithout refuses to open a data folder without the bucket that may have some of its files.
+func CheckWithout(files vfs.FS, folder string) error {
+	address, err := Address(files, folder)
+	if err != nil || address == "" {
+		return err
 	}
-	return true, fmt.Errorf("the data folder %s has its copy in %s, and may have old files only there; "+
-		"pass --bucket %[2]s (to go on without that bucket and those files, delete %s)",
-		folder, t.Address, files.PathJoin(folder, TieName))
+	return fmt.Errorf("the data folder %s has its copy in %s, and may have old files only there; pass --bucket %[2]s "+
+		"(to go on without a bucket, and so without each file that ends in %s, delete %s)",
+		folder, address, StubSuffix, files.PathJoin(folder, TieName))
 }

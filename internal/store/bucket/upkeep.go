@@ -14,7 +14,7 @@ import (
 // upkeep is the lane that nothing waits for.
 type upkeep struct {
 	*Copier
-	// away has the names of the files that are known to have left the disk.
+	// away says of each object that has been looked at whether its file has left the disk.
 	away map[string]bool
 	// nextSweep is the earliest time for one, and lastSweep when one last ended.
 	nextSweep, lastSweep time.Time
@@ -65,6 +65,7 @@ type stock struct {
 	cached         []cached
 	waiting        []final
 	Stored, Cached int64
+	err            error
 }
 
 func (u *upkeep) takeStock() (s stock) {
@@ -78,11 +79,14 @@ func (u *upkeep) takeStock() (s stock) {
 	for _, f := range u.finals {
 		if committed := u.files[f.name]; !u.current(committed) || committed.Ahead {
 			others = append(others, f)
-		} else if s.Stored += committed.Stored; !u.away[f.name] {
+		} else if s.Stored += committed.Stored; !u.away[committed.Key] {
 			s.cached = append(s.cached, cached{f, committed})
 		}
 	}
-	maps.DeleteFunc(u.away, func(name string, _ bool) bool { return u.files[name] == nil })
+	maps.DeleteFunc(u.away, func(key string, _ bool) bool {
+		f := u.files[nameIn(key)]
+		return f == nil || f.Key != key
+	})
 	u.mu.Unlock()
 	for _, f := range others {
 		info, err := u.cache.Stat(u.pathOf(f.name))
@@ -97,17 +101,31 @@ func (u *upkeep) takeStock() (s stock) {
 		}
 	}
 	s.cached = slices.DeleteFunc(s.cached, func(c cached) bool {
-		known, asked := u.away[c.name]
-		if !asked {
-			known = !u.cache.isLocal(u.pathOf(c.name))
-			u.away[c.name] = known
+		if _, asked := u.away[c.Key]; asked {
+			return false
 		}
-		return known
+		if u.cache.isLocal(u.pathOf(c.name)) {
+			u.away[c.Key] = false
+			return false
+		}
+		s.err = cmp.Or(s.err, u.follow(c))
+		return true
 	})
 	for _, c := range s.cached {
 		s.Cached += c.Size
 	}
 	return s
+}
+
+// follow points the stub of a file at its object, which may have been uploaded anew.
+func (u *upkeep) follow(c cached) error {
+	if s, err := u.cache.stub(u.pathOf(c.name)); err != nil || s.Key != c.Key || s.Address != u.Objects.Address() {
+		if err := u.cache.evict(u.pathOf(c.name), c.Object); err != nil {
+			return err
+		}
+	}
+	u.away[c.Key] = true
+	return nil
 }
 
 // makeRoom takes files off the disk until they fit the cache. It returns those that have yet to be uploaded.
@@ -125,14 +143,14 @@ func (u *upkeep) makeRoom(ctx context.Context) (waiting []final, err error) {
 			err = nil
 		} else if err == nil {
 			if err = u.cache.evict(u.pathOf(c.name), c.Object); err == nil {
-				u.away[c.name], s.Cached = true, s.Cached-c.Size
+				u.away[c.Key], s.Cached = true, s.Cached-c.Size
 			}
 		}
 	}
 	u.status.Update(func(status *Status) {
-		status.Stored, status.Cached = s.Stored, s.Cached
+		status.Stored, status.Cached, status.Counted = s.Stored, s.Cached, true
 	})
-	return s.waiting, err
+	return s.waiting, cmp.Or(err, s.err)
 }
 
 // lose has what an object held uploaded again.

@@ -5,11 +5,8 @@ package object
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"net/url"
 	"os"
 	"regexp"
@@ -23,7 +20,7 @@ import (
 )
 
 const (
-	patience = 15 * time.Second
+	patience = 10 * time.Second
 	// tries is how often one request is made. Whoever calls tries again later.
 	tries = 4
 )
@@ -74,6 +71,12 @@ func Connect(config Config) (*Store, error) {
 
 // Address returns s3://BUCKET/PREFIX in its one spelling.
 func (s *Store) Address() string { return strings.TrimSuffix("s3://"+s.bucket+"/"+s.prefix, "/") }
+
+// At returns the objects under another address on the same server.
+func (s *Store) At(address string) (*Store, error) {
+	other := &Store{client: s.client}
+	return other, other.parseAddress(address)
+}
 
 // Lock returns that of the Config.
 func (s *Store) Lock() time.Duration { return s.lock }
@@ -135,33 +138,4 @@ func findCredentials() (*credentials.Credentials, error) {
 	}
 	return nil, errors.New("--bucket needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or " +
 		"AWS_SHARED_CREDENTIALS_FILE, or for the role of an EC2 instance AWS_EC2_METADATA_DISABLED=false")
-}
-
-func newTransport(secure bool) (*http.Transport, error) {
-	transport, err := minio.DefaultTransport(secure)
-	if err != nil {
-		return nil, err
-	}
-	transport.IdleConnTimeout = patience * 2 / 3
-	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return impatientConn{conn}, nil
-	}
-	return transport, nil
-}
-
-// impatientConn fails once nothing has gone either way for a while, however large the object is.
-type impatientConn struct{ net.Conn }
-
-func (c impatientConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(patience)) // If it is closed, the read says so.
-	return c.Conn.Read(p)
-}
-
-func (c impatientConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(patience))
-	return c.Conn.Write(p)
 }

@@ -26,14 +26,14 @@ func (s *Store) errNoLock() error {
 		s.bucket, ErrNoLock)
 }
 
-// requestError keeps its cause as text, so that a connection's io.ErrUnexpectedEOF never passes for a file's end.
-type requestError struct {
+// RequestError keeps its cause as text, so that a connection's io.ErrUnexpectedEOF never passes for a file's end.
+type RequestError struct {
 	kind error
 	text string
 }
 
-func (e requestError) Error() string { return e.text }
-func (e requestError) Unwrap() error { return e.kind }
+func (e RequestError) Error() string { return e.text }
+func (e RequestError) Unwrap() error { return e.kind }
 
 func (s *Store) explain(verb, key string, err error) error {
 	if err == nil {
@@ -57,6 +57,6 @@ func (s *Store) explain(verb, key string, err error) error {
 	if failure, is := errors.AsType[*url.Error](err); is { // Its URL would say the same again.
 		err = failure.Err
 	}
-	return requestError{kind,
+	return RequestError{kind,
 		fmt.Sprintf("cannot %s %s: %s; %s", verb, s.Place(key), strings.TrimSuffix(err.Error(), "."), remedy)}
 }

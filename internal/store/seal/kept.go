@@ -103,14 +103,14 @@ func (a *anchorCheck) reach(h head) {
 
 // finding is for a history that has ended.
 func (a *anchorCheck) finding(rounds int64) string {
-	const rolledBack = "the history has been rolled back or rebuilt: "
 	switch {
 	case a.broken != nil:
-		return fmt.Sprintf(rolledBack+"its seal number %d is not the one that was locked on %s, as %s",
-			a.broken.Rounds, a.broken.Time.UTC().Format(time.RFC3339), a.broken.Place)
+		return fmt.Sprintf("the history has been rolled back or rebuilt: its seal number %d is not the one that was "+
+			"locked on %s, as %s", a.broken.Rounds, a.broken.Time.UTC().Format(time.RFC3339), a.broken.Place)
 	case a.has && a.ahead.Rounds > rounds:
-		return fmt.Sprintf(rolledBack+"the seal number %d was locked on %s, as %s, and the seals end at number %d",
-			a.ahead.Rounds, a.ahead.Time.UTC().Format(time.RFC3339), a.ahead.Place, rounds)
+		return fmt.Sprintf("the history has been rolled back, unless this is a copy from before %s: the seal number "+
+			"%d was locked then, as %s, and the seals end at number %d; up to there they agree with all that is locked",
+			a.ahead.Time.UTC().Format(time.RFC3339), a.ahead.Rounds, a.ahead.Place, rounds)
 	}
 	return ""
 }

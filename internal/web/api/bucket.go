@@ -9,10 +9,15 @@ type BucketStatus struct {
 	Recoverable bool `json:"recoverable"`
 	// WaitingBytes are those of snapshots and closed files that have yet to go there.
 	WaitingBytes int64 `json:"waiting_bytes"`
-	StoredBytes  int64 `json:"stored_bytes"`
-	// CachedBytes are those that the local disk has too, of which CacheSize are meant to stay.
-	CachedBytes int64   `json:"cached_bytes"`
-	CacheSize   int64   `json:"cache_size"`
-	LockSeconds float64 `json:"lock_seconds,omitempty"`
-	Error       string  `json:"error,omitempty"`
+	// Sizes is nil until the bucket has answered.
+	Sizes       *BucketSizes `json:"bytes,omitempty"`
+	CacheSize   int64        `json:"cache_size"`
+	LockSeconds float64      `json:"lock_seconds,omitempty"`
+	Error       string       `json:"error,omitempty"`
+}
+
+// BucketSizes are the bytes that a bucket has, and that the local disk has as its cache.
+type BucketSizes struct {
+	Stored int64 `json:"stored"`
+	Cached int64 `json:"cached"`
 }

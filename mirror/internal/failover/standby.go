@@ -35,7 +35,9 @@ func (s standby) othersPast(fork stream.Position) (ahead []string) {
 			continue
 		}
 		// Its applier meets the same error, and is the one that decides.
-		if within, err := s.pipeline.Source.SameState(fork, other.Status.Get().Applied); err == nil && !within {
+		src, applied := s.pipeline.Source, other.Status.Get().Applied
+		if within, err := src.SameState(fork, applied); err == nil && !within ||
+			src.IsBeyond(applied) && fork.Before(applied) {
 			ahead = append(ahead, other.Name)
 		}
 	}

@@ -75,7 +75,7 @@ func (t *tasks) perform(ctx context.Context, f control.Failover, task procedure.
 	case procedure.CountLosses:
 		seen.Losses, seen.Err = t.countLosses(ctx, f.Epoch.Fork)
 	case procedure.ReadHistory:
-		seen.History, seen.Orphaned, seen.Err = t.history.around(f.Epoch.Fork, f.Receipt.LeftOut > 0)
+		seen.History, seen.Orphaned, seen.Err = t.history.around(t.source.Within(f.Epoch.Fork), f.Receipt.LeftOut > 0)
 	case procedure.Prepare:
 		seen.Prepared, seen.Err = t.prepare(ctx, f)
 	case procedure.BeginEpoch:
@@ -167,6 +167,7 @@ func (t *tasks) drain(ctx context.Context, fork stream.Position) (seen procedure
 	t.standby.DrainLimit.Set(fork)
 	seen.Err = t.standby.awaitDrained(ctx, fork)
 	seen.Position = t.standby.status().Applied
+	seen.Beyond = t.source.IsBeyond(seen.Position)
 	if stop, stopped := errors.AsType[*applier.StopError](seen.Err); stopped {
 		seen.StoppedAt = &stop.Transaction
 	}

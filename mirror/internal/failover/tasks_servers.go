@@ -63,11 +63,13 @@ func (t *tasks) prepare(ctx context.Context, f control.Failover) (p procedure.Pr
 func (t *tasks) beginEpoch(ctx context.Context, f control.Failover) error {
 	s, link := t.source, t.pipeline.Link
 	if int(f.Epoch.Start.Epoch) > len(s.Archive.State().Epochs) {
-		note := f.Epoch.Note()
+		begin := f.Epoch.Archived()
+		note := begin.Note()
+		note.Warning = !begin.Beyond.IsZero()
 		if err := s.Archive.Apply(archive.Command{Note: &note}); err != nil {
 			return err
 		}
-		if err := s.Archive.Apply(archive.Command{Begin: &f.Epoch}); err != nil {
+		if err := s.Archive.Apply(archive.Command{Begin: &begin}); err != nil {
 			return err
 		}
 	}

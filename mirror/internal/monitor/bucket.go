@@ -25,7 +25,10 @@ func describeBucket(ctx context.Context, m source.Shared) *api.BucketStatus {
 	status := &api.BucketStatus{
 		Address: m.Bucket.Objects.Address(), LockSeconds: m.Bucket.Objects.Lock().Seconds(), Recoverable: s.Known,
 		BehindSeconds: max(time.Since(s.Copied), 0).Round(time.Millisecond).Seconds(),
-		WaitingBytes:  s.Waiting, StoredBytes: s.Stored, CachedBytes: s.Cached, CacheSize: s.CacheSize,
+		WaitingBytes:  s.Waiting, CacheSize: s.CacheSize,
+	}
+	if s.Counted {
+		status.Sizes = &api.BucketSizes{Stored: s.Stored, Cached: s.Cached}
 	}
 	if err := cmp.Or(s.Failure, s.Trouble); err != nil && len(access.Of(ctx).Sources) > 0 {
 		status.Error = "the copy is failing; an admin can see why" // It may name another source.
@@ -41,6 +44,9 @@ func bucketWarnings(ctx context.Context, m source.Shared) []string {
 	if b == nil || b.Error == "" && b.BehindSeconds < bucketTooFar.Seconds() {
 		return nil
 	}
+	if !b.Recoverable {
+		return []string{"the bucket is not known to have a whole copy: " + cmp.Or(b.Error, "the first is on its way")}
+	}
 	behind := (time.Duration(b.BehindSeconds) * time.Second).String()
 	return []string{fmt.Sprintf("the bucket is %s behind: %s", behind, cmp.Or(b.Error, "the upload is slow"))}
 }
@@ -51,10 +57,12 @@ func measureBucket(sheet *metrics.Sheet, b *api.BucketStatus) {
 	}
 	sheet.Add("bucket_behind_seconds", "Age of the last moment that the bucket has.", b.BehindSeconds)
 	sheet.Add("bucket_waiting_bytes", "Snapshots and closed files that have yet to go there.", float64(b.WaitingBytes))
-	sheet.Add("bucket_stored_bytes", "What the copy takes there.", float64(b.StoredBytes))
 	sheet.Flag("bucket_failing", "Whether the last work on the bucket has failed.", b.Error != "")
-	sheet.Add("cache_bytes", "What log, snapshots and journals take on the local disk.", float64(b.CachedBytes))
-	sheet.Add("cache_size_bytes", "What --cache-size lets them take.", float64(b.CacheSize))
+	sheet.Add("cache_size_bytes", "What --cache-size lets stay on the local disk.", float64(b.CacheSize))
+	if b.Sizes != nil {
+		sheet.Add("bucket_stored_bytes", "What the copy takes there.", float64(b.Sizes.Stored))
+		sheet.Add("cache_bytes", "What log, snapshots and journals take on the local disk.", float64(b.Sizes.Cached))
+	}
 }
 
 func (m *Service) examineBucket(ctx context.Context, own *checkup.Part) {

@@ -90,6 +90,10 @@ func (s *Monitor) standbyWarnings(standby *pipeline.Standby, verified *api.LastV
 	if lifted := failover.CompletenessOf(s.Source, standby).CheckLiftedFilter(); lifted.Failed() {
 		warnings = append(warnings, lifted.Finding+"; "+lifted.Remedy)
 	}
+	if applied := standby.Status.Get().Applied; s.Source.IsBeyond(applied) {
+		warnings = append(warnings, fmt.Sprintf("the standby is at %s, and the archive lacks its last transactions "+
+			"until an agent has sent them again", s.Source.Spell(applied)))
+	}
 	warnings = slices.Concat(warnings, standby.NoteWarnings(), s.failover.Drills.Warnings(standby))
 	if verified != nil && verified.Differences > 0 {
 		warnings = append(warnings, fmt.Sprintf("the last verification found %s; see `afterimage verify %s`",

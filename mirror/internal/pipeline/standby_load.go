@@ -68,7 +68,8 @@ func (s *Standby) AwaitSnapshot(ctx context.Context) (snapshot.Info, error) {
 	}
 }
 
-// NeedsSnapshot reports whether a standby is waiting for one, or a new source has not had its first.
+// NeedsSnapshot reports whether a standby is waiting for one, a new source has not had its first, or
+// a promotion has left a hole after the last.
 func (s *Standby) NeedsSnapshot() bool {
 	state := s.source.Archive.State()
 	if len(state.Epochs) == 0 {
@@ -77,5 +78,6 @@ func (s *Standby) NeedsSnapshot() bool {
 	if info, has := s.source.NewestSnapshot(); has && info.Position.Epoch >= s.load.Get().oldestEpoch {
 		return false
 	}
-	return s.load.Get().step == awaitingSnapshot || state.Epochs[0].Unloaded && !state.Noted.EverSnapshot
+	return s.load.Get().step == awaitingSnapshot || state.Epochs[0].Unloaded && !state.Noted.EverSnapshot ||
+		!state.Epoch(state.Received).Beyond.IsZero() && state.Noted.EverSnapshot
 }

@@ -24,7 +24,25 @@ func (s *Source) CommittedFiles() []archive.File {
 	return files
 }
 
+// Within returns a position, or where the archive's log of its epoch ends if that is sooner.
+func (s *Source) Within(at stream.Position) stream.Position {
+	state, end := s.Archive.State(), s.Progress().Committed
+	if int(at.Epoch) < len(state.Epochs) {
+		end = state.Epochs[at.Epoch].Ends
+	}
+	if end = Latest(end, state.Epoch(at).Start); end.Before(at) {
+		return end
+	}
+	return at
+}
+
+// IsBeyond reports whether the archive does not reach a position. After a recovery, a standby can be there.
+func (s *Source) IsBeyond(at stream.Position) bool {
+	return s.Within(at) != at && s.Archive.State().Received.Before(at)
+}
+
 func (s *Source) ServerIDAt(at stream.Position) uint32 {
+	at = s.Within(at)
 	if header, err := s.Archive.Header(at); err == nil && !header.Opened.IsZero() {
 		return header.ServerID
 	}

@@ -52,7 +52,7 @@ func TestABucketThatHangsDelaysNothingElse(t *testing.T) {
 		p.AwaitAudited()
 		e2e.AwaitWarning(t, p, "the bucket is ")
 		e2e.AwaitMetrics(t, p.Mirror.Client, "a bucket that is behind", func(m map[string]float64) bool {
-			return m["bucket_behind_seconds"] > 10
+			return m["bucket_behind_seconds"] > 10 && m["bucket_failing"] == 1
 		})
 		remote.Inject(nil)
 		p.Wait()

@@ -151,8 +151,7 @@ func TestLockedSealsShowAFolderThatItsAdminHasRolledBack(t *testing.T) {
 			remote.Delete(object.Key)
 		}
 		e2e.Check(t, errors.Join(os.RemoveAll(p.Mirror.DataDir), os.CopyFS(p.Mirror.DataDir, os.DirFS(backup))))
-		e2e.WantFault(t, e2e.VerifyFolder(t, p.Mirror.DataDir, remote.Flags()...), "rolled back or rebuilt",
-			"was locked on")
+		e2e.WantFault(t, e2e.VerifyFolder(t, p.Mirror.DataDir, remote.Flags()...), "rolled back", "was locked then")
 		p.Mirror.Restart()
 		e2e.WantFault(t, p.Mirror.Run("audit", "verify"), "rolled back or rebuilt")
 		e2e.AwaitWarning(t, p, "has seals that this data folder lacks")
@@ -163,6 +162,61 @@ func TestLockedSealsShowAFolderThatItsAdminHasRolledBack(t *testing.T) {
 		if deleted := p.Search("--op", "delete"); len(deleted) != 3 {
 			t.Errorf("the recovered trail has the deletions %v", deleted)
 		}
+		p.Mirror.WantSound()
+	})
+}
+
+func TestAStandbyThatIsAheadOfTheBucketLeavesAKnownHole(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		remote := newBucket(t, false)
+		source := sandbox.Start(t, flavor, e2e.WithGTIDs(flavor)...)
+		p := rig.StartMirror(t, remote.Flags()...).Register("main", source,
+			sandbox.Start(t, flavor, e2e.WithGTIDs(flavor)...))
+		e2e.CreateShop(p.Source)
+		p.StartAgent()
+		behind := sandbox.Borrow(t, flavor)
+		p.Mirror.Must("standby", "add", p.Name, "far", "--dsn", behind.DSN())
+		e2e.AddItems(p.Source, "1")
+		p.Wait()
+		p.Mirror.AwaitBucket()
+		remote.Inject(s3.Down)
+		p.Mirror.Must("source", "pause", p.Name, "--target", "far")
+		p.Source.Exec("FLUSH BINARY LOGS", "ALTER TABLE shop.items ADD INDEX (name)")
+		e2e.AddItems(p.Source, "2")
+		p.Wait()
+		reached := p.Status().Applied
+		p.Mirror.Kill()
+		p.Agent.Kill()
+		e2e.AddItems(p.Source, "3")
+		p.Source.Stop()
+		remote.Inject(nil)
+
+		p.Mirror = p.Mirror.Successor(remote.Flags("--recover")...)
+		p.Mirror.AwaitHealthy(p.Mirror.URL)
+		e2e.AwaitWarning(t, p, "the archive lacks its last transactions")
+		receipt, oldAgent := e2e.FailOver(t, p, "promote", "--target", "default"), p.Agent
+		if receipt.Position != reached {
+			t.Errorf("the receipt has %s, and the standby had %s", receipt.Position, reached)
+		}
+		e2e.WantMention(t, "the receipt", strings.Join(receipt.Notes, "\n"), "the archive and the trail lack")
+		e2e.WantRefusal(t, p.Mirror.Run("restore", p.Name, "--yes", "--to", sandbox.Borrow(t, flavor).DSN()),
+			e2e.ExitFailed, "no snapshot leads")
+		e2e.WantMention(t, "the coverage", p.Mirror.Run("audit", "search").String(), "NOT continuous")
+		rig.Eventually(t, func() error {
+			if status := p.Status(); !strings.Contains(status.Error, "does not reach from where it stands") {
+				return fmt.Errorf("with a standby that lacks the hole, the status is %+v", status)
+			}
+			return nil
+		})
+		p.Mirror.Must("standby", "remove", p.Name, "far", "--yes")
+		p.StartAgent()
+		e2e.AddItems(p.Source, "4")
+		p.Wait()
+		e2e.WantItems(t, e2e.Restored(t, p), "1", "2", "4")
+
+		source.Restart()
+		oldAgent.Restart()
+		e2e.AwaitWarning(t, p, "1 orphaned transaction")
 		p.Mirror.WantSound()
 	})
 }

@@ -294,7 +294,7 @@ func TestADrillReadsItsOwnSourcesFiles(t *testing.T) {
 		e2e.WantMention(t, "the drill", p.Mirror.Run("drill", p.Name, "--json").Stdout, patterns...)
 	}
 	restore := spoil(t, flipMiddle, e2e.Stored(t, other, "archive/epoch-1/*[0-9]")...)
-	wantFinding("it is intact")
+	wantFinding("would read is intact")
 	restore()
 	for _, file := range []string{"rows", "manifest", "info"} {
 		path := e2e.Stored(t, p, "snapshots/*/"+file)[0]
@@ -320,7 +320,7 @@ func TestADrillReadsItsOwnSourcesFiles(t *testing.T) {
 		other.Wait()
 		for changing := rig.Start(t, rig.Command{Args: command, Env: p.Mirror.Env()}); ; {
 			last := !changing.Running()
-			wantFinding("it is intact")
+			wantFinding("would read is intact")
 			p.Mirror.WantSound()
 			if last {
 				break

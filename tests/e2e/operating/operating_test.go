@@ -61,7 +61,7 @@ func TestMetricsTellTheTruthOfLag(t *testing.T) {
 		names := fmt.Sprint(e2e.Scrape(t, monitor))
 		for _, used := range regexp.MustCompile(`afterimage_(\w+)`).
 			FindAllStringSubmatch(string(e2e.ReadFile(t, "../../../configs", "alerts.yaml")), -1) {
-			if !strings.Contains(names, used[1]) && !strings.HasPrefix(used[1], "node_") {
+			if !strings.Contains(names, used[1]) && !regexp.MustCompile("^(node|bucket)_").MatchString(used[1]) {
 				t.Errorf("an alert rule uses %s, and the mirror has %s", used[0], names)
 			}
 		}

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/control"
+	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 )
 
@@ -61,13 +63,21 @@ func afterFetchLog(f *control.Failover, seen Observation) error {
 
 func afterFindFork(f *control.Failover, seen Observation) error {
 	if seen.Err == nil {
-		f.Epoch.Fork = seen.Position
+		f.Epoch.Fork, f.Epoch.Beyond = seen.Position, stream.Position{}
 	}
 	return seen.Err
 }
 
 func afterDrain(f *control.Failover, seen Observation) error {
 	switch {
+	case seen.Err == nil && seen.Beyond && !f.Until.IsZero():
+		return fmt.Errorf("the standby is at %s already, which is past %s", seen.Position.Long(), f.Until.Long())
+	case seen.Err == nil && seen.Beyond:
+		f.Receipt.Warn("it has transactions after %s that the archive and the trail lack, so no restore or replica "+
+			"can get past there, other standbys stop, and its GTID history lacks them; a new snapshot is taken once "+
+			"its agent runs", f.Epoch.Fork.Long())
+		f.Epoch.Fork, f.Epoch.Beyond = seen.Position, seen.Position
+		return nil
 	case seen.StoppedAt == nil:
 		return seen.Err
 	case f.Planned || !f.Force:
@@ -101,7 +111,10 @@ func afterCountLosses(f *control.Failover, seen Observation) error {
 	}
 	r, fork, found := &f.Receipt, f.Epoch.Fork, seen.Losses
 	r.Position, r.Epoch, r.GTID, r.Time = fork.Short(), fork.Epoch, found.Last.GTID, found.Last.Time
-	r.LeftOut = found.LeftOut
+	r.LeftOut, r.BeyondArchive = found.LeftOut, !f.Epoch.Beyond.IsZero()
+	if r.BeyondArchive {
+		r.GTID, r.Time, f.Others = "", time.Time{}, nil
+	}
 	r.Lacks = append([]string{}, found.Lacks...)
 	r.InDoubt = append([]string{}, found.InDoubt...)
 	for _, name := range found.Ahead {
@@ -171,7 +184,7 @@ func afterPrepare(f *control.Failover, seen Observation) error {
 	}
 	f.Inherited, p.Start.Epoch = p.Executed, f.Epoch.Fork.Epoch+1
 	f.Epoch = archive.Begin{
-		Start: p.Start, Server: p.Identity, Ends: p.Received, Fork: f.Epoch.Fork,
+		Start: p.Start, Server: p.Identity, Ends: p.Received, Fork: f.Epoch.Fork, Beyond: f.Epoch.Beyond,
 		Promoted: true, Whole: f.Receipt.LeftOut == 0 && f.Receipt.MayBeLost == "" && !f.Protected,
 	}
 	if p.ServerID != p.OldServerID {

@@ -43,7 +43,7 @@ const (
 	FetchLog Task = "fetch-log"
 	// FindFork works out where the standby is to part from that log: Position.
 	FindFork Task = "find-fork"
-	// Drain applies up to the fork: Position is the standby's, StoppedAt.
+	// Drain applies up to the fork: Position is the standby's, StoppedAt, Beyond.
 	Drain Task = "drain"
 	// CheckFence asks for the source's Condition.
 	CheckFence Task = "check-fence"
@@ -107,6 +107,8 @@ type Observation struct {
 	Position  stream.Position
 	// StoppedAt is the transaction about which an operator must decide, if there is one.
 	StoppedAt *stream.Position
+	// Beyond says that the standby has transactions that the archive lacks, as after the recovery of a mirror.
+	Beyond    bool
 	Losses    Losses
 	History   engine.GTIDs
 	Orphaned  []engine.GTIDs
