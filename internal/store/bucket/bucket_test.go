@@ -357,6 +357,27 @@ func TestALockKeepsWhatAnAdminHasHadTheMirrorDrop(t *testing.T) {
 	})
 }
 
+func TestOnlyALockExcusesWhatCannotBeDeleted(t *testing.T) {
+	s3.Each(t, func(t *testing.T, server *s3.Server) {
+		s := newSite(t, server, time.Hour)
+		s.close("log/1", 10, Spare)
+		s.settle()
+		s.lock = 0
+		s.restart()
+		s.close("log/2", 10, Spare)
+		s.drop("log/1")
+		s.settle()
+		s.remote.Inject(func(w http.ResponseWriter, r *http.Request) bool {
+			return r.Method == http.MethodDelete && s3.Refuse(http.StatusForbidden, "AccessDenied")(w, r)
+		})
+		s.drop("log/2")
+		s.pass()
+		if err := s.tidy(); err == nil || !strings.Contains(err.Error(), "log/2") {
+			t.Errorf("without the right to delete, a sweep gives %v", err)
+		}
+	})
+}
+
 func TestAKeyCoversWhatWasThereBeforeAndCanBeChanged(t *testing.T) {
 	s3.Each(t, func(t *testing.T, server *s3.Server) {
 		s := newSite(t, server, 0)

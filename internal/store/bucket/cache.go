@@ -154,6 +154,15 @@ func (c *Cache) RemoveAll(path string) error {
 	return c.FS.RemoveAll(path)
 }
 
+// Rename implements vfs.FS. A folder is renamed to be deleted.
+func (c *Cache) Rename(from, to string) error {
+	if info, err := c.FS.Stat(from); err == nil && info.IsDir() {
+		c.naming.Lock()
+		defer c.naming.Unlock()
+	}
+	return c.FS.Rename(from, to)
+}
+
 // evict puts a stub in the place of a file, unless that has been deleted.
 func (c *Cache) evict(path string, o Object) error {
 	c.naming.Lock()
@@ -165,9 +174,6 @@ func (c *Cache) evict(path string, o Object) error {
 	err := c.bucket.writeStub(path, o)
 	if err == nil && local {
 		err = c.FS.Remove(path)
-	}
-	if errors.Is(err, fs.ErrNotExist) { // Its folder has been renamed, to be deleted.
-		return nil
 	}
 	return err
 }

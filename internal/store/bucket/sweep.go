@@ -152,7 +152,7 @@ func (u *upkeep) unlocked(listed object.Listed) bool {
 
 // remove passes over a version that an earlier, longer lock still holds.
 func (u *upkeep) remove(ctx context.Context, ref object.Ref) error {
-	if err := u.Objects.Remove(ctx, ref); !errors.Is(err, object.ErrRefused) || ref.Version == "" {
+	if err := u.Objects.Remove(ctx, ref); !errors.Is(err, object.ErrLocked) {
 		return err
 	}
 	return nil
@@ -179,7 +179,7 @@ func (u *upkeep) sweepCommits(ctx context.Context) error {
 		case !u.unlocked(listed):
 			left = number
 		default:
-			if err := u.Objects.Remove(ctx, listed.Ref); errors.Is(err, object.ErrRefused) && listed.Version != "" {
+			if err := u.Objects.Remove(ctx, listed.Ref); errors.Is(err, object.ErrLocked) {
 				left = number
 			} else if err != nil {
 				return err

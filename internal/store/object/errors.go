@@ -17,6 +17,8 @@ var (
 	ErrRefused = errors.New("the server refuses")
 	// ErrFailed is any other failure of a request. It may pass.
 	ErrFailed = errors.New("the request failed")
+	// ErrLocked means that a version cannot be deleted yet.
+	ErrLocked = errors.New("it is locked")
 	// ErrNoLock means that the bucket was not made for Object Lock.
 	ErrNoLock = errors.New("has no Object Lock")
 )

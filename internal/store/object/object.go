@@ -114,10 +114,19 @@ func (s *Store) Confirm(ctx context.Context, ref Ref) error {
 	return s.explain("look for", ref.Key, err)
 }
 
-// Remove deletes a version for good. A lock makes that ErrRefused.
+// Remove deletes a version for good, or returns ErrLocked.
 func (s *Store) Remove(ctx context.Context, ref Ref) error {
-	return s.explain("delete", ref.Key,
+	err := s.explain("delete", ref.Key,
 		s.client.RemoveObject(ctx, s.bucket, s.prefix+ref.Key, minio.RemoveObjectOptions{VersionID: ref.Version}))
+	if !errors.Is(err, ErrRefused) {
+		return err
+	}
+	// Servers refuse for a lock as they do for lack of a right.
+	_, until, unknown := s.client.GetObjectRetention(ctx, s.bucket, s.prefix+ref.Key, ref.Version)
+	if unknown == nil && until != nil && time.Since(*until) < time.Minute {
+		return ErrLocked
+	}
+	return err
 }
 
 // CheckLock returns an error if objects are to be locked, and the server says that the bucket cannot do that.
