@@ -18,13 +18,18 @@ func bucket(t rig.T, flavor sandbox.Flavor, size size) {
 	defer s3.Close()
 	b := sysbench{t, size}.pileUp(flavor)
 	measure(size, func(f *figures) {
-		none := b.through(single, "replay", func(*rig.Pipeline) {})
-		f.note("without a bucket, transactions/s", float64(size.transactions)/none)
 		hanging := server.NewBucket(t, false)
 		hanging.Inject(s3.Hang)
-		f.hold("  time with one that hangs, to that", b.through(func(t rig.T) *rig.Mirror {
-			return rig.StartMirror(t, hanging.Flags()...)
-		}, "replay", func(*rig.Pipeline) {})/none, target{atMost: 1.2})
+		var seconds [2]float64
+		for _, hangs := range []int{0, 1, 1, 0} {
+			start := func(t rig.T) *rig.Mirror {
+				return rig.StartMirror(t, [][]string{nil, hanging.Flags()}[hangs]...)
+			}
+			seconds[hangs] += b.through(start, "replay", func(*rig.Pipeline) {}) / 2
+		}
+		none := seconds[0]
+		f.note("without a bucket, transactions/s", float64(size.transactions)/none)
+		f.hold("  time with one that hangs, to that", seconds[1]/none, target{atMost: 1.2})
 
 		remote := server.NewBucket(t, true)
 		flags := remote.Flags("--bucket-lock", "1h", "--data-key", rig.DataKey(t))

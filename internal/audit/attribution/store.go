@@ -72,6 +72,7 @@ func Open(config Config) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{Config: config, Series: journal.Series{Files: config.Files, Path: config.Facts}}
+	s.oldest.trimmedAtOpen = config.Archive.State().Trimmed.Before
 	s.index = disk.NewMending(index, s.refill)
 	if err := s.load(); err != nil {
 		return nil, errors.Join(err, s.index.Close())

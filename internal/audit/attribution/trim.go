@@ -15,6 +15,8 @@ import (
 
 // oldestSegment is what Trim and Prune remember from one call to the next.
 type oldestSegment struct {
+	trimmedAtOpen stream.Position
+
 	mu sync.Mutex
 	// number is that of the segment which settled and files are about, if known.
 	known   bool
@@ -27,9 +29,10 @@ type oldestSegment struct {
 }
 
 // Trim drops the oldest segments, for as long as all their findings are about log that retention has dropped.
-// It calls announce with the path of each, before it is deleted.
+// It calls announce with the path of each, before it is deleted. It reads nothing until retention has dropped more log
+// than it had when the store was opened, so a start costs the same with age.
 func (s *Store) Trim(announce func(path string) error) error {
-	if s.Archive.State().Trimmed.Before.IsZero() {
+	if s.Archive.State().Trimmed.Before == s.oldest.trimmedAtOpen {
 		return nil
 	}
 	for dropped := true; dropped; {

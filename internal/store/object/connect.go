@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	patience = 10 * time.Second
+	// Someone may be waiting for a read. A write may have a server make room first.
+	readPatience, writePatience = 10 * time.Second, 40 * time.Second
 	// tries is how often one request is made. Whoever calls tries again later.
 	tries = 4
 )

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -12,7 +13,23 @@ import (
 	"github.com/minio/minio-go/v7"
 )
 
+// transport has connections of their own for reads and for writes.
+type transport struct{ reads, writes http.RoundTripper }
+
 func newTransport(secure bool) (http.RoundTripper, error) {
+	reads, readErr := newBreaker(secure, readPatience)
+	writes, writeErr := newBreaker(secure, writePatience)
+	return transport{reads, writes}, cmp.Or(readErr, writeErr)
+}
+
+func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodGet || request.Method == http.MethodHead {
+		return t.reads.RoundTrip(request)
+	}
+	return t.writes.RoundTrip(request)
+}
+
+func newBreaker(secure bool, patience time.Duration) (*breaker, error) {
 	transport, err := minio.DefaultTransport(secure)
 	if err != nil {
 		return nil, err
@@ -23,43 +40,46 @@ func newTransport(secure bool) (http.RoundTripper, error) {
 		if err != nil {
 			return nil, err
 		}
-		return impatientConn{conn}, nil
+		return impatientConn{conn, patience}, nil
 	}
-	return &breaker{RoundTripper: transport}, nil
+	errSilent := fmt.Errorf("the server has not answered for %s", patience)
+	return &breaker{RoundTripper: transport, errSilent: errSilent}, nil
 }
 
 // breaker fails at once for a moment after a server has been silent, so that the tries of a request do not each wait.
 type breaker struct {
 	http.RoundTripper
-	silent atomic.Pointer[time.Time]
+	errSilent error
+	silent    atomic.Pointer[time.Time]
 }
-
-var errSilent = fmt.Errorf("the server has not answered for %s", patience)
 
 func (b *breaker) RoundTrip(request *http.Request) (*http.Response, error) {
 	if since := b.silent.Load(); since != nil && time.Since(*since) < 2*time.Second {
 		if request.Body != nil {
 			_ = request.Body.Close() // It was not read.
 		}
-		return nil, errSilent
+		return nil, b.errSilent
 	}
 	response, err := b.RoundTripper.RoundTrip(request)
 	if os.IsTimeout(err) && request.Context().Err() == nil {
 		b.silent.Store(new(time.Now()))
-		return nil, errSilent
+		return nil, b.errSilent
 	}
 	return response, err
 }
 
 // impatientConn fails once nothing has gone either way for a while, however large the object is.
-type impatientConn struct{ net.Conn }
+type impatientConn struct {
+	net.Conn
+	patience time.Duration
+}
 
 func (c impatientConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(patience)) // If it is closed, the read says so.
+	_ = c.SetDeadline(time.Now().Add(c.patience)) // If it is closed, the read says so.
 	return c.Conn.Read(p)
 }
 
 func (c impatientConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(patience))
+	_ = c.SetDeadline(time.Now().Add(c.patience))
 	return c.Conn.Write(p)
 }
