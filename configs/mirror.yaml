@@ -27,6 +27,21 @@ data: /var/lib/afterimage
 #http-key: /etc/afterimage/http.key
 #behind-proxy: false
 
+# Single sign-on through an OpenID Connect provider. Register the console's URL there, with /sso/callback.
+#sso-issuer: https://login.example.com/realms/staff
+#sso-client-id: afterimage
+#sso-client-secret-file: /etc/afterimage/sso.secret
+#sso-console-url: https://mirror.example.com:7080
+# Someone in none of these groups is refused. Of several roles, the first of admin, operator, auditor, monitor counts.
+#sso-group: ["security=admin", "dbas=operator", "payments-audit=auditor:shop,billing"]
+#sso-groups-claim: groups
+#sso-scope: [profile, email, groups, offline_access]
+#sso-ca-cert: /etc/afterimage/sso-ca.pem
+# A user who has not signed in for this long loses their role, and so their alerts.
+#sso-absence: 30d
+# Turns off the passwords and console links of the mirror's own users. Their API tokens and admin.token go on.
+#sso-only: false
+
 # The key that signs seals, to keep it out of the data folder and its backups. Move seal.key there first.
 #seal-key: /etc/afterimage/seal.key
 

@@ -81,8 +81,10 @@ func (m *mirror) Start(ctx context.Context) (_ http.Handler, wait func()) {
 	if m.leaveBucket != nil { // Or whoever waits for a bucket would keep the mirror from stopping.
 		context.AfterFunc(ctx, m.leaveBucket)
 	}
+	keeper := m.newKeeper(service.UserService)
+	keeper.Start(ctx, &working)
 	guarded := rights.Guard(m.shared.Gate, service)
-	pages, mux := console.New(ctx, guarded, m.shared.Gate), http.NewServeMux()
+	pages, mux := console.New(ctx, guarded, m.shared.Gate, keeper), http.NewServeMux()
 	mux.Handle("/api/", api.Handler(guarded, m.shared.Gate))
 	mux.Handle("/", pages)
 	return mux, func() {

@@ -20,6 +20,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/cluster"
+	"github.com/afterimage-db/afterimage/internal/control/sso"
 	"github.com/afterimage-db/afterimage/internal/store/object"
 )
 
@@ -39,6 +40,8 @@ type Config struct {
 	HTTPCert, HTTPKey string
 	// BehindProxy says that clients reach HTTP only through a proxy that ends TLS and sets X-Forwarded-For.
 	BehindProxy bool
+	// SSO lets people sign in to the console through an OpenID Connect provider.
+	SSO SSO
 	// Replication is the address at which replicas get the archives. Without one, none is opened.
 	Replication string
 	// ReplicationCert and ReplicationKey are PEM files, as for HTTP. Without them, replicas see a self-signed one.
@@ -71,7 +74,12 @@ type Config struct {
 	ring *crypt.Ring
 	// objects is nil without a Bucket.
 	objects *object.Store
+	// provider is nil without SSO.
+	provider *sso.Provider
 }
+
+// SSO has the settings of single sign-on.
+type SSO = sso.Config
 
 // Run serves until ctx ends, lets work in flight finish, and returns nil.
 func Run(ctx context.Context, config Config) error {
@@ -93,6 +101,10 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("%s is the data folder of a cluster's node; pass its --node and --raft. "+
 			"If the other nodes are lost for good, "+
 			"delete %s to go on as a single mirror", config.Data, cluster.FolderIn(config.Data))
+	}
+	var err error
+	if config.provider, err = sso.NewProvider(config.SSO); err != nil {
+		return err
 	}
 	lock, err := disk.Lock(vfs.Default, config.Data, "mirror")
 	if err != nil {

@@ -137,6 +137,7 @@ func (m *mirror) openJournals() error {
 
 func (m *mirror) openGate(accesses *access.Log) error {
 	err := admin.OpenGate(&m.shared, accesses, m.config.BehindProxy)
+	m.shared.Gate.SSOOnly = m.config.SSO.Only
 	m.profiles = &admin.ProfileService{Shared: m.shared, Sources: m.Pipelines()}
 	return err
 }

@@ -45,6 +45,7 @@ func newMirrorCommand() *cobra.Command {
 	flags.StringVar(&config.HTTPKey, "http-key", "", "PEM `file` of its key")
 	flags.BoolVar(&config.BehindProxy, "behind-proxy", false,
 		"allow plain HTTP off loopback, as only a proxy that ends TLS can reach it, and trust X-Forwarded-For")
+	ssoFlags(command, &config.SSO)
 	flags.StringVar(&config.Replication, "replication", "",
 		"`address` at which native replicas and other readers get the archives, over TLS")
 	flags.StringVar(&config.ReplicationCert, "replication-cert", "",

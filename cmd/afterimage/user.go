@@ -144,10 +144,11 @@ func showUsers(users ...api.User) error {
 		if len(user.Sources) > 0 {
 			sources = strings.Join(user.Sources, ", ")
 		}
-		rows = append(rows, []string{
-			user.Name, string(user.Role), sources, map[bool]string{true: "set", false: "none"}[user.HasPassword],
-			strings.Join(tokens, ", "),
-		})
+		password := map[bool]string{true: "set", false: "none"}[user.HasPassword]
+		if user.Identity != nil {
+			password = "single sign-on"
+		}
+		rows = append(rows, []string{user.Name, string(user.Role), sources, password, strings.Join(tokens, ", ")})
 	}
 	if err := printTable(os.Stdout, rows); err != nil || len(grants) == 0 {
 		return err

@@ -30,10 +30,14 @@ func (g *Gate) Attend(ctx context.Context, caller Caller) (_ context.Context, re
 		for ctx.Err() == nil {
 			users, changed := g.Users()
 			sources, widened := relied.Watch()
+			signIns, vouched := g.SignIns.Watch()
 			if !g.Holds(caller) {
 				cancel(ErrRevoked)
 			}
-			var expiry <-chan time.Time
+			var expiry, lapse <-chan time.Time
+			if s, open := signIns[caller.SignIn()]; open {
+				lapse = time.After(min(time.Until(s.Voucher.Until), time.Minute))
+			}
 			if len(sources) > 0 {
 				left := time.Until(firstEnd(users[caller.Name].Grants, sources))
 				if left <= 0 {
@@ -45,6 +49,8 @@ func (g *Gate) Attend(ctx context.Context, caller Caller) (_ context.Context, re
 			case <-changed:
 			case <-widened:
 			case <-expiry:
+			case <-vouched:
+			case <-lapse:
 			case <-ctx.Done():
 			}
 		}

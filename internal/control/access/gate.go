@@ -36,7 +36,10 @@ type Gate struct {
 	AdminToken watch.Value[string]
 	// BehindProxy takes a caller's address from X-Forwarded-For.
 	BehindProxy bool
-	Log         *Log
+	// SSOOnly keeps the mirror's own users out of the console, apart from admin.token. Their tokens hold.
+	SSOOnly bool
+	Log     *Log
+	SignIns SignIns
 
 	throttle throttle
 	// hashing leaves the other cores to the pipelines, however many try to sign in.
@@ -81,11 +84,15 @@ func (g *Gate) Bearer(r *http.Request) (Caller, bool) {
 			}
 		}
 	}
-	return caller, given && caller.Name != ""
+	g.awaitProvider(r.Context(), caller)
+	return caller, given && caller.Name != "" && (caller.Identity == nil || g.vouchedFor(caller))
 }
 
 // SignIn checks a password, on the record.
 func (g *Gate) SignIn(r *http.Request, name, password string) (Caller, error) {
+	if g.SSOOnly {
+		return Caller{}, ErrSSOOnly
+	}
 	users, _ := g.Users()
 	caller := Caller{User: users[name], Via: "password", Address: g.addressOf(r), credential: users[name].PasswordHash}
 	if err := g.CheckPassword(caller, name, password); err != nil {
@@ -123,7 +130,10 @@ func (g *Gate) attempt(caller Caller, name string, isRight func() bool) error {
 }
 
 // NewLink returns a code that signs a caller in once.
-func (g *Gate) NewLink(caller Caller) string {
+func (g *Gate) NewLink(caller Caller) (string, error) {
+	if g.shutOut(caller) {
+		return "", ErrSSOOnly
+	}
 	g.linking.Lock()
 	defer g.linking.Unlock()
 	if g.links == nil {
@@ -133,7 +143,7 @@ func (g *Gate) NewLink(caller Caller) string {
 	code := rand.Text()
 	caller.Via = "link"
 	g.links[code] = link{caller, time.Now().Add(LinkLife)}
-	return code
+	return code, nil
 }
 
 // Redeem uses up the code of a link, on the record.
@@ -152,6 +162,7 @@ func (g *Gate) Redeem(r *http.Request, code string) (Caller, error) {
 // Renew returns a caller as of a later request, unless the user, or the token or password that proved it, has gone.
 // A new password also ends what a link has begun.
 func (g *Gate) Renew(r *http.Request, caller Caller) (Caller, bool) {
+	g.awaitProvider(r.Context(), caller)
 	users, _ := g.Users()
 	caller.Address = g.addressOf(r)
 	return g.find(caller, users)
@@ -165,6 +176,12 @@ func (g *Gate) find(c Caller, users map[string]User) (Caller, bool) {
 		return Caller{}, false
 	}
 	c.User = users[c.Name]
+	if c.Identity != nil {
+		return c, g.vouchedFor(c)
+	}
+	if (c.Via == "link" || c.Via == "password") && g.shutOut(c) {
+		return Caller{}, false
+	}
 	return c, c.Name != "" && (c.credential == c.PasswordHash || slices.ContainsFunc(c.Tokens, func(t Token) bool {
 		return t.ID == c.credential
 	}))

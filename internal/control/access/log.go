@@ -67,6 +67,8 @@ func FollowLog(files vfs.FS, data string, passOn func(Entry) error) *Log {
 	return l
 }
 
+func (l *Log) follows() bool { return l.journal == nil }
+
 func (l *Log) write(e Entry) error {
 	if err := l.rollIfFull(); err != nil {
 		return err

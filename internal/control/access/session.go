@@ -5,11 +5,12 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 )
 
 // Session is what the log keeps of one in the console, so that it outlasts a restart and a change of leader.
-// It holds no secret. A later one with the same Hash, and no more than that, ends it.
+// It holds no secret in clear. A later one with the same Hash, and no more than that, ends it.
 type Session struct {
 	// Hash is that of the cookie, and Proof that of the caller's credential.
 	Hash            string    `json:"hash"`
@@ -18,6 +19,8 @@ type Session struct {
 	Via             string    `json:"via,omitempty"`
 	PasswordChanges int       `json:"password_changes,omitempty"`
 	Expires         time.Time `json:"expires,omitzero"`
+	// Voucher makes it one of the SignIns.
+	Voucher Voucher `json:"voucher,omitzero"`
 }
 
 func sessionHash(cookie string) string { return hex.EncodeToString(digest(cookie)) }
@@ -46,12 +49,17 @@ func (s sessions) take(e Entry) error {
 
 // KeepSession returns once a new session is durable.
 func (g *Gate) KeepSession(cookie string, c Caller, expires time.Time) error {
-	return g.Log.addSession(Session{sessionHash(cookie), digest(c.credential), c.Name, c.Via, c.PasswordChanges,
-		expires.UTC()})
+	return g.Log.addSession(Session{
+		Hash: sessionHash(cookie), Proof: digest(c.credential), User: c.Name, Via: c.Via,
+		PasswordChanges: c.PasswordChanges, Expires: expires.UTC(),
+	})
 }
 
 // EndSession returns once no restart can bring a session back.
-func (g *Gate) EndSession(cookie string) error {
+func (g *Gate) EndSession(cookie string, c Caller) error {
+	if c.Via == ViaProvider {
+		return g.EndSignIns(func(s Session) bool { return s.Hash == c.credential }, "")
+	}
 	return g.Log.addSession(Session{Hash: sessionHash(cookie)})
 }
 
@@ -73,6 +81,9 @@ func (g *Gate) RecallSession(cookie string) (_ Caller, expires time.Time, found 
 	credentials := []string{caller.PasswordHash}
 	for _, token := range caller.Tokens {
 		credentials = append(credentials, token.ID)
+	}
+	if s.Via == ViaProvider {
+		credentials = slices.Collect(maps.Keys(g.SignIns.open.Get()))
 	}
 	if s.User == BuiltIn {
 		caller.User, credentials = builtIn, []string{string(digest(g.AdminToken.Get()))}

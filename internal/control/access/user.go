@@ -27,6 +27,8 @@ const (
 	Monitor Role = "monitor"
 	// Replica reads one source's binary log, unmasked, over the replication protocol. It has no right at all.
 	Replica Role = "replica"
+	// None is left to a provider's user who is no longer known to be in a group that has a role.
+	None Role = "none"
 )
 
 // Right is what a route asks of its caller.
@@ -70,8 +72,18 @@ type User struct {
 	// PasswordChanges counts them. A session or a link ends with the next.
 	PasswordChanges int     `json:"password_changes,omitempty"`
 	Tokens          []Token `json:"tokens,omitempty"`
+	// Identity is nil for the mirror's own users.
+	Identity *Identity `json:"identity,omitempty"`
 	// Grants have commands of their own. Some may have expired.
 	Grants Grants `json:"-"`
+}
+
+// Rights words the role and the sources.
+func (u User) Rights() string {
+	if len(u.Sources) == 0 {
+		return "the role " + string(u.Role)
+	}
+	return fmt.Sprintf("the role %s for %s", u.Role, strings.Join(u.Sources, ", "))
 }
 
 // SetPassword takes a hash, or none.
@@ -90,6 +102,8 @@ type Token struct {
 	Created time.Time `json:"created"`
 	// SHA1 is a second hash of a replica's password.
 	SHA1 []byte `json:"sha1,omitempty"`
+	// SignIn is the one with which the token of a provider's user ends.
+	SignIn string `json:"sign_in,omitempty"`
 }
 
 // BuiltIn is the name of whoever holds the token in the data folder.
@@ -116,9 +130,9 @@ func (u User) Check() error {
 // Caller is a user who has proved it.
 type Caller struct {
 	User
-	// Via is token, password or link, and Address is where the call came from.
+	// Via is token, password, link or sso, and Address is where the call came from.
 	Via, Address string
-	// credential is the id of the token or the hash of the password, with which the proof ends.
+	// credential is the id of the token or the sign-in, or the hash of the password, with which the proof ends.
 	credential string
 }
 

@@ -36,6 +36,8 @@ type User struct {
 	Sources     []string `json:"sources"`
 	HasPassword bool     `json:"has_password"`
 	Tokens      []Token  `json:"tokens"`
+	// Identity is that of a user who comes through single sign-on.
+	Identity *access.Identity `json:"identity,omitempty"`
 	// Grants are an operator's that are in force.
 	Grants []Grant `json:"grants,omitempty"`
 	// Revision changes with the role, the sources and the tokens. An action can carry it in If-Match.
@@ -135,9 +137,8 @@ func userRoutes(m Mirror, gate *access.Gate) []route {
 				return none{}, m.ChangePassword(r.Context(), in)
 			})},
 		{"POST /me/links", access.GetSignInLink, look(func(r *http.Request) (Link, error) {
-			return Link{
-				Path: "/link/" + gate.NewLink(access.Of(r.Context())), Expires: time.Now().UTC().Add(access.LinkLife),
-			}, nil
+			code, err := gate.NewLink(access.Of(r.Context()))
+			return Link{Path: "/link/" + code, Expires: time.Now().UTC().Add(access.LinkLife)}, err
 		})},
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 
 	"github.com/afterimage-db/afterimage/internal/control/access"
+	"github.com/afterimage-db/afterimage/internal/control/sso"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
@@ -98,14 +99,15 @@ type Console struct {
 	http.Handler
 	mirror   api.Mirror
 	gate     *access.Gate
+	sso      *sso.Keeper
 	sessions sessions
 	signIns  *actions
 	jobs     jobs
 }
 
 // New returns a console whose background work ends with life.
-func New(life context.Context, mirror api.Mirror, gate *access.Gate) *Console {
-	c := &Console{mirror: mirror, gate: gate, signIns: newActions(), jobs: jobs{life: life}}
+func New(life context.Context, mirror api.Mirror, gate *access.Gate, keeper *sso.Keeper) *Console {
+	c := &Console{mirror: mirror, gate: gate, sso: keeper, signIns: newActions(), jobs: jobs{life: life}}
 	mux := http.NewServeMux()
 	for _, route := range Routes() {
 		mux.Handle(route.Pattern, c.page(func(v *visit) error { return v.enter(route) }))
@@ -113,6 +115,11 @@ func New(life context.Context, mirror api.Mirror, gate *access.Gate) *Console {
 	mux.Handle("GET /signin", c.page((*visit).signInForm))
 	mux.Handle("POST /signin", c.page(func(v *visit) error { return v.once(c.signIns, (*visit).signIn) }))
 	mux.Handle("GET /link/{code}", c.page((*visit).followLink))
+	if keeper.Provider != nil {
+		mux.Handle("POST /sso/begin", c.page((*visit).leaveForProvider))
+		mux.Handle("GET "+sso.CallbackPath, c.page((*visit).returnFromProvider))
+		mux.Handle("POST "+sso.LogoutPath, c.page((*visit).providerLogout))
+	}
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
 	mux.Handle("/", c.page(func(v *visit) error {
 		return v.enter(Route{Action: access.SeeStatus, serve: func(*visit) error {

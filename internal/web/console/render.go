@@ -32,6 +32,8 @@ type frame struct {
 	Notices               []string
 	// Form is what was sent, for a form that is shown again.
 	Form url.Values
+	// SSOOnly says that passwords are turned off.
+	SSOOnly bool
 }
 
 // May is for templates.
@@ -60,7 +62,7 @@ var templates = sync.OnceValue(func() *template.Template {
 })
 
 func render[T any](v *visit, name, title string, data T) error {
-	f, status := frame{Caller: v.caller, Title: title, Form: v.r.Form}, http.StatusOK
+	f, status := frame{Caller: v.caller, Title: title, Form: v.r.Form, SSOOnly: v.gate.SSOOnly}, http.StatusOK
 	f.Section, _, _ = strings.Cut(strings.TrimPrefix(v.r.URL.Path, "/"), "/")
 	if theme, err := v.r.Cookie("afterimage_theme"); err == nil {
 		f.Theme = theme.Value

@@ -17,7 +17,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 )
 
-const sessionLife = 12 * time.Hour
+const sessionLife = access.SessionLife
 
 type session struct {
 	id     string
@@ -78,11 +78,15 @@ func (v *visit) cookieName() string {
 }
 
 func (v *visit) setCookie(value string, life time.Duration) {
-	http.SetCookie(v.w, &http.Cookie{
-		Name: v.cookieName(), Value: value, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true,
+	http.SetCookie(v.w, v.cookie(v.cookieName(), "/", value, life))
+}
+
+func (v *visit) cookie(name, path, value string, life time.Duration) *http.Cookie {
+	return &http.Cookie{
+		Name: name, Value: value, Path: path, MaxAge: int(life.Seconds()), HttpOnly: true,
 		SameSite: http.SameSiteLaxMode,
 		Secure:   v.r.TLS != nil || v.gate.BehindProxy && v.r.Header.Get("X-Forwarded-Proto") != "http",
-	})
+	}
 }
 
 // sessionOfCookie returns nil if the browser has none.
@@ -107,7 +111,7 @@ func (v *visit) replaceSession(caller access.Caller, taken *actions) *session {
 // endSession is for one whose password or token still holds, so that a restart could bring it back.
 func (v *visit) endSession(s *session) error {
 	s.end()
-	return v.gate.EndSession(s.id)
+	return v.gate.EndSession(s.id, s.caller)
 }
 
 func (v *visit) resumeSession() bool {
@@ -133,8 +137,6 @@ func (v *visit) askToSignIn() error {
 	}
 	return v.redirect(link("/signin", "next", v.r.URL.RequestURI()))
 }
-
-func (v *visit) signInForm() error { return render(v, "signin", "Sign in", struct{}{}) }
 
 func (v *visit) signIn() error {
 	return v.welcome(v.gate.SignIn(v.r, strings.TrimSpace(v.r.PostForm.Get("name")), v.r.PostForm.Get("password")))

@@ -41,9 +41,9 @@ const (
 func describeUser(u access.User) api.User {
 	user := api.User{
 		Name: u.Name, Role: u.Role, Sources: append([]string{}, u.Sources...), HasPassword: u.PasswordHash != "",
-		Tokens: []api.Token{},
+		Tokens: []api.Token{}, Identity: u.Identity,
 	}
-	shown := []string{describeRights(u)}
+	shown := []string{u.Rights()}
 	for _, token := range u.Tokens {
 		user.Tokens = append(user.Tokens, api.Token{ID: token.ID, Label: token.Label, Created: token.Created})
 		shown = append(shown, token.ID) // These tell the user from an earlier one of that name.
@@ -53,13 +53,6 @@ func describeUser(u access.User) api.User {
 	}
 	user.Revision = api.RevisionOf(shown...)
 	return user
-}
-
-func describeRights(u access.User) string {
-	if len(u.Sources) == 0 {
-		return "the role " + string(u.Role)
-	}
-	return fmt.Sprintf("the role %s for %s", u.Role, strings.Join(u.Sources, ", "))
 }
 
 // Users implements api.Mirror.
@@ -82,6 +75,13 @@ func (m *UserService) Me(ctx context.Context) api.User {
 // adjustUser returns what it has changed, in words.
 func (m *UserService) adjustUser(user *access.User, given api.UserSettings) (_ string, err error) {
 	var changes []string
+	if user.Identity != nil {
+		return "", refusal.Conflict.Errorf("%s comes through single sign-on, so has no password, and the role of "+
+			"their groups; change those at the provider, or change --sso-group", user.Name)
+	}
+	if m.Gate.SSOOnly && given.Password != nil && *given.Password != "" {
+		return "", access.ErrSSOOnly
+	}
 	// Its secrets are of another kind than a user's, and its replicas' data is one source's.
 	if user.Role == access.Replica || user.Role != "" && given.Role != nil && *given.Role == access.Replica {
 		return "", refusal.Conflict.Errorf("a replica's login cannot be changed, and no user can become one; " +
@@ -120,6 +120,21 @@ func (m *UserService) adjustUser(user *access.User, given api.UserSettings) (_ s
 
 func (m *UserService) storeUser(ctx context.Context, user access.User, note string) error {
 	return m.Control.Apply(control.Command{Time: time.Now().UTC(), By: access.Of(ctx).Actor(), User: &user, Note: note})
+}
+
+// Amend implements sso.Users.
+func (m *UserService) Amend(change func(map[string]access.User) (access.User, string)) (err error) {
+	m.changing.Lock()
+	user, note := change(m.Control.State().Users)
+	if note != "" {
+		err = m.storeUser(context.Background(), user, note)
+	}
+	m.changing.Unlock()
+	// Most changes stop none, and then no sign-in has to wait for a profile that is being applied.
+	if err == nil && len(m.Control.State().StopLapsedAlerts(time.Now(), access.Caller{}.Actor())) > 0 {
+		_, err = m.ProfileService.StopLapsedAlerts(context.Background())
+	}
+	return err
 }
 
 // issue gives a user one more token.
@@ -183,7 +198,7 @@ func (m *UserService) user(ctx context.Context, name string) (access.User, error
 		return user, refusal.NotFound.Errorf("there is no user %q; `afterimage user list` shows those that there are",
 			name)
 	}
-	now := fmt.Sprintf("they have %s, and %s", describeRights(user), english.Plural(len(user.Tokens), "token", ""))
+	now := fmt.Sprintf("they have %s, and %s", user.Rights(), english.Plural(len(user.Tokens), "token", ""))
 	return user, describeUser(user).Revision.Check(ctx, "the user "+name, now)
 }
 
@@ -228,6 +243,12 @@ func (m *UserService) removeUser(ctx context.Context, name string) error {
 // ChangePassword implements api.Mirror.
 func (m *UserService) ChangePassword(ctx context.Context, change api.PasswordChange) error {
 	caller := access.Of(ctx)
+	if caller.Identity != nil {
+		return refusal.Conflict.Errorf("you come through single sign-on; change your password at the provider")
+	}
+	if m.Gate.SSOOnly {
+		return access.ErrSSOOnly
+	}
 	if caller.PasswordHash != "" {
 		if err := m.Gate.CheckPassword(caller, caller.Name, change.Current); err != nil {
 			return refusal.Forbidden.Wrap(err)
@@ -256,7 +277,15 @@ func (m *UserService) IssueToken(ctx context.Context, name string, request api.T
 		if len(user.Tokens) >= mostTokens {
 			return "", refusal.Conflict.Errorf("%s has %d tokens; revoke one first", name, mostTokens)
 		}
+		caller := access.Of(ctx)
+		if user.Identity != nil && caller.Name != name {
+			return "", refusal.Conflict.Errorf("a token of %s ends with their session, so only they can make one, "+
+				"on their page in the console; for a program, add a user with `afterimage user add`", name)
+		}
 		token = issue(user, request.Label)
+		if user.Identity != nil {
+			user.Tokens[len(user.Tokens)-1].SignIn = caller.SignIn()
+		}
 		return fmt.Sprintf("the token %s was issued to %s", token.ID, name), nil
 	})
 	return token, err
