@@ -28,6 +28,8 @@ func filterFlags(command *cobra.Command) *trail.Query {
 	flags.StringSliceVar(&query.Ops, "op", nil, fmt.Sprintf("only this `operation`: %v", change.Ops))
 	flags.StringArrayVar(&query.Accounts, "account", nil,
 		"only changes by this `account`: USER or USER@HOST, in which * is any text, or unknown")
+	flags.StringArrayVar(&query.ExceptAccounts, "except-account", nil,
+		"leave out the changes that are known to be by this `account`; those with no known account stay")
 	flags.StringArrayVar(&query.Keys, "key", nil, "only rows with `COLUMN=VALUE`, before or after the change")
 	flags.StringVar(&query.Text, "text", "", "only records with this `text` in their SQL or values, in any case")
 	flags.StringVar(&query.Since, "since", "",

@@ -1,6 +1,7 @@
 package trail
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -35,6 +36,16 @@ func parseAccounts(texts []string) (a accountFilter, err error) {
 	return a, err
 }
 
+// parseExcepted reads the accounts to leave out. A change that has none may be anyone's, so it always stays.
+func parseExcepted(texts []string) ([]change.AccountPattern, error) {
+	a, err := parseAccounts(texts)
+	if a.unknown {
+		return nil, errors.New("it never hides a change with no known account; for those that have one, " +
+			"give the account '*'")
+	}
+	return a.patterns, err
+}
+
 func (a accountFilter) match(r change.Record) bool {
 	return len(a.patterns) == 0 || a.unknown && r.Actor.Account == "" && r.Op != change.Admin ||
 		r.Actor.MatchesAny(a.patterns)
@@ -45,3 +56,6 @@ func (q Query) HidesUnnamed() bool {
 	accounts, _ := parseAccounts(q.Accounts) // Compile refuses what it cannot read.
 	return len(accounts.patterns) > 0 && !accounts.unknown
 }
+
+// PresumesUnnamed reports whether the query takes changes that may be by an excepted account, without asking for them.
+func (q Query) PresumesUnnamed() bool { return len(q.ExceptAccounts) > 0 && len(q.Accounts) == 0 }

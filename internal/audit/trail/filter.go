@@ -17,6 +17,7 @@ type Filter struct {
 	query        Query
 	tables       tableFilter
 	accounts     accountFilter
+	excepted     []change.AccountPattern
 	keys         keys
 	text         *regexp.Regexp
 	since, until time.Time
@@ -61,6 +62,9 @@ func (q Query) compile(now time.Time) (f Filter, err error) {
 	}
 	if f.accounts, err = parseAccounts(q.Accounts); err != nil {
 		return f, fmt.Errorf("--account: %w", err)
+	}
+	if f.excepted, err = parseExcepted(q.ExceptAccounts); err != nil {
+		return f, fmt.Errorf("--except-account: %w", err)
 	}
 	if f.keys, err = parseKeys(q.Keys); err != nil {
 		return f, err
@@ -135,7 +139,7 @@ func (f Filter) matchesRest(r change.Record) bool {
 }
 
 func (f Filter) matchesOperation(r change.Record) bool {
-	return among(f.query.Ops, string(r.Op)) && f.accounts.match(r)
+	return among(f.query.Ops, string(r.Op)) && f.accounts.match(r) && !r.Actor.MatchesAny(f.excepted)
 }
 
 func (f Filter) covers(r change.Record) bool {

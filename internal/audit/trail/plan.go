@@ -139,7 +139,7 @@ func spanOfRowEntry(entry []byte) span {
 
 // stretchesByKind goes through the kinds that the trail has, and takes the entries of those that may match.
 func (f Filter) stretchesByKind(entries *disk.Iterator) stretches {
-	if len(f.tables.patterns)+len(f.query.Ops)+len(f.accounts.patterns)+len(f.keys) == 0 {
+	if len(f.tables.patterns)+len(f.query.Ops)+len(f.accounts.patterns)+len(f.excepted)+len(f.keys) == 0 {
 		return nil
 	}
 	found, lookedUp := stretches{}, map[string]bool{}

@@ -11,6 +11,8 @@ import (
 type Query struct {
 	Sources, Tables, Ops, Accounts, Keys []string
 	Text, Since, Until                   string
+	// ExceptAccounts leaves out the changes that are known to be by one of them.
+	ExceptAccounts []string
 	// ByReadTime compares Since and Until with when the agent read a change, and not with its logged time.
 	ByReadTime bool
 	// Profiles are for whoever holds the rules to apply, with Filter.Where.
@@ -38,6 +40,7 @@ func (q Query) String() string {
 	add("table", q.Tables...)
 	add("operation", q.Ops...)
 	add("account", q.Accounts...)
+	add("any account but", q.ExceptAccounts...)
 	add("key", q.Keys...)
 	add("text", q.Text)
 	add("since", q.Since)

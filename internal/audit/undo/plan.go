@@ -58,6 +58,8 @@ type Plan interface {
 	PassOver(change.Record)
 	// NoteUnnamed takes a change that only the lack of an account may keep from matching.
 	NoteUnnamed(change.Record)
+	// NotePresumed takes a change that matches a filter which excepts some accounts.
+	NotePresumed(change.Record)
 	// WarnOfRowless takes a change that a filter on rows cannot match, because the log has none.
 	WarnOfRowless(change.Record)
 	// Judge ends the plan. The error is a *NotWhole if it has a risk that has not been accepted.

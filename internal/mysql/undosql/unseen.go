@@ -58,6 +58,8 @@ func likenessOf(r change.Record) likeness {
 type unnamed struct {
 	counts   map[likeness]int
 	reversed map[likeness]bool
+	// presumed counts those that match, and may be by an account that is excepted.
+	presumed int
 }
 
 func newUnnamed() unnamed { return unnamed{counts: map[likeness]int{}, reversed: map[likeness]bool{}} }
@@ -65,8 +67,19 @@ func newUnnamed() unnamed { return unnamed{counts: map[likeness]int{}, reversed:
 // NoteUnnamed takes a change that only the lack of an account may keep from matching.
 func (p *Plan) NoteUnnamed(r change.Record) { p.unnamed.counts[likenessOf(r)]++ }
 
+// NotePresumed takes a change that matches a filter which excepts some accounts.
+func (p *Plan) NotePresumed(r change.Record) {
+	if r.Actor.Account == "" && r.Op != change.Admin {
+		p.unnamed.presumed++
+	}
+}
+
 func (p *Plan) warnOfUnnamed() {
 	const hint = "(`audit search --account unknown` shows which)"
+	if count := p.unnamed.presumed; count > 0 {
+		p.warnings.add(harmless, fmt.Sprintf("the filters take %s with no known account, which may be an excepted "+
+			"one's %s; add --account '*' to leave such changes out", english.Plural(count, "change", ""), hint))
+	}
 	total, alike := 0, map[change.TableName]int{}
 	for like, count := range p.unnamed.counts {
 		total += count

@@ -28,7 +28,9 @@ type OrphanQuery struct {
 }
 
 // orphanFilters leaves out those that only a trail can answer.
-var orphanFilters = []string{"epoch", "table", "op", "account", "key", "text", "since", "until", "transaction", "limit"}
+var orphanFilters = []string{
+	"epoch", "table", "op", "account", "except-account", "key", "text", "since", "until", "transaction", "limit",
+}
 
 func orphanRoutes(m Mirror) []route {
 	return []route{

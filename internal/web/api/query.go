@@ -14,15 +14,15 @@ import (
 // filters are the URL parameters of a search, named like the command's flags.
 var filters = []string{
 	"source", "table", "op", "account", "key", "text", "since", "until", "by-read-time", "profile", "transaction",
-	"limit",
+	"limit", "except-account",
 }
 
 // EncodeQuery leaves out the filters that are not set.
 func EncodeQuery(q trail.Query) url.Values {
 	values := url.Values{
 		"source": q.Sources, "table": q.Tables, "op": q.Ops, "account": q.Accounts, "key": q.Keys,
-		"profile": q.Profiles,
-		"text":    {q.Text}, "since": {q.Since}, "until": {q.Until}, "transaction": {q.Transaction},
+		"profile": q.Profiles, "except-account": q.ExceptAccounts,
+		"text": {q.Text}, "since": {q.Since}, "until": {q.Until}, "transaction": {q.Transaction},
 	}
 	for _, name := range []string{"text", "since", "until", "transaction"} {
 		if values.Get(name) == "" {
@@ -46,7 +46,7 @@ func EncodeQuery(q trail.Query) url.Values {
 func ParseQuery(values url.Values) (q trail.Query, err error) {
 	q = trail.Query{
 		Sources: values["source"], Tables: values["table"], Ops: trail.SplitOps(values["op"]),
-		Accounts: values["account"], Keys: values["key"],
+		Accounts: values["account"], ExceptAccounts: values["except-account"], Keys: values["key"],
 		Text: values.Get("text"), Since: values.Get("since"), Until: values.Get("until"), Profiles: values["profile"],
 		Transaction: values.Get("transaction"),
 	}

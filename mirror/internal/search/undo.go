@@ -185,8 +185,11 @@ func (u *reversal) fill(ctx context.Context, query trail.Query) error {
 	return u.follow(ctx, from, present)
 }
 
-// showUnnamed passes on the changes that only the lack of an account may keep from matching.
+// showUnnamed passes on the changes that only the lack of an account may keep from matching, or have let match.
 func (u *reversal) showUnnamed(ctx context.Context, query trail.Query) error {
+	if query.PresumesUnnamed() {
+		return u.eachFound(ctx, query, u.plan.NotePresumed)
+	}
 	if !query.HidesUnnamed() {
 		return nil
 	}
