@@ -8,6 +8,7 @@ import (
 	"github.com/afterimage-db/afterimage/mirror/internal/monitor"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 	"github.com/afterimage-db/afterimage/mirror/internal/recovery"
+	"github.com/afterimage-db/afterimage/mirror/internal/search"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 )
 
@@ -31,7 +32,7 @@ func (m *mirror) openParts(settings control.Source) *parts {
 	status := monitor.New(p, r, f)
 	in.OldPrimaries, r.Loader.OldPrimaries = f.OldPrimaries, f.Rejoiner
 	r.Verifier.DrillIfDue, f.Drills.State = f.Drills.DrillIfDue, status.StateFor
-	p.Add(&in.Sync.Stage, &f.Automatic.Stage, &f.Stage, &r.Verifier.Stage)
+	p.Add(&in.Sync.Stage, &f.Automatic.Stage, &f.Stage, &r.Verifier.Stage, &search.NewCopyChecker(p).Stage)
 	p.Open()
 	served := servedLog(in)
 	status.Replicas = served.Replicas

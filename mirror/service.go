@@ -31,6 +31,8 @@ type service struct {
 	*search.WindowService
 	*search.Files
 	*search.Seals
+	*search.Reviews
+	*search.Packs
 	*recovering
 	*failingOver
 	api.Clustered
@@ -42,6 +44,7 @@ func (m *mirror) newService(running context.Context) service {
 	monitors := setOf(&m.sources, func(p *parts) *monitor.Monitor { return p.monitor })
 	recoveries := setOf(&m.sources, func(p *parts) *recovery.Recovery { return p.recovery })
 	failovers := setOf(&m.sources, func(p *parts) *failover.Failover { return p.failover })
+	trails := &search.Service{Shared: s, Sources: pipelines}
 	return service{
 		SourceService: &admin.SourceService{
 			Shared: s, Sources: monitors, Registry: m, Sealer: m.sealer, Authority: m.authority,
@@ -53,7 +56,9 @@ func (m *mirror) newService(running context.Context) service {
 		GrantService:   &admin.GrantService{Shared: s, Sources: pipelines},
 		ProfileService: m.profiles,
 		monitoring:     &monitor.Service{Shared: s, Sources: monitors, Sealer: m.sealer, Listen: m.config.Listen},
-		searching:      &search.Service{Shared: s, Sources: pipelines},
+		searching:      trails,
+		Reviews:        &search.Reviews{Trails: trails, SealNow: m.sealNow},
+		Packs:          &search.Packs{Trails: trails, Sealer: m.sealer},
 		Schemas:        &search.Schemas{Sources: pipelines},
 		WindowService:  &search.WindowService{Shared: s, Sources: pipelines},
 		Files:          &search.Files{Gate: s.Gate, Sources: pipelines},

@@ -47,6 +47,9 @@ func queryFlags(command *cobra.Command) *trail.Query {
 	flags.StringSliceVar(&query.Profiles, "profile", nil, "only what this `profile` keeps")
 	flags.StringVar(&query.Transaction, "transaction", "",
 		"only the transaction at this `position`")
+	flags.BoolVar(&query.Unreviewed, "unreviewed", false, "only changes whose transaction nobody has reviewed")
+	flags.BoolVar(&query.ExceptCopies, "except-copies", false,
+		"leave out the rows that an online schema change wrote to a copy that was found true")
 	flags.BoolVar(&query.ByReadTime, "by-read-time", false,
 		"hold --since and --until against when the agent read a change, which no session can fake")
 	return query

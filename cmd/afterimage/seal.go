@@ -31,7 +31,7 @@ func newSealCommand() *cobra.Command {
 }
 
 func newProofCommand() *cobra.Command {
-	var data, dataKey, sealPath string
+	var data, dataKey, sealPath, pack string
 	var asJSON bool
 	var copied object.Config
 	command := clientAction("verify", "Check the archive against the seals, and the trail against the archive",
@@ -42,6 +42,10 @@ func newProofCommand() *cobra.Command {
 			}
 			var result proof.Result
 			switch {
+			case pack != "" && data+copied.Address != "":
+				return usageError(errors.New("--evidence needs no folder and no bucket; check those by themselves"))
+			case pack != "":
+				return verifyEvidence(pack, kept, asJSON)
 			case data != "":
 				result, err = checkStopped(ctx, data, dataKey, copied, kept)
 			case copied.Address != "":
@@ -68,6 +72,7 @@ func newProofCommand() *cobra.Command {
 		"`s3://BUCKET/PREFIX` that has that folder's old files and locked seals")
 	command.Flags().StringVar(&sealPath, "seal", "",
 		"`file` with a seal that was kept elsewhere, to find a history that was rolled back or rebuilt")
+	command.Flags().StringVar(&pack, "evidence", "", "check this `file` from 'audit evidence', and ask no mirror")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }

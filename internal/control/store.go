@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -15,6 +16,18 @@ import (
 func Read(files vfs.FS, path string) (State, error) {
 	state := newState()
 	_, err := journal.Read(files, path, format, state.replay)
+	return state, err
+}
+
+// ReadAt returns the state as it was at some time.
+func ReadAt(files vfs.FS, path string, at time.Time) (State, error) {
+	state, passed := newState(), false
+	_, err := journal.Read(files, path, format, func(c Command) error {
+		if passed = passed || c.Time.After(at); passed {
+			return nil
+		}
+		return state.replay(c)
+	})
 	return state, err
 }
 

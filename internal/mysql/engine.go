@@ -14,6 +14,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/decode"
 	"github.com/afterimage-db/afterimage/internal/mysql/dictionary"
+	"github.com/afterimage-db/afterimage/internal/mysql/holders"
 	"github.com/afterimage-db/afterimage/internal/mysql/past"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqlaudit"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqllineage"
@@ -48,6 +49,9 @@ func (Engine) NewFinder(known *lineage.Lineage) lineage.Finder { return sqllinea
 
 // NewUndo implements undo.Planner.
 func (Engine) NewUndo(options undo.Options) (undo.Plan, error) { return undosql.New(options) }
+
+// ReadAccounts takes a snapshot's catalog. It returns nil if that has none.
+func (Engine) ReadAccounts(catalog []byte) (engine.Accounts, error) { return holders.Read(catalog) }
 
 // TableAt implements asof.Engine.
 func (Engine) TableAt(ctx context.Context, source asof.Source, question asof.Question) (asof.Table, error) {

@@ -55,6 +55,8 @@ var recordColumns = []struct {
 	{heading{"edits", 16}, editsText},
 	{heading{"context", 30}, func(r *change.Record) string { return rowText(r.Context) }},
 	{heading{"epoch", 8}, epochText},
+	{heading{"copy_of", 18}, func(r *change.Record) string { return r.CopyOf }},
+	{heading{"reviews", 40}, reviewsText},
 }
 
 func recordHeadings() []heading {
@@ -92,6 +94,14 @@ func epochText(r *change.Record) string {
 		return ""
 	}
 	return strconv.FormatUint(uint64(r.Epoch), 10)
+}
+
+func reviewsText(r *change.Record) string {
+	texts := make([]string, len(r.Reviews))
+	for i, review := range r.Reviews {
+		texts[i] = review.String()
+	}
+	return strings.Join(texts, " | ")
 }
 
 func flagText(set bool) string {

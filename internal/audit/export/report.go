@@ -59,13 +59,15 @@ func WriteReport(format string, report trail.Report, out io.Writer) error {
 type tally struct {
 	trail.Report
 	ops []change.Op
+	// copies adds a column for the rows that online schema changes have copied.
+	copies bool
 }
 
 func newTally(report trail.Report) tally {
 	return tally{report, slices.DeleteFunc(slices.Clone(change.Ops), func(op change.Op) bool {
 		occurs := func(line trail.ReportLine) bool { return line.Counts[op] > 0 }
 		return !change.Record{Op: op}.IsRow() && !slices.ContainsFunc(report.Lines, occurs)
-	})}
+	}), slices.ContainsFunc(report.Lines, func(line trail.ReportLine) bool { return line.Copied > 0 })}
 }
 
 // Counted names what Counts returns.
@@ -77,6 +79,9 @@ func (t tally) Counted() (names []string) {
 			names = append(names, name)
 		}
 	}
+	if t.copies {
+		names = append(names, "copied")
+	}
 	return append(names, "total")
 }
 
@@ -84,6 +89,9 @@ func (t tally) Counted() (names []string) {
 func (t tally) Counts(line trail.ReportLine) (counts []int64) {
 	for _, op := range t.ops {
 		counts = append(counts, line.Counts[op])
+	}
+	if t.copies {
+		counts = append(counts, line.Copied)
 	}
 	return append(counts, line.Total)
 }

@@ -32,15 +32,23 @@ func (v *View) Facts(visit func(fact []byte, at Place) error) error {
 // Mask has each record changed as it is read, before any filter sees it.
 func (v *View) Mask(mask func(*change.Record) error) { v.mask = mask }
 
+// Annotate has what is known of each record, and is not stored with it, added as it is read.
+func (v *View) Annotate(annotate func(*change.Record, Place)) { v.annotate = annotate }
+
 func (v *View) readChunk(key chunkKey, data []byte, visit func(Hit) error) error {
-	if v.mask == nil {
+	if v.mask == nil && v.annotate == nil {
 		return readChunk(key, data, v.source, visit)
 	}
 	var masked Hit // One for all, as its address is taken.
 	return readChunk(key, data, v.source, func(hit Hit) error {
 		masked = hit
-		if err := v.mask(&masked.Record); err != nil {
-			return err
+		if v.annotate != nil {
+			v.annotate(&masked.Record, hit.Group.Place())
+		}
+		if v.mask != nil {
+			if err := v.mask(&masked.Record); err != nil {
+				return err
+			}
 		}
 		return visit(masked)
 	})

@@ -68,6 +68,9 @@ func (p *tablePrinter) Print(r change.Record) error {
 		if r.Skewed {
 			p.line("  ! " + SkewWarning(r))
 		}
+		for _, review := range r.Reviews {
+			p.line("  " + review.String())
+		}
 	}
 	isRow := r.Before != nil || r.After != nil
 	if isRow && r.SQL != "" && clip(r.SQL, longestSQL) != clip(p.last.SQL, longestSQL) {

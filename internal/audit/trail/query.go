@@ -17,6 +17,9 @@ type Query struct {
 	ByReadTime bool
 	// Profiles are for whoever holds the rules to apply, with Filter.Where.
 	Profiles []string
+	// Unreviewed keeps the changes whose transaction has no review, and ExceptCopies leaves out the rows of a true
+	// copy. Both are for whoever holds the archive's notes to apply.
+	Unreviewed, ExceptCopies bool
 	// Transaction is the ID of one in the only source, or its position. A position is for whoever
 	// holds the log to find, and to apply with Filter.At.
 	Transaction string
@@ -45,6 +48,12 @@ func (q Query) String() string {
 	add("text", q.Text)
 	add("since", q.Since)
 	add("until", q.Until)
+	if q.Unreviewed {
+		add("no", "review")
+	}
+	if q.ExceptCopies {
+		add("no", "copies by online schema changes")
+	}
 	if q.Limit > 0 {
 		add("at most", fmt.Sprint(q.Limit))
 	}

@@ -38,7 +38,9 @@ type Report struct {
 type ReportLine struct {
 	Group  []string            `json:"group"`
 	Counts map[change.Op]int64 `json:"counts"`
-	Total  int64               `json:"total"`
+	// Copied counts the rows that were written to a true copy of a table. They are in Total, and not in Counts.
+	Copied int64 `json:"copied,omitempty"`
+	Total  int64 `json:"total"`
 }
 
 // CheckGrouping refuses a way to group that there is not.
@@ -74,7 +76,11 @@ func Tally(records Records, by []string) (Report, error) {
 			numbers[key] = number
 			report.Lines = append(report.Lines, ReportLine{Group: slices.Clone(group), Counts: map[change.Op]int64{}})
 		}
-		report.Lines[number].Counts[record.Op]++
+		if record.CopyOf == "" {
+			report.Lines[number].Counts[record.Op]++
+		} else {
+			report.Lines[number].Copied++
+		}
 		report.Lines[number].Total++
 		report.Coverage.Count(record)
 	}

@@ -17,6 +17,7 @@ type View struct {
 	source   string
 	checked  indexer
 	mask     func(*change.Record) error
+	annotate func(*change.Record, Place)
 }
 
 // View returns the trail as it is now. The caller must close it.

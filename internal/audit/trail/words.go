@@ -57,6 +57,9 @@ func Warnings(r change.Record) (warnings []string) {
 	if r.Derived {
 		warnings = append(warnings, "derived: the log lacks this change")
 	}
+	if r.CopyOf != "" {
+		warnings = append(warnings, "an online schema change's copy of "+r.CopyOf+", which was found true")
+	}
 	if r.Unresolved {
 		warnings = append(warnings, "the table's definition at this point is unknown, so its columns are numbered")
 	}

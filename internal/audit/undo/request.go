@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -33,8 +34,8 @@ type Request struct {
 // Check refuses a request that is wrong, or that would reverse the whole trail for want of a filter.
 func (r Request) Check() error {
 	q := r.Query
-	if len(q.Sources)+len(q.Tables)+len(q.Ops)+len(q.Accounts)+len(q.ExceptAccounts)+len(q.Keys)+len(q.Profiles) == 0 &&
-		q.Transaction+q.Text+q.Since+q.Until == "" {
+	lists := slices.Concat(q.Sources, q.Tables, q.Ops, q.Accounts, q.ExceptAccounts, q.Keys, q.Profiles)
+	if len(lists) == 0 && q.Transaction+q.Text+q.Since+q.Until == "" {
 		return errors.New("say which changes to undo with at least one filter, " +
 			"such as --table shop.orders --since 10m; " +
 			"`audit search` shows what they match")

@@ -57,6 +57,7 @@ var (
 	CountActivity    = Action{Read, "count changes over time"}
 	Export           = Action{Read, "export records as a document"}
 	FollowTrail      = Action{Read, "follow the trail"}
+	MakeEvidence     = Action{Read, "make a signed pack of evidence"}
 	MakeReport       = Action{Read, "count changes by group"}
 	PageRecords      = Action{Read, "page through records, oldest first"}
 	PageTransactions = Action{Read, "page through transactions, newest first"}
@@ -88,6 +89,8 @@ var (
 	ReadDuringWindow = Action{Audit, "read the changes during a window"}
 	ReadProfile      = Action{Audit, "read a profile"}
 	RemoveRule       = Action{Audit, "remove a rule"}
+
+	ReviewTransaction = Action{Audit, "mark a transaction as reviewed"}
 )
 
 // These are for admins.

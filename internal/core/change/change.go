@@ -69,6 +69,11 @@ type Record struct {
 	Unresolved bool `json:"unresolved,omitempty"`
 	// Masked names the columns whose values a rule hides.
 	Masked []string `json:"masked,omitempty"`
+	// CopyOf names the table, as DB.TABLE, of which an online schema change was making a copy that has been found
+	// true. It is not stored.
+	CopyOf string `json:"copy_of,omitempty"`
+	// Reviews are those of its transaction, oldest first. They are not stored with it.
+	Reviews []Review `json:"reviews,omitempty"`
 	// Note says what else a reader must know to read the record rightly.
 	Note  string `json:"note,omitempty"`
 	Actor Actor  `json:"actor"`
@@ -103,6 +108,26 @@ func (r Record) ShownPosition() string {
 
 // IsRow reports whether the record is of one row.
 func (r Record) IsRow() bool { return r.Op == Insert || r.Op == Update || r.Op == Delete }
+
+// Review is an auditor's word that they have looked at a transaction.
+type Review struct {
+	By      string    `json:"by"`
+	Time    time.Time `json:"time"`
+	Ticket  string    `json:"ticket,omitempty"`
+	Comment string    `json:"comment,omitempty"`
+}
+
+// Remarks words the ticket and the comment.
+func (r Review) Remarks() string {
+	if r.Ticket == "" {
+		return r.Comment
+	}
+	return strings.TrimSuffix("ticket "+r.Ticket+", "+r.Comment, ", ")
+}
+
+func (r Review) String() string {
+	return fmt.Sprintf("reviewed by %s on %s UTC: %s", r.By, r.Time.UTC().Format(time.DateTime), r.Remarks())
+}
 
 // Rename is one step of a statement that renames tables.
 type Rename struct {

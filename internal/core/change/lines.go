@@ -18,8 +18,8 @@ type LineEncoder struct {
 
 // Encode returns a line, which is valid until the next call.
 func (e *LineEncoder) Encode(r *Record) ([]byte, error) {
-	if len(r.Edits)+len(r.Tables)+len(r.Renames)+len(r.Cascades)+len(r.Masked) > 0 || r.Context != nil ||
-		!spellable(r.Time) || !spellable(r.ReadAt) {
+	if len(r.Edits)+len(r.Tables)+len(r.Renames)+len(r.Cascades)+len(r.Masked)+len(r.Reviews) > 0 ||
+		r.Context != nil || !spellable(r.Time) || !spellable(r.ReadAt) {
 		return appendEncoded(nil, *r)
 	}
 	if cap(e.line) > 1<<20 {
@@ -52,6 +52,7 @@ func (e *LineEncoder) Encode(r *Record) ([]byte, error) {
 	e.statement(r.SQL)
 	e.flag(`"derived":true,`, r.Derived)
 	e.flag(`"unresolved":true,`, r.Unresolved)
+	e.optional(`"copy_of":`, r.CopyOf)
 	e.optional(`"note":`, r.Note)
 	e.line = append(e.line, `"actor":{`...)
 	e.optional(`"account":`, r.Actor.Account)

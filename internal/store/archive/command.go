@@ -134,7 +134,27 @@ type Note struct {
 	// Alert has it sent to each receiver of the source's alerts.
 	Alert bool `json:"alert,omitempty"`
 	// Unlogged is GTIDs that the server of At's epoch has, and that its log never had.
-	Unlogged string `json:"unlogged_gtids,omitempty"`
+	Unlogged string  `json:"unlogged_gtids,omitempty"`
+	Review   *Review `json:"review,omitempty"`
+	Copy     *Copy   `json:"copy,omitempty"`
+}
+
+// Review is what an auditor has said of the transaction that begins at a position.
+type Review struct {
+	Transaction stream.Position `json:"transaction"`
+	Ticket      string          `json:"ticket,omitempty"`
+	Comment     string          `json:"comment,omitempty"`
+}
+
+// Copy is the verdict on a table that an online schema change has put in the place of another.
+type Copy struct {
+	Table change.TableName `json:"table"`
+	Of    change.TableName `json:"of"`
+	// Created is where the transaction that made it ends, and Swapped is where the one that renamed it does.
+	Created stream.Position `json:"created"`
+	Swapped stream.Position `json:"swapped"`
+	// True says that it then had just the rows of the other.
+	True bool `json:"true,omitempty"`
 }
 
 // Orphans counts the transactions that an old source has after the fork.

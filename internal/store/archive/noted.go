@@ -36,6 +36,10 @@ type Noted struct {
 
 	Aliases []Alias
 	Epochs  []EpochNote
+
+	Copies []Copy
+	// Reviews only counts them, as a start must not pay for each.
+	Reviews int
 }
 
 // FilterChange is the agent's filter from some point on.
@@ -105,6 +109,12 @@ func (d *Noted) foldSource(n Note) {
 	}
 	if n.Unlogged != "" {
 		d.Unlogged = append(d.Unlogged, Unlogged{Epoch: n.At.Epoch, GTIDs: n.Unlogged})
+	}
+	if n.Copy != nil {
+		d.Copies = append(d.Copies, *n.Copy)
+	}
+	if n.Review != nil {
+		d.Reviews++
 	}
 	if n.Fenced != 0 {
 		d.Fenced = append(d.Fenced, n.Fenced)

@@ -31,6 +31,8 @@ var parameterDocs = map[string]string{
 	"text":    "Text in the SQL or the values, in any case.",
 	"since":   "RFC 3339, a date with or without a time in UTC, or an age such as 2h.", "until": "As since.",
 	"except-account": "Leaves out the changes that are known to be by USER or USER@HOST. Repeatable.",
+	"except-copies":  "true leaves out the rows that an online schema change wrote to a copy that was found true.",
+	"unreviewed":     "true keeps only the changes whose transaction nobody has reviewed.",
 	"by-read-time":   "true holds since and until against when the agent read a change.",
 	"profile":        "Only what this profile keeps. Repeatable.",
 	"transaction":    "The id or the position of one transaction. It needs one source.",

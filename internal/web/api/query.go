@@ -14,7 +14,14 @@ import (
 // filters are the URL parameters of a search, named like the command's flags.
 var filters = []string{
 	"source", "table", "op", "account", "key", "text", "since", "until", "by-read-time", "profile", "transaction",
-	"limit", "except-account",
+	"limit", "except-account", "except-copies", "unreviewed",
+}
+
+// switchesOf returns the filters that are on or off.
+func switchesOf(q *trail.Query) map[string]*bool {
+	return map[string]*bool{
+		"by-read-time": &q.ByReadTime, "except-copies": &q.ExceptCopies, "unreviewed": &q.Unreviewed,
+	}
 }
 
 // EncodeQuery leaves out the filters that are not set.
@@ -32,8 +39,10 @@ func EncodeQuery(q trail.Query) url.Values {
 	if q.Limit != 0 {
 		values.Set("limit", strconv.Itoa(q.Limit))
 	}
-	if q.ByReadTime {
-		values.Set("by-read-time", "true")
+	for name, on := range switchesOf(&q) {
+		if *on {
+			values.Set(name, "true")
+		}
 	}
 	maps.DeleteFunc(values, func(_ string, given []string) bool { return len(given) == 0 })
 	for name, given := range values {
@@ -50,8 +59,10 @@ func ParseQuery(values url.Values) (q trail.Query, err error) {
 		Text: values.Get("text"), Since: values.Get("since"), Until: values.Get("until"), Profiles: values["profile"],
 		Transaction: values.Get("transaction"),
 	}
-	if q.ByReadTime, err = parseFlag(values, "by-read-time"); err != nil {
-		return q, err
+	for name, on := range switchesOf(&q) {
+		if *on, err = parseFlag(values, name); err != nil {
+			return q, err
+		}
 	}
 	if limit := values.Get("limit"); limit != "" {
 		if q.Limit, err = strconv.Atoi(limit); err != nil {

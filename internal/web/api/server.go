@@ -24,6 +24,7 @@ type Mirror interface {
 	Schemas
 	Recovery
 	Questions
+	Attesting
 	ProfileStore
 	Watching
 	Failing
@@ -38,7 +39,7 @@ type Mirror interface {
 
 func routes(m Mirror, gate *access.Gate) []route {
 	return slices.Concat(sourceRoutes(m), schemaRoutes(m), recoveryRoutes(m), failoverRoutes(m), questionRoutes(m),
-		undoRoutes(m), showRoutes(m), standbyRoutes(m), grantRoutes(m), orphanRoutes(m),
+		undoRoutes(m), showRoutes(m), standbyRoutes(m), grantRoutes(m), orphanRoutes(m), evidenceRoutes(m),
 		profileRoutes(m), windowRoutes(m), userRoutes(m, gate), clusterRoutes(m), healthRoutes(m), []route{
 			{
 				"GET /openapi.json", access.ReadOpenAPI,

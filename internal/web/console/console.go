@@ -47,6 +47,8 @@ func Routes() []Route {
 		{"GET /trail/undo", access.ReadUndo, (*visit).undoPreview},
 		{"GET /trail/undo.sql", access.ReadUndo, (*visit).undoScript},
 		{"GET /trail/export", page(access.Read, "export records"), (*visit).export},
+		{"GET /trail/evidence", access.MakeEvidence, (*visit).evidence},
+		{"POST /trail/review", access.ReviewTransaction, (*visit).review},
 
 		{"GET /as-of", access.ReadRowsAsOf, (*visit).asOf},
 		{"GET /as-of/rows", access.ReadRowsAsOf, (*visit).downloadRows},

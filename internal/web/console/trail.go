@@ -112,6 +112,8 @@ type entry struct {
 	Subjects      []subject
 	// Changes and Undo lead to all of it that matches, and to the SQL that reverses that.
 	Changes, Undo string
+	// Reviewable says that the caller may mark it as reviewed.
+	Reviewable bool
 }
 
 // subject is a table, with all that a transaction did to it.
@@ -181,7 +183,9 @@ func (v *visit) fill(p *trailPage) error {
 		return err
 	}
 	for _, t := range page.Transactions {
-		p.Entries = append(p.Entries, p.entryOf(t))
+		e := p.entryOf(t)
+		e.Reviewable = v.caller.May(access.Audit)
+		p.Entries = append(p.Entries, e)
 		if t.ID != "" { // The changes of one transaction have one account.
 			p.Coverage.Changes += int64(t.Count)
 			if t.Records[0].Actor.Account != "" {
@@ -223,10 +227,14 @@ func (p listPage) AsOf() string {
 	return asOfLink(source, strings.Join(p.Tables, ","), p.Keys, "")
 }
 
-func (v *visit) changes() (err error) {
+func (v *visit) changes() error {
 	if v.settle() {
 		return nil
 	}
+	return v.showChanges()
+}
+
+func (v *visit) showChanges() (err error) {
 	p := listPage{Cursor: v.r.Form.Get("cursor")}
 	if p.search, err = v.search(); err != nil {
 		return err

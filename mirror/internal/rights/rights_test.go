@@ -48,7 +48,7 @@ func TestEachRoleGetsThroughToItsOwnActionsOnly(t *testing.T) {
 			"AddStandby RemoveStandby SetStandby",
 		access.Auditor: "Activity AddRule ApplyProfile CheckSeals CloseWindow Coverage DeleteProfile Export Follow " +
 			"History Moment OpenWindow Orphans PreviewProfile Profile Profiles Records RedoOrphans RemoveRule " +
-			"ReplaceRule Report Search Show Transactions Undo WindowChanges Windows GiveGrant",
+			"ReplaceRule Report Search Show Transactions Undo WindowChanges Windows GiveGrant Review Evidence",
 	} {
 		for method := range reflect.TypeFor[api.Mirror]().Methods() {
 			want := slices.Contains(strings.Fields(anyone+own), method.Name)

@@ -69,6 +69,9 @@ func (m *Service) pose(ctx context.Context, query trail.Query, now time.Time) (q
 	if q.Sources, err = m.readable(ctx, query.Sources); err != nil {
 		return nil, err
 	}
+	if query.Unreviewed && q.hidesReviews() {
+		return nil, m.Gate.Demand(caller, access.Audit, "see what has been reviewed")
+	}
 	if caller.NeedsGrant() { // To this question, they are an auditor of those sources.
 		caller.Sources = q.Sources
 	}
@@ -166,6 +169,7 @@ func (q *question) view(s *pipeline.Pipeline) (*trail.View, trail.Filter) {
 	q.releases = append(q.releases, view.Close)
 	filter = view.Doubting(filter).WithTypes(columnTypes(s.Recorder.Status.Get().Dictionary))
 	filter = view.Cascading(q.ctx, filter, references(s.Recorder.Status.Get().Dictionary))
+	filter = q.annotate(s, view, filter)
 	if len(q.Profiles) > 0 {
 		policy, now := s.Source.Policy(q.state.Profiles), time.Now()
 		filter = filter.Where(func(r change.Record, at trail.Place) bool {
@@ -175,17 +179,20 @@ func (q *question) view(s *pipeline.Pipeline) (*trail.View, trail.Filter) {
 	return view, filter
 }
 
-// admin returns those of some admin records that match. They belong to no profile.
+// admin returns those of some admin records that match.
 func (q *question) admin(records trail.Records) trail.Records {
-	if len(q.Profiles) > 0 {
+	if q.onlyChanges() {
 		return trail.List(nil)
 	}
 	return trail.Select(records, q.filter)
 }
 
+// onlyChanges reports whether no admin record can match, as those belong to no profile and are not reviewed.
+func (q *question) onlyChanges() bool { return len(q.Profiles) > 0 || q.Unreviewed }
+
 // lists returns the admin records that lie in no source's trail, under names that no source can have.
 func (q *question) lists(yield func(string, trail.Records) bool) {
-	if len(q.Profiles) == 0 && yield("/control", trail.List(q.state.Actions)) && q.accesses != nil {
+	if !q.onlyChanges() && yield("/control", trail.List(q.state.Actions)) && q.accesses != nil {
 		yield("/access", q.accesses.Records)
 	}
 }

@@ -82,7 +82,11 @@ func (f *subscriber) news(q *question) trail.Records {
 			streams, seen.final = append(streams, view.Search(q.ctx, filter)), final
 		}
 		var notes []change.Record
-		err := s.Source.Archive.EachNote(s.Source.Archive.State(), seen.notes, func(note archive.Note) error {
+		state := s.Source.Archive.State()
+		err := s.Source.Archive.EachNote(state, seen.notes, func(note archive.Note) error {
+			if note.Review != nil && q.hidesReviews() {
+				return nil
+			}
 			notes = append(notes, recorder.NoteRecord(note))
 			notes[len(notes)-1].Source = s.Source.Name
 			return nil
@@ -91,7 +95,7 @@ func (f *subscriber) news(q *question) trail.Records {
 			return func(yield func(change.Record, error) bool) { yield(change.Record{}, err) }
 		}
 		streams = append(streams, q.admin(trail.List(notes)))
-		f.sources[s] = followed{seen.final, seen.notes + len(notes)}
+		f.sources[s] = followed{seen.final, state.NoteCount()}
 	}
 	return trail.Merge(q.Limit, streams...)
 }

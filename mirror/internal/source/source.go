@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/afterimage-db/afterimage/internal/audit/attribution"
+	"github.com/afterimage-db/afterimage/internal/audit/review"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
@@ -58,6 +59,7 @@ type Source struct {
 	Folders  control.Folders
 	Settings watch.Value[control.Source]
 	Commands *Commands
+	Reviews  review.Index
 	// Opened is when this process opened it.
 	Opened time.Time
 
