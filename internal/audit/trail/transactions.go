@@ -26,6 +26,8 @@ type Transaction struct {
 	Records []change.Record `json:"records"`
 	Count   int             `json:"count"`
 	More    bool            `json:"more,omitempty"`
+	// OnlyCopies says that each of them, however many they are, has filled a true copy of a table.
+	OnlyCopies bool `json:"only_copies,omitempty"`
 	// Operations name what all of them did, however many they are.
 	Operations []Operation `json:"deeds"`
 }
@@ -37,6 +39,7 @@ type Operation struct {
 }
 
 func (t *Transaction) add(r change.Record) {
+	t.OnlyCopies = r.CopyOf != "" && (t.OnlyCopies || t.Count == 0)
 	t.More = t.Count == MostCounted
 	if !t.More {
 		t.Count++

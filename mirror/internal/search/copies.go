@@ -13,6 +13,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/asof"
 	"github.com/afterimage-db/afterimage/internal/audit/copies"
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
+	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/retry"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
@@ -50,6 +51,9 @@ func (c *CopyChecker) run(ctx context.Context) error {
 		})
 		if err != nil || ctx.Err() != nil {
 			return context.Cause(ctx)
+		}
+		if disk.Upgrading(s.Files) { // A node of an earlier release would stop at a verdict.
+			continue
 		}
 		definitions, err := s.Queue.Definitions(seen, 1)
 		if len(definitions) > 0 {

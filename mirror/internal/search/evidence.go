@@ -68,11 +68,20 @@ func (m *Packs) addPeriod(q *question, pack *evidence.Pack) (err error) {
 	}
 	pack.AccountChanges = trail.Merge(0, ask(trail.Query{Ops: []string{string(change.Account)}}), ask(directGrants))
 	pack.Actions = ask(trail.Query{Ops: []string{string(change.Admin)}})
-	for _, s := range q.sources {
-		grants, err := q.grantsAt(s, pack.Until)
+	var end time.Time
+	if pack.Until.Before(pack.Made) {
+		end = pack.Until
+	}
+	for i, s := range q.sources {
+		grants, err := q.grantsAt(s, end)
 		if err != nil {
 			return err
 		}
+		unkept, err := q.unkept(s, pack.Made)
+		if err != nil {
+			return err
+		}
+		pack.Coverage.Sources[i].Caveats = append(pack.Coverage.Sources[i].Caveats, unkept...)
 		pack.Sources, pack.Grants.Servers = append(pack.Sources, s.Source.Name), append(pack.Grants.Servers, grants)
 	}
 	if caller := access.Of(q.ctx); len(caller.Sources) == 0 && !caller.NeedsGrant() {

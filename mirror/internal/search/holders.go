@@ -25,7 +25,8 @@ var directGrants = trail.Query{
 	Ops: []string{"insert, update, delete, statement, ddl"},
 }
 
-// grantsAt works out who held which grant on a source at some time, or says why that cannot be known.
+// grantsAt works out who held which grant on a source at some time, or says why that cannot be known. A time of
+// zero is the end of the log, whatever the source's clock says.
 func (q *question) grantsAt(s *pipeline.Pipeline, at time.Time) (evidence.ServerGrants, error) {
 	grants := evidence.ServerGrants{Source: s.Source.Name, Accounts: []engine.Holder{}}
 	s.Source.RetentionLock.RLock()
@@ -54,7 +55,7 @@ func (q *question) grantsAt(s *pipeline.Pipeline, at time.Time) (evidence.Server
 	}
 	grants.Snapshot, grants.Position = base.ID, change.InEpoch(end.Epoch, end.Short())
 	grants.Accounts, grants.Doubts = accounts.Holders()
-	doubts, err := q.grantDoubts(s, log, from, at)
+	doubts, err := q.grantDoubts(s, log, from)
 	grants.Doubts = append(grants.Doubts, doubts...)
 	return grants, err
 }
@@ -68,18 +69,20 @@ func baseFor(s *pipeline.Pipeline, at time.Time) (base snapshot.Info, end stream
 		return base, end, "the log has only the changes of accounts, and there is no snapshot to begin from; " +
 			"take one with `afterimage snapshot create " + s.Source.Name + "`", nil
 	}
-	for len(list) > 1 && !list[1].Time.After(at) {
+	for len(list) > 1 && (at.IsZero() || !list[1].Time.After(at)) {
 		list = list[1:]
 	}
 	base, line := list[0], s.Timeline()
 	from := base.Position
-	if base.Time.After(at) {
+	if !at.IsZero() && base.Time.After(at) {
 		if at.Before(s.Source.LogBegan()) {
 			return base, end, "the period ends before the oldest snapshot and the oldest log that the mirror has", nil
 		}
 		from = line.Start()
 	}
-	if end, err = line.AtTime(at, from); err != nil {
+	if at.IsZero() {
+		end = source.Latest(line.End, from)
+	} else if end, err = line.AtTime(at, from); err != nil {
 		return base, end, "", err
 	}
 	first, last := base.Position, end
@@ -94,23 +97,32 @@ func baseFor(s *pipeline.Pipeline, at time.Time) (base snapshot.Info, end stream
 
 // applyTo passes on the definitions that follow a position. Up to another, the snapshot may have had them already.
 func (p *past) applyTo(accounts engine.Accounts, after, read stream.Position) error {
+	all := func(stream.Transaction) bool { return true }
+	return p.eachDefinition(after, all, func(txn stream.Transaction, record change.Record) {
+		if read.Before(txn.End()) {
+			accounts.Apply(record)
+		} else {
+			accounts.Unsettle(record)
+		}
+	})
+}
+
+// eachDefinition visits the DDL and the account statements of those transactions after a position that are wanted.
+func (p *past) eachDefinition(
+	after stream.Position, wanted func(stream.Transaction) bool, visit func(stream.Transaction, change.Record),
+) error {
 	reader, err := p.source.Read(p.ctx)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
 	return p.kept(p.source.Queue.Definitions)(after, p.until, func(txn stream.Transaction) error {
-		if !txn.Holds.Any(stream.HoldsDefinitions) {
+		if !txn.Holds.Any(stream.HoldsDefinitions) || !wanted(txn) {
 			return nil
 		}
 		_, err := reader.Records(p.ctx, txn, func(record change.Record) error {
-			record.Epoch = txn.Begin.Epoch
-			switch {
-			case record.IsRow():
-			case read.Before(txn.End()):
-				accounts.Apply(record)
-			default:
-				accounts.Unsettle(record)
+			if record.Epoch = txn.Begin.Epoch; !record.IsRow() {
+				visit(txn, record)
 			}
 			return nil
 		})
@@ -119,9 +131,7 @@ func (p *past) applyTo(accounts engine.Accounts, after, read stream.Position) er
 }
 
 // grantDoubts words what, beside account statements, may have changed the accounts since a position.
-func (q *question) grantDoubts(
-	s *pipeline.Pipeline, log *past, from stream.Position, at time.Time,
-) (doubts []string, err error) {
+func (q *question) grantDoubts(s *pipeline.Pipeline, log *past, from stream.Position) (doubts []string, err error) {
 	if doubt := log.doubt(from); doubt != nil {
 		doubts = append(doubts, doubt.Error())
 	}
@@ -129,9 +139,9 @@ func (q *question) grantDoubts(
 		doubts = append(doubts, gap.Error())
 	}
 	if line := s.Timeline(); !line.Shipping && !log.until.Before(s.Source.Progress().Last) {
-		doubts = append(doubts, "no agent is connected, so the log may end before "+trail.Minute(at))
+		doubts = append(doubts, "no agent is connected, so the log may end before the period does")
 	}
-	filter, err := directGrants.Compile(at, s.Source.Engine.SQL())
+	filter, err := directGrants.Compile(time.Now(), s.Source.Engine.SQL())
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/audit/review"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
@@ -26,6 +27,10 @@ type Reviews struct {
 func (m *Reviews) Review(ctx context.Context, request review.Request) (review.Receipt, error) {
 	if err := request.Check(); err != nil {
 		return review.Receipt{}, refusal.Invalid.Wrap(err)
+	}
+	if disk.Upgrading(m.Trails.Files) {
+		return review.Receipt{}, refusal.Conflict.Errorf("a node may still run an earlier release, which would stop " +
+			"at a review; upgrade or start each node that `afterimage cluster status` lists, and try again")
 	}
 	query := trail.Query{Transaction: strings.TrimSpace(request.Transaction)}
 	if request.Source != "" {

@@ -3,6 +3,7 @@ package audit
 import (
 	"archive/zip"
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"net/http"
 	"net/url"
@@ -126,7 +127,6 @@ func TestAFollowerPassesOnReviewsAndPacks(t *testing.T) {
 	t.Parallel()
 	c := rig.StartCluster(t)
 	p := e2e.StartClusteredShop(t, c)
-	e2e.AddItems(p.Source, "1")
 	p.Wait()
 	follower := c.Others(c.Leader())[0]
 	follower.Must("audit", "review", "--transaction", p.Search("--key", "id=1")[0].Position, "--ticket", "CHG-7")
@@ -188,5 +188,16 @@ func TestThePackHasTheGrantsThatTheServerHad(t *testing.T) {
 		p.Source.Exec("DELETE FROM mysql.db WHERE user = 'wide'")
 		p.Wait()
 		e2e.WantMention(t, "the summary", makePack(t, p.Mirror.Client).read(t, "summary.html"), "written to directly")
+
+		e2e.ApplyProfile(t, p, "brief", "tables: [shop.items], keep: 1s")
+		e2e.DeleteProfile(p, "everything")
+		rig.Eventually(t, func() error {
+			summary := makePack(t, p.Mirror.Client).read(t, "summary.html")
+			if !strings.Contains(summary, "a rule keeps its records for 1s") {
+				return errors.New(summary)
+			}
+			e2e.WantMention(t, "the summary", summary, `no rule keeps \d+ account statements`)
+			return nil
+		})
 	})
 }
