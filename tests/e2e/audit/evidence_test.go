@@ -128,13 +128,21 @@ func TestAFollowerPassesOnReviewsAndPacks(t *testing.T) {
 	c := rig.StartCluster(t)
 	p := e2e.StartClusteredShop(t, c)
 	p.Wait()
-	follower := c.Others(c.Leader())[0]
-	follower.Must("audit", "review", "--transaction", p.Search("--key", "id=1")[0].Position, "--ticket", "CHG-7")
+	follower, position := c.Others(c.Leader())[0], p.Search("--key", "id=1")[0].Position
+	follower.Must("audit", "review", "--transaction", position, "--ticket", "CHG-7")
 	if left := follower.Search("--key", "id=1", "--unreviewed"); len(left) > 0 {
 		t.Errorf("a follower has %v as unreviewed", left)
 	}
 	made := makePack(t, follower.Client)
-	e2e.WantMention(t, "the pack", made.read(t, "changes.csv"), "CHG-7")
+	c.Leader().Kill()
+	rig.Eventually(t, func() error {
+		result := follower.Run("audit", "review", "--transaction", position, "--ticket", "CHG-8")
+		if result.Status != 0 {
+			return errors.New(result.Stderr)
+		}
+		return nil
+	})
+	e2e.WantMention(t, "the next leader's pack", makePack(t, follower.Client).read(t, "changes.csv"), "CHG-7.*CHG-8")
 	e2e.WantMention(t, "the check", made.verify(t, "--seal", saved(t, follower.Must("audit", "seal"))).Stdout, "^Sound")
 }
 
