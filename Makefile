@@ -50,7 +50,7 @@ test-unit: build
 
 # Go's test cache cannot see that the binary under test has changed, hence -count=1.
 test-e2e: build
-	@scripts/install servers s3 sso chromium haproxy iproute2
+	@scripts/install servers s3 sso chromium haproxy iproute2 kcat
 	AFTERIMAGE_TEST_BINARY=$(abspath $(BINARY)) \
 		go test -vet=off -count=1 -parallel $(PARALLEL) -timeout $(TIMEOUT) $(TESTFLAGS) $(AREAS:%=./tests/e2e/%)
 

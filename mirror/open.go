@@ -92,6 +92,9 @@ func (m *mirror) open() error {
 	if _, err := m.profiles.StopLapsedAlerts(context.Background()); err != nil {
 		m.shared.Log.Error("cannot stop the alerts of a user who has lost the right to them", "cause", err)
 	}
+	if err := (admin.ReceiverService{Shared: m.shared}).AllowNamedReceivers(context.Background()); err != nil {
+		m.shared.Log.Error("cannot allow the receivers that the profiles name, so their alerts wait", "cause", err)
+	}
 	admin.FinishRemovals(m.shared)
 	for _, settings := range m.shared.Control.State().SortedSources() {
 		parts := m.openParts(settings)

@@ -25,6 +25,7 @@ type service struct {
 	*admin.UserService
 	*admin.GrantService
 	*admin.ProfileService
+	admin.ReceiverService
 	*monitoring
 	*searching
 	*search.Schemas
@@ -53,17 +54,18 @@ func (m *mirror) newService(running context.Context) service {
 		UserService: &admin.UserService{
 			Shared: s, Sources: pipelines, ProfileService: m.profiles, Certificate: m.replication.Certificate,
 		},
-		GrantService:   &admin.GrantService{Shared: s, Sources: pipelines},
-		ProfileService: m.profiles,
-		monitoring:     &monitor.Service{Shared: s, Sources: monitors, Sealer: m.sealer, Listen: m.config.Listen},
-		searching:      trails,
-		Reviews:        &search.Reviews{Trails: trails, SealNow: m.sealNow},
-		Packs:          &search.Packs{Trails: trails, Sealer: m.sealer},
-		Schemas:        &search.Schemas{Sources: pipelines},
-		WindowService:  &search.WindowService{Shared: s, Sources: pipelines},
-		Files:          &search.Files{Gate: s.Gate, Sources: pipelines},
-		Seals:          &search.Seals{Shared: s, Sources: pipelines, Sealer: m.sealer, SealNow: m.sealNow},
-		recovering:     &recovery.Service{Sources: recoveries},
+		GrantService:    &admin.GrantService{Shared: s, Sources: pipelines},
+		ProfileService:  m.profiles,
+		ReceiverService: admin.ReceiverService{Shared: s},
+		monitoring:      &monitor.Service{Shared: s, Sources: monitors, Sealer: m.sealer, Listen: m.config.Listen},
+		searching:       trails,
+		Reviews:         &search.Reviews{Trails: trails, SealNow: m.sealNow},
+		Packs:           &search.Packs{Trails: trails, Sealer: m.sealer},
+		Schemas:         &search.Schemas{Sources: pipelines},
+		WindowService:   &search.WindowService{Shared: s, Sources: pipelines},
+		Files:           &search.Files{Gate: s.Gate, Sources: pipelines},
+		Seals:           &search.Seals{Shared: s, Sources: pipelines, Sealer: m.sealer, SealNow: m.sealNow},
+		recovering:      &recovery.Service{Sources: recoveries},
 		failingOver: &failover.Service{
 			Shared: s, Sources: failovers, OrphanReader: mysqlFailovers.Orphans, Running: running,
 		},

@@ -60,7 +60,7 @@ func newRoot() *cobra.Command {
 		newSnapshotCommand(), newRestoreCommand(), newVerifyCommand(), newDrillCommand(), newSwitchoverCommand(),
 		newPromoteCommand(), newOrphansCommand(),
 		newAuditCommand(), newProfileCommand(), newWindowCommand(), newArchiveCommand(), newDictionaryCommand(),
-		newInspectCommand(),
+		newInspectCommand(), newReceiverCommand(),
 		newReplicationCommand(),
 		newUserCommand(), newClusterCommand(), newConsoleCommand(), newDoctorCommand(), newVersionCommand(),
 		newManCommand())

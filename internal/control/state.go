@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/receiver"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -32,6 +33,8 @@ type Command struct {
 	RemoveUser string         `json:"remove_user,omitempty"`
 	// Grant comes with About, so that a node of an earlier release keeps its note and goes on.
 	Grant *GrantChange `json:"grant,omitempty"`
+	// Allowlist comes with About too.
+	Allowlist *AllowlistChange `json:"allowlist,omitempty"`
 	// About names what has changed outside this state, such as a node. Only the note is kept.
 	About string `json:"about,omitempty"`
 }
@@ -57,6 +60,9 @@ type State struct {
 	Profiles rules.History
 	Windows  map[string]Window
 	Users    map[string]access.User
+	// Allowlist has where alerts may go, and AllowlistRevision counts its changes.
+	Allowlist         receiver.Allowlist
+	AllowlistRevision int
 	// Failovers are oldest first, each at its latest step.
 	Failovers []Failover
 	// Actions has a record of each command. No rule can drop one.
@@ -82,6 +88,8 @@ func (s State) after(c Command) (next State, err error) {
 	switch {
 	case c.Grant != nil:
 		s.changeGrants(*c.Grant, c.Time)
+	case c.Allowlist != nil:
+		s.changeAllowlist(*c.Allowlist)
 	case c.About != "":
 	case c.Profile != nil:
 		s.addVersion(*c.Profile, c.By.Account)

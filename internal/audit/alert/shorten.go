@@ -69,6 +69,9 @@ func (m message) shorten(room int) ([]byte, error) {
 			return body, err
 		}
 	}
+	if m.Summary != nil {
+		m.Summary = &summary{Changes: m.Summary.Changes, Unlisted: m.Summary.Changes}
+	}
 	notKey := func(field change.Field) bool { return !slices.Contains(m.Key, field.Name) }
 	m.Record = change.Record{
 		Source: m.Source, Position: m.Position, Epoch: m.Epoch, GTID: m.GTID, Time: m.Time, ReadAt: m.ReadAt,

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/url"
 	"os"
 	"time"
 
-	"github.com/afterimage-db/afterimage/internal/audit/rules"
+	"github.com/afterimage-db/afterimage/internal/audit/receiver"
 )
 
 const (
@@ -22,11 +21,22 @@ const (
 	hangUpTimeout = time.Second
 )
 
-// syslog sends RFC 5424 messages, over TCP one to a line.
-type syslog struct{ receiver *url.URL }
+// syslog sends RFC 5424 messages: over TCP one to a line, and over TLS each after its length, as RFC 5425 has it.
+type syslog struct {
+	to      receiver.Address
+	allowed receiver.Allowlist
+}
+
+// batch spares most alerts a handshake.
+func (s syslog) batch() int {
+	if s.to.TLS {
+		return 100
+	}
+	return 1
+}
 
 func (s syslog) network() string {
-	if s.receiver.Scheme == "syslog+udp" {
+	if s.to.URL.Scheme == "syslog+udp" {
 		return "udp"
 	}
 	return "tcp"
@@ -39,7 +49,7 @@ func (s syslog) lines(body []byte) ([]string, error) {
 	line := func(kind string, body []byte) string {
 		return fmt.Sprintf("<%d>1 %s %s afterimage - %s - %s\n", priority, now, cmp.Or(host, "-"), kind, body)
 	}
-	longest, _ := rules.SyslogSize(s.receiver) // It has been checked.
+	longest := s.to.MaxSize
 	if s.network() == "udp" {
 		longest = min(longest, longestDatagram)
 	}
@@ -55,36 +65,43 @@ func (s syslog) lines(body []byte) ([]string, error) {
 	return lines, err
 }
 
-// send uses a connection for one record. The protocol has no answer, so the server's
-// orderly hang-up is the only sign that it has read all of it.
-func (s syslog) send(ctx context.Context, body []byte) error {
+func (s syslog) write(conn net.Conn, body []byte) error {
 	lines, err := s.lines(body)
-	if err != nil {
-		return err
+	for i := 0; i < len(lines) && err == nil; i++ {
+		line := lines[i]
+		if s.to.TLS {
+			line = fmt.Sprintf("%d %s", len(line)-1, line[:len(line)-1])
+		}
+		_, err = io.WriteString(conn, line)
 	}
-	address := net.JoinHostPort(s.receiver.Hostname(), cmp.Or(s.receiver.Port(), "514"))
-	conn, err := new(net.Dialer).DialContext(ctx, s.network(), address)
+	return err
+}
+
+// send uses a connection for one batch. The protocol has no answer, so the server's
+// orderly hang-up is the only sign that it has read all of it.
+func (s syslog) send(ctx context.Context, bodies [][]byte) error {
+	conn, err := dial(ctx, s.network(), s.to.Places()[0], s.to.TLS, s.allowed)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	for _, line := range lines {
-		if _, err := io.WriteString(conn, line); err != nil {
+	for _, body := range bodies {
+		if err := s.write(conn, body); err != nil {
 			return err
 		}
 	}
-	stream, isTCP := conn.(*net.TCPConn)
-	if !isTCP {
+	stream, isStream := conn.(interface{ CloseWrite() error })
+	if !isStream {
 		return nil
 	}
 	if err := stream.CloseWrite(); err != nil {
 		return err
 	}
-	if err := stream.SetReadDeadline(time.Now().Add(hangUpTimeout)); err != nil {
+	if err := conn.SetReadDeadline(time.Now().Add(hangUpTimeout)); err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, stream)
+	_, err = io.Copy(io.Discard, conn)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil
 	}

@@ -3,7 +3,6 @@ package alert
 import (
 	"encoding/json"
 	"fmt"
-	"net/url"
 	"strings"
 	"testing"
 
@@ -29,7 +28,7 @@ func TestALongRecordReachesSyslogWholeInLinesThatFit(t *testing.T) {
 			t.Fatal(err)
 		}
 		for query, longest := range map[string]int{"": 8000, "max-size=1024": 1024} {
-			lines, err := syslog{&url.URL{Scheme: "syslog", RawQuery: query}}.lines(body)
+			lines, err := syslog{to: address(t, "syslog://host?"+query)}.lines(body)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -3,6 +3,7 @@ package recorder
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/alert"
@@ -123,7 +124,7 @@ func (r *recorder) rewrite(ctx context.Context, txn stream.Transaction, alerts b
 
 // write fills the group that has been begun with what the rules want of a transaction.
 func (r *recorder) write(ctx context.Context, txn stream.Transaction, alerts bool) error {
-	at, now, number := PlaceOf(txn.Begin), time.Now(), 0
+	at, now, number, counted := PlaceOf(txn.Begin), time.Now(), 0, tallies{}
 	r.beginLearning(txn)
 	gaps, err := r.reader.Records(ctx, txn, func(record change.Record) error {
 		if err := r.learn(&record); err != nil {
@@ -142,11 +143,14 @@ func (r *recorder) write(ctx context.Context, txn stream.Transaction, alerts boo
 			}
 		}
 		if alerts {
-			return r.queueAlerts(record, at, number)
+			return r.queueAlerts(record, at, number, counted)
 		}
 		return nil
 	})
 	if err != nil {
+		return err
+	}
+	if err := r.queueTallies(counted, at); err != nil {
 		return err
 	}
 	if len(gaps) == 0 {
@@ -164,17 +168,42 @@ func (r *recorder) write(ctx context.Context, txn stream.Transaction, alerts boo
 	return r.Trail.End(encoded)
 }
 
-func (r *recorder) queueAlerts(record change.Record, at trail.Place, number int) error {
+// tallies has the one alert for a transaction, by receiver.
+type tallies map[string]*alert.Tally
+
+func (r *recorder) queueAlerts(record change.Record, at trail.Place, number int, counted tallies) error {
+	record.Source = r.Name
 	for _, receiver := range r.receivers {
-		if profiles := r.policy.Alerting(receiver, &record, at); len(profiles) > 0 {
-			record.Source = r.Name
-			body, err := alert.Compose(record, profiles, stream.PositionOfKey(at).Epoch, number)
-			if err != nil {
-				return err
+		sending, counting := r.policy.Alerting(receiver, &record, at)
+		if len(counting) > 0 {
+			if counted[receiver] == nil {
+				counted[receiver] = &alert.Tally{}
 			}
-			if err := r.Trail.AddAlert(receiver, number, body); err != nil {
-				return err
-			}
+			counted[receiver].Add(&record, counting)
+		}
+		if len(sending) == 0 {
+			continue
+		}
+		body, err := alert.Compose(record, sending, stream.PositionOfKey(at).Epoch, number)
+		if err != nil {
+			return err
+		}
+		if err := r.Trail.AddAlert(receiver, number, body); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// queueTallies puts each after the alerts for the transaction's single changes.
+func (r *recorder) queueTallies(counted tallies, at trail.Place) error {
+	for receiver, tally := range counted {
+		body, err := tally.Compose(r.Name, stream.PositionOfKey(at).Epoch)
+		if err != nil {
+			return err
+		}
+		if err := r.Trail.AddAlert(receiver, math.MaxInt, body); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -110,7 +110,7 @@ func TestWaitingAlertsGoToTheNewURLOfTheirRule(t *testing.T) {
 			t.Errorf("%+v: it moves %s", c, got)
 		}
 		// The trail may not have reached a change from before the edit.
-		sent := policy.Alerting("http://b", &change.Record{Op: change.Insert}, trail.Place{})
+		sent, _ := policy.Alerting("http://b", &change.Record{Op: change.Insert}, trail.Place{})
 		if (sent != nil) != (c.want != "[]") {
 			t.Errorf("%+v: an earlier change is sent for %v", c, sent)
 		}

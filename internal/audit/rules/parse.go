@@ -14,7 +14,9 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/yamlfile"
 )
 
-var ruleKeys = []string{"tables", "source", "ops", "accounts", "except_accounts", "mask", "alert", "since", "keep"}
+var ruleKeys = []string{
+	"tables", "source", "ops", "accounts", "except_accounts", "mask", "alert", "alert_per", "since", "keep",
+}
 
 // Parse reads the profiles in a YAML file. Each error names the file and the line. Ages count back from now.
 func Parse(path string, now time.Time) ([]Profile, error) {
@@ -91,6 +93,9 @@ func parseRules(node yamlfile.Node, now time.Time) (rules []Rule, err error) {
 		seen := map[string]bool{}
 		for _, entry := range entries {
 			key := keyOf(entry, ruleKeys)
+			if strings.Contains(entry.Key, "://") { // It may hold a secret.
+				return nil, entry.Errorf("a URL stands where a key should; write several as alert: [URL, URL]")
+			}
 			if key == "" {
 				return nil, entry.Errorf("there is no key %q; a rule has %s", entry.Key, strings.Join(ruleKeys, ", "))
 			}
@@ -111,7 +116,7 @@ func parseRules(node yamlfile.Node, now time.Time) (rules []Rule, err error) {
 }
 
 func (r *Rule) take(key string, entry yamlfile.Entry, now time.Time) error {
-	if key == "since" || key == "keep" {
+	if key == "since" || key == "keep" || key == "alert_per" {
 		text, err := entry.One()
 		if err != nil {
 			return err
@@ -127,7 +132,7 @@ func (r *Rule) take(key string, entry yamlfile.Entry, now time.Time) error {
 	return err
 }
 
-// Set gives a rule the values of one of its keys, as a person writes them. Since and keep take one.
+// Set gives a rule the values of one of its keys, as a person writes them. Since, keep and alert_per take one.
 func (r *Rule) Set(key string, values []string, now time.Time) (err error) {
 	switch key {
 	case "since":
@@ -138,7 +143,9 @@ func (r *Rule) Set(key string, values []string, now time.Time) (err error) {
 	case "keep":
 		r.Keep, r.KeepSeconds, err = parseKeep(values[0])
 	case "alert":
-		r.Alert = splitReceivers(values)
+		r.Alert = SplitReceivers(values)
+	case "alert_per":
+		r.AlertPer = AlertPer(strings.ToLower(values[0]))
 	case "ops":
 		r.Ops = splitAtCommas([]string{strings.ToLower(strings.Join(values, ","))})
 	default:

@@ -186,22 +186,34 @@ func (p *Policy) Receivers() []string {
 	return slices.Compact(receivers)
 }
 
-// Alerting returns the profiles that send a record to a receiver. None does so for what came before it named that
-// receiver.
-func (p *Policy) Alerting(receiver string, r *change.Record, at trail.Place) (profiles []string) {
+// Alerting returns the profiles that send a record to a receiver, and those that count it in one alert for its
+// transaction. None does so for what came before it named that receiver.
+func (p *Policy) Alerting(receiver string, r *change.Record, at trail.Place) (sending, counting []string) {
 	for _, newest := range p.current {
 		named := receiver
 		alerts := func(c *rule) bool {
 			return slices.Contains(c.Alert, named) && c.selects(r) && !r.ReadAt.Before(c.Since)
 		}
-		for e := newest; e != nil && slices.ContainsFunc(e.rules, alerts); e, named = e.previous, e.formerly(named) {
-			if !at.Before(e.from) {
-				profiles = append(profiles, e.profile)
-				break
+		var sends, counts bool
+		for _, c := range newest.rules {
+			if alerts(c) {
+				sends, counts = sends || c.AlertPer != PerTransaction, counts || c.AlertPer == PerTransaction
 			}
 		}
+		for e := newest; (sends || counts) && at.Before(e.from); {
+			e, named = e.previous, e.formerly(named)
+			if e == nil || !slices.ContainsFunc(e.rules, alerts) {
+				sends, counts = false, false
+			}
+		}
+		if sends {
+			sending = append(sending, newest.profile)
+		}
+		if counts {
+			counting = append(counting, newest.profile)
+		}
 	}
-	return profiles
+	return sending, counting
 }
 
 // Impact is what changes of the rules mean for what has been recorded.

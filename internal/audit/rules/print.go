@@ -24,6 +24,9 @@ func (p Profile) YAML() string {
 				lines = append(lines, key+": ["+strings.Join(quoted, ", ")+"]")
 			}
 		}
+		if r.AlertPer != "" {
+			lines = append(lines, "alert_per: "+string(r.AlertPer))
+		}
 		if !r.Since.IsZero() {
 			lines = append(lines, "since: "+r.Since.Format(time.RFC3339Nano))
 		}
@@ -58,6 +61,9 @@ func (r Rule) String() string {
 			}
 			parts = append(parts, key+" "+strings.Join(values, " "))
 		}
+	}
+	if r.AlertPer != "" {
+		parts = append(parts, "alert_per "+string(r.AlertPer))
 	}
 	if !r.Since.IsZero() {
 		parts = append(parts, "since "+r.Since.Format(time.RFC3339))

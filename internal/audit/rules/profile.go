@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/receiver"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 )
@@ -34,7 +35,8 @@ type Rule struct {
 	// Mask has the columns to hide, as COLUMN, TABLE.COLUMN or DB.TABLE.COLUMN.
 	Mask []string `json:"mask,omitempty"`
 	// Alert has the URLs of receivers.
-	Alert []string `json:"alert,omitempty"`
+	Alert    []string `json:"alert,omitempty"`
+	AlertPer AlertPer `json:"alert_per,omitempty"`
 	// Since is zero for a rule that holds from when it was made.
 	Since time.Time `json:"since,omitzero"`
 	// SinceAge is the age that Since was given as, if it was.
@@ -82,11 +84,14 @@ func (r Rule) Succeed(earlier ...Rule) (_ Rule, err error) {
 	}); i >= 0 {
 		r.Since = earlier[i].Since
 	}
-	r.Alert = splitReceivers(r.Alert)
+	r.Alert = SplitReceivers(r.Alert)
 	for i, text := range r.Alert {
 		if r.Alert[i], err = settleReceiver(text, earlier); err != nil {
 			return r, fmt.Errorf("alert: %w", err)
 		}
+	}
+	if r.AlertPer == PerChange || r.AlertPer == PerTransaction && len(r.Alert) == 0 {
+		r.AlertPer = ""
 	}
 	return r.settleKeep(earlier), nil
 }
@@ -150,8 +155,11 @@ func (r Rule) compile() (c rule, err error) {
 		return c, errors.New("alerts are sent for changes to a source, and not for admin records; " +
 			"follow those with `afterimage audit search --op admin --follow`")
 	}
-	for _, receiver := range r.Alert {
-		if _, err := ParseReceiver(receiver); err != nil {
+	if !slices.Contains([]AlertPer{"", PerChange, PerTransaction}, r.AlertPer) {
+		return c, errors.New("alert_per: write change or transaction")
+	}
+	for _, text := range r.Alert {
+		if _, err := receiver.Parse(text); err != nil {
 			return c, fmt.Errorf("alert: %w", err)
 		}
 	}

@@ -1,46 +1,39 @@
 package rules
 
 import (
-	"errors"
-	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/audit/receiver"
 )
 
-// ParseReceiver reads the URL that alerts go to. No error repeats it, as it may hold a secret.
-func ParseReceiver(text string) (*url.URL, error) {
-	receiver, err := url.Parse(text)
-	if err != nil || receiver.Hostname() == "" ||
-		!slices.Contains([]string{"http", "https", "syslog", "syslog+tcp", "syslog+udp"}, receiver.Scheme) {
-		return nil, errors.New("write a URL, such as https://hooks.example.com/audit, " +
-			"syslog://host:514 or syslog+udp://host:514")
-	}
-	if _, err := SyslogSize(receiver); err != nil && strings.HasPrefix(receiver.Scheme, "syslog") {
-		return nil, err
-	}
-	return receiver, nil
-}
+// AlertPer says what one alert is about. Empty is one change.
+type AlertPer string
 
-// SyslogSize returns the longest message that a syslog receiver takes. The default is within that of rsyslog.
-func SyslogSize(receiver *url.URL) (int, error) {
-	const usual, least = 8000, 1024
-	if !receiver.Query().Has("max-size") {
-		return usual, nil
+// What a person can write.
+const (
+	PerChange      AlertPer = "change"
+	PerTransaction AlertPer = "transaction"
+)
+
+// Receivers returns the URLs that the rules name, each once, in their order.
+func (p Profile) Receivers() (named []string) {
+	for _, r := range p.Rules {
+		for _, text := range r.Alert {
+			if !slices.Contains(named, text) {
+				named = append(named, text)
+			}
+		}
 	}
-	size, err := strconv.Atoi(receiver.Query().Get("max-size"))
-	if err != nil || size < least {
-		return usual, errors.New("max-size is a number of bytes, from 1024 on")
-	}
-	return size, nil
+	return named
 }
 
 // nextURL finds where another URL begins. A comma that no scheme follows is part of a URL.
 var nextURL = regexp.MustCompile(`[,;\s]+([A-Za-z][A-Za-z0-9+.-]*://)`)
 
-// splitReceivers reads `a, b` as the list that was meant.
-func splitReceivers(values []string) (split []string) {
+// SplitReceivers reads `a, b` as the list that was meant.
+func SplitReceivers(values []string) (split []string) {
 	for _, value := range values {
 		for text := range strings.SplitSeq(nextURL.ReplaceAllString(value, "\n$1"), "\n") {
 			text = strings.Trim(text, ",; \t\r")
@@ -52,36 +45,24 @@ func splitReceivers(values []string) (split []string) {
 	return split
 }
 
-// settleReceiver returns what is stored for a URL that was typed. One that is as an earlier one was shown gets its
-// password back.
+// settleReceiver returns what is stored for a URL that was typed. One that lacks only the password of an earlier one
+// gets that back.
 func settleReceiver(text string, earlier []Rule) (string, error) {
-	for _, r := range earlier {
-		for _, stored := range r.Alert {
-			if receiver, err := ParseReceiver(stored); err == nil && (stored == text || receiver.Redacted() == text) {
-				return stored, nil
-			}
+	for _, stored := range (Profile{Rules: earlier}).Receivers() {
+		if address, err := receiver.Parse(stored); err == nil && (stored == text || address.URL.Redacted() == text) {
+			return stored, nil
 		}
 	}
-	receiver, err := ParseReceiver(text)
-	if err != nil {
-		return "", err
-	}
-	if password, _ := receiver.User.Password(); password == "xxxxx" {
-		return "", errors.New("xxxxx only stands for a password; type it again, as the URL has changed")
-	}
-	if strings.Contains(text, " ") {
-		return "", errors.New("a URL holds no space; begin each with its scheme, and write a space as %20")
-	}
-	return text, nil
+	return text, receiver.Check(text)
 }
 
-// ReceiverName names a receiver without its password, path or query, any of which may be a secret.
+// ReceiverName names a receiver without any secret.
 func ReceiverName(text string) string {
-	receiver, err := ParseReceiver(text)
+	address, err := receiver.Parse(text)
 	if err != nil {
 		return "(not a URL)"
 	}
-	return receiver.Scheme + "://" + receiver.Host
+	return address.Name()
 }
 
 // Move is a receiver's change of URL.

@@ -70,6 +70,8 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"keep: 0d":               "line 4: keep: .*nothing",
 		"keep: 99999y":           "line 4: keep: ",
 		"ops: [insert, upsert]":  `line 4: ops: .*"upsert"`,
+		"https://u:pw@host: b":   "line 4: a URL stands where a key should",
+		"alert_per: hour":        "line 4: alert_per: write change or transaction",
 		"alert: ftp://u:pw@host": "line 4: alert: write a URL",
 		"source: b":              "line 4.*source",
 		"mask: caf\xe9":          "line 4: this is not UTF-8",

@@ -82,6 +82,7 @@ var (
 	DeleteProfile    = Action{Audit, "delete a profile"}
 	GiveGrant        = Action{Audit, "give an operator a grant"}
 	ListProfiles     = Action{Audit, "list profiles"}
+	ListReceivers    = Action{Audit, "list the hosts and folders that may receive rows"}
 	ListWindows      = Action{Audit, "list windows"}
 	OpenWindow       = Action{Audit, "open a window"}
 	PreviewProfile   = Action{Audit, "see what applying a profile, or deleting one without rules, would end"}
@@ -98,6 +99,7 @@ var (
 	AddSource      = Action{Administer, "add a source"}
 	AddUser        = Action{Administer, "add a user"}
 	AdmitNode      = Action{Administer, "let a node join the cluster"}
+	AllowReceiver  = Action{Administer, "let a host or folder receive rows"}
 	ExportFile     = Action{Administer, "download a file of the archive"}
 	ListArchive    = Action{Administer, "list the archive's files"}
 	GetCertificate = Action{Administer, "get the certificate that replicas are shown"}
@@ -105,6 +107,7 @@ var (
 	RemoveNode     = Action{Administer, "remove a node from the cluster"}
 	RemoveSource   = Action{Administer, "remove a source"}
 	RemoveUser     = Action{Administer, "remove a user"}
+	RevokeReceiver = Action{Administer, "stop a host or folder from receiving rows"}
 	RotateToken    = Action{Administer, "replace a join token"}
 	SetUser        = Action{Administer, "change a user"}
 )

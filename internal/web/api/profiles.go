@@ -31,7 +31,7 @@ type ProfileStore interface {
 	DeleteProfile(ctx context.Context, name string) error
 }
 
-// Profile is one as it is in force. A receiver's password is left out.
+// Profile is one as it is in force. A receiver's secrets are left out.
 type Profile struct {
 	rules.Profile
 	Applied time.Time `json:"applied"`

@@ -26,6 +26,7 @@ type Mirror interface {
 	Questions
 	Attesting
 	ProfileStore
+	Receiving
 	Watching
 	Failing
 	OrphanFinder
@@ -40,6 +41,7 @@ type Mirror interface {
 func routes(m Mirror, gate *access.Gate) []route {
 	return slices.Concat(sourceRoutes(m), schemaRoutes(m), recoveryRoutes(m), failoverRoutes(m), questionRoutes(m),
 		undoRoutes(m), showRoutes(m), standbyRoutes(m), grantRoutes(m), orphanRoutes(m), evidenceRoutes(m),
+		receiverRoutes(m),
 		profileRoutes(m), windowRoutes(m), userRoutes(m, gate), clusterRoutes(m), healthRoutes(m), []route{
 			{
 				"GET /openapi.json", access.ReadOpenAPI,

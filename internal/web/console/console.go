@@ -59,6 +59,8 @@ func Routes() []Route {
 		{"GET /profiles/rule", access.AddRule, (*visit).ruleForm},
 		{"POST /profiles/rule", access.AddRule, (*visit).addRule},
 		{"POST /profiles/rule/remove", access.RemoveRule, (*visit).removeRule},
+		{"POST /profiles/receivers", access.AllowReceiver, (*visit).allowReceiver},
+		{"POST /profiles/receivers/revoke", access.RevokeReceiver, (*visit).revokeReceiver},
 
 		{"GET /recovery", page(access.Watch, "see snapshots, verifications and drills"), (*visit).recovery},
 		{

@@ -48,6 +48,7 @@ func formOf(r rules.Rule) url.Values {
 	list := func(values []string) []string { return []string{strings.Join(values, ", ")} }
 	form := url.Values{"table": r.Tables, "source": r.Sources, "ops": r.Ops, "accounts": list(r.Accounts),
 		"except_accounts": list(r.ExceptAccounts), "mask": list(r.Mask), "alert": list(r.Alert), "keep": {r.Keeping()}}
+	form.Set("alert_per", string(r.AlertPer))
 	if !r.Since.IsZero() {
 		form.Set("since", r.Since.Format(time.RFC3339Nano))
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/progress"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
@@ -18,6 +19,9 @@ import (
 type profilesPage struct {
 	Profiles  []listedProfile
 	Backfills []backfill
+	// Allowed has where alerts may go, and Administers says that the caller may change that.
+	Allowed     []api.AllowedReceiver
+	Administers bool
 }
 
 type listedProfile struct {
@@ -36,7 +40,11 @@ func (v *visit) profiles() error {
 	if err != nil {
 		return err
 	}
-	var p profilesPage
+	receivers, err := v.mirror.AllowedReceivers(v.ctx)
+	if err != nil {
+		return err
+	}
+	p := profilesPage{Allowed: receivers.Allowed, Administers: v.caller.May(access.Administer)}
 	for _, profile := range all.Profiles {
 		listed := listedProfile{Profile: profile}
 		for i := 0; i < len(profile.Rules) && profile.Changeable; i++ {
@@ -67,6 +75,8 @@ type rulePage struct {
 	// Editing says that the rule takes the place of another. Ends is what the reader is asked to agree to.
 	Editing bool
 	Ends    api.ProfileChange
+	// Receivers has no secret. HeldReceivers is the id under which the session has those that were typed.
+	Receivers, HeldReceivers string
 }
 
 func (v *visit) ruleForm() error {
@@ -95,6 +105,7 @@ func (v *visit) rulePage() rulePage {
 		}
 	}
 	p.offer(v.r.Form)
+	p.Receivers, p.HeldReceivers = v.holdReceivers()
 	return p
 }
 
@@ -102,7 +113,7 @@ func (v *visit) rulePage() rulePage {
 func (v *visit) typedRule() (rule rules.Rule, err error) {
 	form := filled(v.r.PostForm)
 	for _, key := range []string{
-		"source", "tables", "ops", "accounts", "except_accounts", "mask", "alert", "since", "keep",
+		"source", "tables", "ops", "accounts", "except_accounts", "mask", "alert_per", "since", "keep",
 	} {
 		if text := strings.TrimSpace(form.Get(key)); text != "" {
 			form[key][0] = text
@@ -111,6 +122,7 @@ func (v *visit) typedRule() (rule rules.Rule, err error) {
 			}
 		}
 	}
+	rule.Alert = v.typedReceivers()
 	rule.Tables = append(form["table"], rule.Tables...) // One that was picked may have a comma in its name.
 	return rule, refusal.Invalid.Wrap(err)
 }

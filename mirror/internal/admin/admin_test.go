@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/afterimage-db/afterimage/internal/audit/receiver"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
@@ -16,6 +17,8 @@ import (
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 	"github.com/afterimage-db/afterimage/mirror/internal/source/sourcetest"
 )
+
+var anyHost = receiver.Allowance{Place: "*"}
 
 func noSources() []source.Entry[*pipeline.Pipeline] { return nil }
 
@@ -59,7 +62,9 @@ func TestAProfileIsItsOwnersAndItsAlertsEndWithThem(t *testing.T) {
 	profile := rules.Profile{
 		Name: "pay", Rules: []rules.Rule{{Tables: []string{"shop.pay"}, Alert: []string{receiver}}},
 	}
-	_, err := profiles.ApplyProfile(as("ann", access.Auditor), profile)
+	_, err := admin.ReceiverService{Shared: users.Shared}.AllowReceiver(as("root", access.Admin), anyHost)
+	sourcetest.Check(t, err)
+	_, err = profiles.ApplyProfile(as("ann", access.Auditor), profile)
 	sourcetest.Check(t, err)
 	if err := profiles.DeleteProfile(as("bob", access.Auditor), "pay"); !errors.Is(err, refusal.Forbidden) {
 		t.Errorf("another auditor gets %v", err)

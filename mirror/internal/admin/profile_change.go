@@ -15,6 +15,7 @@ import (
 // PreviewProfile implements api.Mirror. It leaves what is wrong with a profile to ApplyProfile.
 func (m *ProfileService) PreviewProfile(ctx context.Context, next rules.Profile) (ends api.ProfileChange, err error) {
 	err = m.edit(ctx, next.Name, func(earlier rules.Version) error {
+		next.Rules = m.Control.State().Profiles.Reveal(next.Name, next.Rules...)
 		next, _ = next.Succeed(earlier.Profile)
 		_ = confine(next.Rules, access.Of(ctx))
 		ends = m.describeChange(ctx, next)

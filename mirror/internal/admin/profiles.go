@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/receiver"
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -67,6 +68,7 @@ func (m *ProfileService) ApplyProfile(
 	ctx context.Context, profile rules.Profile,
 ) (applied api.AppliedProfile, err error) {
 	err = m.edit(ctx, profile.Name, func(earlier rules.Version) error {
+		profile.Rules = m.Control.State().Profiles.Reveal(profile.Name, profile.Rules...)
 		if profile, err = profile.Succeed(earlier.Profile); err != nil {
 			return refusal.Invalid.Wrap(err)
 		}
@@ -81,6 +83,7 @@ func (m *ProfileService) AddRule(
 	ctx context.Context, name string, rule rules.Rule,
 ) (applied api.AppliedProfile, err error) {
 	err = m.edit(ctx, name, func(earlier rules.Version) error {
+		rule = m.Control.State().Profiles.Reveal(name, rule)[0]
 		if rule, err = rule.Succeed(); err != nil {
 			return refusal.Invalid.Wrap(err)
 		}
@@ -119,6 +122,7 @@ func (m *ProfileService) RemoveRule(ctx context.Context, name string, number int
 func (m *ProfileService) ReplaceRule(ctx context.Context, name string, number int, applied time.Time,
 	rule rules.Rule) (result api.AppliedProfile, err error) {
 	err = m.editRule(ctx, name, number, applied, func(all []rules.Rule, earlier rules.Version) error {
+		rule = m.Control.State().Profiles.Reveal(name, rule)[0]
 		if all[number-1], err = rule.Succeed(all[number-1]); err != nil {
 			return refusal.Invalid.Wrap(err)
 		}
@@ -148,6 +152,11 @@ func (m *ProfileService) apply(
 	if err != nil {
 		return applied, err
 	}
+	allowed, err := ReceiverService{m.Shared}.admit(ctx, profile, earlier.Profile)
+	if err != nil {
+		return applied, err
+	}
+	notes = append(notes, allowed...)
 	if earlier.Profile.YAML() == profile.YAML() && len(earlier.Stopped) == 0 {
 		applied.Outcome = "unchanged"
 	} else if err := m.publish(ctx, profile, earlier.Owner,
@@ -196,6 +205,9 @@ func (m *ProfileService) publish(ctx context.Context, profile rules.Profile, own
 
 // advise says what a profile's author would want to know.
 func (m *ProfileService) advise(profile rules.Profile, applied *api.AppliedProfile) {
+	for _, place := range notAllowed(m.Control.State().Allowlist, profile.Receivers()) {
+		applied.Warnings = append(applied.Warnings, "alerts wait, as "+receiver.NotAllowedError{Place: place}.Error())
+	}
 	for i, rule := range profile.Rules {
 		known, prefix := map[change.TableName][]string{}, fmt.Sprintf("rule %d: ", i+1)
 		for _, name := range rule.Sources {
@@ -271,18 +283,19 @@ func (m *ProfileService) Profiles(ctx context.Context) (api.Profiles, error) {
 // Profile implements api.Mirror.
 func (m *ProfileService) Profile(ctx context.Context, name string) (api.Profile, error) {
 	caller := access.Of(ctx)
-	version, _ := m.Control.State().Profiles.Find(name)
+	ruleHistory := m.Control.State().Profiles
+	version, _ := ruleHistory.Find(name)
 	visible, changeable := pipeline.Visible(m.Sources, caller, version), mayChange(caller, version)
 	if !visible.Named {
 		return api.Profile{}, NoProfile(name)
 	}
-	profile := rules.Profile{Name: name, Rules: visible.Rules}
+	profile, concealed := rules.Profile{Name: name, Rules: visible.Rules}, ruleHistory.Concealed(name)
 	for i, rule := range profile.Rules {
 		profile.Rules[i].Alert = nil
 		for _, text := range rule.Alert {
 			shown := rules.ReceiverName(text)
-			if receiver, _ := rules.ParseReceiver(text); changeable { // It has been checked.
-				shown = receiver.Redacted()
+			if changeable {
+				shown = concealed[text]
 			}
 			profile.Rules[i].Alert = append(profile.Rules[i].Alert, shown)
 		}

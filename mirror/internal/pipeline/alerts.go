@@ -11,6 +11,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
+	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
 	"github.com/afterimage-db/afterimage/mirror/internal/stage"
 )
@@ -26,14 +27,20 @@ type Alerts struct {
 }
 
 // run runs a sender for each receiver that the rules name. New rules get new senders, as they may mask what one is
-// carrying.
+// carrying, and so does a new allowlist.
 func (a *Alerts) run(ctx context.Context) error {
 	for policy := (*rules.Policy)(nil); ctx.Err() == nil; policy = a.recorder.Status.Get().Policy {
 		running, dismiss := context.WithCancel(ctx)
 		senders, running := errgroup.WithContext(running)
+		state := a.source.Control.State()
+		senders.Go(func() error {
+			a.awaitChange(running, state)
+			dismiss()
+			return nil
+		})
 		if policy != nil {
 			for _, receiver := range policy.Receivers() {
-				senders.Go(func() error { return a.sender(running, policy.Revision, receiver).Run(running) })
+				senders.Go(func() error { return a.sender(running, state, policy.Revision, receiver).Run(running) })
 			}
 		}
 		// The senders say why it ended.
@@ -48,23 +55,42 @@ func (a *Alerts) run(ctx context.Context) error {
 	return nil
 }
 
+// outdates reports whether senders that began under one state must not go on under another.
+func outdates(now, began control.State) bool {
+	return len(now.Profiles) != len(began.Profiles) || now.AllowlistRevision != began.AllowlistRevision
+}
+
+// awaitChange does not wait for the recorder, since a Kafka client goes on trying by itself what it has been given.
+func (a *Alerts) awaitChange(ctx context.Context, began control.State) {
+	for state, changed := a.source.Control.Watch(); !outdates(state, began); state, changed = a.source.Control.Watch() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // awaitRight holds alerts back from the moment that no rule may send them. The recorder may hear of that much later.
-func (a *Alerts) awaitRight(ctx context.Context, receiver string) error {
-	for state, changed := a.source.Control.Watch(); !state.Sends(a.source.Name,
-		receiver); state, changed = a.source.Control.Watch() {
+func (a *Alerts) awaitRight(ctx context.Context, began control.State, receiver string) error {
+	for {
+		state, changed := a.source.Control.Watch()
+		if state.Sends(a.source.Name, receiver) && !outdates(state, began) {
+			return a.source.Role.Confirm()
+		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
-	return a.source.Role.Confirm()
 }
 
-func (a *Alerts) sender(ctx context.Context, revision int, receiver string) alert.Sender {
+func (a *Alerts) sender(ctx context.Context, began control.State, revision int, receiver string) alert.Sender {
 	return alert.Sender{
 		Trail: a.source.Trail, Receiver: receiver, Report: func(err error) { a.reportReceiver(receiver, err) },
-		Allowed: func() error { return a.awaitRight(ctx, receiver) },
+		Allowlist: began.Allowlist, Data: a.source.Data,
+		Allowed: func() error { return a.awaitRight(ctx, began, receiver) },
 		Passed:  a.Delivered.Get().Under(revision)[receiver], Sent: func(key []byte) {
 			a.noteDelivery(revision, receiver, key)
 		},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/tests/browser"
 	"github.com/afterimage-db/afterimage/tests/e2e"
+	"github.com/afterimage-db/afterimage/tests/rig"
 )
 
 func TestEditingARuleInTheBrowser(t *testing.T) {
@@ -81,4 +82,36 @@ func TestEditingARuleInTheBrowser(t *testing.T) {
 	b.Await("main", "The rule is removed")
 	p.Wait()
 	e2e.WantRecords(t, "the trail", p.Search(), "insert shop.items {id=1 name=item 1}")
+}
+
+func TestTheRuleEditorKeepsSecretsThatItNeverShows(t *testing.T) {
+	e2e.LongOnly(t)
+	t.Parallel()
+	m := rig.StartMirror(t)
+	const receivers = "https://127.0.0.1:1/a#header=X-Key&token=S3cr3t, kafka+tls://u:S3cr3t@127.0.0.1:1/t?sasl=plain"
+	b := browser.Start(t)
+	b.Open(strings.TrimSpace(m.Must("console")))
+	b.Follow("Profiles")
+	b.Fill("place", "127.0.0.1")
+	b.Follow("Allow it")
+	b.Await("main", "Rules may now send rows to 127.0.0.1")
+	b.Follow("Add a rule")
+	b.Fill("profile", "alerts")
+	b.Fill("alert", receivers)
+	b.Do(chromedp.Click("[name=alert_per]"))
+	b.Fill("keep", "soon")
+	b.Follow("Put the rule in force")
+	b.Await("[role=alert]", "soon")
+	pages := b.Value("document.documentElement.outerHTML")
+	b.Fill("keep", "1d")
+	b.Follow("Put the rule in force")
+	b.Await("main", "one for each transaction")
+	b.Follow("Edit")
+	pages += b.Value("document.documentElement.outerHTML")
+	b.Fill("keep", "2d")
+	b.Follow("Save the rule")
+	b.Await("main", "The rule is saved")
+	e2e.WantHidden(t, []string{"S3cr3t"}, map[string]string{"the pages": pages})
+	file := e2e.TempFile(t, "name: alerts\nrules: [{alert: '%s', alert_per: transaction, keep: 2d}]", receivers)
+	e2e.WantMention(t, "the same from a file", m.Must("profile", "apply", file), "unchanged")
 }

@@ -63,6 +63,7 @@ func TestAGrantOutlastsItsLeader(t *testing.T) {
 func beOnCall(t *testing.T, m *rig.Mirror, ours *rig.Pipeline, crash func()) {
 	dba, eve := e2e.AddUser(t, m, "dba", "operator"), e2e.AddUser(t, m, "eve", "auditor")
 	pager, awaitAlert := startPager(t)
+	m.Must("receiver", "allow", "127.0.0.1")
 	eve.Must("profile", "apply",
 		e2e.TempFile(t, "name: pager\nrules: [{source: ours, tables: shop.other, alert: '%s'}]", pager))
 	e2e.AddItems(ours.Source, "1")

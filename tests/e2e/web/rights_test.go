@@ -90,6 +90,7 @@ func TestRightsEndOnACluster(t *testing.T) {
 
 func endRights(t *testing.T, m *rig.Mirror, ours, theirs *rig.Pipeline, crash func()) {
 	admin, h, users := m.Client, startHooks(t), map[string]*rig.Client{}
+	admin.Must("receiver", "allow", "127.0.0.1")
 	alertTo := func(user *rig.Client, name, path string) {
 		user.Must("profile", "apply",
 			e2e.TempFile(t, "name: %s\nrules: [{tables: shop.items, ops: insert, alert: '%s%s'}]", name, h.URL, path))

@@ -40,6 +40,7 @@ var allowed = map[string]string{
 		GET /audit/activity, GET /audit/report, GET /audit/coverage, GET /audit/undo, POST /audit/verify,
 		GET /sources/*/orphans, GET /sources/*/orphans/sql,
 		GET /profiles, POST /profiles, POST /profiles/preview, GET /profiles/*, DELETE /profiles/*,
+		GET /receivers,
 		POST /users/*/grants, DELETE /users/*/grants, DELETE /users/*/grants/*,
 		page POST /grants, page POST /grants/*/*/end,
 		GET /windows, POST /windows, POST /windows/*/close, GET /windows/*/during, GET /windows/*/after,
@@ -48,6 +49,7 @@ var allowed = map[string]string{
 		page GET /profiles, page GET /profiles/rule, page POST /profiles/rule, page POST /profiles/rule/remove`,
 	"": `POST /sources, POST /sources/*/token, DELETE /sources/*, GET /sources/*/archive, GET /sources/*/archive/*/*,
 		POST /sources/*/restore,
+		POST /receivers, POST /receivers/revoke, page POST /profiles/receivers, page POST /profiles/receivers/revoke,
 		POST /cluster/members, DELETE /cluster/members/*, GET /users, POST /users, PATCH /users/*, DELETE /users/*,
 		POST /users/*/tokens, DELETE /users/*/tokens/*, GET /replication/certificate,
 		page GET /admin, page POST /admin/sources, page POST /admin/users, page GET /admin/users/*,
@@ -207,6 +209,7 @@ func TestAnAuditorHasOwnProfilesAndSources(t *testing.T) {
 		p.Wait()
 	}
 	limited, other := e2e.AddUser(t, m, "limited", "auditor", "--source", "ours"), e2e.AddUser(t, m, "other", "auditor")
+	m.Must("receiver", "allow", "127.0.0.1")
 	other.Must("window", "open", "nightly", "--source", "theirs", "--table", "shop.*")
 	other.Must("profile", "apply", e2e.TempFile(t, "name: secret-theirs\nrules: [{source: theirs}]\n---\nname: "+
 		"wide\nrules: [{alert: 'http://%s/S3cr3t'}]", rig.FreeAddr(t)))
