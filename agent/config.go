@@ -47,6 +47,7 @@ type Config struct {
 	// Schema is an SQL file that defines the tables as they were at the start, for a Dir with no DSN.
 	Schema string
 	// ConnectionLog is MySQL's general log or MariaDB's server_audit log, which name even the shortest connection.
+	// With "auto", the agent runs that log itself.
 	ConnectionLog string
 
 	// Include and Exclude are DB.TABLE patterns. The values of other tables, and of

@@ -23,7 +23,7 @@ func (a *agent) startWitness() (stop func(), err error) {
 	}
 	a.witness, err = witness.New(witness.Config{
 		Source: a.source, Need: &a.need, ConnectionLog: a.ConnectionLog, Folder: filepath.Join(a.Data, "facts"),
-		Log: a.Log,
+		Log: a.Log, Secret: a.memory.Agent, StandsBy: a.standsBy,
 	})
 	if err != nil {
 		return nil, err
@@ -41,6 +41,7 @@ func (a *agent) startWitness() (stop func(), err error) {
 func (s *shipment) startFacts(ctx context.Context, group *errgroup.Group) {
 	sent := make(chan struct{})
 	group.Go(func() error { return s.shipFacts(ctx, sync.OnceFunc(func() { close(sent) })) })
+	group.Go(func() error { return s.shipBlindSpots(ctx) })
 	if s.sync.on.Get() { // Commits are waiting.
 		return
 	}
@@ -65,6 +66,21 @@ func (s *shipment) shipFacts(ctx context.Context, sent func()) error {
 		}
 		select {
 		case <-moved:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// shipBlindSpots returns only with an error.
+func (s *shipment) shipBlindSpots(ctx context.Context) error {
+	for {
+		spots, changed := s.witness.BlindSpots.Watch()
+		if err := s.link.Send(wire.Message{BlindSpots: &wire.BlindSpots{Latest: spots}}); err != nil {
+			return err
+		}
+		select {
+		case <-changed:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

@@ -16,8 +16,8 @@ data: /var/lib/afterimage-agent
 # If the standby has the source's data already, the position that it stands at. Otherwise a snapshot is taken.
 #from: binlog.000007:4711
 
-# Names the account even of a short connection: MySQL's general log, or MariaDB's server_audit log.
-#connection-log: /var/lib/mysql/server_audit.log
+# Names the account even of a short connection: the agent runs the server's connection log, and discards what it has read.
+#connection-log: auto
 
 # Tables whose values must never leave this host.
 #exclude: [shop.cards, "*.sessions"]

@@ -61,7 +61,8 @@ func newAgentCommand() *cobra.Command {
 	flags.StringVar(&config.Schema, "schema", "",
 		"SQL `file` that defines the tables as of the start, for --dir with no --dsn")
 	flags.StringVar(&config.ConnectionLog, "connection-log", "",
-		"`file` that names the account of even a short connection: MySQL's general log, or MariaDB's server_audit log")
+		"names the account of even a short connection: `auto` to have the agent run the server's log, "+
+			"or the file of MySQL's general log or MariaDB's server_audit")
 	flags.StringArrayVar(&config.Include, "include", nil,
 		"ship the values of only these tables: `DB.TABLE`, in which * is any text")
 	flags.StringArrayVar(&config.Exclude, "exclude", nil, "never ship the values of these tables: `DB.TABLE`")

@@ -38,6 +38,7 @@ var benchmarks = []benchmark{
 	{"flood", flood},
 	{"sync", synced},
 	{"triggers", triggers},
+	{"naming", naming},
 	{"footprint", footprint},
 	{"growth", growth},
 	{"age", ageing},

@@ -33,6 +33,18 @@ type Staff struct {
 }
 
 func OpenStaff(t *testing.T, flavor sandbox.Flavor, logged bool) *Staff {
+	o := HireStaff(t, flavor, logged, nil)
+	flags := []string{"--from", o.Source.Position()}
+	if logged {
+		flags = append(flags, "--connection-log", o.log)
+	}
+	o.StartAgent(flags...)
+	o.Wait()
+	return o
+}
+
+// HireStaff is OpenStaff without an agent. The standby may be nil.
+func HireStaff(t *testing.T, flavor sandbox.Flavor, logged bool, standby *sandbox.Server) *Staff {
 	o := &Staff{T: t, Flavor: flavor}
 	var options []string
 	if logged && flavor.IsMariaDB() {
@@ -53,14 +65,10 @@ func OpenStaff(t *testing.T, flavor sandbox.Flavor, logged bool) *Staff {
 	}
 	source.Exec("CREATE DEFINER = cy PROCEDURE office.act(deed VARCHAR(50), pause FLOAT) " +
 		"BEGIN DO SLEEP(pause); INSERT INTO office.deeds (deed) VALUES (deed); DO SLEEP(pause); END")
-	o.Pipeline = rig.StartMirror(t).Register("main", source, nil)
-	flags := []string{"--from", source.Position()}
+	o.Pipeline = rig.StartMirror(t).Register("main", source, standby)
 	if logged {
 		o.log = filepath.Join(source.DataDir(), "connections.log")
-		flags = append(flags, "--connection-log", o.log)
 	}
-	o.StartAgent(flags...)
-	o.Wait()
 	return o
 }
 

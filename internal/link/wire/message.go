@@ -16,6 +16,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/lag"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
+	"github.com/afterimage-db/afterimage/internal/store/fact"
 )
 
 // Version is the protocol's version.
@@ -42,9 +43,10 @@ type Message struct {
 	// Check asks whether the archive holds this file whole.
 	Check *engine.LogFile `json:"check,omitempty"`
 	// Gap says which file the agent is waiting for. It is empty once that has come.
-	Gap   *string    `json:"gap,omitempty"`
-	Facts *Facts     `json:"facts,omitempty"`
-	Pulse *lag.Pulse `json:"pulse,omitempty"`
+	Gap        *string     `json:"gap,omitempty"`
+	Facts      *Facts      `json:"facts,omitempty"`
+	Pulse      *lag.Pulse  `json:"pulse,omitempty"`
+	BlindSpots *BlindSpots `json:"blind_spots,omitempty"`
 	// Outage is all that an OutageStream carries.
 	Outage *Outage `json:"outage,omitempty"`
 	// Settings precede the first block, and the Answer that follows a change in them.
@@ -138,6 +140,12 @@ type Facts struct {
 	Findings []byte `json:"findings,omitempty"`
 	// Settled is how far the agent has sent all that it will ever know.
 	Settled stream.Position `json:"settled,omitzero"`
+}
+
+// BlindSpots is sent over each link, and whenever it has changed. The mirror records what is news to it.
+type BlindSpots struct {
+	// Latest has all that still last.
+	Latest []fact.BlindSpot `json:"latest"`
 }
 
 // Ack says what is durable on the mirror.

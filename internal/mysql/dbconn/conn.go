@@ -37,6 +37,7 @@ type Conn struct {
 	conn *sql.Conn
 	// watcher is nil until WatchLink.
 	watcher *DSN
+	signer  Signer
 }
 
 // ServerError is the server's refusal of a statement or a login.
@@ -76,9 +77,22 @@ func classify(err error) error {
 
 // Connect opens a connection that speaks UTF-8, with an empty sql_mode and no limit on its statements.
 func (d DSN) Connect(ctx context.Context) (*Conn, error) {
+	connect := d.connect
 	if d.file != nil {
-		return d.file.connect(ctx)
+		connect = d.file.connect
 	}
+	c, err := connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.adopt(ctx, c); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (d DSN) connect(ctx context.Context) (*Conn, error) {
 	// The dial timeout alone would wait for ever on a server that accepts and then hangs.
 	ctx, cancel := context.WithTimeout(ctx, 3*d.config.Timeout)
 	defer cancel()

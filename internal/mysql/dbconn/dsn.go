@@ -28,6 +28,8 @@ type DSN struct {
 	file *dsnFile
 	// unlogged is nil unless Unlogged has set it.
 	unlogged func(identity string) bool
+	signer   Signer
+	quiet    bool
 }
 
 // ParseDSN reads go-sql-driver's form, or a mysql:// URL.

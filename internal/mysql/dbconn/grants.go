@@ -34,6 +34,16 @@ func (g Grants) Everywhere(privilege string) bool {
 		!slices.ContainsFunc(g.revoked, func(line grant) bool { return line.has(privilege) })
 }
 
+// Anywhere reports whether the account has one of some privileges on anything at all.
+func (g Grants) Anywhere(privileges ...string) bool {
+	return slices.ContainsFunc(g.granted, func(line grant) bool {
+		return line.has("ALL PRIVILEGES") || slices.ContainsFunc(line.privileges, func(granted string) bool {
+			name, _, _ := strings.Cut(granted, " (") // Columns may follow.
+			return slices.Contains(privileges, name)
+		})
+	})
+}
+
 // On reports whether the account has a privilege on a table.
 func (g Grants) On(privilege string, name change.TableName) bool {
 	covers := func(line grant) bool {

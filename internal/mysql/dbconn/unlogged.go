@@ -17,7 +17,7 @@ func (d DSN) KeepOutOfLog(ctx context.Context, c *Conn) error {
 	if c.Unlogged || d.unlogged == nil || !d.unlogged(c.Identity) {
 		return nil
 	}
-	if err := c.Exec(ctx, "SET sql_log_bin = OFF"); err != nil {
+	if err := c.StopLogging(ctx); err != nil {
 		return fmt.Errorf("keep our writes from the replicas of an old primary: %w", err)
 	}
 	c.Unlogged = true

@@ -1,14 +1,10 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
@@ -162,60 +158,18 @@ func (s *Server) checkSnapshots(a Agent) {
 
 // checkNaming says which connections the trail will name.
 func (s *Server) checkNaming(connectionLog string) {
-	const check = "naming"
 	switch dialect := s.conn.Dialect; {
 	case dialect.MariaDB:
-		s.need(checkup.Advice, check, "see sessions, which names those that stay open and pause between statements, "+
+		s.need(checkup.Advice, naming, "see sessions, which names those that stay open and pause between statements, "+
 			"such as a person's", "PROCESS")
 	case s.settings["performance_schema"] != "ON":
-		s.Add(checkup.Advice, check, "performance_schema is off, so polling names no connection",
+		s.Add(checkup.Advice, naming, "performance_schema is off, so polling names no connection",
 			"set performance_schema = ON"+afterRestart)
 	case dialect.MySQLSince(80000):
-		s.need(checkup.Advice, check, "see sessions, which names any that stays open for a quarter of a second",
+		s.need(checkup.Advice, naming, "see sessions, which names any that stays open for a quarter of a second",
 			"SELECT")
 	default:
-		s.need(checkup.Advice, check, "see sessions, which names those that stay open, if few run SET", "SELECT")
+		s.need(checkup.Advice, naming, "see sessions, which names those that stay open, if few run SET", "SELECT")
 	}
-	const unnamed = "short connections, such as those of `mysql -e`, will mostly have no account"
-	remedy := s.connectionLogRemedy()
-	if connectionLog == "" {
-		s.Add(checkup.Advice, check, unnamed,
-			strings.TrimPrefix(remedy+"; give the agent --connection-log "+s.connectionLogPath(), "; "))
-	} else if remedy != "" {
-		s.Add(checkup.Advice, check, "the server writes no full connection log, so "+unnamed, remedy)
-	} else if file, err := os.Open(connectionLog); err != nil {
-		s.Add(checkup.Advice, check, fmt.Sprintf("%s: %v", unnamed, err),
-			"let the agent's user read that file; the server writes "+s.connectionLogPath())
-	} else {
-		_ = file.Close() // It was only opened.
-		s.Pass(check, "the connection log names short connections too")
-	}
-}
-
-func (s *Server) connectionLogRemedy() string {
-	if !s.conn.Dialect.MariaDB {
-		if s.settings["general_log"] == "ON" && strings.Contains(s.settings["log_output"], "FILE") {
-			return ""
-		}
-		return "set general_log = ON and log_output = FILE"
-	}
-	events := s.settings["server_audit_events"]
-	lacks := func(event string) bool { return events != "" && !slices.Contains(strings.Split(events, ","), event) }
-	if s.settings["server_audit_logging"] == "ON" &&
-		!slices.ContainsFunc([]string{"CONNECT", "QUERY", "TABLE"}, lacks) {
-		return ""
-	}
-	return "set plugin_load_add = server_audit, " +
-		"server_audit_logging = ON and server_audit_events = CONNECT,QUERY,TABLE" + afterRestart
-}
-
-func (s *Server) connectionLogPath() string {
-	path := cmp.Or(s.settings["server_audit_file_path"], "server_audit.log")
-	if !s.conn.Dialect.MariaDB {
-		path = s.settings["general_log_file"]
-	}
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(s.settings["datadir"], path)
+	s.checkConnectionLog(connectionLog)
 }

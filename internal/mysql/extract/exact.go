@@ -177,8 +177,10 @@ func (r labelReader) byRecursion(ctx context.Context, wanted []int) ([][]string,
 // byTemporaryTable is for MySQL 5.7, which would log even that table's end.
 func (r labelReader) byTemporaryTable(ctx context.Context, wanted []int) (rows [][]string, err error) {
 	const scratch = "mysql.afterimage_labels"
+	if err := r.conn.StopLogging(ctx); err != nil {
+		return nil, err
+	}
 	for _, statement := range []string{
-		"SET sql_log_bin = OFF",
 		fmt.Sprintf("CREATE TEMPORARY TABLE %s (i BIGINT, n BIGINT) ENGINE = MEMORY SELECT %s AS label FROM %s LIMIT 0",
 			scratch, sqltext.QuoteName(r.column.Name), r.table),
 		"INSERT INTO " + scratch + " (i, n, label) SELECT i, n, n FROM " + r.numbers(wanted),

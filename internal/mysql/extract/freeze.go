@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/mysql/connlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 )
 
@@ -123,7 +124,7 @@ func (v *View) blockCommits(ctx context.Context) (*lock, error) {
 		const id, text, seconds = 0, 1, 2
 		rows, err := v.admin.Rows(ctx, "SELECT id, LEFT(info, 2000), time FROM information_schema.processlist "+
 			"WHERE command IN ('Query', 'Execute') AND id <> CONNECTION_ID() AND info IS NOT NULL AND state NOT LIKE "+
-			"'Waiting for%lock'")
+			"'Waiting for%lock' AND info NOT LIKE '"+connlog.WaitingStatement+"%'")
 		if err != nil {
 			return nil, err
 		}

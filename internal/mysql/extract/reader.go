@@ -35,7 +35,7 @@ func (v *View) newReader(ctx context.Context) (*reader, error) {
 	}
 	r := &reader{Conn: conn}
 	if conn.Dialect.MariaDB {
-		r.clings = conn.Exec(ctx, "SET sql_log_bin = OFF") != nil // With it on, ROLLBACK TO frees no lock.
+		r.clings = conn.StopLogging(ctx) != nil // With it on, ROLLBACK TO frees no lock.
 	}
 	if err := conn.Scan(ctx, "SELECT CONNECTION_ID(), @@max_allowed_packet", &r.id, &r.maxPacket); err != nil {
 		conn.Close()

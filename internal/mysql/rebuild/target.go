@@ -64,7 +64,7 @@ func Connect(ctx context.Context, dsn dbconn.DSN, source sqltext.Dialect) (*Targ
 // Wish makes those of the settings that the server knows, and that the account may make.
 func (t *Target) Wish(ctx context.Context, settings ...string) error {
 	for _, setting := range settings {
-		if err := t.Exec(ctx, "SET SESSION "+setting); dbconn.Transient(err) {
+		if err := t.ExecSigned(ctx, "SET SESSION "+setting); dbconn.Transient(err) {
 			return err
 		}
 	}

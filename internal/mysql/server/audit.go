@@ -8,13 +8,15 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
+	"github.com/afterimage-db/afterimage/internal/mysql/connlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 )
 
 // auditSettings decide what the trail gets from a server, besides those that must be alike in any case.
 var auditSettings = []string{"binlog_row_metadata", "binlog_row_value_options", "binlog_rows_query_log_events",
 	"binlog_annotate_row_events", "performance_schema", "general_log", "log_output", "server_audit_logging",
-	"server_audit_events", "server_audit_output_type", "server_audit_incl_users", "server_audit_excl_users"}
+	"server_audit_events", "server_audit_output_type", "server_audit_incl_users", "server_audit_excl_users",
+	"general_log_file", "server_audit_file_path"}
 
 // consumers are those of performance_schema from which sessions are named.
 var consumers = []string{"global_instrumentation", "thread_instrumentation", "events_statements_current"}
@@ -91,6 +93,13 @@ func connectionLog(p engine.ServerSettings) string {
 	return "general_log"
 }
 
+func runByAgent(p engine.ServerSettings) bool {
+	if p.MariaDB {
+		return connlog.IsOwn(p.Setting("server_audit_file_path"))
+	}
+	return connlog.IsOwn(p.Setting("general_log_file"))
+}
+
 // CompareAudit says whether the trail would get all from the standby that it gets from the source. More is no fault.
 func (Checks) CompareAudit(source, standby engine.ServerSettings) []checkup.Check {
 	const unnamed = "changes could have no account"
@@ -119,6 +128,15 @@ func (Checks) CompareAudit(source, standby engine.ServerSettings) []checkup.Chec
 	}
 	switch {
 	case source.Setting(connectionLog(source)) != "ON":
+	case runByAgent(source) && standby.Setting(connectionLog(standby)) != "ON": // Its agent will turn it on.
+		if _, has := standby.Settings.Find(connectionLog(standby)); !has {
+			g.checks = append(g.checks, checkup.Failed("audit",
+				"the standby lacks the audit plugin, so after a failover "+unnamed,
+				"run "+connlog.InstallPlugin+" there"))
+		} else if !standby.MariaDB && standby.Setting("log_output") != "FILE" {
+			g.add("log_output", "FILE", "its agent could run no connection log, and "+unnamed)
+		}
+	case runByAgent(source) && runByAgent(standby):
 	case standby.Setting(connectionLog(standby)) != "ON":
 		g.add(connectionLog(standby), "ON", "there would be no connection log, and "+unnamed)
 	case standby.MariaDB:

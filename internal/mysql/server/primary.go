@@ -48,7 +48,7 @@ func run(ctx context.Context, conn *dbconn.Conn, statements ...string) error {
 }
 
 func (s session) Open(ctx context.Context, scheduler bool) (opened engine.Opened, err error) {
-	if err := s.conn.Exec(ctx, "SET sql_log_bin = OFF"); err != nil {
+	if err := s.conn.StopLogging(ctx); err != nil {
 		return opened, err
 	}
 	if err := setStrict(ctx, s.conn, false); err != nil {

@@ -76,7 +76,7 @@ func checkLogEnds(ctx context.Context, conn *dbconn.Conn, fork stream.Position) 
 }
 
 func (s session) Demote(ctx context.Context, scheduler bool) error {
-	if err := s.conn.Exec(ctx, "SET sql_log_bin = OFF"); err != nil {
+	if err := s.conn.StopLogging(ctx); err != nil {
 		return err
 	}
 	if err := set(ctx, s.conn, "read_only", true); err != nil {

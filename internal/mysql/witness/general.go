@@ -54,6 +54,7 @@ func (g *generalLog) entry(text []byte) int64 {
 		return 0
 	}
 	g.borrowed = false
+	g.sets.finish()
 	switch command {
 	case "Connect", "Change user":
 		in := login{ID: id, stamp: stamp{Time: when}}
@@ -65,7 +66,16 @@ func (g *generalLog) entry(text []byte) int64 {
 	case "Quit":
 		g.active(id, when).Ended = true
 	default:
-		g.statement(g.active(id, when), when, argument)
+		by := g.active(id, when)
+		if g.sets.signer != "" && g.sets.signer.HasSigned(id, argument) {
+			g.by, g.edge = by, g.edge[:0]
+			break
+		}
+		g.statements++
+		if command == "Query" || command == "Execute" {
+			g.sets.begin(by, when, argument)
+		}
+		g.statement(by, when, argument)
 		if command == "Query" || command == "Prepare" || command == "Execute" {
 			g.quote = g.quote.after(argument)
 		}
@@ -78,6 +88,8 @@ func (g *generalLog) more(text []byte) {
 	if g.quote == unquoted && (bytes.HasSuffix(text, []byte("started with:")) ||
 		bytes.HasPrefix(text, []byte("Tcp port: ")) || bytes.HasPrefix(text, []byte("Time    "))) {
 		g.borrowed = false
+	} else {
+		g.sets.more(text)
 	}
 	g.suspicion.more(text)
 	g.quote = g.quote.after(text)

@@ -54,6 +54,9 @@ type ledger struct {
 	doubts
 	// added counts the entries ever made.
 	added int
+	// statements counts those that are not signed as the agent's.
+	statements int
+	sets       assignments
 }
 
 // doubts is what keeps a thread id from being believed.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/mysql/connlog"
 )
 
 const (
@@ -67,9 +68,16 @@ func (b *logReader) more(text []byte) {
 func (b *logReader) readPast(moment int64) {
 	b.wanted, b.fill = min(moment, math.MaxInt64-lookAhead)+lookAhead, b.added+entriesPerRead
 	var err error
+	if b.ended = b.tail.path == ""; b.ended {
+		return
+	}
 	b.ended, err = b.tail.read(b)
 	if b.ended {
 		b.general.caughtUp()
+		b.sets.finish()
+		if b.sets.notBefore == math.MaxInt64 { // What was there at the first look is history.
+			b.sets.notBefore = 0
+		}
 	}
 	const enough = 5
 	switch {
@@ -83,6 +91,15 @@ func (b *logReader) readPast(moment int64) {
 	default:
 		b.problems.clear("log")
 	}
+}
+
+// follow goes on to another file, once this one has been read.
+func (b *logReader) follow(path string) {
+	if b.tail.file != nil {
+		b.readPast(math.MaxInt64)
+	}
+	b.tail.close()
+	b.tail, b.sets.notBefore = tail{path: path}, max(b.sets.notBefore, b.reached)
 }
 
 // keepAhead reads on, if the last reading stopped before it had passed a time.
@@ -104,7 +121,7 @@ func (b *logReader) listen(own uint64) {
 	if b.dark && !wasDark {
 		b.gap()
 	}
-	if b.dark && b.tail.file != nil {
+	if b.dark && b.tail.file != nil && !connlog.IsOwn(b.tail.path) {
 		b.problems.warn("dark", "the source is not writing to the connection log, so short connections have no account",
 			fmt.Errorf("run SET GLOBAL general_log_file = '%s', log_output = 'FILE', general_log = ON", b.tail.path))
 	}

@@ -32,18 +32,21 @@ type memory struct {
 // page is a logReader at one moment.
 type page struct {
 	Bookmark bookmark `json:"bookmark"`
-	Zone     int64    `json:"zone"`
-	Logins   []*login `json:"logins"`
+	// Path is the file that --connection-log auto has led to.
+	Path   string   `json:"path,omitempty"`
+	Zone   int64    `json:"zone"`
+	Logins []*login `json:"logins"`
 	doubts
 }
 
 // keeper decides what is remembered, and when.
 type keeper struct {
 	// older and newer are pages, of which only the older is surely behind the cursor.
-	older, newer json.RawMessage
-	turned       time.Time
-	saved        place
-	savedMark    bookmark
+	older, newer         json.RawMessage
+	olderMark, newerMark bookmark
+	turned               time.Time
+	saved                place
+	savedMark            bookmark
 }
 
 func (w *Witness) memoryPath() string { return filepath.Join(w.Folder, "state") }
@@ -69,7 +72,10 @@ func (w *Witness) recall() error {
 		return fmt.Errorf("%s is damaged: %w; delete it", w.memoryPath(), err)
 	}
 	w.cursor.place = m.Place
-	w.connLog.tail.at = p.Bookmark
+	if w.runner != nil {
+		w.connLog.tail.path = p.Path
+	}
+	w.connLog.tail.at, w.connLog.sets.notBefore = p.Bookmark, 0
 	w.connLog.audit.zone = p.Zone
 	w.connLog.doubts = p.doubts
 	for _, in := range p.Logins {
@@ -85,12 +91,13 @@ func (w *Witness) recall() error {
 func (w *Witness) turnPage() (err error) {
 	if k := &w.keeper; time.Since(k.turned) >= rememberEvery && (k.newer == nil || w.worthSaving()) {
 		k.older, k.turned = k.newer, time.Now()
+		k.olderMark, k.newerMark = k.newerMark, w.connLog.tail.at
 		k.newer, err = json.Marshal(page{
 			Bookmark: w.connLog.tail.at, Zone: w.connLog.audit.zone, Logins: w.connLog.open(),
-			doubts: w.connLog.doubts,
+			doubts: w.connLog.doubts, Path: w.connLog.tail.path,
 		})
 		if k.older == nil {
-			k.older = k.newer
+			k.older, k.olderMark = k.newer, k.newerMark
 		}
 		err = errors.Join(err, w.remember())
 	}
@@ -99,7 +106,8 @@ func (w *Witness) turnPage() (err error) {
 
 func (w *Witness) worthSaving() bool {
 	k, mark := &w.keeper, w.connLog.tail.at
-	return k.saved != w.cursor.place || mark.Inode != k.savedMark.Inode || mark.Offset > k.savedMark.Offset+idleBytes
+	return k.saved != w.cursor.place || mark.Inode != k.savedMark.Inode || mark.Offset > k.savedMark.Offset+idleBytes ||
+		w.holdsText()
 }
 
 // remember saves how far the findings reach, once those are durable.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/capture"
+	"github.com/afterimage-db/afterimage/internal/mysql/connlog"
 	"github.com/afterimage-db/afterimage/internal/store/fact"
 )
 
@@ -20,6 +21,15 @@ func (w *Witness) round(ctx context.Context) (busy bool) {
 		w.poller.forgetOwn()
 		polled = false
 	}
+	var state *connlog.State
+	if polled {
+		state = w.readSettings(ctx)
+	}
+	restarted := state != nil && w.runner != nil && w.tendLog(ctx, *state)
+	if restarted {
+		polled = w.poller.poll(ctx) // It tells from where on the connection log is whole.
+	}
+	defer w.lookOut(ctx, state, restarted)
 	if !polled {
 		// These polls still serve the last transactions of a server that has died, but not what follows.
 		defer w.poller.history.forget()
@@ -38,13 +48,16 @@ func (w *Witness) round(ctx context.Context) (busy bool) {
 			return false // Advancing would fail too. The log tells the flavor, and so how to read the lines.
 		}
 		j.connLog = w.connLog
-		w.listen(polled, end)
+		w.listen(ctx, polled, end)
 		if len(w.connLog.Unwatched) > 0 {
 			w.accounts.refresh(ctx, w.poller.conn)
 		}
 	}
 	from := w.cursor.At
 	w.judgeUpTo(ctx, j, view, end)
+	if w.runner != nil && polled {
+		w.discardRead(ctx)
+	}
 	return from != w.cursor.At || w.connLog != nil && (!w.connLog.ended || len(w.connLog.Hiding) > 0)
 }
 
@@ -82,8 +95,9 @@ func (w *Witness) aim(view capture.View, end stream.Position) bool {
 	return !c.At.IsZero()
 }
 
-func (w *Witness) listen(polled bool, end stream.Position) {
+func (w *Witness) listen(ctx context.Context, polled bool, end stream.Position) {
 	w.connLog.mariaDB, w.connLog.audit.ports = w.cursor.format.MariaDB, w.cursor.format.Dialect().MariaDBSince(120000)
+	w.connLog.sets.dialect = w.cursor.format.Dialect()
 	if zone := w.poller.zone; zone != nil {
 		w.connLog.audit.zone = *zone
 	}
@@ -95,7 +109,7 @@ func (w *Witness) listen(polled bool, end stream.Position) {
 	var own uint64
 	latest := &poll{}
 	if polled {
-		own, latest = w.poller.conn.ID, w.poller.history.back(0)
+		own, latest = w.markLog(ctx, end), w.poller.history.back(0)
 		end = latest.logEnd
 	}
 	w.connLog.release(latest, end)

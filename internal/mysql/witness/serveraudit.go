@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -19,6 +20,8 @@ var auditOps = []string{
 	"RENAME",
 	"CONNECT", "DISCONNECT", "FAILED_CONNECT", "PROXY_CONNECT", "CHANGEUSER",
 }
+
+var unescape = strings.NewReplacer(`\\`, `\`, `\'`, `'`, `\n`, "\n", `\r`, "\r", `\t`, "\t", `\b`, "\b", `\f`, "\f")
 
 // auditLog reads MariaDB's server_audit: "TIME,SERVER,USER,HOST,CONNECTION,QUERY,OP,DATABASE,OBJECT,CODE".
 // From 12.0 on, the host of a TCP connection is followed by a colon and its port.
@@ -144,9 +147,21 @@ func (l *login) setAccount(user, host []byte) { l.User, l.Host = string(user), s
 
 func (a *auditLog) takeStatement(by *login, when int64, rest []byte) {
 	_, text, _ := bytes.Cut(rest, []byte(",'"))
+	succeeded := bytes.HasSuffix(text, []byte("',0"))
 	if end := bytes.LastIndex(text, []byte("',")); end >= 0 {
 		text = text[:end]
 	}
+	if mayBeSet(text) || hasPrefixFold(text, "do 0") {
+		plain := []byte(unescape.Replace(string(text)))
+		if a.sets.signer != "" && a.sets.signer.HasSigned(by.ID, plain) {
+			return
+		}
+		if succeeded {
+			a.sets.begin(by, when, plain)
+			a.sets.finish()
+		}
+	}
+	a.statements++
 	a.noteUnwatched(by, when, text)
 	starts := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return hasPrefixFold(text, word) })

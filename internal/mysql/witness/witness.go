@@ -7,8 +7,12 @@ package witness
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"log/slog"
+	"math"
+	"path/filepath"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -16,6 +20,9 @@ import (
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/base/watch"
 	"github.com/afterimage-db/afterimage/internal/mysql/capture"
+	"github.com/afterimage-db/afterimage/internal/mysql/connlog"
+	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
+	"github.com/afterimage-db/afterimage/internal/store/fact"
 )
 
 // The times from one round to the next.
@@ -34,8 +41,12 @@ type Config struct {
 	Source *capture.Source
 	// Need says where a new source starts.
 	Need *watch.Value[capture.Need]
-	// ConnectionLog may be empty.
+	// ConnectionLog is a file, connlog.Auto or empty.
 	ConnectionLog string
+	// Secret is known to this agent alone, and outlasts a restart.
+	Secret string
+	// StandsBy reports whether the server is a standby.
+	StandsBy func() bool
 	// Folder is for the witness alone.
 	Folder string
 	Log    *slog.Logger
@@ -45,6 +56,9 @@ type Config struct {
 // the connection log, and then judges the transactions up to that end.
 type Witness struct {
 	Config
+	// BlindSpots holds the latest, oldest first. It is replaced, and never changed.
+	BlindSpots watch.Value[[]fact.BlindSpot]
+
 	log    watch.Value[followed]
 	rounds watch.Value[rounds]
 	spool  *spool
@@ -57,6 +71,11 @@ type Witness struct {
 	// connLog is nil without a connection log.
 	connLog *logReader
 	keeper  keeper
+	lookout lookout
+	// runner is nil unless the agent is to run the connection log.
+	runner *connlog.Runner
+	// rotatedAt is how many statements had been read at the last two rotations.
+	rotatedAt [2]int
 }
 
 // followed is a binary log, and the identity of the server that writes it.
@@ -77,15 +96,38 @@ func New(config Config) (*Witness, error) {
 	w.cursor.starts = map[uint32]int64{}
 	w.poller.source, w.poller.problems = config.Source, &w.problems
 	config.Source.Opened = w.poller.noteOwn
+	config.Source.DSN = config.Source.DSN.SignedBy(dbconn.Signer(config.Secret))
+	w.lookout.path = filepath.Join(config.Folder, "blind-spots")
 	err := disk.MakeFolder(vfs.Default, config.Folder)
+	if err == nil {
+		err = w.lookout.load()
+		w.BlindSpots.Set(w.lookout.list())
+	}
 	if err == nil && config.ConnectionLog != "" {
-		w.connLog = newLogbook(config.ConnectionLog, &w.problems)
-		err = w.recall()
+		err = w.openConnectionLog()
 	}
 	if err == nil {
 		w.spool, err = openSpool(config.Folder, config.Log)
 	}
 	return w, err
+}
+
+func (w *Witness) openConnectionLog() error {
+	w.connLog = newLogbook(w.ConnectionLog, &w.problems)
+	w.connLog.sets.signer, w.connLog.sets.notBefore = dbconn.Signer(w.Secret), math.MaxInt64
+	if w.ConnectionLog == connlog.Auto {
+		w.Source.DSN, w.connLog.tail.path = w.Source.DSN.Quiet(), ""
+		w.rotatedAt = [2]int{-1, -1} // An earlier agent may have left some.
+		w.runner = &connlog.Runner{
+			Connect: w.Source.Connect, Lock: fmt.Sprintf("afterimage.%.16x", sha256.Sum256([]byte(w.Secret))),
+			Earlier: w.lookout.Earlier,
+			Keep: func(earlier map[string]string) error {
+				w.lookout.Earlier = earlier
+				return w.lookout.save()
+			},
+		}
+	}
+	return w.recall()
 }
 
 // SetLog says where the binary log is to be read from now on, and which server's it is.
@@ -124,7 +166,7 @@ func (w *Witness) Run(ctx context.Context) {
 		pace := idlePace
 		if busy := w.round(working); busy {
 			pace = busyPace
-		} else if w.connLog != nil && w.connLog.entries > 0 && !w.connLog.dark {
+		} else if w.connLog != nil && w.runner == nil && w.connLog.entries > 0 && !w.connLog.dark {
 			pace = loggedPace
 		}
 		if ctx.Err() != nil {
@@ -148,6 +190,9 @@ func (w *Witness) pause(ctx context.Context, until time.Time, over func(rounds) 
 }
 
 func (w *Witness) close() {
+	if w.runner != nil {
+		w.stopLog()
+	}
 	w.poller.close()
 	w.cursor.close()
 	var err error

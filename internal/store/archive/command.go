@@ -15,6 +15,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/store/fact"
 )
 
 // Command is one thing that the mirror accepts for a source. Exactly one field is
@@ -137,6 +138,8 @@ type Note struct {
 	Unlogged string  `json:"unlogged_gtids,omitempty"`
 	Review   *Review `json:"review,omitempty"`
 	Copy     *Copy   `json:"copy,omitempty"`
+	// BlindSpot is one that has begun, or ended, or both.
+	BlindSpot *fact.BlindSpot `json:"blind_spot,omitempty"`
 }
 
 // Review is what an auditor has said of the transaction that begins at a position.
@@ -169,6 +172,7 @@ type Orphans struct {
 type Verification struct {
 	Position    stream.Position `json:"position"`
 	Differences int             `json:"differences"`
+	Began       time.Time       `json:"began,omitzero"`
 }
 
 // Filter is what an agent leaves out of the log.

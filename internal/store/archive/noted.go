@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/store/fact"
 )
 
 // Noted is what the notes so far add up to. Each note is folded in once, as it is applied. Lists are oldest first,
@@ -40,6 +41,11 @@ type Noted struct {
 	Copies []Copy
 	// Reviews only counts them, as a start must not pay for each.
 	Reviews int
+
+	// BlindSpots has old ones of the same cause joined into one.
+	BlindSpots []fact.BlindSpot
+	// UnloggedSession is when one was last noted to have begun or ended.
+	UnloggedSession time.Time
 }
 
 // FilterChange is the agent's filter from some point on.
@@ -68,6 +74,7 @@ func (d Noted) with(n Note, number int) Noted {
 	d.foldSnapshots(n)
 	d.foldStandbys(n, number)
 	d.foldSource(n)
+	d.foldBlindSpot(n)
 	return d
 }
 

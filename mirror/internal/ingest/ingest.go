@@ -40,14 +40,16 @@ type Ingest struct {
 
 	// addresses are where agents have shown the source's servers to be.
 	addresses watch.Value[[]string]
+	blind     *blindSpots
 }
 
 // New returns an Ingest to which no agent has connected yet.
 func New(s *source.Source) *Ingest {
 	link := &Link{seat: make(chan struct{}, 1), streams: map[string]awaitedStream{}}
 	link.State.Set(LinkState{Left: time.Now()})
-	return &Ingest{Source: s, Link: link, OnShipping: func() {}, Sync: newSync(s, link),
-		Servers: &Servers{source: s, link: link}, Outages: &Outages{source: s, link: link}}
+	blind := &blindSpots{source: s}
+	return &Ingest{Source: s, blind: blind, Link: link, OnShipping: func() {}, Sync: newSync(s, link),
+		Servers: &Servers{source: s, link: link}, Outages: &Outages{source: s, link: link, blind: blind}}
 }
 
 // serveWhileAdmitted hangs up when the agent's token is replaced. The agent is told why when it calls again.

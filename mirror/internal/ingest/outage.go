@@ -20,6 +20,7 @@ const outageTransit = time.Second
 type Outages struct {
 	source *source.Source
 	link   *Link
+	blind  *blindSpots
 	// reports is replaced, and never changed.
 	reports watch.Value[[]outageReport]
 	// Count is of those that were the source's.
@@ -68,10 +69,19 @@ func (o *Outages) serve(ctx context.Context, conn *wire.Conn, hello *wire.Hello)
 			o.Count.Add(1)
 		}
 		logged = m.Outage.Kind
+		o.noteLogin()
 		o.source.Log.Warn("the source is down", "state", api.SourceDown, "kind", logged, "cause", m.Outage.Cause)
 	}
 	if logged != "" && ctx.Err() == nil {
 		o.source.Log.Info("the agent no longer reports the source as down")
+		o.put(hello, wire.Outage{})
+		o.noteLogin()
+	}
+}
+
+func (o *Outages) noteLogin() {
+	if err := o.blind.noteLogin(o.Current().Kind == wire.Refused); err != nil {
+		o.source.Log.Warn("cannot record whether the source refuses the agent's login", "cause", err)
 	}
 }
 

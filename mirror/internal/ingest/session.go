@@ -134,6 +134,9 @@ func (in *session) take(ctx context.Context, m wire.Message) error {
 		return in.ingest.Sync.take(*m.SyncReport)
 	case m.Facts != nil:
 		return in.takeFacts(*m.Facts)
+	case m.BlindSpots != nil:
+		in.ingest.Outages.noteLogin() // A refusal may have ended while the mirror was away.
+		return in.ingest.blind.take(m.BlindSpots.Latest)
 	case m.Block != nil:
 		if err := in.source.RoomForBlock(len(m.Block.Data)); err != nil {
 			return err

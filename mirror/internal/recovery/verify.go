@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -88,12 +89,27 @@ func (v verification) verifyIfDue(ctx context.Context) {
 	if v.standby.Settings().Delay > 0 && v.standby.HasOthers() {
 		every = 0
 	}
-	v.standby.Verifying.DoIfDue(last.Time, every, func() error {
+	since := last.Time
+	if v.standby.Settings().Delay == 0 && owed(last, v.source.Archive.State().Noted.UnloggedSession, time.Now()) {
+		since, every = time.Time{}, time.Hour // That is only how soon a failure is tried again.
+	}
+	v.standby.Verifying.DoIfDue(since, every, func() error {
 		if _, err := v.verify(ctx, api.VerifyRequest{}); err != nil {
 			return fmt.Errorf("the scheduled verification failed: %w", err)
 		}
 		return nil
 	})
+}
+
+// owed reports whether an unlogged session calls for a verification now. However many there are, they keep the
+// source busy for at most a tenth of the time.
+func owed(last archive.Note, unlogged, now time.Time) bool {
+	const restFactor = 9
+	began := last.Time
+	if last.Verification != nil {
+		began = cmp.Or(last.Verification.Began, began)
+	}
+	return unlogged.After(began) && now.Sub(last.Time) >= restFactor*last.Time.Sub(began)
 }
 
 func (v verification) verify(ctx context.Context, request api.VerifyRequest) (api.Verification, error) {
@@ -166,6 +182,7 @@ func (v verification) repair(ctx context.Context, comparer Comparer, how engine.
 
 // compare puts its result on the record.
 func (v verification) compare(ctx context.Context, comparer Comparer, how engine.Comparison) (api.Verification, error) {
+	began := time.Now().UTC()
 	report, err := comparer.Compare(ctx, how)
 	if err != nil {
 		return api.Verification{}, err
@@ -180,8 +197,10 @@ func (v verification) compare(ctx context.Context, comparer Comparer, how engine
 		Differences: append([]checkup.Difference{}, report.Differences...), NotCompared: report.NotCompared,
 	}
 	return result, v.standby.Note(ctx, archive.Note{
-		Text:         summarize(report, v.source.Spell(report.Position)),
-		Verification: &archive.Verification{Position: report.Position, Differences: len(report.Differences)},
+		Text: summarize(report, v.source.Spell(report.Position)),
+		Verification: &archive.Verification{
+			Position: report.Position, Differences: len(report.Differences), Began: began,
+		},
 	})
 }
 

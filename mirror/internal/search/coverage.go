@@ -86,6 +86,7 @@ func trailCoverage(s *pipeline.Pipeline, since, until time.Time) trail.SourceCov
 	add := func(format string, args ...any) {
 		coverage.Caveats = append(coverage.Caveats, fmt.Sprintf(format, args...))
 	}
+	coverage.Caveats = append(coverage.Caveats, describeBlindSpots(state.Noted.BlindSpots, since, until)...)
 	began := s.Source.LogBegan()
 	if first := cmp.Or(since, until); !first.IsZero() && first.Before(began) && state.Trimmed.Before.IsZero() {
 		add("the log that the mirror has begins at %s", trail.Minute(began))

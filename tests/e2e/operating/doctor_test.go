@@ -112,7 +112,7 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 		result := doctor("--dsn", e2e.LoginTo(source, "agent"), "--standby", standby.DSN(), "--mirror", m.Listen,
 			"--join", token)
 		e2e.WantFault(t, result, "GRANT SELECT, REPLICATION CLIENT ON \\*.\\* TO `agent`@`%`;", "binlog_format = ROW;",
-			"short connections.*\n.*--connection-log /",
+			"short connections.*\n.*--connection-log auto",
 			"it has tables in shop", "ok +link", "ok +capture +the log's files")
 		e2e.WantFault(t, doctor("--dsn", source.DSN(), "--standby", source.DSN()), "binlog_ignore_db",
 			"the source itself")
