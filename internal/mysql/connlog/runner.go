@@ -56,6 +56,9 @@ func (r *Runner) Tend(ctx context.Context, state State) (started bool, err error
 		return false, r.failure
 	}
 	err = r.withConn(ctx, func() (err error) {
+		if err := r.finishRotation(ctx, state); err != nil {
+			return err
+		}
 		if !r.runs(state) {
 			if err := r.start(ctx, state); err != nil {
 				return err
@@ -77,6 +80,17 @@ func (r *Runner) Tend(ctx context.Context, state State) (started bool, err error
 		r.hangUp() // A session keeps the privileges that it began with.
 	}
 	return started, err
+}
+
+// finishRotation is for an agent that died after it had renamed MySQL's file, to which the server has written on.
+func (r *Runner) finishRotation(ctx context.Context, state State) error {
+	if state.MariaDB || !state.On() {
+		return nil
+	}
+	if _, err := os.Stat(state.File()); !errors.Is(err, fs.ErrNotExist) || readable(state.File()+".1") != nil {
+		return nil //nolint:nilerr // Whatever else is wrong, starting anew mends it or says why not.
+	}
+	return r.set(ctx, map[string]string{generalFile: state.File()})
 }
 
 // runs reports whether the log is on as the agent wants it.

@@ -106,6 +106,15 @@ func TestOwnLogIsDiscardedWithNoNameLost(t *testing.T) {
 		})
 		rig.Eventually(t, func() error { return gone("deed_") })
 
+		if !flavor.IsMariaDB() {
+			file := filepath.Join(o.Source.DataDir(), fmt.Sprint("afterimage-", o.Source.Port(), ".log"))
+			rig.Eventually(t, func() error { return os.Rename(file, file+".1") }) // It is half of a rotation.
+			rig.Eventually(t, func() error { _, err := os.Stat(file); return err })
+			o.Rush("first", 3)
+			named["first"] += 3
+			rig.Eventually(t, func() error { return gone("deed_") })
+		}
+
 		o.Agent.Kill()
 		o.Rush("killed", 12)
 		o.Agent.Restart()
