@@ -81,6 +81,7 @@ func (s *shipment) shipBlindSpots(ctx context.Context) error {
 		}
 		select {
 		case <-changed:
+		case <-time.After(time.Minute): // A cluster takes none while it is being upgraded.
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

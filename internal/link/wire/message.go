@@ -142,7 +142,7 @@ type Facts struct {
 	Settled stream.Position `json:"settled,omitzero"`
 }
 
-// BlindSpots is sent over each link, and whenever it has changed. The mirror records what is news to it.
+// BlindSpots is sent over each link, whenever it has changed, and each minute. The mirror records what is news to it.
 type BlindSpots struct {
 	// Latest has all that still last.
 	Latest []fact.BlindSpot `json:"latest"`

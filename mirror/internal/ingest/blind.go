@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/store/fact"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
@@ -19,6 +20,9 @@ type blindSpots struct {
 
 // take records what is news in an agent's list, and ends the blind spots that the agent does not know of.
 func (b *blindSpots) take(reported []fact.BlindSpot) error {
+	if b.mustWait() {
+		return nil
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, known := range b.known() {
@@ -44,6 +48,9 @@ func (b *blindSpots) take(reported []fact.BlindSpot) error {
 	return nil
 }
 
+// mustWait reports whether a node of an earlier release would stop at such a note. The agent sends its list again.
+func (b *blindSpots) mustWait() bool { return disk.Upgrading(b.source.Files) }
+
 func sameAs(spot fact.BlindSpot) func(fact.BlindSpot) bool {
 	return func(other fact.BlindSpot) bool { return other.From.Equal(spot.From) && other.Cause() == spot.Cause() }
 }
@@ -62,6 +69,9 @@ func (b *blindSpots) isMirrors(spot fact.BlindSpot) bool {
 
 // noteLogin records whether the source refuses the agent's, if that is news.
 func (b *blindSpots) noteLogin(refused bool) error {
+	if b.mustWait() {
+		return nil
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	known := b.known()

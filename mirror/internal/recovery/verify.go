@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
@@ -182,7 +183,10 @@ func (v verification) repair(ctx context.Context, comparer Comparer, how engine.
 
 // compare puts its result on the record.
 func (v verification) compare(ctx context.Context, comparer Comparer, how engine.Comparison) (api.Verification, error) {
-	began := time.Now().UTC()
+	var began time.Time
+	if !disk.Upgrading(v.source.Files) { // A node of an earlier release would stop at the field.
+		began = time.Now().UTC()
+	}
 	report, err := comparer.Compare(ctx, how)
 	if err != nil {
 		return api.Verification{}, err
