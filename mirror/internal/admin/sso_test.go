@@ -259,7 +259,9 @@ func TestAlertsAndGrantsEndWithTheRights(t *testing.T) {
 				s.signIn("2", "")
 				b := s.signIn("1", "")
 				_, eve := b.token("sso:eve")
-				_, err := s.ProfileService.ApplyProfile(s.as(eve), rules.Profile{
+				_, err := admin.ReceiverService{Shared: s.Shared}.AllowReceiver(s.as(s.root()), anyHost)
+				sourcetest.Check(t, err)
+				_, err = s.ProfileService.ApplyProfile(s.as(eve), rules.Profile{
 					Name: "pay", Rules: []rules.Rule{{Tables: []string{"shop.pay"}, Alert: []string{receiver}}},
 				})
 				sourcetest.Check(t, err)
