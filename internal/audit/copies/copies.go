@@ -8,6 +8,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -50,6 +51,23 @@ func swapsOf(name change.TableName, versions []engine.Version) (swaps []archive.
 		exists = v.Exists
 	}
 	return swaps
+}
+
+// Exposes reports whether DDL may have put a copy's rows to use before the swap, as a view or the exchange of a
+// partition does. Rows that it no longer has at the swap would then have been real.
+func Exposes(sql engine.SQL, r change.Record, copied change.TableName) bool {
+	object := sql.Head(r.SQL).Object
+	alone := len(r.Tables) == 1 && r.Table == copied.Table && (object == "TABLE" || object == "INDEX")
+	if alone || object == "TRIGGER" || r.Op != change.DDL { // What a trigger writes is logged.
+		return false
+	}
+	for name := range sql.TableNames(r.SQL) {
+		if strings.EqualFold(name.Table, copied.Table) &&
+			(name.Database == "" || strings.EqualFold(name.Database, copied.Database)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Set has the true copies, by their tables.

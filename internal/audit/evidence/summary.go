@@ -215,7 +215,7 @@ func serverPart(server ServerGrants) export.Part {
 			state = append(state, "locked")
 		}
 		if len(holder.Unsettled) > 0 {
-			state = append(state, "NOT CERTAIN, because of "+strings.Join(holder.Unsettled, ", "))
+			state = append(append(state, "NOT CERTAIN, because of"), holder.Unsettled...)
 		}
 		part.Rows = append(part.Rows, []export.Cell{{holder.Account}, state, holder.Grants})
 	}

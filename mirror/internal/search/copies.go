@@ -118,6 +118,9 @@ func (c *CopyChecker) compare(ctx context.Context, swap archive.Copy) (v copies.
 	}
 	before := newPast(ctx, s, rename.Begin)
 	defer before.close()
+	if v.Difference, err = before.otherUse(swap); err != nil || v.Difference != "" {
+		return v, err
+	}
 	original, err := before.table(swap.Of)
 	if err != nil {
 		return v, err
@@ -129,6 +132,21 @@ func (c *CopyChecker) compare(ctx context.Context, swap archive.Copy) (v copies.
 	}
 	defer copied.Close()
 	return copies.Compare(ctx, original, copied)
+}
+
+// otherUse words why a table may have been more than a copy while it was filled, or is empty.
+func (p *past) otherUse(swap archive.Copy) (cause string, err error) {
+	p.source.RetentionLock.RLock()
+	defer p.source.RetentionLock.RUnlock()
+	if swap.Created.Before(p.source.Archive.State().Start()) {
+		return "the archive no longer has all of its life", nil
+	}
+	err = p.eachDefinition(swap.Created, anyTransaction, func(txn stream.Transaction, record change.Record) {
+		if cause == "" && copies.Exposes(p.source.Engine.SQL(), record, swap.Table) {
+			cause = "the statement at " + p.source.Spell(txn.Begin) + " may have put its rows to another use"
+		}
+	})
+	return cause, err
 }
 
 // table returns one as it was at the end of the past. It holds off retention only until the log has been read.

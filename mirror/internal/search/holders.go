@@ -97,8 +97,7 @@ func baseFor(s *pipeline.Pipeline, at time.Time) (base snapshot.Info, end stream
 
 // applyTo passes on the definitions that follow a position. Up to another, the snapshot may have had them already.
 func (p *past) applyTo(accounts engine.Accounts, after, read stream.Position) error {
-	all := func(stream.Transaction) bool { return true }
-	return p.eachDefinition(after, all, func(txn stream.Transaction, record change.Record) {
+	return p.eachDefinition(after, anyTransaction, func(txn stream.Transaction, record change.Record) {
 		if read.Before(txn.End()) {
 			accounts.Apply(record)
 		} else {
@@ -106,6 +105,8 @@ func (p *past) applyTo(accounts engine.Accounts, after, read stream.Position) er
 		}
 	})
 }
+
+func anyTransaction(stream.Transaction) bool { return true }
 
 // eachDefinition visits the DDL and the account statements of those transactions after a position that are wanted.
 func (p *past) eachDefinition(

@@ -33,6 +33,10 @@ func TestOnlyATrueCopyIsToldApartFromWrites(t *testing.T) {
 			"INSERT IGNORE INTO _items_gho (id, title, price) (SELECT id, name, price FROM items)",
 			"UPDATE items SET price = 2 WHERE id = 1", "UPDATE _items_gho SET price = 2 WHERE id = 1")
 		swap("_items_new", "INSERT INTO _items_new SELECT * FROM items", "UPDATE _items_new SET price = 0 WHERE id = 2")
+		p.Source.Exec("CREATE TABLE shop.pay LIKE shop.items", "ALTER TABLE shop.pay PARTITION BY HASH (id)")
+		swap("_items_new", "INSERT INTO _items_new (id) VALUES (8)",
+			"ALTER TABLE pay EXCHANGE PARTITION p0 WITH TABLE _items_new", "TRUNCATE _items_new",
+			"INSERT INTO _items_new SELECT * FROM items")
 		p.Source.Exec("CREATE TABLE shop._loot_new LIKE shop.items", "INSERT INTO shop._loot_new (id) VALUES (9)")
 		var verdicts string
 		rig.Eventually(t, func() error {
@@ -43,18 +47,20 @@ func TestOnlyATrueCopyIsToldApartFromWrites(t *testing.T) {
 			return nil
 		})
 		e2e.WantMention(t, "the verdicts", verdicts, "_items_new .*true copy of its 3 rows",
-			"_items_gho .*true copy of its 3 rows, with name as title", "_items_new .*rows had other values")
+			"_items_gho .*true copy of its 3 rows, with name as title", "_items_new .*rows had other values",
+			"_items_new .*may have put its rows to another use")
 		p.Wait()
 		var own []string
 		for _, r := range p.Search("--op", "insert,update", "--except-copies") {
 			own = append(own, r.Table+" "+r.After.Get("id"))
 		}
 		e2e.WantList(t, "the writes", own, "items 1", "items 2", "items 3", "items 1",
-			"_items_new 1", "_items_new 2", "_items_new 3", "_items_new 2", "_loot_new 9")
+			"_items_new 1", "_items_new 2", "_items_new 3", "_items_new 2",
+			"_items_new 8", "_items_new 1", "_items_new 2", "_items_new 3", "_loot_new 9")
 		e2e.WantMention(t, "a search", p.Mirror.Must("audit", "search", "--table", "shop._items_gho"),
 			"copy of shop.items")
 		e2e.WantMention(t, "the report", p.Mirror.Must("audit", "report", "--by", "table", "--op", "insert,update"),
-			`COPIED +TOTAL`, `_items_gho +0 +0 +0 +4 +4`, `_items_new +3 +1 +0 +3 +7`)
+			`COPIED +TOTAL`, `_items_gho +0 +0 +0 +4 +4`, `_items_new +7 +1 +0 +3 +11`)
 		e2e.WantMention(t, "the pack", makePack(t, p.Mirror.Client).read(t, "summary.html"),
 			"online schema changes</td><td>7<", "<td>copy</td><td>FAILED")
 	})
