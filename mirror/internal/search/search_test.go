@@ -87,6 +87,15 @@ func TestAQuestionThatCannotBeAnsweredIsRefusedByKind(t *testing.T) {
 	}
 }
 
+func TestAnUndoWarnsOfChangesThatMayBeAnExceptedAccounts(t *testing.T) {
+	var script strings.Builder
+	request := undo.Request{Query: trail.Query{Ops: []string{"insert"}, ExceptAccounts: []string{"app"}}}
+	sourcetest.Check(t, newService(t).Undo(t.Context(), request, &script))
+	if !strings.Contains(script.String(), "take 3 changes with no known account") {
+		t.Errorf("the script is:\n%s", &script)
+	}
+}
+
 func TestASourceWithoutALogHoldsUpNoUndo(t *testing.T) {
 	p := pipelinetest.Start(t)
 	masking := rules.Version{Time: time.Now().UTC(), Profile: rules.Profile{
