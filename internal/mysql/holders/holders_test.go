@@ -41,19 +41,19 @@ func after(t *testing.T, mariaDB bool, statements string) (text string) {
 
 func TestAStatementIsAppliedOrElseNamed(t *testing.T) {
 	for statements, want := range map[string]string{
-		"FLUSH PRIVILEGES; SET PASSWORD FOR ann = '<secret>'":            "SELECT ON `d`.*",
-		"grant insert on d.* to bob, 'ann'@'%' with grant option":        "GRANT OPTION, INSERT, SELECT ON `d`.*",
-		"GRANT ALL ON d.* TO ann; GRANT DROP ON d.* TO ann":              "ALL PRIVILEGES ON `d`.*",
-		"GRANT ALL ON d.* TO ann; REVOKE ALL PRIVILEGES ON d.* FROM ann": "",
-		"GRANT EXECUTE ON PROCEDURE d.P TO ann":                          "EXECUTE ON PROCEDURE `d`.`p`; SELECT ON `d`.*",
-		"GRANT DROP ON d.* TO ann@localhost":                             "SELECT ON `d`.*",
-		"CREATE USER IF NOT EXISTS ann":                                  "SELECT ON `d`.*",
-		"DROP USER ann; CREATE USER ann":                                 "",
-		"RENAME USER ann TO tmp, tmp TO ann":                             "SELECT ON `d`.*",
-		"GRANT ALL ON d.* TO ann; REVOKE DROP ON d.* FROM ann":           "ALL PRIVILEGES ON `d`.*?",
-		"REVOKE SELECT ON e.* FROM ann":                                  "SELECT ON `d`.*?",
-		"GRANT DROP ON t TO ann":                                         "SELECT ON `d`.*?",
-		"GRANT DROP ON d.* TO CURRENT_USER()":                            "SELECT ON `d`.*!",
+		"FLUSH PRIVILEGES; SET PASSWORD FOR ann = '<secret>'":     "SELECT ON `d`.*",
+		"grant insert on d.* to bob, 'ann'@'%' with grant option": "GRANT OPTION, INSERT, SELECT ON `d`.*",
+		"GRANT ALL ON d.* TO ann; GRANT DROP ON d.* TO ann":       "ALL PRIVILEGES ON `d`.*",
+		"GRANT ALL ON d.* TO ann; REVOKE ALL ON d.* FROM ann":     "",
+		"GRANT EXECUTE ON PROCEDURE d.P TO ann":                   "EXECUTE ON PROCEDURE `d`.`p`; SELECT ON `d`.*",
+		"GRANT DROP ON d.* TO ann@localhost":                      "SELECT ON `d`.*",
+		"CREATE USER IF NOT EXISTS ann":                           "SELECT ON `d`.*",
+		"DROP USER ann; CREATE USER ann":                          "",
+		"RENAME USER ann TO tmp, tmp TO ann":                      "SELECT ON `d`.*",
+		"GRANT ALL ON d.* TO ann; REVOKE DROP ON d.* FROM ann":    "ALL PRIVILEGES ON `d`.*?",
+		"REVOKE SELECT ON e.* FROM ann":                           "SELECT ON `d`.*?",
+		"GRANT DROP ON t TO ann":                                  "SELECT ON `d`.*?",
+		"GRANT DROP ON d.* TO CURRENT_USER()":                     "SELECT ON `d`.*!",
 	} {
 		for _, mariaDB := range []bool{false, true} {
 			if got := after(t, mariaDB, statements); got != want {
