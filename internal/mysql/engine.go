@@ -50,9 +50,6 @@ func (Engine) NewFinder(known *lineage.Lineage) lineage.Finder { return sqllinea
 // NewUndo implements undo.Planner.
 func (Engine) NewUndo(options undo.Options) (undo.Plan, error) { return undosql.New(options) }
 
-// ReadAccounts takes a snapshot's catalog. It returns nil if that has none.
-func (Engine) ReadAccounts(catalog []byte) (engine.Accounts, error) { return holders.Read(catalog) }
-
 // TableAt implements asof.Engine.
 func (Engine) TableAt(ctx context.Context, source asof.Source, question asof.Question) (asof.Table, error) {
 	answer, err := past.TableAt(ctx, source, question)
@@ -76,4 +73,8 @@ func (r eventReader) DDL(txn stream.Transaction) ([]engine.Statement, error) {
 
 func (r eventReader) NewDecoder(tables engine.Dictionary) engine.Decoder {
 	return decode.New(r.SpanReader, tables)
+}
+
+func (r eventReader) ReadAccounts(catalog []byte, tables engine.Dictionary) (engine.Accounts, error) {
+	return holders.Read(catalog, r.SpanReader, tables.Stored)
 }

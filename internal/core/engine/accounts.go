@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"github.com/afterimage-db/afterimage/internal/core/change"
-	"github.com/afterimage-db/afterimage/internal/core/stream"
-)
+import "github.com/afterimage-db/afterimage/internal/core/stream"
 
 // Holder is a user or a role of a server, with what it has been granted. It has no secret.
 type Holder struct {
@@ -20,10 +17,10 @@ type Holder struct {
 type Accounts interface {
 	// Read returns the positions, without their epoch, between which the snapshot has read them.
 	Read() (from, to stream.Position)
-	// Apply takes the next record of DDL or of an account statement.
-	Apply(change.Record)
+	// Apply takes the next transaction with DDL or an account statement.
+	Apply(stream.Transaction) error
 	// Unsettle takes one that may or may not have had its effect.
-	Unsettle(change.Record)
+	Unsettle(stream.Transaction) error
 	// Holders returns them by name. Doubts word what may bear on any of them.
 	Holders() (holders []Holder, doubts []string)
 }

@@ -15,6 +15,8 @@ type EventReader interface {
 	DDL(stream.Transaction) ([]Statement, error)
 	// NewDecoder returns one that reads through this reader.
 	NewDecoder(Dictionary) Decoder
+	// ReadAccounts returns those in a snapshot's catalog, or nil if that has none. They read through this reader.
+	ReadAccounts(catalog []byte, tables Dictionary) (Accounts, error)
 	Close()
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
+	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 	"github.com/afterimage-db/afterimage/internal/mysql/system"
 )
 
@@ -22,10 +23,20 @@ type Access struct {
 	Privileges []string `json:"privileges,omitempty"`
 	// Unlocked are those of the release's own users, all at localhost, that someone has unlocked.
 	Unlocked []string `json:"unlocked,omitempty"`
+	// MandatoryRoles is MySQL's setting, which gives roles to every account without a grant.
+	MandatoryRoles string `json:"mandatory_roles,omitempty"`
 }
 
 // ofRelease are the users that a release makes for its own views and plugins.
 var ofRelease = []string{"mysql.sys", "mysql.session", "mysql.infoschema", "mariadb.sys"}
+
+// ComesWithRelease reports whether it is one that ReadAccounts leaves out.
+func (a Account) ComesWithRelease() bool {
+	return a.Host == "localhost" && slices.Contains(ofRelease, a.User)
+}
+
+// Locked reports whether nobody can log in as it.
+func (a Account) Locked(d sqltext.Dialect) bool { return sqltext.Locks(string(a.Create), d, false) }
 
 // ReadAccounts leaves out the accounts that belong to the server's release.
 func ReadAccounts(ctx context.Context, conn *dbconn.Conn) (accounts Accounts, access Access, err error) {
@@ -41,6 +52,11 @@ func ReadAccounts(ctx context.Context, conn *dbconn.Conn) (accounts Accounts, ac
 	}
 	for _, row := range privileges {
 		access.Privileges = append(access.Privileges, strings.ToUpper(row[0]))
+	}
+	if conn.Dialect.MySQLSince(80002) {
+		if err := conn.Scan(ctx, "SELECT IFNULL(@@mandatory_roles, '')", &access.MandatoryRoles); err != nil {
+			return nil, Access{}, err
+		}
 	}
 	isRole, second := "0", "''"
 	if conn.Dialect.MariaDB {
@@ -61,9 +77,9 @@ func ReadAccounts(ctx context.Context, conn *dbconn.Conn) (accounts Accounts, ac
 		if err != nil {
 			return nil, Access{}, fmt.Errorf("account %s: %w", a.Quoted(), err)
 		}
-		if a.Host != "localhost" || !slices.Contains(ofRelease, a.User) {
+		if !a.ComesWithRelease() {
 			accounts = append(accounts, a)
-		} else if !strings.Contains(string(a.Create), " ACCOUNT LOCK") {
+		} else if !a.Locked(conn.Dialect) {
 			access.Unlocked = append(access.Unlocked, a.User)
 		}
 	}

@@ -5,7 +5,6 @@
 package holders
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -14,6 +13,8 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
+	"github.com/afterimage-db/afterimage/internal/mysql/decode"
 	"github.com/afterimage-db/afterimage/internal/mysql/extract"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
@@ -23,11 +24,25 @@ const mostListed = 100
 
 // ledger implements engine.Accounts.
 type ledger struct {
-	server   sqltext.Dialect
+	log decode.Events
+	// stored spells a name as the server stores it.
+	stored   func(change.TableName) change.TableName
 	from, to stream.Position
-	// accounts has a role of MariaDB's under a name with no host.
-	accounts map[sqltext.AccountName]*account
+	accounts map[name]*account
 	doubts   []string
+}
+
+// name is an account's. A role of MariaDB's has no host, and one of MySQL's is an account like any other.
+type name struct {
+	user, host string
+	role       bool
+}
+
+func (n name) String() string {
+	if n.role {
+		return n.user
+	}
+	return n.user + "@" + n.host
 }
 
 type account struct {
@@ -37,7 +52,7 @@ type account struct {
 }
 
 // Read takes a snapshot's catalog. It returns nil if that has no accounts.
-func Read(data []byte) (engine.Accounts, error) {
+func Read(data []byte, log decode.Events, stored func(change.TableName) change.TableName) (engine.Accounts, error) {
 	var catalog extract.Catalog
 	if err := json.Unmarshal(data, &catalog); err != nil {
 		return nil, fmt.Errorf("the accounts in the snapshot: %w", err)
@@ -45,16 +60,23 @@ func Read(data []byte) (engine.Accounts, error) {
 	if len(catalog.Accounts) == 0 {
 		return nil, nil
 	}
-	l := &ledger{
-		server: catalog.Server, from: catalog.ReadFrom, to: catalog.ReadTo,
-		accounts: map[sqltext.AccountName]*account{},
-	}
+	l := &ledger{log: log, stored: stored, from: catalog.ReadFrom, to: catalog.ReadTo, accounts: map[name]*account{}}
 	for _, a := range catalog.Accounts {
-		held := l.open(sqltext.AccountName{User: a.User, Host: a.Host})
-		held.locked = bytes.Contains(a.Create, []byte(" ACCOUNT LOCK"))
-		for _, p := range a.Privileges(l.server) {
-			held.privileges.grant(l.withRole(p))
+		held := l.open(name{a.User, a.Host, a.Role})
+		held.locked = a.Locked(catalog.Server)
+		for _, p := range a.Privileges(catalog.Server) {
+			if p.Kind == extract.RoleGranted {
+				p = roleGrant(name{p.User, p.Host, catalog.Server.MariaDB}, p.Grantable)
+			}
+			held.privileges.grant(p)
 		}
+	}
+	for _, user := range catalog.Access.Unlocked {
+		l.doubts = append(l.doubts, user+"@localhost comes with the server, so its grants are not listed, but it was "+
+			"unlocked at the snapshot")
+	}
+	if roles := catalog.Access.MandatoryRoles; roles != "" {
+		l.doubts = append(l.doubts, "at the snapshot, every account also held what mandatory_roles named: "+roles)
 	}
 	return l, nil
 }
@@ -62,84 +84,44 @@ func Read(data []byte) (engine.Accounts, error) {
 func (l *ledger) Read() (from, to stream.Position) { return l.from, l.to }
 
 // open returns an account, which it adds if there is none.
-func (l *ledger) open(name sqltext.AccountName) *account {
-	if l.accounts[name] == nil {
-		l.accounts[name] = &account{privileges: privileges{}}
+func (l *ledger) open(n name) *account {
+	if l.accounts[n] == nil {
+		l.accounts[n] = &account{privileges: privileges{}}
 	}
-	return l.accounts[name]
+	return l.accounts[n]
 }
 
-// meant returns the account that a statement means by a name. MariaDB takes one without a host for a role, if it can.
-func (l *ledger) meant(name sqltext.AccountName) sqltext.AccountName {
-	role := sqltext.AccountName{User: name.User}
-	if !l.server.MariaDB || name.Host != "%" {
-		return lowered(name)
-	}
-	if strings.EqualFold(name.User, "PUBLIC") {
-		return sqltext.AccountName{User: "PUBLIC"}
-	}
-	if l.accounts[role] != nil {
-		return role
-	}
-	return name
-}
-
-func lowered(name sqltext.AccountName) sqltext.AccountName {
-	return sqltext.AccountName{User: name.User, Host: strings.ToLower(name.Host)}
-}
-
-func spell(name sqltext.AccountName) string { return strings.TrimSuffix(name.User+"@"+name.Host, "@") }
-
-// withRole spells a role that is granted as it is spelled when it holds something.
-func (l *ledger) withRole(p extract.Privilege) extract.Privilege {
-	if p.Kind != extract.RoleGranted {
-		return p
-	}
-	role := sqltext.AccountName{User: p.User, Host: p.Host}
-	if l.server.MariaDB {
-		role.Host = ""
-	} else if role.Host == "" {
-		role.Host = "%"
-	}
-	return roleGrant(lowered(role), p.Grantable)
-}
-
-func roleGrant(role sqltext.AccountName, admin bool) extract.Privilege {
-	return extract.Privilege{Kind: extract.RoleGranted, On: spell(role), Grantable: admin}
-}
-
-func (l *ledger) Apply(r change.Record) {
-	s := l.read(r)
-	// A note says that the statement has failed in part, or could not be read.
-	if r.Op != change.Account || r.Note != "" || s.namesInvoker() || !s.apply() {
-		l.Unsettle(r)
+func (l *ledger) drop(n name) {
+	delete(l.accounts, n)
+	for _, held := range l.accounts {
+		held.privileges.revoke(roleGrant(n, false))
 	}
 }
 
-func (l *ledger) Unsettle(r change.Record) {
-	s := l.read(r)
-	switch {
-	case r.Op == change.Unknown:
-		l.doubt(r, "could not be read")
-	case r.Op != change.Account:
-		if (s.Object == "PROCEDURE" || s.Object == "FUNCTION") && s.Verb != "ALTER" {
-			l.doubt(r, "created or dropped a routine, with which the server itself grants or revokes rights on it")
+func roleGrant(role name, admin bool) extract.Privilege {
+	return extract.Privilege{Kind: extract.RoleGranted, On: role.String(), Grantable: admin}
+}
+
+func (l *ledger) Apply(txn stream.Transaction) error    { return l.each(txn, statement.take) }
+func (l *ledger) Unsettle(txn stream.Transaction) error { return l.each(txn, statement.unsettle) }
+
+// each reads the events themselves, since a record lacks the session that says what its text means.
+func (l *ledger) each(txn stream.Transaction, visit func(statement)) error {
+	at := change.InEpoch(txn.Begin.Epoch, txn.Begin.Short())
+	return l.log.Walk(txn.Changes(), func(e binlog.Event) error {
+		if e.Type != binlog.QueryEvent {
+			return nil
 		}
-	case s.Verb == "FLUSH" || s.Verb == "SET":
-	default:
-		for _, name := range s.Accounts {
-			held := l.open(l.meant(name))
-			held.unsettled = listed(held.unsettled, r.LongPosition())
+		if q, err := e.Query(); err != nil {
+			l.doubt(at, "could not be read")
+		} else if class := q.Class(); class == sqltext.Account || class == sqltext.Definition {
+			visit(l.read(&q, at))
 		}
-		if len(s.Accounts) == 0 || s.namesInvoker() {
-			l.doubt(r, "acted on an account that it does not name")
-		}
-	}
+		return nil
+	})
 }
 
-func (l *ledger) doubt(r change.Record, what string) {
-	l.doubts = listed(l.doubts, "the statement at "+r.LongPosition()+" "+what)
-}
+func (l *ledger) doubt(at, what string) { l.doubts = listed(l.doubts, "the statement at "+at+" "+what) }
 
 func listed(list []string, item string) []string {
 	if len(list) < mostListed {
@@ -149,10 +131,9 @@ func listed(list []string, item string) []string {
 }
 
 func (l *ledger) Holders() (holders []engine.Holder, doubts []string) {
-	for name, a := range l.accounts {
+	for n, a := range l.accounts {
 		holders = append(holders, engine.Holder{
-			Account: spell(name), Role: name.Host == "", Locked: a.locked, Grants: a.privileges.lines(),
-			Unsettled: a.unsettled,
+			Account: n.String(), Role: n.role, Locked: a.locked, Grants: a.privileges.lines(), Unsettled: a.unsettled,
 		})
 	}
 	slices.SortFunc(holders, func(a, b engine.Holder) int { return strings.Compare(a.Account, b.Account) })

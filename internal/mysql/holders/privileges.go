@@ -12,6 +12,7 @@ import (
 const (
 	all         = "ALL PRIVILEGES"
 	grantOption = "GRANT OPTION"
+	adminOption = "ADMIN OPTION"
 )
 
 // privilege is the least that can be held. The right to pass others on is one by itself.
@@ -31,7 +32,7 @@ func partsOf(p extract.Privilege) (parts []privilege) {
 	case p.Kind == extract.OtherSetting:
 		return nil
 	case p.Kind == extract.RoleGranted:
-		one.name, option.name = "ROLE", "ADMIN OPTION"
+		one.name, option.name = "ROLE", adminOption
 	case p.Name == "ALL":
 		one.name = all
 	}
@@ -53,11 +54,14 @@ func (held privileges) grant(given extract.Privilege) {
 	for _, p := range partsOf(given) {
 		switch {
 		case p.name == all:
-			maps.DeleteFunc(held, func(q privilege, _ bool) bool { return covers(p.on, q) && q.column == "" })
+			maps.DeleteFunc(held, func(q privilege, _ bool) bool { return covers(p.on, q) })
 			held[p] = true
-		case p.column != "" || !covers(p.on, p) || !held[privilege{name: all, on: p.on}]:
+		case !covers(p.on, p) || !held[privilege{name: all, on: p.on}]:
 			held[p] = true
 		}
+	}
+	if given.Kind == extract.ProxyGranted && given.Grantable { // Servers give this one too.
+		held[privilege{name: grantOption, on: extract.Everywhere}] = true
 	}
 }
 

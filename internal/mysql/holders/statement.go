@@ -1,190 +1,218 @@
 package holders
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/afterimage-db/afterimage/internal/core/change"
+	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/extract"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
-// statement is one that is being applied. Its methods report whether its effect is certain.
+// statement is one that is being applied. The methods that apply it report whether its effect is certain.
 type statement struct {
 	*ledger
 	sqltext.Summary
-	record change.Record
+	text    string
+	dialect sqltext.Dialect
+	// database is the session's default, and at the statement's position.
+	database, at string
+	failed       bool
 }
 
-func (l *ledger) read(r change.Record) statement {
-	return statement{l, sqltext.Summarize(r.SQL, l.server, ""), r}
+func (l *ledger) read(q *binlog.Query, at string) statement {
+	text, dialect := q.Readable()
+	if q.Session.Invoker != nil {
+		text = sqltext.NameInvoker(text, dialect, *q.Session.Invoker)
+	}
+	return statement{l, sqltext.Summarize(text, dialect, ""), text, dialect, q.Database, at, q.ErrorCode != 0}
 }
 
-func (s statement) parser() sqltext.Parser { return sqltext.NewParser(s.record.SQL, s.server) }
+func (s statement) parser() sqltext.Parser { return sqltext.NewParser(s.text, s.dialect) }
 
-// has reports whether some words occur in a row.
-func (s statement) has(words ...string) bool {
-	for p := s.parser(); !p.Done(); p.Next() {
+// after returns what follows some words, if they occur in a row.
+func (s statement) after(words ...string) (p sqltext.Parser, found bool) {
+	for p = s.parser(); !p.Done(); p.Next() {
 		if p.Accept(words...) {
-			return true
+			return p, true
 		}
 	}
-	return false
+	return p, false
 }
 
-// namesInvoker passes over a change of one's own password.
-func (s statement) namesInvoker() bool {
-	return s.Verb != "ALTER" && (s.has("CURRENT_USER") || s.has("CURRENT_ROLE"))
+func (s statement) has(words ...string) bool {
+	_, found := s.after(words...)
+	return found
 }
 
-func (s statement) apply() bool {
-	switch s.Verb {
-	case "GRANT", "REVOKE":
-		return s.changePrivileges()
-	case "CREATE":
-		return s.create()
-	case "DROP":
-		for _, name := range s.Accounts {
-			s.drop(s.defined(name))
+// account consumes a name. MariaDB takes one without a host for a role, if it can.
+func (s statement) account(p *sqltext.Parser) (n name, named bool) {
+	typed, bare, named := p.Account()
+	n = name{user: typed.User, host: strings.ToLower(typed.Host)}
+	role := name{user: n.user, role: true}
+	switch {
+	case !s.dialect.MariaDB:
+	case n.host == "":
+		n.host = "%"
+	case !bare || s.Object == "USER":
+	case strings.EqualFold(n.user, public.user) && s.dialect.MariaDBSince(101100):
+		n = public
+	case s.accounts[role] != nil:
+		n = role
+	}
+	return n, named
+}
+
+// public is the role that all accounts of MariaDB have. It is there from its first grant on.
+var public = name{user: "PUBLIC", role: true}
+
+// roles consumes a list of them.
+func (s statement) roles(p *sqltext.Parser) (roles []name) {
+	for more := true; more; more = p.Accept(",") {
+		role, _ := s.account(p)
+		if s.dialect.MariaDB {
+			role = name{user: role.user, role: true}
 		}
-	case "RENAME":
-		return s.rename()
-	case "ALTER":
-		for _, name := range s.Accounts {
-			if held := s.accounts[lowered(name)]; held != nil {
-				held.locked = s.has("ACCOUNT", "LOCK") || held.locked && !s.has("ACCOUNT", "UNLOCK")
-			}
+		roles = append(roles, role)
+	}
+	return roles
+}
+
+// subjects returns the accounts that it acts on. All is false if the text does not name one of them.
+func (s statement) subjects() (names []name, all bool) {
+	p := s.parser()
+	if s.Object == "" {
+		p.SkipTo("TO", "FROM")
+		p.Next()
+	} else {
+		p.Head()
+	}
+	if s.Object == "ROLE" {
+		return s.roles(&p), true
+	}
+	all = true
+	for more := true; more; more = p.Accept(",") || s.Verb == "RENAME" && p.Accept("TO") {
+		n, named := s.account(&p)
+		if all = all && named; named {
+			names = append(names, n)
 		}
+		if s.Verb != "RENAME" {
+			p.SkipTo(",", "ROLE") // After DEFAULT ROLE and WITH ROLE, commas part roles that are not acted on.
+		}
+	}
+	return names, all
+}
+
+// bearsOnGrants is false for one that sets a password or a default role, or flushes.
+func (s statement) bearsOnGrants() bool {
+	return s.Verb != "FLUSH" && s.Verb != "SET" && (s.Verb != "ALTER" || s.has("ACCOUNT"))
+}
+
+func (s statement) take() {
+	names, all := s.subjects()
+	ofRelease := func(n name) bool { return extract.Account{User: n.user, Host: n.host}.ComesWithRelease() }
+	if s.Class != sqltext.Account || s.failed || !all || !s.apply(names) || slices.ContainsFunc(names, ofRelease) {
+		s.unsettle()
+	}
+}
+
+func (s statement) unsettle() {
+	if s.Class != sqltext.Account {
+		if slices.Contains([]string{"PROCEDURE", "FUNCTION", "PACKAGE", "PACKAGE BODY"}, s.Object) && s.Verb != "ALTER" {
+			s.doubt(s.at, "created or dropped a routine, with which the server itself grants or revokes rights on it")
+		}
+		return
+	}
+	if !s.bearsOnGrants() {
+		return
+	}
+	names, all := s.subjects()
+	for _, n := range names {
+		held := s.open(n)
+		held.unsettled = listed(held.unsettled, s.at)
+	}
+	if !all {
+		s.doubt(s.at, "acted on an account that it does not name")
+	}
+	if s.Object == "ROLE" {
+		s.doubt(s.at, "may have created or dropped a role, and so changed who holds that")
+	}
+}
+
+func (s statement) apply(names []name) (certain bool) {
+	switch {
+	case !s.bearsOnGrants():
+	case s.Verb == "GRANT", s.Verb == "REVOKE":
+		return s.changePrivileges(names)
+	case s.Verb == "CREATE":
+		return s.create(names)
+	case s.Verb == "RENAME":
+		return s.rename(names)
+	case s.Verb == "DROP":
+		for _, n := range names {
+			s.drop(n)
+		}
+	case s.Verb == "ALTER":
+		return s.alter(names)
 	}
 	return true
 }
 
-// defined returns the account that CREATE or DROP means by a name.
-func (s statement) defined(name sqltext.AccountName) sqltext.AccountName {
-	if s.server.MariaDB && s.Object == "ROLE" {
-		name.Host = ""
+func (s statement) alter(names []name) (certain bool) {
+	certain = true
+	for _, n := range names {
+		if held := s.accounts[n]; held != nil {
+			held.locked = sqltext.Locks(s.text, s.dialect, held.locked)
+		} else {
+			certain = certain && s.has("IF", "EXISTS")
+		}
 	}
-	return lowered(name)
+	return certain
 }
 
-func (s statement) create() bool {
-	for _, name := range s.Accounts {
-		name = s.defined(name)
-		if s.has("OR", "REPLACE") {
-			s.drop(name)
-		}
-		if s.accounts[name] != nil && s.has("NOT", "EXISTS") {
+func (s statement) create(names []name) (certain bool) {
+	certain = true
+	for _, n := range names {
+		if s.accounts[n] != nil && s.has("NOT", "EXISTS") {
+			certain = certain && !s.has("DEFAULT", "ROLE")
 			continue
 		}
-		s.drop(name)
+		s.drop(n)
+		held := s.open(n)
 		// A role of MySQL's is a locked user.
-		s.open(name).locked = s.has("ACCOUNT", "LOCK") || s.Object == "ROLE" && !s.server.MariaDB
-		if name.Host == "" {
-			s.giveToCreator(name)
+		held.locked = sqltext.Locks(s.text, s.dialect, s.Object == "ROLE" && !n.role)
+		if p, found := s.after("DEFAULT", "ROLE"); found {
+			for _, role := range s.roles(&p) {
+				held.privileges.grant(roleGrant(role, false))
+			}
+		}
+		if n.role {
+			s.giveToAdmin(n)
 		}
 	}
-	return !s.has("DEFAULT", "ROLE")
+	return certain
 }
 
-// giveToCreator does what MariaDB does with a new role.
-func (s statement) giveToCreator(role sqltext.AccountName) {
-	for name, held := range s.accounts {
-		if spell(name) == s.record.Actor.Account && !s.has("WITH", "ADMIN") {
-			held.privileges.grant(roleGrant(role, true))
-			return
-		}
+// giveToAdmin does what MariaDB does with a new role.
+func (s statement) giveToAdmin(role name) {
+	p, found := s.after("WITH", "ADMIN")
+	if admin, named := s.account(&p); found && named && s.accounts[admin] != nil {
+		s.accounts[admin].privileges.grant(roleGrant(role, true))
+		return
 	}
-	s.doubt(s.record, "created the role "+role.User+", which its admin then holds without that being listed")
+	s.doubt(s.at, "created the role "+role.user+", which its admin then holds without that being listed")
 }
 
-func (l *ledger) drop(name sqltext.AccountName) {
-	delete(l.accounts, name)
-	for _, held := range l.accounts {
-		held.privileges.revoke(roleGrant(name, false))
-	}
-}
-
-func (s statement) rename() bool {
-	certain := len(s.Accounts)%2 == 0
-	for pair := range slices.Chunk(s.Accounts, 2) {
-		from, to := lowered(pair[0]), lowered(pair[len(pair)-1])
-		held := s.accounts[from]
+func (s statement) rename(names []name) (certain bool) {
+	certain = len(names)%2 == 0
+	for pair := range slices.Chunk(names, 2) {
+		held := s.accounts[pair[0]]
 		if held == nil {
 			certain = false
 			continue
 		}
-		delete(s.accounts, from)
-		s.accounts[to] = held
-	}
-	return certain
-}
-
-func (s statement) changePrivileges() bool {
-	p := s.parser()
-	p.Next()
-	if s.Verb == "REVOKE" && p.Is("ALL") && !s.has("ON") {
-		return s.revokeAll()
-	}
-	listed, certain := s.listed()
-	if !certain || len(s.Accounts) == 0 {
-		return false
-	}
-	for _, name := range s.Accounts {
-		held := s.open(s.meant(name)).privileges // Some servers create an account at its first grant.
-		// MySQL's exceptions to a global privilege have rules of their own.
-		certain = certain && !held.hasAny(extract.Revoked)
-		for _, one := range listed {
-			if s.Verb == "GRANT" {
-				held.grant(s.withRole(one))
-				continue
-			}
-			// Releases of MySQL differ in how far that reaches.
-			beyond := one.On == extract.Everywhere && strings.HasPrefix(one.Name, "ALL") && !s.server.MariaDB
-			certain = held.revoke(s.withRole(one)) && certain && !beyond
-		}
-	}
-	return certain
-}
-
-// listed returns what is granted or revoked, by putting it as SHOW GRANTS would.
-func (s statement) listed() (listed []extract.Privilege, certain bool) {
-	p := s.parser()
-	p.Next()
-	p.Accept("IF", "EXISTS")
-	start := p
-	if p.Is("ADMIN") && p.Peek().Is("OPTION") || s.has("AS") || !p.SkipTo("ON", "TO", "FROM") {
-		return nil, false
-	}
-	line := "GRANT " + p.Since(start)
-	if p.Accept("ON") {
-		p.Accept("TABLE")
-		level := p
-		if !p.SkipTo("TO", "FROM") {
-			return nil, false
-		}
-		// A record lacks the default database.
-		if ahead := level; !start.Is("PROXY") && (!ahead.SkipTo(".", "TO", "FROM") || !ahead.Is(".")) {
-			return nil, false
-		}
-		line += " ON " + p.Since(level)
-	}
-	line += " TO `x`@`%`"
-	if s.Verb == "GRANT" && p.SkipTo("OPTION") {
-		line += " WITH GRANT OPTION"
-	}
-	listed = extract.Account{User: "x", Grants: [][]byte{[]byte(line)}}.Privileges(s.server)
-	return listed, len(listed) > 0 || start.Is("USAGE")
-}
-
-func (s statement) revokeAll() bool {
-	certain := true
-	for _, name := range s.Accounts {
-		held := s.open(s.meant(name)).privileges
-		maps.DeleteFunc(held, func(p privilege, _ bool) bool {
-			return p.kind == extract.Granted || p.kind == extract.Revoked
-		})
-		certain = certain && len(held) == 0 // Servers differ in what becomes of roles and proxies.
+		delete(s.accounts, pair[0])
+		s.accounts[pair[len(pair)-1]] = held
 	}
 	return certain
 }

@@ -14,19 +14,36 @@ func (p *Parser) acceptInvoker() bool {
 
 // account consumes an account. It reports false if the text does not name it.
 func (p *Parser) account() (AccountName, bool) {
+	name, _, ok := p.Account()
+	return name, ok
+}
+
+// Account consumes one. A bare one has been given without a host, and is at %.
+func (p *Parser) Account() (name AccountName, bare, ok bool) {
 	if p.acceptInvoker() {
-		return AccountName{}, false
+		return AccountName{}, false, false
 	}
 	user, ok := p.Value()
-	name := AccountName{User: user, Host: "%"}
+	name = AccountName{User: user, Host: "%"}
 	switch {
 	case !ok:
 	case p.Kind == AtName:
 		name.Host = p.take()[1:]
 	case p.Accept("@"):
 		name.Host, _ = p.Value()
+	default:
+		bare = true
 	}
-	return name, ok
+	return name, bare, ok
+}
+
+// Locks reports whether an account is locked after CREATE USER or ALTER USER.
+func Locks(text string, d Dialect, locked bool) bool {
+	for p := NewParser(text, d); p.SkipTo("ACCOUNT"); {
+		p.Next()
+		locked = p.Is("LOCK") || locked && !p.Is("UNLOCK")
+	}
+	return locked
 }
 
 func (s *summarizer) accountStatement() {

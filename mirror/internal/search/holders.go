@@ -3,6 +3,7 @@ package search
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/evidence"
@@ -16,13 +17,16 @@ import (
 	"github.com/afterimage-db/afterimage/snapshot"
 )
 
-// directGrants finds the writes to the tables in which a server keeps its accounts.
+// grantTables are those of the database mysql in which a server keeps its accounts.
+var grantTables = []string{
+	"user", "global_priv", "global_grants", "db", "tables_priv", "columns_priv", "procs_priv", "proxies_priv",
+	"roles_mapping", "role_edges", "default_roles",
+}
+
+// directGrants finds the writes to them.
 var directGrants = trail.Query{
-	Tables: []string{
-		"mysql.user, global_priv, global_grants, db, tables_priv, columns_priv, procs_priv, proxies_priv, " +
-			"roles_mapping, role_edges, default_roles",
-	},
-	Ops: []string{"insert, update, delete, statement, ddl"},
+	Tables: []string{"mysql." + strings.Join(grantTables, ", ")},
+	Ops:    []string{"insert, update, delete, statement, ddl"},
 }
 
 // grantsAt works out who held which grant on a source at some time, or says why that cannot be known. A time of
@@ -39,15 +43,21 @@ func (q *question) grantsAt(s *pipeline.Pipeline, at time.Time) (evidence.Server
 	if err != nil {
 		return grants, err
 	}
-	accounts, err := s.Source.Engine.ReadAccounts(catalog)
+	events, tables := s.Source.Events(), s.Recorder.Status.Get().Dictionary
+	defer events.Close()
+	if tables == nil {
+		tables = s.Source.Engine.NewDictionary()
+	}
+	accounts, err := events.ReadAccounts(catalog, tables)
 	if err != nil || accounts == nil {
 		grants.Unknown = "the snapshot " + base.ID + " has no accounts"
 		return grants, err
 	}
 	from, to := accounts.Read()
 	from.Epoch, to.Epoch = base.Position.Epoch, base.Position.Epoch
+	since := base.Time
 	if end.Before(from) {
-		from = end
+		from, since = end, at
 	}
 	log := newPast(q.ctx, s.Source, source.Latest(end, to))
 	if err := log.applyTo(accounts, from, to); err != nil {
@@ -55,7 +65,7 @@ func (q *question) grantsAt(s *pipeline.Pipeline, at time.Time) (evidence.Server
 	}
 	grants.Snapshot, grants.Position = base.ID, change.InEpoch(end.Epoch, end.Short())
 	grants.Accounts, grants.Doubts = accounts.Holders()
-	doubts, err := q.grantDoubts(s, log, from)
+	doubts, err := q.grantDoubts(s, log, from, since)
 	grants.Doubts = append(grants.Doubts, doubts...)
 	return grants, err
 }
@@ -97,12 +107,14 @@ func baseFor(s *pipeline.Pipeline, at time.Time) (base snapshot.Info, end stream
 
 // applyTo passes on the definitions that follow a position. Up to another, the snapshot may have had them already.
 func (p *past) applyTo(accounts engine.Accounts, after, read stream.Position) error {
-	return p.eachDefinition(after, anyTransaction, func(txn stream.Transaction, record change.Record) {
-		if read.Before(txn.End()) {
-			accounts.Apply(record)
-		} else {
-			accounts.Unsettle(record)
+	return p.kept(p.source.Queue.Definitions)(after, p.until, func(txn stream.Transaction) error {
+		switch {
+		case !txn.Holds.Any(stream.HoldsDefinitions):
+			return nil
+		case read.Before(txn.End()):
+			return accounts.Apply(txn)
 		}
+		return accounts.Unsettle(txn)
 	})
 }
 
@@ -131,8 +143,10 @@ func (p *past) eachDefinition(
 	})
 }
 
-// grantDoubts words what, beside account statements, may have changed the accounts since a position.
-func (q *question) grantDoubts(s *pipeline.Pipeline, log *past, from stream.Position) (doubts []string, err error) {
+// grantDoubts words what, beside account statements, may have changed the accounts since a position and its time.
+func (q *question) grantDoubts(
+	s *pipeline.Pipeline, log *past, from stream.Position, since time.Time,
+) (doubts []string, err error) {
 	if doubt := log.doubt(from); doubt != nil {
 		doubts = append(doubts, doubt.Error())
 	}
@@ -141,6 +155,13 @@ func (q *question) grantDoubts(s *pipeline.Pipeline, log *past, from stream.Posi
 	}
 	if line := s.Timeline(); !line.Shipping && !log.until.Before(s.Source.Progress().Last) {
 		doubts = append(doubts, "no agent is connected, so the log may end before the period does")
+	}
+	if policy := s.Source.Policy(q.state.Profiles); slices.ContainsFunc(grantTables, func(table string) bool {
+		name := change.TableName{Database: "mysql", Table: table}
+		return !policy.KeepsAllRows(name, recorder.PlaceOf(from), since, time.Now())
+	}) {
+		doubts = append(doubts, "no rule keeps direct writes to the tables of accounts back to the snapshot, so one "+
+			"could go unnoticed; add a rule for `tables: [mysql.*]` with an early `since`")
 	}
 	filter, err := directGrants.Compile(time.Now(), s.Source.Engine.SQL())
 	if err != nil {

@@ -17,8 +17,6 @@ type Engine interface {
 	history.Engine
 	undo.Planner
 	asof.Engine
-	// ReadAccounts takes a snapshot's catalog. It returns nil if that has none.
-	ReadAccounts(catalog []byte) (engine.Accounts, error)
 	// ParseLogin reads a DSN.
 	ParseLogin(dsn string) (engine.Login, error)
 	// ParseGTID returns one that a user has typed as records spell it, and whether the text is one.
