@@ -76,6 +76,8 @@ type Table interface {
 	// Columns are those of each row. LeftOut are the generated ones, of which not every value is known.
 	Columns() (shown []engine.Column, leftOut []string)
 	PrimaryKey() []string
+	// Default returns what one of the columns holds in a row that gives it no value, and whether that is certain.
+	Default(column int) (value change.Field, certain bool)
 	// Each visits the rows. Each holds until the next.
 	Each(ctx context.Context, visit func(change.Row) error) error
 	// WriteSQL writes INSERT statements for at most so many rows, or with zero for all.

@@ -18,6 +18,7 @@ import (
 type Table interface {
 	// Columns are those of each row.
 	Columns() (shown []engine.Column, leftOut []string)
+	Default(column int) (value change.Field, certain bool)
 	Each(ctx context.Context, visit func(change.Row) error) error
 }
 
@@ -35,11 +36,16 @@ type Verdict struct {
 func Compare(ctx context.Context, original, copied Table) (v Verdict, err error) {
 	salt := []byte(rand.Text()) // So that nobody can choose values whose hashes add up alike.
 	old, now := newSide(original, salt), newSide(copied, salt)
+	for _, name := range now.leftOut {
+		if old.stores(old.find(name)) {
+			v.Difference = "its column " + name + " is generated, and the original's values may not be in it"
+			return v, nil
+		}
+	}
 	var added []int
 	for i, c := range now.columns {
-		from := slices.IndexFunc(old.columns, func(o engine.Column) bool { return strings.EqualFold(o.Name, c.Name) })
-		switch {
-		case c.Generated:
+		switch from := old.find(c.Name); {
+		case c.Generated && !old.stores(from):
 		case from < 0:
 			added = append(added, i)
 		default:
@@ -97,15 +103,24 @@ func pairAdded(ctx context.Context, old, now *side, added []int) (v Verdict, err
 type side struct {
 	Table
 	columns []engine.Column
+	leftOut []string
 	// paired are the places of the columns that are compared, in the same order on both sides.
 	paired     []int
 	salt, text []byte
 }
 
 func newSide(table Table, salt []byte) *side {
-	columns, _ := table.Columns()
-	return &side{Table: table, columns: columns, salt: salt}
+	columns, leftOut := table.Columns()
+	return &side{Table: table, columns: columns, leftOut: leftOut, salt: salt}
 }
+
+// find returns the place of a column, or -1.
+func (s *side) find(name string) int {
+	return slices.IndexFunc(s.columns, func(c engine.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// stores reports whether there is a column at a place, with values that have been written.
+func (s *side) stores(place int) bool { return place >= 0 && !s.columns[place].Generated }
 
 // content is what one column holds, in whichever rows.
 type content struct {
@@ -115,12 +130,15 @@ type content struct {
 }
 
 func (s *side) survey(ctx context.Context) ([]content, error) {
-	contents := make([]content, len(s.columns))
+	contents, isDefault := make([]content, len(s.columns)), make([]func(change.Field) bool, len(s.columns))
+	for i := range s.columns {
+		isDefault[i] = s.defaultTest(i)
+	}
 	return contents, s.Each(ctx, func(row change.Row) error {
-		for i, c := range s.columns {
+		for i := range s.columns {
 			if !slices.Contains(s.paired, i) {
 				contents[i].sum += s.hash(row, i)
-				contents[i].written = contents[i].written || !isDefault(c, row[i])
+				contents[i].written = contents[i].written || !isDefault[i](row[i])
 			}
 		}
 		return nil
@@ -159,15 +177,16 @@ func plain(c engine.Column, value string) string {
 	return value
 }
 
-func isDefault(c engine.Column, field change.Field) bool {
-	value, declared := plain(c, field.Value), c.Declared
-	switch declared.Default.Kind {
-	case engine.DefaultNumber, engine.DefaultText:
-		return !field.Null && value == plain(c, declared.Default.Literal)
-	case engine.NoDefault, engine.DefaultNull:
-		// Without NULL, a text is empty and a number zero.
-		return field.Null || declared.NotNull && (value == "" || value == "0" && c.Charset == "")
-	default:
-		return false
+// defaultTest tells the default of a column from other values. Where the server's reading of a constant is not
+// certain, as for a TIMESTAMP, only that very text is the default.
+func (s *side) defaultTest(place int) func(change.Field) bool {
+	c := s.columns[place]
+	want, known := s.Default(place)
+	if given := c.Declared.Default; !known {
+		want = change.Field{Value: given.Literal}
+		known = given.Kind == engine.DefaultNumber || given.Kind == engine.DefaultText
+	}
+	return func(got change.Field) bool {
+		return known && got.Null == want.Null && plain(c, got.Value) == plain(c, want.Value)
 	}
 }

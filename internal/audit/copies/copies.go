@@ -70,6 +70,13 @@ func Exposes(sql engine.SQL, r change.Record, copied change.TableName) bool {
 	return false
 }
 
+// Outlasts reports whether DDL makes something that reaches a table by its name, and so also a later one of that name.
+func Outlasts(sql engine.SQL, r change.Record) bool {
+	head := sql.Head(r.SQL)
+	return head.Verb != "DROP" &&
+		slices.Contains([]string{"VIEW", "PROCEDURE", "FUNCTION", "EVENT", "PACKAGE", "PACKAGE BODY"}, head.Object)
+}
+
 // Set has the true copies, by their tables.
 type Set map[change.TableName][]filling
 

@@ -24,6 +24,11 @@ func (t table) Columns() (columns []engine.Column, _ []string) {
 	return columns, nil
 }
 
+func (t table) Default(column int) (change.Field, bool) {
+	columns, _ := t.Columns()
+	return change.Field{Value: "NULL", Null: true}, columns[column].Declared.Default.Kind == engine.NoDefault
+}
+
 func (t table) Each(_ context.Context, visit func(change.Row) error) error {
 	for _, line := range strings.Split(string(t), "|")[1:] {
 		var row change.Row

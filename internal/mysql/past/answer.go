@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/asof"
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -114,6 +115,17 @@ func (a *Answer) Columns() (shown []engine.Column, leftOut []string) {
 
 // PrimaryKey implements asof.Table.
 func (a *Answer) PrimaryKey() []string { return a.Definition.PrimaryKey }
+
+// Default implements asof.Table.
+func (a *Answer) Default(column int) (change.Field, bool) {
+	c := &a.Definition.Columns[a.shown[column]]
+	value, certain := rowvalue.Default(c, time.Time{})
+	if !certain {
+		return change.Field{}, false
+	}
+	printer := rowvalue.NewPrinter(a.Definition, a.shown[column])
+	return printer.Field(c.Name, value), true
+}
 
 // Each implements asof.Table.
 func (a *Answer) Each(ctx context.Context, visit func(change.Row) error) error {

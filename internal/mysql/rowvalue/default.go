@@ -81,7 +81,7 @@ func fromLiteral(c *engine.Column, given engine.Default) (data string, certain b
 			f = float64(float32(f))
 		}
 		digits, notFinite := scalar.AppendDouble(nil, f)
-		return string(digits), err == nil && notFinite == nil && (c.Scale < 0 && f > 0 || text == "0")
+		return string(digits), err == nil && notFinite == nil && (c.Scale < 0 && f > 0 || f == 0 && text[0] == '0')
 	case !quoted:
 		return text, c.Type == "bit" && (text == "0" || text == "1")
 	case IsText(c):

@@ -138,11 +138,14 @@ func (c *CopyChecker) compare(ctx context.Context, swap archive.Copy) (v copies.
 func (p *past) otherUse(swap archive.Copy) (cause string, err error) {
 	p.source.RetentionLock.RLock()
 	defer p.source.RetentionLock.RUnlock()
-	if swap.Created.Before(p.source.Archive.State().Start()) {
+	start := p.source.Archive.State().Start()
+	if swap.Created.Before(start) {
 		return "the archive no longer has all of its life", nil
 	}
-	err = p.eachDefinition(swap.Created, anyTransaction, func(txn stream.Transaction, record change.Record) {
-		if cause == "" && copies.Exposes(p.source.Engine.SQL(), record, swap.Table) {
+	sql := p.source.Engine.SQL()
+	err = p.eachDefinition(start, anyTransaction, func(txn stream.Transaction, record change.Record) {
+		if cause == "" && (swap.Created.Before(txn.End()) || copies.Outlasts(sql, record)) &&
+			copies.Exposes(sql, record, swap.Table) {
 			cause = "the statement at " + p.source.Spell(txn.Begin) + " may have put its rows to another use"
 		}
 	})
