@@ -21,7 +21,7 @@ func newEvidenceCommand() *cobra.Command {
 	var output string
 	command := report("evidence", "Write one signed pack with a period's changes, grants, checks and seal",
 		func(ctx context.Context, client api.Client, _ []string) (evidence.Result, error) {
-			if output == "" {
+			if output == "" || output == "-" {
 				return evidence.Result{}, usageError(errors.New("name the pack's file with --output FILE.zip"))
 			}
 			if err := query.Check(); err != nil {
@@ -95,7 +95,11 @@ func verifyEvidence(path string, kept *seal.Kept, asJSON bool) error {
 		showEvidence(result)
 		if result.Pinned {
 			fmt.Println("That is the key of the kept seal.")
-		} else {
+		}
+		if result.OwnSeal {
+			printNote("that seal is also the pack's seal.txt; if it came from there, it proves nothing, so pass " +
+				"one from `afterimage audit seal`")
+		} else if !result.Pinned {
 			printNote("anyone can sign with a key of their own; to know that this is the mirror's, pass --seal " +
 				"with a seal that you have kept")
 		}
@@ -118,5 +122,8 @@ func showEvidence(result evidence.Result) {
 		"Made: " + trail.Minute(m.Made) + ", by " + m.By, "Key: " + result.Key,
 	} {
 		fmt.Println(trail.Harmless(line))
+	}
+	for _, warning := range m.Warnings {
+		fmt.Println("Warning:", trail.Harmless(warning))
 	}
 }

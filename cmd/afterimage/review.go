@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,8 +15,12 @@ import (
 
 func newReviewCommand() *cobra.Command {
 	var request review.Request
+	var transactions []string
 	command := report("review", "Mark a transaction as reviewed; `audit search --unreviewed` lists the rest",
 		func(ctx context.Context, client api.Client, _ []string) (review.Receipt, error) {
+			if request.Transaction = strings.Join(transactions, ","); strings.Contains(request.Transaction, ",") {
+				return review.Receipt{}, usageError(errors.New("--transaction: give one, and review each by itself"))
+			}
 			if err := request.Check(); err != nil {
 				return review.Receipt{}, usageError(err)
 			}
@@ -25,7 +31,7 @@ func newReviewCommand() *cobra.Command {
 		})
 	flags := command.Flags()
 	flags.StringVar(&request.Source, "source", "", "its `source`, if there are several")
-	flags.StringVar(&request.Transaction, "transaction", "", "the `position` at which it begins")
+	flags.StringArrayVar(&transactions, "transaction", nil, "the `position` at which it begins")
 	flags.StringVar(&request.Ticket, "ticket", "", "the `ticket` that it was done under")
 	flags.StringVar(&request.Comment, "comment", "", "a `text`, which stays on the record where no mask reaches it")
 	return command

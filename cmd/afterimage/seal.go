@@ -74,6 +74,8 @@ func newProofCommand() *cobra.Command {
 		"`file` with a seal that was kept elsewhere, to find a history that was rolled back or rebuilt")
 	command.Flags().StringVar(&pack, "evidence", "", "check this `file` from 'audit evidence', and ask no mirror")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	// Otherwise a variable that is not set would have something else checked, and found sound.
+	refuseEmpty(command, "evidence", "seal", "data")
 	return command
 }
 

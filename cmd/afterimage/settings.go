@@ -83,6 +83,19 @@ func fillFlags(flags *pflag.FlagSet, find func(name string) setting) (err error)
 	return nil
 }
 
+// refuseEmpty has a command fail if one of some flags is given with no text.
+func refuseEmpty(command *cobra.Command, names ...string) {
+	run := command.RunE
+	command.RunE = func(command *cobra.Command, args []string) error {
+		for _, name := range names {
+			if flag := command.Flag(name); flag.Changed && flag.Value.String() == "" {
+				return usageError(fmt.Errorf("--%s is empty; give its path, or leave the flag out", name))
+			}
+		}
+		return run(command, args)
+	}
+}
+
 func readSecretFiles(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
 		name, isFile := strings.CutSuffix(flag.Name, fileSuffix)

@@ -23,8 +23,10 @@ type Result struct {
 	// Fault is empty if the pack is as it was signed. Otherwise nothing else is set.
 	Fault string `json:"fault,omitempty"`
 	// Key is the one that has signed it. Pinned says that a kept seal is by the same.
-	Key      string    `json:"key,omitempty"`
-	Pinned   bool      `json:"pinned"`
+	Key    string `json:"key,omitempty"`
+	Pinned bool   `json:"pinned"`
+	// OwnSeal says that the kept seal is the one in the pack, so that it proves nothing if it was taken from there.
+	OwnSeal  bool      `json:"own_seal,omitempty"`
 	Manifest *Manifest `json:"manifest,omitempty"`
 }
 
@@ -70,7 +72,7 @@ func open(
 	case kept.Contradicts(own):
 		return r, fmt.Errorf("its seal, %s, differs from the kept one of that number: the history was rebuilt", own)
 	default:
-		r.Pinned = true
+		r.Pinned, r.OwnSeal = true, kept.Equal(own)
 	}
 	return r, nil
 }

@@ -25,6 +25,8 @@ type Manifest struct {
 	Made   time.Time `json:"made"`
 	By     string    `json:"by"`
 	Counts Counts    `json:"counts"`
+	// Warnings are those with which the summary begins.
+	Warnings []string `json:"warnings,omitempty"`
 	// Seal was the newest when all else had been read.
 	Seal  string `json:"seal"`
 	Files []File `json:"files"`
@@ -96,7 +98,7 @@ type Finding struct {
 
 // Pack is what goes into one.
 type Pack struct {
-	// Manifest lacks its counts, seal and files.
+	// Manifest lacks its counts, seal and files, and the warnings that follow from the rest.
 	Manifest
 	// Changes is read twice, and must give the same each time.
 	Changes, AccountChanges, Actions trail.Records

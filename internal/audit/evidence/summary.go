@@ -143,6 +143,7 @@ func describe(r change.Record) string {
 }
 
 func (s *summary) write(out io.Writer) error {
+	s.warn()
 	parts := []export.Part{s.overview(), {Title: "Changes by account and table", Report: &s.report}}
 	if !s.HidesReviews {
 		parts = append(parts, s.unreviewed.part("changes.csv"), s.reviewed.part("changes.csv"))
@@ -158,14 +159,15 @@ func (s *summary) write(out io.Writer) error {
 		Title: "Seal and signature",
 		Paragraphs: slices.Concat([]string{
 			"This page proves nothing once it has left its zip file. To check that, run `afterimage audit verify " +
-				"--evidence FILE.zip --seal KEPT`, with a seal that you have kept. The mirror's newest seal was:",
+				"--evidence FILE.zip --seal KEPT`, with a seal that you have kept, and not the one here. " +
+				"The mirror's newest seal was:",
 		}, strings.FieldsFunc(s.Seal, func(r rune) bool { return r == '\n' })),
 	})
 	return export.WriteSummary("Evidence "+s.Period(), parts, s.Coverage, out)
 }
 
 func (s *summary) overview() export.Part {
-	part := export.Part{Title: "Overview", Headings: []string{"what", "answer"}}
+	part := export.Part{Title: "Overview", Headings: []string{"what", "answer"}, Warnings: s.Warnings}
 	part.AddRow("Question", s.Question)
 	part.AddRow("Sources", strings.Join(s.Sources, ", "))
 	part.AddRow("Made", trail.Instant(s.Made)+", by "+s.By)
@@ -176,22 +178,26 @@ func (s *summary) overview() export.Part {
 		part.AddRow("Of those, unreviewed", fmt.Sprint(s.unreviewed.count))
 	}
 	part.AddRow("Changes of accounts and grants", fmt.Sprint(s.accountChanges.count))
-	part.Warnings = slices.Clone(s.Coverage.Hints)
+	return part
+}
+
+// warn adds what a reader must know before they trust the counts.
+func (s *summary) warn() {
+	s.Warnings = slices.Concat(s.Warnings, s.Coverage.Hints)
 	for _, source := range s.Coverage.Sources {
 		for _, caveat := range source.Caveats {
-			part.Warnings = append(part.Warnings, source.Name+": "+caveat)
+			s.Warnings = append(s.Warnings, source.Name+": "+caveat)
 		}
 	}
 	for _, server := range s.Grants.Servers {
 		unsettled := func(h engine.Holder) bool { return len(h.Unsettled) > 0 }
 		if server.Unknown != "" || len(server.Doubts) > 0 || slices.ContainsFunc(server.Accounts, unsettled) {
-			part.Warnings = append(part.Warnings, server.Source+": who held which grant is not wholly known; see below")
+			s.Warnings = append(s.Warnings, server.Source+": who held which grant is not wholly known; see grants.json")
 		}
 	}
 	if s.failedChecks > 0 {
-		part.Warnings = append(part.Warnings, english.Plural(s.failedChecks, "check", "")+" failed; see below")
+		s.Warnings = append(s.Warnings, english.Plural(s.failedChecks, "check", "")+" failed; see checks.jsonl")
 	}
-	return part
 }
 
 func serverPart(server ServerGrants) export.Part {

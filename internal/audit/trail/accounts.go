@@ -18,14 +18,8 @@ func parseAccounts(texts []string) (a accountFilter, err error) {
 	var names []string
 	for _, text := range texts {
 		listed := len(names)
-		for _, item := range splitUnquoted(text, ',') {
-			parts := splitUnquoted(item, '@')
-			for i := range parts {
-				parts[i] = strings.TrimSpace(parts[i])
-			}
-			if name := strings.Join(parts, "@"); name != "" {
-				names, a.unknown = append(names, name), a.unknown || strings.EqualFold(name, change.Nobody.Evidence)
-			}
+		for _, name := range accountsIn(text) {
+			names, a.unknown = append(names, name), a.unknown || strings.EqualFold(name, change.Nobody.Evidence)
 		}
 		// A name may really hold a comma or a space.
 		if len(names) == listed || text != names[listed] {
@@ -34,6 +28,20 @@ func parseAccounts(texts []string) (a accountFilter, err error) {
 	}
 	a.patterns, err = change.ParseAccounts(names)
 	return a, err
+}
+
+// accountsIn takes a list apart, and drops the spaces around its parts.
+func accountsIn(text string) (names []string) {
+	for _, item := range splitUnquoted(text, ',') {
+		parts := splitUnquoted(item, '@')
+		for i := range parts {
+			parts[i] = strings.TrimSpace(parts[i])
+		}
+		if name := strings.Join(parts, "@"); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // parseExcepted reads the accounts to leave out. A change that has none may be anyone's, so it always stays.

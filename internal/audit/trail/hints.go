@@ -75,7 +75,8 @@ func (n *Names) AddTrail(v *View) error {
 
 // Hints says what in a filter may keep it from finding what was meant.
 func (n *Names) Hints(f Filter, now time.Time) []string {
-	hints := slices.Concat(n.tableHints(f), n.keyHints(f), n.accountHints(f), n.cascadeHints(f))
+	hints := slices.Concat(n.tableHints(f), n.keyHints(f), n.accountHints(f), n.exceptionHints(f),
+		n.cascadeHints(f))
 	if f.since.After(now) {
 		hints = append(hints, fmt.Sprintf("the search begins in the future, at %s; it is now %s",
 			Minute(f.since), Minute(now)))
@@ -164,6 +165,28 @@ func (n *Names) accountHints(f Filter) (hints []string) {
 	for _, typed := range f.query.Accounts {
 		if near := closest(typed, slices.Collect(maps.Keys(users))); len(near) > 0 && !f.accounts.unknown {
 			hints = append(hints, fmt.Sprintf("no change is known to be by %s%s", typed, suggest(near)))
+		}
+	}
+	return hints
+}
+
+// exceptionHints names each excepted account that leaves nothing out.
+func (n *Names) exceptionHints(f Filter) (hints []string) {
+	var users []string
+	for account := range n.accounts {
+		if user, _, _ := strings.Cut(account, "@"); account != "" {
+			users = append(users, user, account)
+		}
+	}
+	for _, text := range f.query.ExceptAccounts {
+		for _, typed := range accountsIn(text) {
+			patterns, _ := change.ParseAccounts([]string{typed, text}) // The filter has been compiled.
+			if !slices.ContainsFunc(slices.Collect(maps.Keys(n.accounts)), func(account string) bool {
+				return change.Actor{Account: account}.MatchesAny(patterns)
+			}) {
+				hints = append(hints, fmt.Sprintf("no change to a source is known to be by the excepted %s%s",
+					typed, suggest(closest(typed, users))))
+			}
 		}
 	}
 	return hints

@@ -65,4 +65,7 @@ func (k *Kept) SignedBy(key string) bool {
 // Contradicts reports whether two seals have the same number, and are not of the same history.
 func (k *Kept) Contradicts(other *Kept) bool { return k.rounds == other.rounds && k.text != other.text }
 
+// Equal reports whether two are the same seal.
+func (k *Kept) Equal(other *Kept) bool { return k.text == other.text }
+
 func (k *Kept) String() string { return fmt.Sprintf("number %d, of %s", k.rounds, k.time) }

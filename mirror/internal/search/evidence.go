@@ -47,7 +47,10 @@ func (m *Packs) Evidence(ctx context.Context, query trail.Query, out io.Writer) 
 			return made.Text, err
 		},
 	}
-	if pack.Since, pack.Until = q.filter.Span(); pack.Until.IsZero() || pack.Until.After(now) {
+	if pack.Since, pack.Until = q.filter.Span(); pack.Until.After(now) {
+		pack.Warnings = []string{"the period was to last until " + trail.Minute(pack.Until) + ", and has not ended"}
+	}
+	if pack.Until.IsZero() || pack.Until.After(now) {
 		pack.Until = now
 	}
 	if pack.Since.After(now) {

@@ -19,7 +19,7 @@ func (q *question) hints() (hints []string) {
 	names := trail.NewNames()
 	for _, s := range q.sources {
 		view, filter := q.view(s)
-		if len(q.Tables)+len(q.Keys)+len(q.Accounts) > 0 {
+		if len(q.Tables)+len(q.Keys)+len(q.Accounts)+len(q.ExceptAccounts) > 0 {
 			addTables(names, s.Recorder.Status.Get().Dictionary)
 			if names.AddTrail(view) != nil {
 				return nil

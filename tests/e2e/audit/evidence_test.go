@@ -209,3 +209,20 @@ func TestThePackHasTheGrantsThatTheServerHad(t *testing.T) {
 		})
 	})
 }
+
+func TestASlipWithAPackIsPointedOut(t *testing.T) {
+	e2e.LongOnly(t)
+	p := e2e.AuditShop(t)
+	p.Source.Exec("CREATE USER clerk", "DROP USER clerk")
+	p.Wait()
+	made := makePack(t, p.Mirror.Client, "--table", "shop.itemz", "--except-account", "nobody", "--until", "2999-01-01")
+	result := made.verify(t, "--seal", saved(t, made.read(t, "seal.txt")))
+	e2e.WantMention(t, "the check", result.Stdout+result.Stderr, "Warning: no table shop.itemz", "has not ended",
+		"by the excepted nobody", "if it came from there, it proves nothing")
+	for _, flag := range []string{"--evidence", "--seal", "--data"} {
+		e2e.WantRefusal(t, p.Mirror.Run("audit", "verify", flag, ""), e2e.ExitUsage, flag+" is empty")
+	}
+	found := p.Search("--op", "account")
+	e2e.WantRefusal(t, p.Mirror.Run("audit", "review", "--ticket", "CHG-7", "--transaction", found[0].Position,
+		"--transaction", found[1].Position), e2e.ExitUsage, "give one")
+}
