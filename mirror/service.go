@@ -33,6 +33,7 @@ type service struct {
 	*search.Files
 	*search.Seals
 	*search.Reviews
+	*search.Erasures
 	*search.Packs
 	*recovering
 	*failingOver
@@ -46,6 +47,9 @@ func (m *mirror) newService(running context.Context) service {
 	recoveries := setOf(&m.sources, func(p *parts) *recovery.Recovery { return p.recovery })
 	failovers := setOf(&m.sources, func(p *parts) *failover.Failover { return p.failover })
 	trails := &search.Service{Shared: s, Sources: pipelines}
+	failingOver := &failover.Service{
+		Shared: s, Sources: failovers, OrphanReader: mysqlFailovers.Orphans, Running: running,
+	}
 	return service{
 		SourceService: &admin.SourceService{
 			Shared: s, Sources: monitors, Registry: m, Sealer: m.sealer, Authority: m.authority,
@@ -60,15 +64,14 @@ func (m *mirror) newService(running context.Context) service {
 		monitoring:      &monitor.Service{Shared: s, Sources: monitors, Sealer: m.sealer, Listen: m.config.Listen},
 		searching:       trails,
 		Reviews:         &search.Reviews{Trails: trails, SealNow: m.sealNow},
+		Erasures:        &search.Erasures{Trails: trails, SealNow: m.sealNow, EachOrphan: failingOver.EachOrphan},
 		Packs:           &search.Packs{Trails: trails, Sealer: m.sealer},
 		Schemas:         &search.Schemas{Sources: pipelines},
 		WindowService:   &search.WindowService{Shared: s, Sources: pipelines},
 		Files:           &search.Files{Gate: s.Gate, Sources: pipelines},
 		Seals:           &search.Seals{Shared: s, Sources: pipelines, Sealer: m.sealer, SealNow: m.sealNow},
 		recovering:      &recovery.Service{Sources: recoveries},
-		failingOver: &failover.Service{
-			Shared: s, Sources: failovers, OrphanReader: mysqlFailovers.Orphans, Running: running,
-		},
-		Clustered: m.role.Members(s, m.authority),
+		failingOver:     failingOver,
+		Clustered:       m.role.Members(s, m.authority),
 	}
 }

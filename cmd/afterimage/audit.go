@@ -19,7 +19,8 @@ func newAuditCommand() *cobra.Command {
 	history, _ := newAskingCommand(api.Tracing,
 		"Show the life of the row that --table and --key name, through renames and changes of its key")
 	return group("audit", "Ask the trail, and check it", search, history, newReportCommand(), newShowCommand(),
-		newUndoCommand(), newReviewCommand(), newEvidenceCommand(), newSealCommand(), newProofCommand())
+		newUndoCommand(), newReviewCommand(), newEraseCommand(),
+		newEvidenceCommand(), newSealCommand(), newProofCommand())
 }
 
 func newAskingCommand(asking api.Asking, short string) (*cobra.Command, *listing) {

@@ -25,6 +25,9 @@ func newRestoreCommand() *cobra.Command {
 			for _, omission := range r.Omissions {
 				fmt.Fprintln(os.Stderr, "left out:", trail.Harmless(omission))
 			}
+			for _, row := range r.Erased {
+				printWarning(trail.Harmless(row))
+			}
 			if r.DisabledEvents > 0 {
 				fmt.Fprintf(os.Stderr, "%d scheduled events are disabled; start them with ALTER EVENT .. ENABLE\n",
 					r.DisabledEvents)

@@ -55,12 +55,15 @@ func (w *watchedWriter) Write(p []byte) (int, error) {
 func printHeading(h asof.Heading, empty bool) {
 	line := fmt.Sprintf("%s as of %s (%s), from the snapshot %s.", h.Table, h.Position, trail.Instant(h.Time),
 		h.Snapshot)
-	if empty {
+	if empty && h.Erased == 0 {
 		line += " There was no such row."
 	}
 	fmt.Fprintln(os.Stderr, trail.Harmless(line))
 	if len(h.Masked) > 0 {
 		fmt.Fprintln(os.Stderr, trail.Harmless("A rule hides the values of "+strings.Join(h.Masked, ", ")+"."))
+	}
+	if h.Erased > 0 {
+		fmt.Fprintf(os.Stderr, "Erased rows are left out, and the table may have had %d of them then.\n", h.Erased)
 	}
 	if len(h.LeftOut) > 0 {
 		printWarning(trail.Harmless("these generated columns are left out, as neither snapshot nor log has all their " +

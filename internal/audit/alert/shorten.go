@@ -76,7 +76,7 @@ func (m message) shorten(room int) ([]byte, error) {
 	m.Record = change.Record{
 		Source: m.Source, Position: m.Position, Epoch: m.Epoch, GTID: m.GTID, Time: m.Time, ReadAt: m.ReadAt,
 		Skewed: m.Skewed, Op: m.Op, Database: m.Database, Table: m.Table, SQL: m.SQL, Actor: m.Actor, Key: m.Key,
-		Before: slices.DeleteFunc(m.Before, notKey), After: slices.DeleteFunc(m.After, notKey),
+		Before: slices.DeleteFunc(m.Before, notKey), After: slices.DeleteFunc(m.After, notKey), Erased: m.Erased,
 	}
 	if body, err := encode(m); err != nil || len(body) <= room {
 		return body, err

@@ -57,6 +57,8 @@ type Question struct {
 	Table change.TableName
 	At    stream.Position
 	Key   *Key
+	// Omit, unless it is nil, leaves rows out of the answer. It is told the columns of their primary key.
+	Omit func(key []string, row change.Row) bool
 	// Derived, unless it is nil, gets what foreign keys did to the rows without the log.
 	Derived func(txn stream.Transaction, record change.Record) error
 }

@@ -59,4 +59,6 @@ type Heading struct {
 	Key     []string `json:"-"`
 	Masked  []string `json:"masked,omitempty"`
 	LeftOut []string `json:"left_out,omitempty"`
+	// Erased counts the erased rows that the table may have had then. They are not among the rows.
+	Erased int `json:"erased,omitempty"`
 }

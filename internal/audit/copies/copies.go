@@ -20,6 +20,13 @@ import (
 // workingName is what pt-online-schema-change, gh-ost, Spirit and LHM call a copy while they fill it.
 var workingName = regexp.MustCompile(`^(_.+_(new|gho)|lhmn_.+)$`)
 
+// IsWorkingName reports whether one of those tools would call its copy of a table so.
+func IsWorkingName(name, of change.TableName) bool {
+	inner := strings.TrimLeft(strings.TrimSuffix(strings.TrimSuffix(name.Table, "_new"), "_gho"), "_")
+	return name.Database == of.Database && workingName.MatchString(name.Table) &&
+		(inner == strings.TrimLeft(of.Table, "_") || name.Table == "lhmn_"+of.Table)
+}
+
 // Swaps returns each table that was created under such a name and then renamed, with no verdict yet.
 func Swaps(d engine.Dictionary) (swaps []archive.Copy) {
 	for name := range maps.Keys(d.Known()) {

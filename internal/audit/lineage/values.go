@@ -124,9 +124,9 @@ func (v *Values) holder(value string) *Column {
 	return v.older[hash]
 }
 
-// isDistinctive reports whether another column is unlikely to have a value by chance, as it would
+// IsDistinctive reports whether another column is unlikely to have a value by chance, as it would
 // a time, an amount, a serial number or a common word.
-func isDistinctive(value string) bool {
+func IsDistinctive(value string) bool {
 	const shortestPlain = 12
 	if len(value) < ShortestCopy {
 		return false
@@ -209,7 +209,7 @@ func (l *Learner) compareValues(r *change.Record) {
 	}
 	remember := func(row change.Row) {
 		for _, field := range row {
-			if masks.Hides(table, field.Name) && isDistinctive(field.Value) {
+			if masks.Hides(table, field.Name) && IsDistinctive(field.Value) {
 				values.remember(field.Value, Column{table, strings.ToLower(field.Name)})
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/audit/history"
 	"github.com/afterimage-db/afterimage/internal/audit/lineage"
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
@@ -36,13 +37,16 @@ func (o origins) Hides(table change.TableName, column string) bool {
 	return slices.Contains(o[table], strings.ToLower(column))
 }
 
-func newMaskCheck(policy *rules.Policy, view *trail.View, stores history.Source) (*maskCheck, error) {
+func newMaskCheck(
+	policy *rules.Policy, erasures *erasure.Set, view *trail.View, stores history.Source,
+) (*maskCheck, error) {
 	state := stores.Archive.State()
 	stored, err := lineage.Load(view)
 	if err != nil {
 		return nil, err
 	}
-	c := &maskCheck{followed: policy.Masker(stored), named: policy.Masker(&lineage.Lineage{}),
+	c := &maskCheck{followed: policy.Masker(stored).Erasing(erasures),
+		named:   policy.Masker(&lineage.Lineage{}).Erasing(erasures),
 		claimed: map[change.TableName]bool{}, learner: new(lineage.Lineage).NewLearner(stores.Engine),
 		equal: map[change.TableName]bool{}, values: &lineage.Values{}}
 	compared := origins{}
@@ -95,7 +99,8 @@ func (c *maskCheck) same(record, stored change.Record) bool {
 	// What a rule names has never been stored.
 	named := stored
 	c.named.Mask(&named)
-	if !slices.Equal(named.Before, stored.Before) || !slices.Equal(named.After, stored.After) {
+	if !slices.Equal(named.Before, stored.Before) || !slices.Equal(named.After, stored.After) ||
+		named.Erased != stored.Erased {
 		return false
 	}
 	alone := record

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/audit/history"
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
@@ -83,12 +84,14 @@ func (c *checker) checkTrail(
 	state, b := stores.Archive.State(), t.bookmark
 	// A new trail stands at the archive's start, while the bytes before that are still on their way.
 	ahead := state.Received.Before(b.Audited) && b.Audited != state.Start()
-	if ahead || b.Revision > len(ruleHistory) || b.Notes > len(t.notes) || b.Readings > len(state.Readings) {
+	if ahead || b.Revision > len(ruleHistory) || b.Notes > len(t.notes) || b.Readings > len(state.Readings) ||
+		b.Erasures > len(state.Noted.Erasures) {
 		return errors.New("it has recorded more than the archive and the rules now hold, " +
 			"so those have been rolled back")
 	}
 	t.policy = ruleHistory[:t.bookmark.Revision].Policy(source.Name, source.ID, c.Engine.SQL())
-	if t.masks, err = newMaskCheck(t.policy, view, stores); err != nil {
+	erasures := erasure.NewSet(state.ErasureSecret, state.Noted.Erasures[:b.Erasures])
+	if t.masks, err = newMaskCheck(t.policy, erasures, view, stores); err != nil {
 		return err
 	}
 	t.informed, t.uninformed = stores.NewReader(), stores.NewTrustingReader()
@@ -115,7 +118,7 @@ func (c *checker) checkTrail(
 		t.found(fmt.Sprintf("%s: the trail has masks follow their columns into %s, which the archive does not bear out",
 			t.source, table))
 	}
-	t.conclude(stored != nil && t.bookmark.Revision < len(ruleHistory))
+	t.conclude(stored != nil && (b.Revision < len(ruleHistory) || b.Erasures < len(state.Noted.Erasures)))
 	return nil
 }
 
@@ -137,7 +140,7 @@ func (t *comparison) conclude(newRules bool) {
 		t.note(t.source, "the newest %d transactions have yet to be recorded in full", t.notYetInTrail)
 	}
 	if newRules || t.bookmark.Revising() {
-		t.note(t.source, "a change of the rules has yet to reach all of the trail, "+
+		t.note(t.source, "a change of the rules or an erasure has yet to reach all of the trail, "+
 			"so missing records and masked values would not be found; check again after `afterimage wait`")
 	}
 }
@@ -258,7 +261,9 @@ func (t *comparison) bearsOut(record, stored change.Record, final bool) bool {
 	}
 	if t.bookmark.Revising() || !final { // The masks may be those of before.
 		t.masks.followed.Mask(&record)
-		hidden := func(r change.Record) bool { return len(r.Masked) > 0 || strings.Contains(r.SQL, rules.Hidden) }
+		hidden := func(r change.Record) bool {
+			return len(r.Masked) > 0 || r.Erased != "" || strings.Contains(r.SQL, rules.Hidden)
+		}
 		if hidden(record) || hidden(stored) {
 			return record.Op == stored.Op && record.Table == stored.Table && record.Position == stored.Position
 		}
@@ -270,7 +275,7 @@ func same(a, b change.Record) bool {
 	return a.Position == b.Position && a.GTID == b.GTID && a.Time.Equal(b.Time) && a.ReadAt.Equal(b.ReadAt) &&
 		a.Actor == b.Actor &&
 		a.Op == b.Op && a.Database == b.Database && a.Table == b.Table && a.SQL == b.SQL && a.Note == b.Note &&
-		a.Unresolved == b.Unresolved &&
+		a.Unresolved == b.Unresolved && a.Erased == b.Erased &&
 		slices.Equal(a.Key, b.Key) && slices.Equal(a.Before, b.Before) && slices.Equal(a.After, b.After) &&
 		slices.Equal(a.Edits, b.Edits) &&
 		slices.Equal(a.Tables, b.Tables) && slices.Equal(a.Renames, b.Renames) && slices.Equal(a.Context, b.Context) &&

@@ -13,6 +13,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/audit/history"
 	"github.com/afterimage-db/afterimage/internal/audit/lineage"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
@@ -78,11 +79,15 @@ type Bookmark struct {
 	Notes    int `json:"notes"`
 	Readings int `json:"readings"`
 	// Revision is that of the rules. Once nothing below is pending, they hold for all of the trail.
-	Revision int           `json:"revision"`
+	Revision int `json:"revision"`
+	// Erasures counts those of the archive, and the same goes for them.
+	Erasures int           `json:"erasures,omitempty"`
 	Purge    *trail.Cursor `json:"purge,omitempty"`
 	Backfill Backfill      `json:"backfill,omitzero"`
 	// Reclaim says that the disk space of removed records is yet to be freed.
 	Reclaim bool `json:"reclaim,omitempty"`
+	// Scrub says that some of those have been erased, so that no file may keep them for a reader.
+	Scrub bool `json:"scrub,omitempty"`
 	// Expired is how far the records have been looked at that have reached each age.
 	Expired map[time.Duration]trail.Cursor `json:"expired,omitempty"`
 	// Rebuild is the Reach with which the trail began.
@@ -129,6 +134,7 @@ type recorder struct {
 	bookmark Bookmark
 	policy   *rules.Policy
 	masker   *rules.Masker
+	erasures *erasure.Set
 	learner  *lineage.Learner
 	values   *lineage.Values
 	// receivers and ages are the policy's.
@@ -145,6 +151,7 @@ type recorder struct {
 // Run records until ctx ends, or something fails. The archive must have begun.
 func Run(ctx context.Context, config Config) error {
 	r := &recorder{Config: config, reader: config.History.NewReader(), definitions: newDefinitions()}
+	r.erasures = erasure.SetOf(config.History.Archive.State())
 	r.surveyor = newSurveyor(config.History, config.Trail)
 	defer r.reader.Close()
 	defer r.stopUpkeep()
@@ -211,6 +218,9 @@ func (r *recorder) step(
 	ctx context.Context, state archive.State, ruleHistory rules.History, connected bool,
 ) (busy bool, err error) {
 	if err := r.adopt(ruleHistory); err != nil {
+		return false, err
+	}
+	if err := r.adoptErasures(state); err != nil {
 		return false, err
 	}
 	r.noticeEpoch(state)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/audit/history"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
 )
 
 // BackfillTask is the kind under which a backfill's progress is listed.
@@ -33,7 +35,7 @@ func (r *recorder) adopt(ruleHistory rules.History) error {
 		return nil
 	}
 	r.policy = ruleHistory.Policy(r.Name, r.ID, r.History.Engine.SQL())
-	r.masker = r.policy.Masker(r.learner.Lineage)
+	r.masker = r.policy.Masker(r.learner.Lineage).Erasing(r.erasures)
 	r.compare()
 	r.receivers, r.ages, r.expiryKnown = r.policy.Receivers(), r.policy.Ages(), false
 	impact, b := r.policy.After(r.bookmark.Revision), &r.bookmark
@@ -65,6 +67,21 @@ func (r *recorder) adopt(ruleHistory rules.History) error {
 	if err := r.Trail.DropAlerts(r.receivers); err != nil {
 		return err
 	}
+	return r.commit()
+}
+
+// adoptErasures has new ones reach all that is stored. Alerts that have been delivered are still in the files too.
+func (r *recorder) adoptErasures(state archive.State) error {
+	b, count := &r.bookmark, len(state.Noted.Erasures)
+	if r.erasures.Count() != count {
+		r.erasures = erasure.SetOf(state)
+		r.masker.Erasing(r.erasures)
+	}
+	if b.Erasures == count {
+		return nil
+	}
+	b.Erasures, b.Reclaim, b.Scrub = count, true, true
+	r.purgeFrom(trail.Place{})
 	return r.commit()
 }
 

@@ -32,8 +32,8 @@ type reclaiming struct {
 	done   chan struct{}
 	cancel context.CancelFunc
 	err    error
-	// revision is that of the rules whose purge it frees.
-	revision int
+	// revision is that of the rules whose purge it frees, and erasures counts those that it does.
+	revision, erasures int
 }
 
 // noteKept is told of each record that is written. One that is newer than the oldest can expire sooner, at a lower age.
@@ -96,16 +96,23 @@ func (r *recorder) reclaim(ctx context.Context) (bool, error) {
 			return false, err
 		}
 		r.expiredBytes, job.done, job.revision = 0, make(chan struct{}), r.bookmark.Revision
+		job.erasures = r.bookmark.Erasures
 		ctx, job.cancel = context.WithCancel(ctx)
+		free := r.Trail.Reclaim
+		if r.bookmark.Scrub {
+			free = r.Trail.Scrub
+		}
 		go func() {
 			defer close(job.done)
-			job.err = r.Trail.Reclaim(ctx)
+			job.err = free(ctx)
 		}()
 	}
 	select {
 	case <-job.done:
 		job.cancel()
-		job.done, r.bookmark.Reclaim = nil, job.revision != r.bookmark.Revision
+		b := &r.bookmark
+		b.Scrub = job.erasures != b.Erasures
+		job.done, b.Reclaim = nil, job.revision != b.Revision || b.Scrub
 		return true, job.err
 	default:
 		return false, nil

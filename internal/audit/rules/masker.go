@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/audit/lineage"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -13,6 +14,8 @@ import (
 // Masker hides what a policy's rules mask, wherever a lineage says that it has gone. It is for one goroutine.
 type Masker struct {
 	*spread
+	// Eraser is nil without erasures.
+	*erasure.Eraser
 	// The rows of a statement come one after another, so the last answers are worth keeping.
 	table       change.TableName
 	cover       *cover
@@ -22,6 +25,12 @@ type Masker struct {
 
 // Masker returns one that keeps up with a lineage as that grows.
 func (p *Policy) Masker(l *lineage.Lineage) *Masker { return &Masker{spread: newSpread(p, l)} }
+
+// Erasing has the masker also take out what has been erased, and returns it.
+func (m *Masker) Erasing(erasures *erasure.Set) *Masker {
+	m.Eraser = erasures.NewEraser(m.policy.sql)
+	return m
+}
 
 func (m *Masker) keepUp() {
 	if m.catchUp() {
@@ -54,7 +63,19 @@ func (m *Masker) Reaches(table change.TableName) bool {
 // Mask hides values in a record, and reports whether that changed it. Masking twice is
 // masking once, and to mask what a narrower Masker has masked is to mask the original.
 func (m *Masker) Mask(r *change.Record) (changed bool) {
-	if !m.policy.Masks() || r.Op == change.Admin || r.Op == change.Account {
+	changed = m.Erase(r)
+	if !m.hide(r) {
+		return changed
+	}
+	// An erasure knows some records only as they are stored, and this one must come out the same.
+	if m.Erase(r) {
+		m.hide(r)
+	}
+	return true
+}
+
+func (m *Masker) hide(r *change.Record) (changed bool) {
+	if !m.policy.Masks() || r.Erased == change.ErasedRow || r.Op == change.Admin || r.Op == change.Account {
 		return false
 	}
 	m.keepUp()

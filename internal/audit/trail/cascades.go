@@ -70,7 +70,9 @@ func (c *cascadeFinder) parentsOf(hit Hit) (parents []parent) {
 			columns = append(columns, key{column: column})
 		}
 		fields := columns.fieldsIn(hit.After, hit.Before)
-		namesNone := func(field change.Field) bool { return field.Null || slices.Contains(hit.Masked, field.Name) }
+		namesNone := func(field change.Field) bool {
+			return field.Null || hit.Erased == change.ErasedRow || slices.Contains(hit.Masked, field.Name)
+		}
 		if len(fields) == len(reference.ParentColumns) && !slices.ContainsFunc(fields, namesNone) {
 			for i := range fields {
 				fields[i].Name = reference.ParentColumns[i]

@@ -41,6 +41,7 @@ type extras struct {
 	Note       string             `json:"note,omitempty"`
 	Renames    []change.Rename    `json:"renames,omitempty"`
 	Masked     []string           `json:"masked,omitempty"`
+	Erased     change.Erased      `json:"erased,omitempty"`
 }
 
 type chunkWriter struct {
@@ -86,8 +87,8 @@ func (w *chunkWriter) add(r change.Record) error {
 		w.data = pack.String(w.data, r.SQL)
 	}
 	if has(hasExtras, len(r.Edits)+len(r.Tables)+len(r.Context)+len(r.Cascades)+len(r.Renames)+len(r.Masked) > 0 ||
-		r.Unresolved || r.Note != "") {
-		rare := extras{r.Edits, r.Tables, r.Context, r.Cascades, r.Unresolved, r.Note, r.Renames, r.Masked}
+		r.Unresolved || r.Note != "" || r.Erased != "") {
+		rare := extras{r.Edits, r.Tables, r.Context, r.Cascades, r.Unresolved, r.Note, r.Renames, r.Masked, r.Erased}
 		encoded, err := json.Marshal(rare)
 		if err != nil {
 			return err
@@ -173,7 +174,7 @@ func (c *chunkReader) next() (change.Record, error) {
 		r.Cascades = rare.Cascades
 		r.Unresolved = rare.Unresolved
 		r.Note = rare.Note
-		r.Renames, r.Masked = rare.Renames, rare.Masked
+		r.Renames, r.Masked, r.Erased = rare.Renames, rare.Masked, rare.Erased
 	}
 	if flags&hasBefore != 0 {
 		r.Before = c.row()

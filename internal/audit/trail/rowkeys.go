@@ -32,6 +32,14 @@ func (k *RowKeys) Typed() (typed change.Row) {
 	return typed
 }
 
+// Renamed gives the columns other names, and returns k.
+func (k *RowKeys) Renamed(name func(column string) string) *RowKeys {
+	for i := range k.keys {
+		k.keys[i].column = name(k.keys[i].column)
+	}
+	return k
+}
+
 // Hold reports whether all hold for some columns of a table's row.
 func (k *RowKeys) Hold(table *engine.Table, row change.Row) bool {
 	k.table = table

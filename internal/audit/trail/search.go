@@ -22,8 +22,12 @@ type View struct {
 
 // View returns the trail as it is now. The caller must close it.
 func (t *Trail) View() *View {
+	remove := t.views.add()
 	snapshot, release := t.interim.snapshot(t.store())
-	return &View{snapshot: snapshot, release: release, source: t.source}
+	return &View{snapshot: snapshot, source: t.source, release: func() {
+		release()
+		remove()
+	}}
 }
 
 // Close lets the trail drop what only this view still saw.

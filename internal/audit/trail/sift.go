@@ -143,3 +143,16 @@ func (t *Trail) Tidy() error {
 func (t *Trail) Reclaim(ctx context.Context) error {
 	return t.store().Compact(ctx)
 }
+
+// Scrub is Reclaim for what must not stay on the disk. It first waits for the views that still have it, as the
+// store keeps all that they can see. Any goroutine may call it.
+func (t *Trail) Scrub(ctx context.Context) error {
+	for _, closed := range t.views.open() {
+		select {
+		case <-closed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return t.store().Rewrite(ctx)
+}

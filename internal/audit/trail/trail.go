@@ -48,6 +48,7 @@ type Trail struct {
 	current atomic.Pointer[disk.Store]
 	source  string
 	interim interim
+	views   views
 
 	batch *pebble.Batch
 	group Key

@@ -63,6 +63,12 @@ func Warnings(r change.Record) (warnings []string) {
 	if r.Unresolved {
 		warnings = append(warnings, "the table's definition at this point is unknown, so its columns are numbered")
 	}
+	switch r.Erased {
+	case change.ErasedRow:
+		warnings = append(warnings, "erased: the values of this row have been taken out for good")
+	case change.ErasedStatement:
+		warnings = append(warnings, "erased: the statement had values of an erased row, so all of its values are gone")
+	}
 	if len(r.Masked) > 0 {
 		warnings = append(warnings, "a rule hides the values of "+strings.Join(r.Masked, ", "))
 	}

@@ -41,6 +41,10 @@ type Masks interface {
 	Hides(table change.TableName, column string) bool
 	// Mask hides values in a record, and reports whether that changed it.
 	Mask(*change.Record) bool
+	// Omits reports whether a row, as a table with some primary key had it at a position, has been erased. None has
+	// unless MayOmit says so.
+	Omits(table change.TableName, key []string, row change.Row, at stream.Position) bool
+	MayOmit(table change.TableName) bool
 }
 
 // Plan gathers the changes of one source, and writes the script that reverses them.
@@ -54,6 +58,8 @@ type Plan interface {
 	Follow(context.Context, Past) error
 	// WithoutReads returns a statement's record with only the tables that it writes.
 	WithoutReads(change.Record) change.Record
+	// Warn adds a comment to the head of the script.
+	Warn(text string)
 	// PassOver takes a match that changes no rows.
 	PassOver(change.Record)
 	// NoteUnnamed takes a change that only the lack of an account may keep from matching.

@@ -197,6 +197,18 @@ func (s *Store) Compact(ctx context.Context) error {
 	})
 }
 
+// Rewrite is Compact for every file, also one that has kept what was removed for a snapshot. Pebble leaves the last
+// level alone, unless a newer file overlaps it. So this first writes the two keys that all others lie between.
+func (s *Store) Rewrite(ctx context.Context) error {
+	if err := s.Compact(ctx); err != nil {
+		return err
+	}
+	if err := s.Set(formatKey, s.config.Format.Header()); err != nil {
+		return err
+	}
+	return s.Compact(ctx)
+}
+
 // Metrics returns zeros once the store has failed.
 func (s *Store) Metrics() *pebble.Metrics {
 	if s.acquire() != nil {

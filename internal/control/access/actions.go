@@ -80,6 +80,7 @@ var (
 	CheckSeals       = Action{Audit, "check archive and trail against the seals"}
 	CloseWindow      = Action{Audit, "close a window"}
 	DeleteProfile    = Action{Audit, "delete a profile"}
+	EraseRow         = Action{Audit, "erase a row's values from the trail"}
 	GiveGrant        = Action{Audit, "give an operator a grant"}
 	ListProfiles     = Action{Audit, "list profiles"}
 	ListReceivers    = Action{Audit, "list the hosts and folders that may receive rows"}

@@ -69,6 +69,8 @@ type Record struct {
 	Unresolved bool `json:"unresolved,omitempty"`
 	// Masked names the columns whose values a rule hides.
 	Masked []string `json:"masked,omitempty"`
+	// Erased says what an erasure has taken out.
+	Erased Erased `json:"erased,omitempty"`
 	// CopyOf names the table, as DB.TABLE, of which an online schema change was making a copy that has been found
 	// true. It is not stored.
 	CopyOf string `json:"copy_of,omitempty"`
@@ -78,6 +80,17 @@ type Record struct {
 	Note  string `json:"note,omitempty"`
 	Actor Actor  `json:"actor"`
 }
+
+// Erased is how much of a record is gone for good.
+type Erased string
+
+// What an erasure can take.
+const (
+	// ErasedRow is all values of the row, and those in its statement.
+	ErasedRow Erased = "row"
+	// ErasedStatement is only those in the statement, which has some of an erased row.
+	ErasedStatement Erased = "statement"
+)
 
 // longestSkew allows for clocks that differ, and for an agent that is a little behind.
 const longestSkew = 5 * time.Minute

@@ -52,6 +52,7 @@ func (e *LineEncoder) Encode(r *Record) ([]byte, error) {
 	e.statement(r.SQL)
 	e.flag(`"derived":true,`, r.Derived)
 	e.flag(`"unresolved":true,`, r.Unresolved)
+	e.optional(`"erased":`, string(r.Erased))
 	e.optional(`"copy_of":`, r.CopyOf)
 	e.optional(`"note":`, r.Note)
 	e.line = append(e.line, `"actor":{`...)

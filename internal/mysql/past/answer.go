@@ -22,6 +22,7 @@ type Answer struct {
 	state *State
 	rows  *Table
 	only  *narrowing
+	omit  func(key []string, row change.Row) bool
 	// shown are the places of its columns.
 	shown   []int
 	leftOut []string
@@ -41,6 +42,7 @@ func TableAt(ctx context.Context, source asof.Source, q asof.Question) (*Answer,
 	if err := a.check(ctx, source.Spell(q.At), q.Key); err != nil {
 		return nil, errors.Join(err, state.Close())
 	}
+	a.omit = q.Omit
 	return a, nil
 }
 
@@ -89,6 +91,9 @@ func (a *Answer) isVirtual(place int) bool { return a.Definition.Columns[place].
 
 // Values visits the rows.
 func (a *Answer) Values(ctx context.Context, visit func(rowvalue.Row) error) error {
+	if a.omit != nil {
+		visit = a.unlessOmitted(visit)
+	}
 	if a.only == nil {
 		return a.rows.Each(ctx, visit)
 	}
@@ -129,16 +134,32 @@ func (a *Answer) Default(column int) (change.Field, bool) {
 
 // Each implements asof.Table.
 func (a *Answer) Each(ctx context.Context, visit func(change.Row) error) error {
+	spell := a.speller()
+	return a.Values(ctx, func(row rowvalue.Row) error { return visit(spell(row)) })
+}
+
+// speller returns what words a row as a record would. Each result holds until the next.
+func (a *Answer) speller() func(rowvalue.Row) change.Row {
 	fields, printers := make(change.Row, len(a.shown)), make([]rowvalue.Printer, len(a.shown))
 	for n, i := range a.shown {
 		printers[n] = rowvalue.NewPrinter(a.Definition, i)
 	}
-	return a.Values(ctx, func(row rowvalue.Row) error {
+	return func(row rowvalue.Row) change.Row {
 		for n, i := range a.shown {
 			fields[n] = printers[n].Field(a.Definition.Columns[i].Name, row[i])
 		}
-		return visit(fields)
-	})
+		return fields
+	}
+}
+
+func (a *Answer) unlessOmitted(visit func(rowvalue.Row) error) func(rowvalue.Row) error {
+	spell := a.speller()
+	return func(row rowvalue.Row) error {
+		if a.omit(a.Definition.PrimaryKey, spell(row)) {
+			return nil
+		}
+		return visit(row)
+	}
 }
 
 // Close implements asof.Table.

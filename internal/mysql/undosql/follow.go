@@ -187,6 +187,9 @@ func (f *follower) noteWanted(e *entry) {
 
 // childOf returns the entry for what a foreign key did for a wanted change, or nil if that cannot be reversed.
 func (f *follower) childOf(c *past.Change, cause *entry) (*entry, error) {
+	if f.omits(c.Name, c.Definition, c.Before, c.Transaction.Begin) {
+		return nil, nil
+	}
 	parent := cause.shape.table.name
 	op, count := change.Delete, len(c.Definition.Columns)
 	e := entry{before: c.Before[:count], flags: cause.flags & attributed}

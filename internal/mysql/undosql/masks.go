@@ -7,7 +7,9 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
+	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/inventory"
+	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
@@ -54,3 +56,26 @@ func (p *Plan) mayShow(rules undo.Masks, d inventory.Definition, name, table cha
 	}
 	return true
 }
+
+func (p *Plan) warnOfErased(what string) {
+	p.warnings.add(erased, what+" is left out: the row has been erased, and the script would bring its values back")
+}
+
+// omits reports whether a row that the script would write has been erased, and says so in the script.
+func (f *follower) omits(name change.TableName, t *engine.Table, row rowvalue.Row, at stream.Position) bool {
+	if !f.Masks.MayOmit(name) {
+		return false
+	}
+	all := make([]int, len(t.Columns))
+	for i := range all {
+		all[i] = i
+	}
+	omitted := f.Masks.Omits(name, t.PrimaryKey, rowvalue.Fields(t, all, row), at)
+	if omitted {
+		f.warnOfErased("a row of " + name.String())
+	}
+	return omitted
+}
+
+// before returns a position at which the table still had what it lost.
+func (r *restorer) before() stream.Position { return r.loss.At.At(r.loss.At.Offset - 1) }

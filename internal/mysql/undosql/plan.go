@@ -120,6 +120,10 @@ func (p *Plan) Add(decoder engine.Decoder, txn stream.Transaction, wanted Wanted
 			p.event, p.eventErr = nil, nil
 		}
 		stored, ok := wanted(record)
+		if ok && stored.Erased == change.ErasedRow {
+			p.warnOfErased(describe(stored))
+			ok = false
+		}
 		if record.IsRow() && !p.forward {
 			p.noteRow(record, place{txn.End(), origin.Event, origin.Row}, origin, ok)
 		}

@@ -138,6 +138,9 @@ func (r *restorer) fillColumns() error {
 	}
 	s := r.newStaging(columns)
 	if err := r.loss.Rows.Each(r.ctx, func(row rowvalue.Row) error {
+		if r.omits(t.name, t.Table, row, r.Until) || r.omits(r.loss.Name, t.Table, row, r.before()) {
+			return nil
+		}
 		r.warnOfZeroes(row)
 		values, lacks := pick(row, t.identity), false
 		for _, g := range ghosts {

@@ -50,6 +50,9 @@ func (r *restorer) copyRows() error {
 	var row rowvalue.Row
 	writable := past.Writable(lost.Definition)
 	if err := lost.Each(r.ctx, func(old rowvalue.Row) error {
+		if r.omits(r.loss.Name, lost.Definition, old, r.before()) {
+			return nil
+		}
 		for _, i := range writable {
 			if old[i].Kind == rowvalue.Unknown {
 				return r.state.Why(old[i])

@@ -13,8 +13,11 @@ import (
 // mostOfATopic keeps many warnings of one topic from burying the others.
 const mostOfATopic = 20
 
-// harmless is the topic of the warnings that need not be accepted.
-const harmless undo.Risk = ""
+// These are the topics of the warnings that need not be accepted.
+const (
+	harmless undo.Risk = ""
+	erased   undo.Risk = "erased"
+)
 
 type warnings map[undo.Risk][]string
 
@@ -32,7 +35,7 @@ func (w warnings) all() (texts []string) {
 	for _, risk := range undo.Risks {
 		texts = append(texts, w[risk]...)
 	}
-	return append(texts, w[harmless]...)
+	return slices.Concat(texts, w[erased], w[harmless])
 }
 
 // warnOfTables adds what only the whole plan shows.

@@ -29,6 +29,8 @@ type Command struct {
 	Settings *engine.Globals       `json:"settings,omitempty"`
 	// Address is where an agent has shown the source to be, as host:port.
 	Address string `json:"address,omitempty"`
+	// ErasureSecret comes before the first erasure.
+	ErasureSecret []byte `json:"erasure_secret,omitempty"`
 	// Compressed comes from Compress alone.
 	Compressed *Compressed `json:"compressed,omitempty"`
 
@@ -135,9 +137,10 @@ type Note struct {
 	// Alert has it sent to each receiver of the source's alerts.
 	Alert bool `json:"alert,omitempty"`
 	// Unlogged is GTIDs that the server of At's epoch has, and that its log never had.
-	Unlogged string  `json:"unlogged_gtids,omitempty"`
-	Review   *Review `json:"review,omitempty"`
-	Copy     *Copy   `json:"copy,omitempty"`
+	Unlogged string   `json:"unlogged_gtids,omitempty"`
+	Review   *Review  `json:"review,omitempty"`
+	Copy     *Copy    `json:"copy,omitempty"`
+	Erasure  *Erasure `json:"erasure,omitempty"`
 	// BlindSpot is one that has begun, or ended, or both.
 	BlindSpot *fact.BlindSpot `json:"blind_spot,omitempty"`
 }
@@ -230,6 +233,8 @@ type State struct {
 	Settings engine.GlobalsHistory
 	// Address is the last that an agent has shown for the server that is the source now, if one has.
 	Address string
+	// ErasureSecret keys the hashes of erasures. No note has it, and no answer.
+	ErasureSecret []byte
 	// Trimmed is all the trims so far, as one.
 	Trimmed Trim
 
@@ -362,6 +367,11 @@ func (s State) after(c Command) (State, error) {
 		s.Settings = append(s.Settings, *c.Settings)
 	case c.Address != "":
 		s.Address = c.Address
+	case c.ErasureSecret != nil:
+		if s.ErasureSecret != nil {
+			return s, fmt.Errorf("a secret for erasures: %w, which has one", ErrOutOfOrder)
+		}
+		s.ErasureSecret = c.ErasureSecret
 	case c.Trim != nil:
 		return s.trimmed(*c.Trim)
 	case c.Compressed != nil:

@@ -38,7 +38,8 @@ type Noted struct {
 	Aliases []Alias
 	Epochs  []EpochNote
 
-	Copies []Copy
+	Copies   []Copy
+	Erasures []NotedErasure
 	// Reviews only counts them, as a start must not pay for each.
 	Reviews int
 
@@ -119,6 +120,9 @@ func (d *Noted) foldSource(n Note) {
 	}
 	if n.Copy != nil {
 		d.Copies = append(d.Copies, *n.Copy)
+	}
+	if n.Erasure != nil {
+		d.Erasures = append(d.Erasures, NotedErasure{*n.Erasure, len(d.Erasures) + 1, n.Time})
 	}
 	if n.Review != nil {
 		d.Reviews++

@@ -76,6 +76,8 @@ type Restored struct {
 	// DisabledEvents counts those that were enabled on the source.
 	DisabledEvents int      `json:"disabled_events,omitempty"`
 	Omissions      []string `json:"omissions,omitempty"`
+	// Erased words each erased row that the server now has again.
+	Erased []string `json:"erased,omitempty"`
 }
 
 // VerifyRequest starts a verification.

@@ -50,6 +50,8 @@ func Routes() []Route {
 		{"GET /trail/evidence", access.MakeEvidence, (*visit).evidence},
 		{"POST /trail/review", access.ReviewTransaction, (*visit).review},
 
+		{"GET /trail/erase", access.EraseRow, (*visit).eraseForm},
+		{"POST /trail/erase", access.EraseRow, (*visit).erase},
 		{"GET /as-of", access.ReadRowsAsOf, (*visit).asOf},
 		{"GET /as-of/rows", access.ReadRowsAsOf, (*visit).downloadRows},
 

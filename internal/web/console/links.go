@@ -16,6 +16,9 @@ type anchor struct{ Text, Address string }
 
 // linksOf returns where a record leads: to its row's history, to what was there before it, and to its undo.
 func linksOf(r change.Record) []anchor {
+	if r.Erased == change.ErasedRow { // No key names it, and no undo brings it back.
+		return nil
+	}
 	var links []anchor
 	if keys := keysOf(r.Key, r.Masked, r.After, r.Before); keys != nil {
 		links = append(links, anchor{"Row history", address("/trail/row", rowValues(r.Source, tableOf(r), keys))})

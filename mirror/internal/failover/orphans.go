@@ -102,6 +102,9 @@ func (o *orphans) each(ctx context.Context, f control.Failover, visit func(orpha
 			live.Learner.Learn(&record)
 			shown := record
 			masker.Mask(&shown)
+			if shown.Erased == change.ErasedRow { // Not even an admin looks through that.
+				record = shown
+			}
 			return orphanedChange{record, shown}
 		}})
 	})
@@ -141,4 +144,41 @@ func (o *orphans) teachMasker(ctx context.Context, f control.Failover, live *pip
 			})
 			return err
 		})
+}
+
+// EachOrphan visits the records of all old sources' logs that can be read, with their true values.
+func (m *Service) EachOrphan(ctx context.Context, name string, visit func(*change.Record)) error {
+	s, ctx, release, err := m.Sources.Use(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	for epoch := range uint32(len(s.source.Archive.State().Epochs)) {
+		if f, promoted := s.source.PromotionOf(epoch + 1); promoted {
+			if err := s.orphans.eachRecord(ctx, f, visit); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (o *orphans) eachRecord(ctx context.Context, f control.Failover, visit func(*change.Record)) error {
+	o.oldPrimaries.logs.Lock()
+	defer o.oldPrimaries.logs.Unlock()
+	stored := o.oldPrimaries.orphanLog(f)
+	if !stored.Exists() || stored.Empty() {
+		return nil
+	}
+	definitions, err := o.definitionsAtFork(ctx, f)
+	if err != nil {
+		return err
+	}
+	return o.reader.Each(stored, definitions, func(decoder engine.Decoder, txn stream.Transaction) error {
+		_, err := decoder.Decode(txn, func(record change.Record) error {
+			visit(&record)
+			return context.Cause(ctx)
+		})
+		return err
+	})
 }

@@ -72,7 +72,7 @@ func (f *follower) reach(ctx context.Context, marks bookmarks) error {
 		goal := marks[s.Source.Settings.Get().ID]
 		if _, err := s.Recorder.Status.Wait(ctx, func(own recorder.Status) bool {
 			return !own.Audited.Before(goal.Audited) && !own.Final.Before(goal.Final) && own.Notes >= goal.Notes &&
-				own.Readings >= goal.Readings &&
+				own.Readings >= goal.Readings && own.Erasures >= goal.Erasures &&
 				own.Revision >= goal.Revision && (!own.Revising() || goal.Revising()) &&
 				(own.NextExpiry.IsZero() || time.Since(own.NextExpiry) < levelTimeout)
 		}); err != nil {
@@ -183,7 +183,11 @@ func (r trailPeers) importTrail(ctx context.Context, peer cluster.Peer) error {
 		return err
 	}
 	defer body.Close()
-	return r.source.Trail.Import(resetting{body, silence})
+	if err := r.source.Trail.Import(resetting{body, silence}); err != nil || r.source.Erasures().Count() == 0 {
+		return err
+	}
+	silence.Stop()
+	return r.source.Trail.Scrub(ctx) // The files of the one that it replaces may be from before an erasure.
 }
 
 // dropKeptTrails deletes the damaged trails that a peer's has made up for.

@@ -27,12 +27,12 @@ type Alerts struct {
 }
 
 // run runs a sender for each receiver that the rules name. New rules get new senders, as they may mask what one is
-// carrying, and so does a new allowlist.
+// carrying, and so do a new allowlist and an erasure.
 func (a *Alerts) run(ctx context.Context) error {
 	for policy := (*rules.Policy)(nil); ctx.Err() == nil; policy = a.recorder.Status.Get().Policy {
 		running, dismiss := context.WithCancel(ctx)
 		senders, running := errgroup.WithContext(running)
-		state := a.source.Control.State()
+		state := a.terms()
 		senders.Go(func() error {
 			a.awaitChange(running, state)
 			dismiss()
@@ -55,38 +55,58 @@ func (a *Alerts) run(ctx context.Context) error {
 	return nil
 }
 
-// outdates reports whether senders that began under one state must not go on under another.
-func outdates(now, began control.State) bool {
-	return len(now.Profiles) != len(began.Profiles) || now.AllowlistRevision != began.AllowlistRevision
+// terms are what senders begin under.
+type terms struct {
+	control.State
+	erasures int
+	// ruled and noted are closed when they may have changed.
+	ruled, noted <-chan struct{}
+}
+
+func (a *Alerts) terms() terms {
+	state, ruled := a.source.Control.Watch()
+	archived, noted := a.source.Archive.Watch()
+	return terms{state, len(archived.Noted.Erasures), ruled, noted}
+}
+
+// outdates reports whether senders that began under some terms must not go on under these.
+func (t terms) outdates(began terms) bool {
+	return len(t.Profiles) != len(began.Profiles) || t.AllowlistRevision != began.AllowlistRevision ||
+		t.erasures != began.erasures
+}
+
+// await returns false if ctx ends before they may have changed.
+func (t terms) await(ctx context.Context) bool {
+	select {
+	case <-t.ruled:
+	case <-t.noted:
+	case <-ctx.Done():
+		return false
+	}
+	return true
 }
 
 // awaitChange does not wait for the recorder, since a Kafka client goes on trying by itself what it has been given.
-func (a *Alerts) awaitChange(ctx context.Context, began control.State) {
-	for state, changed := a.source.Control.Watch(); !outdates(state, began); state, changed = a.source.Control.Watch() {
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return
-		}
+func (a *Alerts) awaitChange(ctx context.Context, began terms) {
+	for now := a.terms(); !now.outdates(began) && now.await(ctx); {
+		now = a.terms()
 	}
 }
 
 // awaitRight holds alerts back from the moment that no rule may send them. The recorder may hear of that much later.
-func (a *Alerts) awaitRight(ctx context.Context, began control.State, receiver string) error {
+func (a *Alerts) awaitRight(ctx context.Context, began terms, receiver string) error {
 	for {
-		state, changed := a.source.Control.Watch()
-		if state.Sends(a.source.Name, receiver) && !outdates(state, began) {
+		now := a.terms()
+		if now.Sends(a.source.Name, receiver) && !now.outdates(began) {
 			return a.source.Role.Confirm()
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if !now.await(ctx) {
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func (a *Alerts) sender(ctx context.Context, began control.State, revision int, receiver string) alert.Sender {
+func (a *Alerts) sender(ctx context.Context, began terms, revision int, receiver string) alert.Sender {
 	return alert.Sender{
 		Trail: a.source.Trail, Receiver: receiver, Report: func(err error) { a.reportReceiver(receiver, err) },
 		Allowlist: began.Allowlist, Data: a.source.Data,
@@ -161,7 +181,7 @@ func (a *Alerts) masker(ctx context.Context) func(body []byte) ([]byte, error) {
 			facts, live.masker = status.Facts, nil
 		}
 		masker, err := live.Current()
-		if err != nil || !masker.Masks() {
+		if err != nil || !masker.Masks() && masker.Eraser == nil {
 			return body, err
 		}
 		masked, err := alert.Mask(body, masker)

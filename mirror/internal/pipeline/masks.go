@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/audit/lineage"
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
@@ -22,6 +23,7 @@ type Masker struct {
 	load     func(context.Context, *rules.Policy) (*lineage.Learner, error)
 
 	revision int
+	erasures *erasure.Set
 	masker   *rules.Masker
 	Learner  *lineage.Learner
 	// unsure says that mayHide has waited for the lineage in vain, and is not to wait again.
@@ -38,10 +40,15 @@ func (r *Recorder) ArchiveMasker(ctx context.Context) *Masker {
 	return &Masker{ctx: ctx, recorder: r, load: r.archivedLineage}
 }
 
-// Current returns the Masker of the newest rules.
+// Current returns the Masker of the newest rules and erasures.
 func (m *Masker) Current() (*rules.Masker, error) {
 	ruleHistory := m.recorder.Source.Control.State().Profiles
+	erasures := m.recorder.Source.Erasures()
 	if m.masker != nil && m.revision == len(ruleHistory) {
+		if erasures != m.erasures {
+			m.erasures = erasures
+			m.masker.Erasing(erasures)
+		}
 		return m.masker, nil
 	}
 	policy, learner := m.recorder.Source.Policy(ruleHistory), new(lineage.Lineage).NewLearner(m.recorder.Source.Engine)
@@ -52,7 +59,8 @@ func (m *Masker) Current() (*rules.Masker, error) {
 		}
 	}
 	m.revision, m.masker, m.Learner = len(ruleHistory), policy.Masker(learner.Lineage), learner
-	return m.masker, nil
+	m.erasures = erasures
+	return m.masker.Erasing(erasures), nil
 }
 
 func (m *Masker) Mask(record *change.Record) error {

@@ -265,6 +265,9 @@ func (r *restore) finish(ctx context.Context) error {
 	}
 	text := fmt.Sprintf("restored %s into %s, as of %s",
 		english.Plural(r.result.Tables, "table", ""), r.target, r.source.Spell(r.until))
+	if r.result.Erased = r.erasedRows(); matched && r.result.Erased != nil {
+		text += ", with " + english.Plural(len(r.result.Erased), "erased row", "")
+	}
 	if err := r.source.Note(ctx, archive.Note{Text: text}); err != nil {
 		return err
 	}

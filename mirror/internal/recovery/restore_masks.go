@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
+	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
@@ -103,4 +104,17 @@ func (r *restore) knownColumns(ctx context.Context) (map[change.TableName][]stri
 		}
 	}
 	return tables, nil
+}
+
+// erasedRows words those that the restore brings back, as it is a true copy.
+func (r *restore) erasedRows() (rows []string) {
+	for _, e := range r.source.Erasures().In(r.scope.IgnoringCase().Keeps, r.until) {
+		text := fmt.Sprintf("this brings back the row of %s that was erased on %s (erasure %d)", e.Table.Printable(),
+			trail.Minute(e.Time), e.Number)
+		if e.Until.Before(r.until) {
+			text += ", unless the source has deleted it since"
+		}
+		rows = append(rows, text+"; delete it from the restored server")
+	}
+	return rows
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
@@ -120,7 +121,20 @@ func (v verification) verify(ctx context.Context, request api.VerifyRequest) (ap
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("the verification was cut short: %w", context.Cause(ctx))
 	}
+	v.hideErased(result.Differences)
+	v.hideErased(result.Repaired)
 	return result, err
+}
+
+// hideErased takes out the keys of erased rows. Once the source has deleted one, only the standby can still have it.
+func (v verification) hideErased(differences []checkup.Difference) {
+	erasures := v.source.Erasures()
+	for i, d := range differences {
+		isIt := func(e archive.NotedErasure) bool { return len(e.Living) > 0 || d.Problem == checkup.Extra }
+		if d.Key != "" && slices.ContainsFunc(erasures.WithKey(d.TableName, erasure.RowNamed(d.Key)), isIt) {
+			differences[i].Key = erasure.Placeholder
+		}
+	}
 }
 
 func (v verification) compareAndRepair(

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/audit/review"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/control/access"
@@ -14,6 +15,13 @@ func (g guard) Review(ctx context.Context, request review.Request) (review.Recei
 		return review.Receipt{}, err
 	}
 	return g.next.Review(ctx, request)
+}
+
+func (g guard) Erase(ctx context.Context, request erasure.Request) (erasure.Receipt, error) {
+	if err := g.gate.Allow(ctx, access.EraseRow); err != nil {
+		return erasure.Receipt{}, err
+	}
+	return g.next.Erase(ctx, request)
 }
 
 func (g guard) Evidence(ctx context.Context, query trail.Query, out io.Writer) error {

@@ -47,7 +47,7 @@ func TestEachRoleGetsThroughToItsOwnActionsOnly(t *testing.T) {
 		access.Operator: "Checkup CreateSnapshot Decide DeleteSnapshot Drill FailOver Pause Resume SetSource Verify " +
 			"AddStandby RemoveStandby SetStandby",
 		access.Auditor: "AllowedReceivers " +
-			"Activity AddRule ApplyProfile CheckSeals CloseWindow Coverage DeleteProfile Export Follow " +
+			"Erase Activity AddRule ApplyProfile CheckSeals CloseWindow Coverage DeleteProfile Export Follow " +
 			"History Moment OpenWindow Orphans PreviewProfile Profile Profiles Records RedoOrphans RemoveRule " +
 			"ReplaceRule Report Search Show Transactions Undo WindowChanges Windows GiveGrant Review Evidence",
 	} {

@@ -37,7 +37,7 @@ func (q *question) hints() (hints []string) {
 	if len(q.sources) == 0 {
 		return nil
 	}
-	return slices.Concat(names.Hints(q.filter, time.Now()), hints)
+	return slices.Concat(names.Hints(q.filter, time.Now()), hints, q.erasedKeys())
 }
 
 func addTables(names *trail.Names, d engine.Dictionary) {

@@ -109,10 +109,10 @@ func (m *Seals) checkFolder(ctx context.Context, config proof.Config) (proof.Res
 		s.Source.RetentionLock.RLock()
 		defer s.Source.RetentionLock.RUnlock()
 		if s.Recorder.Stage.Failure.Get() == nil && !s.Source.Archive.State().Received.IsZero() {
-			revision := len(m.Control.State().Profiles)
+			revision, erasures := len(m.Control.State().Profiles), s.Source.Erasures().Count()
 			// If it takes too long, the result says what could not be checked.
 			_, _ = s.Recorder.Status.Wait(settling, func(status recorder.Status) bool {
-				return status.Revision >= revision && !status.Revising()
+				return status.Revision >= revision && status.Erasures >= erasures && !status.Revising()
 			})
 		}
 		view := s.Source.Trail.View()

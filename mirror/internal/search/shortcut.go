@@ -18,7 +18,8 @@ const mostHits = 100_000
 // shortcut has the trail's index say which transactions have the rows with a key, so that no other's events are read.
 // It returns nil unless the trail is sure to have every change of the table.
 func (s *showing) shortcut(opened asof.Source) (asof.Transactions, error) {
-	if !s.trailHasAll() {
+	// The index has no key of an erased change, and one that came after the erasure may have left a row that is shown.
+	if s.masker.MayOmit(s.table) || !s.trailHasAll() {
 		return nil, nil
 	}
 	view := s.source.Recorder.View()

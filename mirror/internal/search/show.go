@@ -84,6 +84,9 @@ func (s *showing) read() (asof.Table, error) {
 		return nil, err
 	}
 	question := asof.Question{Table: s.table, At: at, Key: s.key()}
+	if s.masker.MayOmit(s.table) {
+		question.Omit = func(key []string, row change.Row) bool { return s.masker.Omits(s.table, key, row, at) }
+	}
 	if masked := maskedKey(s.masker, s.table, question.Key); masked != "" {
 		return nil, refusal.Conflict.Errorf("--key: a rule masks %s; find the row by another column", masked)
 	}
@@ -155,6 +158,7 @@ func (s *showing) heading(table asof.Table) (asof.Heading, error) {
 		Source: source.Name, Table: s.table.String(), Position: source.Spell(s.past.until), Time: s.from.Time,
 		Snapshot: s.from.ID, Key: table.PrimaryKey(),
 	}
+	h.Erased = len(source.Erasures().In(func(name change.TableName) bool { return name == s.table }, s.past.until))
 	columns, leftOut := table.Columns()
 	for _, c := range columns {
 		h.Columns = append(h.Columns, c.Name)

@@ -47,7 +47,7 @@ func (m *Service) Undo(ctx context.Context, request undo.Request, out io.Writer)
 	if err != nil {
 		return err
 	}
-	u := &reversal{service: m, Request: request}
+	u, erased := &reversal{service: m, Request: request}, q.erasedKeys()
 	if request.AsOf == "" {
 		u.asOf, err = q.moment()
 	} else if u.asOf, err = undo.ParseMoment(request.AsOf); err != nil {
@@ -69,6 +69,9 @@ func (m *Service) Undo(ctx context.Context, request undo.Request, out io.Writer)
 		return err
 	}
 	defer u.plan.Close()
+	for _, warning := range erased {
+		u.plan.Warn(warning + ", and no undo brings it back")
+	}
 	// No source is held while a slow client reads.
 	if err := u.fill(ctx, request.Pinned(u.asOf.Time)); err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/afterimage-db/afterimage/internal/audit/attribution"
+	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/audit/review"
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -60,6 +61,7 @@ type Source struct {
 	Settings watch.Value[control.Source]
 	Commands *Commands
 	Reviews  review.Index
+	erasures erasure.Index
 	// Opened is when this process opened it.
 	Opened time.Time
 
@@ -98,6 +100,9 @@ func New(shared Shared, settings control.Source) *Source {
 func (s *Source) Policy(ruleHistory rules.History) *rules.Policy {
 	return ruleHistory.Policy(s.Name, s.Settings.Get().ID, s.Engine.SQL())
 }
+
+// Erasures returns all that there are now.
+func (s *Source) Erasures() *erasure.Set { return s.erasures.Read(s.Archive) }
 
 // Concerns reports whether a path in the data folder is this source's, or the whole mirror's.
 func (s *Source) Concerns(path string) bool {

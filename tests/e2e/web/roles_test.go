@@ -36,6 +36,7 @@ var allowed = map[string]string{
 		page POST /recovery/*/drill, page GET /recovery/*/failover, page POST /recovery/*/failover`,
 	"auditor": `GET /audit/search, GET /audit/follow, GET /audit/history, GET /audit/records, GET /audit/transactions,
 		GET /audit/export, GET /audit/show, GET /audit/evidence, POST /audit/reviews,
+		POST /audit/erasures, page GET /trail/erase, page POST /trail/erase,
 		page GET /trail/evidence, page POST /trail/review,
 		GET /audit/activity, GET /audit/report, GET /audit/coverage, GET /audit/undo, POST /audit/verify,
 		GET /sources/*/orphans, GET /sources/*/orphans/sql,
