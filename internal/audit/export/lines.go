@@ -57,6 +57,7 @@ var recordColumns = []struct {
 	{heading{"epoch", 8}, epochText},
 	{heading{"copy_of", 18}, func(r *change.Record) string { return r.CopyOf }},
 	{heading{"reviews", 40}, reviewsText},
+	{heading{"erased", 10}, func(r *change.Record) string { return string(r.Erased) }},
 }
 
 func recordHeadings() []heading {

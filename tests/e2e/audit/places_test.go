@@ -70,7 +70,7 @@ func TestAPositionNamesOnePlaceOrIsRefused(t *testing.T) {
 	}
 	e2e.WantRecords(t, "the transaction", p.Search("--transaction", old.Long()), "insert shop.items {id=2 name=item 2}")
 	for format, want := range map[string]string{"table": quote(old.Long()), "html": quote(old.Long()),
-		"csv": ",epoch,copy_of,reviews\r\n.*,1,,\r\n"} {
+		"csv": ",epoch,copy_of,reviews,erased\r\n.*,1,,,\r\n"} {
 		e2e.WantMention(t, "the "+format, p.Mirror.Must("audit", "search", "--key", "id=2", "--format", format), want)
 	}
 	e2e.WantMention(t, "the snapshots", p.Mirror.Must("snapshot", "list", p.Name), "epoch-1/binlog")

@@ -91,7 +91,7 @@ func wantTheEffectOf(t *testing.T, server *sandbox.Server, released, current str
 // saysAll reports whether an answer is that of an earlier release, but for the columns that a CSV has gained since.
 func saysAll(got, want string) bool {
 	return got == want ||
-		strings.NewReplacer(",epoch,copy_of,reviews\r\n", "\r\n", ",1,,\r\n", "\r\n").Replace(got) == want
+		strings.NewReplacer(",epoch,copy_of,reviews,erased\r\n", "\r\n", ",1,,,\r\n", "\r\n").Replace(got) == want
 }
 
 func withoutComments(answer string) string {
