@@ -148,10 +148,26 @@ func (r *Rule) Set(key string, values []string, now time.Time) (err error) {
 		r.AlertPer = AlertPer(strings.ToLower(values[0]))
 	case "ops":
 		r.Ops = splitAtCommas([]string{strings.ToLower(strings.Join(values, ","))})
+	case "accounts", "except_accounts":
+		*r.list(key), err = readAccounts(key, values)
 	default:
 		*r.list(key) = splitAtCommas(values)
 	}
 	return err
+}
+
+var spacedAt = regexp.MustCompile(`\s*@\s*`)
+
+// readAccounts refuses the word by which a search finds the changes with no known account, as no rule can.
+func readAccounts(key string, values []string) (accounts []string, err error) {
+	for _, account := range splitAtCommas(values) {
+		if strings.EqualFold(account, "unknown") {
+			err = fmt.Errorf("%s: a change with no known account matches no list; a rule with only `except_accounts: "+
+				"'*'` takes just those, and an account of that name is unknown@%%", key)
+		}
+		accounts = append(accounts, spacedAt.ReplaceAllString(account, "@"))
+	}
+	return accounts, err
 }
 
 func (r *Rule) list(key string) *[]string {

@@ -158,3 +158,16 @@ func TestManyVersionsOfOverlappingRules(t *testing.T) {
 		t.Error("a record from before every edition is kept")
 	}
 }
+
+func TestAccountsAreReadAsInASearchOrRefused(t *testing.T) {
+	for _, key := range []string{"accounts", "except_accounts"} {
+		var r Rule
+		err := r.Set(key, []string{"app @ localhost, unknown@%"}, time.Now())
+		if got := strings.Join(*r.list(key), " "); err != nil || got != "app@localhost unknown@%" {
+			t.Errorf("%s: got %q and %v", key, got, err)
+		}
+		if err := r.Set(key, []string{"dba, Unknown"}, time.Now()); err == nil {
+			t.Errorf("%s takes unknown, which would match nothing", key)
+		}
+	}
+}

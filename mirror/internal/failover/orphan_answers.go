@@ -155,7 +155,7 @@ func (a *orphanAnswer) fill(ctx context.Context, script engine.Redo) error {
 	if err := cmp.Or(err, a.choice.checkWhole()); err != nil {
 		return err
 	}
-	if warning := a.choice.leftOut(); warning != "" {
+	for _, warning := range a.choice.warnings() {
 		script.Warn(warning)
 	}
 	if len(a.unmasked) == 0 {

@@ -27,6 +27,8 @@ type orphanChoice struct {
 	seen, taken int
 	// unnamed counts those that only the lack of an account may keep from matching.
 	unnamed int
+	// presumed counts those that only the lack of one may have let match.
+	presumed int
 }
 
 func newOrphanChoice(query trail.Query, sql engine.SQL, throughMasks bool) (c *orphanChoice, err error) {
@@ -76,6 +78,9 @@ func (c *orphanChoice) takes(t orphaned, o orphanedChange) (bool, error) {
 			"an admin can, or leave that table out with --table", trail.Harmless(column), tableOf(record).Printable())
 	case t.matches(c.filter, record):
 		c.taken++
+		if c.query.PresumesUnnamed() && record.Actor.Account == "" {
+			c.presumed++
+		}
 		return true, nil
 	case c.query.HidesUnnamed() && record.Actor.Account == "" && t.matches(c.anyAccount, record):
 		c.unnamed++
@@ -100,13 +105,17 @@ func (c *orphanChoice) checkWhole() error {
 		trail.Harmless(strings.Join(c.query.Accounts, ", ")), english.Plural(c.unnamed, "change", ""))
 }
 
-// leftOut is a warning, or empty if all has been taken.
-func (c *orphanChoice) leftOut() string {
-	if c.taken == c.seen {
-		return ""
+// warnings word what has been left out, and what has been taken in doubt.
+func (c *orphanChoice) warnings() (warnings []string) {
+	if c.taken < c.seen {
+		warnings = append(warnings, fmt.Sprintf("the filters leave out %d of %s, which only the old source has",
+			c.seen-c.taken, english.Plural(c.seen, "orphaned change", "")))
 	}
-	return fmt.Sprintf("the filters leave out %d of %s, which only the old source has", c.seen-c.taken,
-		english.Plural(c.seen, "orphaned change", ""))
+	if c.presumed > 0 {
+		warnings = append(warnings, fmt.Sprintf("this script has %s with no known account, which may be by %s",
+			english.Plural(c.presumed, "change", ""), trail.Harmless(strings.Join(c.query.ExceptAccounts, ", "))))
+	}
+	return warnings
 }
 
 func (t orphaned) matches(filter trail.Filter, record change.Record) bool {

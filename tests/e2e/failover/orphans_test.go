@@ -48,6 +48,8 @@ func TestOrphansTakeFiltersAndOnlyAnAdminPassesTheirMasks(t *testing.T) {
 		wantListed(dba, filters, want)
 	}
 	e2e.WantRefusal(t, orphans(admin, "--sql --account app"), e2e.ExitFailed, "5 changes with no known account")
+	e2e.WantMention(t, "all but the application's", orphans(admin, "--sql --except-account app").String(),
+		"5 changes with no known account, which may be by app")
 
 	for _, user := range []*rig.Client{eve, dba} {
 		refused := orphans(user, "--sql")
