@@ -68,7 +68,8 @@ func (s statement) change(held privileges, listed []extract.Privilege) (certain 
 
 func (s statement) revokeAll(held privileges) (certain bool) {
 	maps.DeleteFunc(held, func(p privilege, _ bool) bool {
-		return p.kind == extract.Granted || p.kind == extract.Revoked || p.kind == extract.RoleGranted && s.dialect.MariaDB
+		return p.kind == extract.Granted || p.kind == extract.Revoked ||
+			p.kind == extract.RoleGranted && s.dialect.MariaDB
 	})
 	return !held.hasAny(extract.ProxyGranted) // Servers differ in what becomes of those.
 }

@@ -118,7 +118,8 @@ func (s statement) take() {
 
 func (s statement) unsettle() {
 	if s.Class != sqltext.Account {
-		if slices.Contains([]string{"PROCEDURE", "FUNCTION", "PACKAGE", "PACKAGE BODY"}, s.Object) && s.Verb != "ALTER" {
+		routine := slices.Contains([]string{"PROCEDURE", "FUNCTION", "PACKAGE", "PACKAGE BODY"}, s.Object)
+		if routine && s.Verb != "ALTER" {
 			s.doubt(s.at, "created or dropped a routine, with which the server itself grants or revokes rights on it")
 		}
 		return

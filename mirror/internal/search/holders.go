@@ -150,6 +150,12 @@ func (q *question) grantDoubts(
 	if doubt := log.doubt(from); doubt != nil {
 		doubts = append(doubts, doubt.Error())
 	}
+	for _, begin := range log.breaks(from) {
+		if begin.Promoted {
+			doubts = append(doubts, "another server became the source at "+s.Source.Spell(begin.Start)+", and the "+
+				"accounts that each server has by itself, such as root, may be listed as the other had them")
+		}
+	}
 	if gap := log.unshipped(change.TableName{Database: "mysql", Table: "user"}, from); gap != nil {
 		doubts = append(doubts, gap.Error())
 	}

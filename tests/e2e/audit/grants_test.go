@@ -97,3 +97,27 @@ func TestGrantsAreReadAsTheServerReadsThem(t *testing.T) {
 		e2e.WantMention(t, "the doubts", doubts, wanted...)
 	})
 }
+
+func TestGrantsAfterAFailoverLackTheOrphansAndAreInDoubt(t *testing.T) {
+	e2e.LongOnly(t)
+	t.Parallel()
+	p, _ := e2e.StartPair(t, sandbox.MariaDB)
+	p.Mirror.Must("snapshot", "create", p.Name)
+	p.Source.Exec("CREATE USER newcomer")
+	p.Wait()
+	p.Mirror.Must("source", "pause", p.Name)
+	bad := p.Source.Position()
+	p.Source.Exec("GRANT FILE ON *.* TO newcomer")
+	p.AwaitAudited()
+	e2e.FailOver(t, p, "promote", "--force", "--until", bad)
+	p.StartAgent()
+	p.Source.Exec("GRANT PROCESS ON *.* TO newcomer")
+	p.AwaitAudited()
+	server := makePack(t, p.Mirror.Client).grants(t).Servers[0]
+	i := slices.IndexFunc(server.Accounts, func(h engine.Holder) bool { return h.Account == "newcomer@%" })
+	if i < 0 {
+		t.Fatalf("the pack has %+v", server)
+	}
+	e2e.WantList(t, "newcomer's grants", server.Accounts[i].Grants, "PROCESS ON *.*")
+	e2e.WantMention(t, "the doubts", strings.Join(server.Doubts, "\n"), "another server became the source")
+}
