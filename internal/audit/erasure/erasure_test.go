@@ -53,7 +53,9 @@ func eraseSeven(t *testing.T, secret string, log []change.Record) (*erasure.Eras
 	found, err := erasure.Search{
 		Target: erasure.Target{
 			Table: people, Key: change.Row{{Name: "id", Value: "7"}},
-			Definition: &engine.Table{Columns: []engine.Column{{Name: "id"}, {Name: "name"}}, PrimaryKey: []string{"id"}},
+			Definition: &engine.Table{
+				Columns: []engine.Column{{Name: "id"}, {Name: "name"}}, PrimaryKey: []string{"id"},
+			},
 		},
 		Tables: []archive.ErasedTable{{Name: people, Columns: []string{"id"}, Stretch: archive.Stretch{To: until}}},
 		Until:  until, Secret: []byte(secret), Mask: func(*change.Record) bool { return false },
@@ -145,7 +147,9 @@ func TestTheLastCopyGoesWithTheSnapshotAfterIt(t *testing.T) {
 		"until --retain-size drops them":                {Closed: closed, RetainSize: 1},
 		"by 2027-01-14 01:00 UTC":                       {Closed: closed, Retain: 7 * day},
 		"by 2027-01-15 01:00 UTC":                       {Closed: closed, Retain: 7 * day, Successor: closed.Add(day)},
-		"by 2027-01-18 01:00 UTC.*close binlog.000002":  {OpenFile: "binlog.000002", Retain: 7 * day, SnapshotEvery: day},
+		"by 2027-01-18 01:00 UTC.*close binlog.000002": {
+			OpenFile: "binlog.000002", Retain: 7 * day, SnapshotEvery: day,
+		},
 		"by 2027-01-17 01:00 UTC.*delete the row.*snapshot create": {
 			Closed: closed, Retain: 7 * day, StillThere: true, HasSnapshots: true,
 		},

@@ -151,11 +151,13 @@ func (r *rowSearch) sightings(search erasure.Search) (all []erasure.Sighting, er
 	look := func(from snapshot.Info, at stream.Position) error {
 		seen := map[change.TableName]bool{}
 		for _, table := range search.Tables {
-			if seen[table.Name] || table.Copy || at.Before(table.From) || !at.Before(table.To) && table.To != search.Until {
+			named := !at.Before(table.From) && (at.Before(table.To) || table.To == search.Until)
+			if seen[table.Name] || table.Copy || !named {
 				continue
 			}
 			rows, err := r.rowsAt(from, at, table)
-			if seen[table.Name] = err == nil; err == nil {
+			if err == nil {
+				seen[table.Name] = true
 				all = append(all, erasure.Sighting{Table: table, At: at, Rows: rows, Stored: at == from.Position})
 			} else if !isUnanswerable(err) {
 				return err

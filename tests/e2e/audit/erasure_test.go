@@ -23,12 +23,13 @@ const erasedMark, erasedID = "Xv93", "7310529"
 
 var erasedTexts = []string{erasedMark, erasedID}
 
-func addPeople(server *sandbox.Server) {
-	server.Exec("CREATE TABLE shop.people (id INT PRIMARY KEY, name VARCHAR(40), mail VARCHAR(40))",
+func addPeople(t *testing.T, server *sandbox.Server) {
+	e2e.OpenSession(t, server, logStatementText,
+		"CREATE TABLE shop.people (id INT PRIMARY KEY, name VARCHAR(40), mail VARCHAR(40))",
 		"INSERT INTO shop.people VALUES (1, 'Bea', 'bea@example.org'), (7310529, 'Ann Xv93', 'ann@Xv93.org'), "+
 			"(2, 'Cem', NULL)",
 		"UPDATE shop.people SET mail = 'new@Xv93.org' WHERE id = 7310529",
-		"UPDATE shop.people SET name = 'Beatrix' WHERE id = 1")
+		"UPDATE shop.people SET name = 'Beatrix' WHERE id = 1").Close()
 }
 
 func erase(t *testing.T, user *rig.Client, table string, flags ...string) (receipt erasure.Receipt) {
@@ -72,7 +73,7 @@ func TestAnErasedRowLeavesEveryAnswer(t *testing.T) {
 		hook.down.Store(true)
 		e2e.ApplyProfile(t, p, "watch", "tables: shop.people, alert: "+hook.URL)
 		p.Mirror.Must("snapshot", "create", p.Name)
-		addPeople(p.Source)
+		addPeople(t, p.Source)
 		alive := p.Source.Position()
 		p.Source.Exec("DELETE FROM shop.people WHERE id = " + erasedID)
 		p.Wait()
@@ -241,7 +242,8 @@ func TestAnErasureTakesStatementsThatWereLoggedAsSQL(t *testing.T) {
 			long += fmt.Sprintf(", (%d, '%s')", id, strings.Repeat("y", 100))
 		}
 		p.Source.Exec(long)
-		if r := erase(t, p.Mirror.Client, "shop.people", "--key", "id="+erasedID); r.Statements != 2 || r.Unjudged != 1 {
+		r := erase(t, p.Mirror.Client, "shop.people", "--key", "id="+erasedID)
+		if r.Statements != 2 || r.Unjudged != 1 {
 			t.Errorf("the receipt is %+v", r)
 		}
 		erase(t, p.Mirror.Client, "shop.bulk", "--key", "id="+erasedID)
@@ -254,7 +256,7 @@ func TestARowThatIsStillThereStaysErased(t *testing.T) {
 	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
 		e2e.CreateShop(p.Source)
-		addPeople(p.Source) // Only a snapshot has the row.
+		addPeople(t, p.Source) // Only a snapshot has the row.
 		p.Source.Exec("CREATE TABLE shop.notes (id INT PRIMARY KEY, item INT, body TEXT, "+
 			"FOREIGN KEY (item) REFERENCES shop.items (id) ON DELETE CASCADE)", "INSERT INTO shop.items VALUES (1, '')",
 			"INSERT INTO shop.notes VALUES (1, 1, 'Xv93'), (2, 1, 'kept note')")
@@ -293,11 +295,12 @@ func TestARowThatIsStillThereStaysErased(t *testing.T) {
 
 func TestAnErasureSaysWhenRetentionEndsAndOutlastsIt(t *testing.T) {
 	longShop(t, func(t *testing.T, p *rig.Pipeline) {
-		addPeople(p.Source)
+		addPeople(t, p.Source)
 		p.Source.Exec("INSERT INTO shop.people VALUES (3, 'Dora Wq17', NULL)", "DELETE FROM shop.people WHERE id > 2")
 		p.Mirror.Must("source", "set", p.Name, "--retain", "14d")
 		open := erase(t, p.Mirror.Client, "shop.people", "--key", "id="+erasedID).Retention
-		if left := time.Until(open.DroppedBy) - 14*24*time.Hour; left < 0 || left > 2*time.Hour || len(open.Needs) != 2 {
+		left := time.Until(open.DroppedBy) - 14*24*time.Hour
+		if left < 0 || left > 2*time.Hour || len(open.Needs) != 2 {
 			t.Errorf("the retention is %+v", open)
 		}
 		p.Source.Exec("FLUSH BINARY LOGS")
@@ -306,8 +309,8 @@ func TestAnErasureSaysWhenRetentionEndsAndOutlastsIt(t *testing.T) {
 		p.Mirror.Must("snapshot", "create", p.Name)
 		p.Mirror.Must("source", "set", p.Name, "--retain", "1s")
 		rig.Eventually(t, func() error {
-			if r := erase(t, p.Mirror.Client, "shop.people", "--key", "id="+erasedID); r.Outcome != erasure.AlreadyErased ||
-				!strings.Contains(r.Retention.Text, "has dropped every copy") {
+			r := erase(t, p.Mirror.Client, "shop.people", "--key", "id="+erasedID)
+			if r.Outcome != erasure.AlreadyErased || !strings.Contains(r.Retention.Text, "has dropped every copy") {
 				return fmt.Errorf("the receipt is %+v", r)
 			}
 			return nil
@@ -328,7 +331,7 @@ func TestAnErasureSaysWhenRetentionEndsAndOutlastsIt(t *testing.T) {
 func TestTheConsoleAsksBeforeItErases(t *testing.T) {
 	e2e.LongOnly(t)
 	p := e2e.AuditShop(t)
-	addPeople(p.Source)
+	addPeople(t, p.Source)
 	p.Wait()
 	console := e2e.ConsoleOf(t, e2e.AddUser(t, p.Mirror, "eve", "auditor"))
 	e2e.WantReply(t, "the history", console.Send("GET", "/trail/row?table=shop.people&key=id%3D1", ""), http.StatusOK,
@@ -355,14 +358,15 @@ func TestAnErasureReachesEveryNode(t *testing.T) {
 	c := rig.NewCluster(t).Grow(3)
 	p := c.Nodes[0].Attach("main", sandbox.Borrow(t, sandbox.MariaDB), nil)
 	e2e.CreateShop(p.Source)
-	addPeople(p.Source)
+	addPeople(t, p.Source)
 	p.Wait()
 	c.AwaitFit()
 	leader := c.Leader()
 	follower, away := c.Others(leader)[0], c.Others(leader)[1]
 	away.Stop()
 	rig.Eventually(t, func() error {
-		result := follower.Run("audit", "erase", "--table", "shop.people", "--key", "id="+erasedID, "--reason", "DSR-12")
+		result := follower.Run("audit", "erase", "--table", "shop.people", "--key", "id="+erasedID,
+			"--reason", "DSR-12")
 		if result.Status != 0 {
 			return fmt.Errorf("erase: %s", result)
 		}
