@@ -32,6 +32,7 @@ type Search struct {
 	Mask    func(*change.Record) bool
 	Earlier *Eraser
 	Secret  []byte
+	SQL     engine.SQL
 }
 
 // Sighting is the rows with the key that a table had at a position.
@@ -85,6 +86,9 @@ type finder struct {
 	places places
 	// present has the rows as the log has left them so far.
 	present map[rowKey]change.Row
+	// home is the table that has them, as is known from seen on.
+	home change.TableName
+	seen stream.Position
 	// values are those that may tell the row from others. One that another row has had is false.
 	values map[string]bool
 	traces map[archive.Hash]bool
@@ -154,6 +158,7 @@ func (f *finder) begin() {
 			key := keyIn(sighting.Table.Columns, row)
 			f.lives.ask(key)
 			f.present[key], f.found.Went = row, sighting.At
+			f.home, f.seen = sighting.Table.Name, sighting.At
 			f.noteValues(row, mostValues)
 			f.found.Fresh = f.found.Fresh || !f.Earlier.Omits(sighting.Table.Name, f.primaryKey(), row, sighting.At)
 		}
@@ -196,6 +201,9 @@ func (f *finder) noteValues(row change.Row, most int) {
 
 // trace takes a record of a reading that follows the row.
 func (f *finder) trace(r *change.Record, table *archive.ErasedTable, s step) {
+	if r.Op == change.DDL && !s.at.Before(f.seen) {
+		f.followTable(r, s.at)
+	}
 	if table == nil {
 		return
 	}
@@ -214,9 +222,29 @@ func (f *finder) trace(r *change.Record, table *archive.ErasedTable, s step) {
 	if !table.Copy {
 		row := merged(f.present[s.before], r)
 		delete(f.present, s.before)
+		if !s.at.Before(f.seen) {
+			f.home = table.Name
+		}
 		if s.after != "" {
 			f.present[s.after] = row
 		}
+	}
+}
+
+// followTable takes DDL, which may rename the row's table, or do away with all of its rows.
+func (f *finder) followTable(r *change.Record, at stream.Position) {
+	replaced := slices.ContainsFunc(r.Renames, func(step change.Rename) bool { return step.To == f.home })
+	for _, step := range r.Renames {
+		if step.From == f.home && !replaced { // After a swap, the copy has the row.
+			f.home = step.To
+		}
+	}
+	head := f.SQL.Head(r.SQL)
+	drops := head.Verb == "DROP" || head.OrReplace
+	if len(f.present) > 0 && !head.Temporary && (drops && head.Object == "DATABASE" && r.Database == f.home.Database ||
+		(head.Verb == "TRUNCATE" || drops && head.Object == "TABLE") && slices.Contains(r.Tables, f.home)) {
+		clear(f.present)
+		f.noteWent(at)
 	}
 }
 

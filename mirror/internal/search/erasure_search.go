@@ -50,6 +50,7 @@ func (r *rowSearch) find(secret []byte) (erasure.Found, error) {
 	until, keys := s.Progress().Committed, r.filter.RowKeys()
 	search := erasure.Search{
 		Until: until, Holds: keys.Hold, Secret: secret, Earlier: s.Erasures().NewEraser(s.Engine.SQL()),
+		SQL:     s.Engine.SQL(),
 		Orphans: func(visit func(*change.Record)) error { return r.eachOrphan(r.ctx, s.Name, visit) },
 	}
 	reader, err := s.Read(r.ctx)

@@ -252,6 +252,22 @@ func TestAnErasureTakesStatementsThatWereLoggedAsSQL(t *testing.T) {
 	})
 }
 
+func TestAnErasureKnowsThatARowHasGoneWithItsTable(t *testing.T) {
+	e2e.LongOnly(t)
+	p := e2e.AuditShop(t)
+	for table, end := range map[string]string{
+		"dropped": "DROP TABLE shop.dropped", "emptied": "TRUNCATE shop.emptied",
+		"kept": "RENAME TABLE shop.kept TO shop.moved",
+	} {
+		p.Source.Exec("CREATE TABLE shop."+table+" LIKE shop.items",
+			"INSERT INTO shop."+table+" VALUES (1, 'Xv93')", end)
+		if r := erase(t, p.Mirror.Client, "shop."+table, "--key", "id=1"); r.StillThere != (table == "kept") {
+			t.Errorf("after %s, the row is still there: %t", end, r.StillThere)
+		}
+	}
+	wantErased(t, p)
+}
+
 func TestARowThatIsStillThereStaysErased(t *testing.T) {
 	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
 		p := rig.StartMirror(t).Register("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
