@@ -78,7 +78,7 @@ func (k *kafka) connect(ctx context.Context) (err error) {
 func (k *kafka) login() sasl.Mechanism {
 	user := k.to.URL.User.Username()
 	password, _ := k.to.URL.User.Password()
-	switch k.to.Options.Get("sasl") {
+	switch k.to.Mechanism() {
 	case "plain":
 		return plain.Auth{User: user, Pass: password}.AsMechanism()
 	case "scram-sha-256":

@@ -165,6 +165,13 @@ func TestSyslogOverTLSCountsOctetsAndChecksTheServer(t *testing.T) {
 	}
 }
 
+func TestAWebServerTakesNoSyslog(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	to := Sender{Receiver: "syslog://" + server.Listener.Addr().String(), Allowlist: receiver.Allowlist{{Place: "*"}}}
+	wantError(t, deliver(t, to, update(t, 1, 1, "a")), "answers as a web server")
+}
+
 func TestOneAlertForAMillionRowsIsSmallAndHasNoValue(t *testing.T) {
 	var tally Tally
 	record := change.Record{Position: "binlog.000001:4", Op: change.Delete, Database: "shop", Table: "items",

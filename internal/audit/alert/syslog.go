@@ -1,6 +1,7 @@
 package alert
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -19,6 +20,8 @@ const (
 	longestDatagram = 60_000
 	// hangUpTimeout is for a server that keeps its side open.
 	hangUpTimeout = time.Second
+	// tlsAlert begins the record with which a TLS server refuses what is not TLS.
+	tlsAlert = "\x15\x03"
 )
 
 // syslog sends RFC 5424 messages: over TCP one to a line, and over TLS each after its length, as RFC 5425 has it.
@@ -101,9 +104,17 @@ func (s syslog) send(ctx context.Context, bodies [][]byte) error {
 	if err := conn.SetReadDeadline(time.Now().Add(hangUpTimeout)); err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, conn)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	const enough = 64 << 10
+	answer, err := io.ReadAll(io.LimitReader(conn, enough))
+	switch {
+	case bytes.HasPrefix(answer, []byte("HTTP/")):
+		return errors.New("it answers as a web server; name the syslog port, or write http:// or https://")
+	case bytes.HasPrefix(answer, []byte(tlsAlert)):
+		return errors.New("it expects TLS; write syslog+tls://")
+	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil
+	case err != nil && !s.to.TLS:
+		return fmt.Errorf("%w; if it expects TLS, write syslog+tls://", err)
 	}
 	return err
 }

@@ -70,6 +70,9 @@ type Address struct {
 // Parse reads a URL that has been stored. Check says more of one that is new.
 func Parse(text string) (a Address, err error) {
 	if a.URL, err = url.Parse(text); err != nil {
+		if _, percent := errors.AsType[url.EscapeError](err); percent || strings.Contains(text, "@") {
+			return a, errUnescaped
+		}
 		return a, errNoURL
 	}
 	s, known := schemes[a.URL.Scheme]
@@ -91,6 +94,19 @@ func Parse(text string) (a Address, err error) {
 
 var errNoURL = errors.New("write a URL, such as https://hooks.example.com/audit, syslog+tls://host:6514, " +
 	"kafka://host:9092/topic or file:///var/log/afterimage/alerts.jsonl")
+
+var errUnescaped = errors.New("in a password, a token or a path, write % as %25, / as %2F, ? as %3F, # as %23, " +
+	"& as %26 and @ as %40")
+
+// hasLoginAsHost finds a password with a sign that ends a host, so that the login, or a part of it, passes for one.
+func (a Address) hasLoginAsHost() bool {
+	host := a.URL.Hostname()
+	return (a.URL.User != nil || strings.Contains(a.URL.Host, ":")) && !strings.ContainsAny(host, ".:") &&
+		lower(host) != "localhost" && strings.Contains(a.URL.EscapedPath()+a.URL.RawQuery+a.URL.EscapedFragment(), "@")
+}
+
+// Mechanism returns the one for SASL, which Kafka's own settings spell in capitals.
+func (a Address) Mechanism() string { return lower(a.Options.Get("sasl")) }
 
 func (a Address) rawOptions() string {
 	if a.Kind == Webhook {
@@ -123,7 +139,7 @@ func (a Address) checkKafka() error {
 		return errors.New("name a topic, as in kafka://host:9092/audit, with letters, digits, '.', '_' and '-'")
 	case a.MaxSize > largestKafkaSize:
 		return fmt.Errorf("max-size is at most %d for Kafka", largestKafkaSize)
-	case !slices.Contains([]string{"", "plain", "scram-sha-256", "scram-sha-512"}, a.Options.Get("sasl")):
+	case !slices.Contains([]string{"", "plain", "scram-sha-256", "scram-sha-512"}, a.Mechanism()):
 		return errors.New("sasl is plain, scram-sha-256 or scram-sha-512")
 	case (a.Options.Has("sasl") || a.URL.User != nil) && password == "":
 		return errors.New("SASL needs a login, as in kafka+tls://USER:PASSWORD@host:9093/audit")
@@ -154,9 +170,15 @@ func Check(text string) error {
 			"type it again, as the URL has changed")
 	}
 	a, err := Parse(text)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	port, _ := strconv.ParseUint(a.URL.Port(), 10, 16)
+	switch {
+	case a.hasLoginAsHost():
+		return errUnescaped
+	case a.URL.Port() != "" && (port == 0 || strconv.FormatUint(port, 10) != a.URL.Port()):
+		return errors.New("a port is a number from 1 to 65535")
 	case strings.Contains(text, " "):
 		return errors.New("a URL holds no space; begin each with its scheme, and write a space as %20")
 	case a.Kind == File && strings.ContainsAny(text, "?#"):
@@ -176,7 +198,7 @@ func (a Address) checkOptions() error {
 	_, err := parseOptions(a.rawOptions())
 	unknown := func(name string) bool { return !slices.Contains(known, name) }
 	if err != nil || slices.ContainsFunc(slices.Collect(maps.Keys(a.Options)), unknown) {
-		return fmt.Errorf("the options of %s are %s, each as NAME=VALUE with & between them",
+		return fmt.Errorf("the options of %s are %s, each as NAME=VALUE with & between them; write & itself as %%26",
 			a.URL.Scheme, strings.Join(known, ", "))
 	}
 	if a.Kind != Webhook || len(a.Options) == 0 {
@@ -202,6 +224,8 @@ func (a Address) TokenHeader() (name, value string) {
 		return "", ""
 	case a.Options.Has("header"):
 		return a.Options.Get("header"), token
+	case strings.HasPrefix(lower(token), "bearer "):
+		return "Authorization", token
 	default:
 		return "Authorization", "Bearer " + token
 	}

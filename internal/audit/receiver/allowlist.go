@@ -28,6 +28,7 @@ func IsFolder(place string) bool { return path.IsAbs(place) }
 
 // Settle returns an allowance that a person has typed as it is stored.
 func (a Allowance) Settle() (_ Allowance, err error) {
+	a.Place = strings.TrimSpace(a.Place)
 	if IsFolder(a.Place) {
 		if a.Authority != "" {
 			return a, errors.New("a folder has no certificate; leave the authority out")

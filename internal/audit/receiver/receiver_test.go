@@ -40,6 +40,13 @@ func TestWhatAPersonTypesIsChecked(t *testing.T) {
 		"https://h/a#header=X-Key":         "#token=TOKEN",
 		"https://h/a#header=Host&token=S":  "X-Api-Key",
 		"https://u:p@h/a#token=S":          "cannot both",
+		"https://u:12/S3cr3t@h/a":          "%2F",
+		"https://u:#token=S3cr3t@h/a":      "%23",
+		"https://u:p@S3/cr3t@h/a":          "%2F",
+		"kafka://u:S3#cr3t@h/t":            "%23",
+		"https://h/a#token=S3cr3t%off":     "%25",
+		"https://h/a#token=S3cr3t&b":       "%26",
+		"syslog://h:99999":                 "65535",
 		"https://*/a":                      "one host",
 		"syslog+tls://h?ca=/etc/ca.pem":    "max-size",
 		"kafka://h":                        "name a topic",
@@ -59,13 +66,29 @@ func TestWhatAPersonTypesIsChecked(t *testing.T) {
 	}
 }
 
+func TestWhatPeopleCopyFromOtherManualsIsTaken(t *testing.T) {
+	for text, want := range map[string]string{
+		"https://h.example:8443/hook/a@b":    "",
+		"https://h/a#token=Bearer%20S3cr3t":  "Bearer S3cr3t",
+		"https://h/a#token=BearerS3cr3t":     "Bearer BearerS3cr3t",
+		"kafka://u:p@h/t?sasl=SCRAM-SHA-256": "",
+	} {
+		address, _ := Parse(text)
+		if err := Check(text); err != nil {
+			t.Errorf("%s gives %v", text, err)
+		} else if _, got := address.TokenHeader(); got != want {
+			t.Errorf("%s sends %q, want %q", text, got, want)
+		}
+	}
+}
+
 func TestAnAllowanceCoversWhatItNamesAndNoMore(t *testing.T) {
 	for _, c := range []struct {
 		place, url string
 		want       bool
 	}{
 		{"SIEM.example", "https://siem.EXAMPLE:8/a", true},
-		{"siem.example:443", "https://siem.example", true},
+		{" siem.example:443\r", "https://siem.example", true},
 		{"siem.example:443", "http://siem.example", false},
 		{"siem.example", "https://siem.example@other.example", false},
 		{"siem.example", "https://sİem.example", false},
