@@ -68,10 +68,10 @@ func (d *deadman) arm(ctx context.Context, r *Runner) error {
 	if err != nil {
 		return err
 	}
-	// NULL is no value for the setting, so then the statement fails and changes nothing. So it does if it is killed,
-	// as by a fence, which makes SLEEP return 1.
+	// 2 is no value for the setting, so then the statement fails and changes nothing; NULL would count as 0. So it does
+	// if it is killed, as by a fence, which makes SLEEP return 1.
 	statement := WaitingStatement + fmt.Sprintf("CONCAT_WS('', GET_LOCK(%[1]s, -1), RELEASE_LOCK(%[1]s)) "+
-		"IS NOT NULL%[2]s AND IS_FREE_LOCK(%[1]s) AND @@global.general_log_file = %[3]s, 0, NULL)",
+		"IS NOT NULL%[2]s AND IS_FREE_LOCK(%[1]s) AND @@global.general_log_file = %[3]s, 0, 2)",
 		lock, strings.Repeat(fmt.Sprintf(" AND SLEEP(%.0f) = 0", nap.Seconds()), int(grace/nap)), dbconn.Quote(r.file))
 	done := make(chan struct{})
 	d.waiter, d.done, d.armed = conn.ID, done, time.Now()
