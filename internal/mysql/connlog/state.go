@@ -22,6 +22,9 @@ import (
 // Auto is the value of --connection-log with which the agent runs the log.
 const Auto = "auto"
 
+// IsAuto takes any letter case, since no log is named so.
+func IsAuto(value string) bool { return strings.EqualFold(strings.TrimSpace(value), Auto) }
+
 // SharedFolder is where MySQL writes the log if the agent may not delete files in its usual place.
 const SharedFolder = "/var/log/mysql-afterimage"
 

@@ -20,10 +20,10 @@ func (s *Server) checkConnectionLog(flag string) {
 	case flag == "":
 		s.Add(checkup.Advice, naming, unnamed, "give the agent, and doctor, --connection-log auto")
 		return
-	case flag == connlog.Auto && !state.Foreign():
+	case connlog.IsAuto(flag) && !state.Foreign():
 		s.checkOwnLog(state)
 		return
-	case flag == connlog.Auto:
+	case connlog.IsAuto(flag):
 		file = state.File()
 	}
 	if !state.Complete() {

@@ -23,23 +23,28 @@ var (
 	switchedOff = []string{"OFF", "0", "FALSE"}
 
 	watchedSettings = map[string]watchedSetting{
-		"sql_log_bin":              {fact.UnloggedSession, append([]string{"DEFAULT"}, switchedOn...)},
-		"binlog_format":            {fact.PartialRows, []string{"ROW", "2"}},
-		"binlog_row_image":         {fact.PartialRows, []string{"FULL", "FULL_NODUP", "2"}},
-		"sql_log_off":              {fact.ConnectionLogOff, append([]string{"DEFAULT"}, switchedOff...)},
-		"general_log":              {fact.ConnectionLogOff, switchedOn},
-		"log_output":               {fact.ConnectionLogOff, []string{"FILE", "FILE,TABLE", "TABLE,FILE"}},
-		"server_audit_logging":     {fact.ConnectionLogOff, switchedOn},
-		"server_audit_output_type": {fact.ConnectionLogOff, []string{"FILE"}},
-		"server_audit_events":      {fact.ConnectionLogOff, []string{"", "CONNECT,QUERY,TABLE"}},
-		"server_audit_excl_users":  {fact.ConnectionLogOff, []string{""}},
-		"server_audit_incl_users":  {fact.ConnectionLogOff, []string{""}},
+		"sql_log_bin":          {fact.UnloggedSession, append([]string{"DEFAULT"}, switchedOn...)},
+		"binlog_format":        {fact.PartialRows, []string{"ROW", "2"}},
+		"binlog_row_image":     {fact.PartialRows, []string{"FULL", "FULL_NODUP", "2"}},
+		"sql_log_off":          {fact.ConnectionLogOff, append([]string{"DEFAULT"}, switchedOff...)},
+		"general_log":          {fact.ConnectionLogOff, switchedOn},
+		"log_output":           {fact.ConnectionLogOff, []string{"FILE", "FILE,TABLE", "TABLE,FILE"}},
+		"server_audit_logging": {fact.ConnectionLogOff, switchedOn},
+		fact.AuditPlugin:       {fact.ConnectionLogOff, nil},
+		// Two changes between two polls leave these as they were, and only the second may be in the log.
+		"general_log_file":             {fact.ConnectionLogOff, nil},
+		"server_audit_file_path":       {fact.ConnectionLogOff, nil},
+		"server_audit_output_type":     {fact.ConnectionLogOff, nil},
+		"server_audit_events":          {fact.ConnectionLogOff, nil},
+		"server_audit_excl_users":      {fact.ConnectionLogOff, nil},
+		"server_audit_incl_users":      {fact.ConnectionLogOff, nil},
+		"server_audit_query_log_limit": {fact.ConnectionLogOff, nil},
 	}
 	// toldValues are all that may leave the host of a statement's text.
 	toldValues = slices.Concat(switchedOn, switchedOff,
 		[]string{"STATEMENT", "MIXED", "MINIMAL", "NOBLOB", "TABLE", "NONE", "SYSLOG"})
 
-	mayAssign    = regexp.MustCompile(`(?i)sql_log_|binlog_(?:format|row_image)|general_log|log_output|server_audit_`)
+	mayAssign    = regexp.MustCompile(`(?i)sql_log_|binlog_(?:format|row_image)|general_log|log_output|server_audit`)
 	setStatement = regexp.MustCompile(`(?i)\bset\s+statement\b`)
 )
 
@@ -76,7 +81,7 @@ func (a *assignments) begin(by *login, time int64, text []byte) {
 func mayBeSet(text []byte) bool {
 	text = bytes.TrimSpace(text)
 	return len(text) == 0 || strings.IndexByte(`/#-\`, text[0]) >= 0 || hasPrefixFold(text, "set") ||
-		hasPrefixFold(text, "execute") || hasPrefixFold(text, "prepare")
+		hasPrefixFold(text, "execute") || hasPrefixFold(text, "prepare") || hasPrefixFold(text, "uninstall")
 }
 
 func (a *assignments) more(text []byte) {
@@ -105,7 +110,7 @@ func mentionsWatched(text []byte) bool {
 		}
 		at += next
 		if (hasPrefixFold(text[at:], "_log") || hasPrefixFold(text[max(at-3, 0):], "log_") ||
-			hasPrefixFold(text[at:], "_audit_")) && mayAssign.Match(text[max(at-8, 0):min(at+12, len(text))]) {
+			hasPrefixFold(text[at:], "_audit")) && mayAssign.Match(text[max(at-8, 0):min(at+12, len(text))]) {
 			return true
 		}
 	}
@@ -117,6 +122,11 @@ func (a *assignments) parse(base assignment, text string) {
 		if inner, quoted := p.Value(); quoted {
 			a.parse(base, inner)
 		}
+		return
+	}
+	if p.Accept("UNINSTALL") {
+		base.setting, base.global = fact.AuditPlugin, true
+		a.add(base)
 		return
 	}
 	// A scope holds for the assignments after it too, but not one that is part of a name.
@@ -150,9 +160,13 @@ func (a *assignments) parse(base assignment, text string) {
 		if slices.Contains(toldValues, value) {
 			found.value = value
 		}
-		if len(a.found) < generation {
-			a.found = append(a.found, found)
-		}
+		a.add(found)
+	}
+}
+
+func (a *assignments) add(found assignment) {
+	if len(a.found) < generation {
+		a.found = append(a.found, found)
 	}
 }
 

@@ -31,6 +31,9 @@ type logReader struct {
 	ended           bool
 	// dark says that the log is not being written, so it is silent about what happens now.
 	dark bool
+	// unreadable says that the last reading failed, and lostSince from when on lines are gone that were never read.
+	unreadable bool
+	lostSince  time.Time
 	// lines and entries count what has been read, and what of it was understood.
 	lines, entries int
 }
@@ -64,6 +67,17 @@ func (b *logReader) more(text []byte) {
 	}
 }
 
+func (b *logReader) missed(since int64) {
+	b.gap()
+	if since == 0 {
+		return
+	}
+	b.hide(&login{ID: nobody}) // In those lines, any session may have taken any thread id.
+	if b.lostSince.IsZero() {
+		b.lostSince = time.Unix(since, 0).UTC()
+	}
+}
+
 // readPast reads to the log's end or, in a backlog, to well after a time.
 func (b *logReader) readPast(moment int64) {
 	b.wanted, b.fill = min(moment, math.MaxInt64-lookAhead)+lookAhead, b.added+entriesPerRead
@@ -72,6 +86,7 @@ func (b *logReader) readPast(moment int64) {
 		return
 	}
 	b.ended, err = b.tail.read(b)
+	b.unreadable = err != nil
 	if b.ended {
 		b.general.caughtUp()
 		b.sets.finish()

@@ -1,14 +1,18 @@
 package witness
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 )
@@ -269,5 +273,62 @@ func TestAuditLogLeavesThePortOutOfAHost(t *testing.T) {
 		if in, _ := b.behindQuery(50, today); userOf(in) != "ann" || in.Host != c.want {
 			t.Errorf("%+v: the login is %+v", c, in)
 		}
+	}
+}
+
+// What is lost may be a whole session that wrote under the id of one which had gone, as `mysqlbinlog | mysql` does.
+func TestLostLinesAreReportedAndNameNobody(t *testing.T) {
+	for name, lose := range map[string]func(b *logReader) error{
+		"emptied in place": func(b *logReader) error { return os.Truncate(b.tail.path, 0) },
+		"deleted while away": func(b *logReader) error {
+			b.tail.close()
+			return os.Remove(b.tail.path)
+		},
+		"rotated away": func(b *logReader) error {
+			appendTo(t, b.tail.path+".1", general(9, "Query", "DO 1"))
+			return os.Remove(b.tail.path)
+		},
+	} {
+		b := testLogReader(t, false)
+		appendTo(t, b.tail.path, connects(7, "ann")+general(7, "Quit", ""))
+		written := time.Unix(1_700_000_000, 0)
+		if err := os.Chtimes(b.tail.path, written, written); err != nil {
+			t.Fatal(err)
+		}
+		b.readPast(0)
+		if !b.lostSince.IsZero() || !b.believes(7, stream.Position{}, always) {
+			t.Fatalf("%s: the first look at a log counts as a loss", name)
+		}
+		if err := lose(b); err != nil {
+			t.Fatal(err)
+		}
+		appendTo(t, b.tail.path, general(9, "Query", "DO 2"))
+		b.readPast(0)
+		if !b.lostSince.Equal(written) || b.believes(7, stream.Position{}, always) {
+			t.Errorf("%s: lost since %v, with thread ids believed: %t", name, b.lostSince,
+				b.believes(7, stream.Position{}, always))
+		}
+	}
+}
+
+func TestANewFileThatMayNotBeReadIsNoticed(t *testing.T) {
+	b := testLogReader(t, true)
+	path := b.tail.path
+	appendTo(t, path, audited("ann", 7, 0, "CONNECT", ""))
+	b.readPast(0)
+	folder := filepath.Dir(path)
+	if err := errors.Join(os.Rename(path, path+".1"), os.WriteFile(path, []byte("\n"), 0),
+		os.Chmod(folder, 0o755), os.Chmod(filepath.Dir(folder), 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread()   // The thread ends with the goroutine.
+		_ = unix.Setfsuid(65534) // Only root can, and only root could read the file.
+		b.readPast(0)
+	}()
+	if <-done; !b.unreadable {
+		t.Error("the old file passes for the log")
 	}
 }

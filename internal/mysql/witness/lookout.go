@@ -176,7 +176,7 @@ func (l *lookout) endSessions(now time.Time, gone func(id uint64) (time.Time, bo
 }
 
 // sawSettings takes the server's. A setting that was never seen sound has not been changed, and is the doctor's matter.
-func (l *lookout) sawSettings(now time.Time, state connlog.State, readsLog bool) {
+func (l *lookout) sawSettings(now time.Time, state connlog.State) {
 	for _, name := range rowSettings {
 		before, value := l.Settings[name], state.Settings[name]
 		b := fact.BlindSpot{Kind: fact.PartialRows, Setting: name, Value: value, From: now}
@@ -187,12 +187,17 @@ func (l *lookout) sawSettings(now time.Time, state connlog.State, readsLog bool)
 		}
 		l.Settings[name], l.changed = value, l.changed || before != value
 	}
-	b := fact.BlindSpot{Kind: fact.ConnectionLogOff, From: now}
-	switch {
-	case readsLog && state.Complete():
-		l.LogSeen, l.changed = true, l.changed || !l.LogSeen
-		l.settle(b)
-	case l.LogSeen:
+}
+
+// sawLog is told that the connection log is written in full, and read.
+func (l *lookout) sawLog(now time.Time) {
+	l.LogSeen, l.changed = true, l.changed || !l.LogSeen
+	l.settle(fact.BlindSpot{Kind: fact.ConnectionLogOff, From: now})
+}
+
+// lostLog is told that it is not, or was not. A log that has never worked is the doctor's matter.
+func (l *lookout) lostLog(b fact.BlindSpot) {
+	if l.LogSeen {
 		l.open(b)
 	}
 }

@@ -59,6 +59,24 @@ func TestAssignmentsThatBlindTheAudit(t *testing.T) {
 	}
 }
 
+func TestWhoeverUninstallsTheAuditPluginIsNamed(t *testing.T) {
+	for statement, want := range map[string]int{
+		`UNINSTALL SONAME \'server_audit.so\'`: 1, "uninstall plugin if exists SERVER_AUDIT": 1,
+		"UNINSTALL PLUGIN other": 0, "/* a */ DO 1 /* UNINSTALL PLUGIN server_audit */": 0,
+	} {
+		b := testLogReader(t, true)
+		appendTo(t, b.tail.path, audited("ann", 7, 0, "CONNECT", "")+audited("ann", 7, 50, "QUERY", "'"+statement+"'"))
+		b.readPast(math.MaxInt64)
+		var l lookout
+		for _, a := range b.sets.take() {
+			l.assigned(a, change.Actor{Account: a.by.User})
+		}
+		if len(l.Spots) != want || want > 0 && l.Spots[0].What() != "ann uninstalled server_audit" {
+			t.Errorf("%s gives %+v", statement, l.list())
+		}
+	}
+}
+
 func TestOnlyTheAgentLeavesTheLogWithoutDoubt(t *testing.T) {
 	for signer, believed := range map[dbconn.Signer]bool{"secret": true, "guess": false, "": false} {
 		b := testLogReader(t, false)
@@ -110,7 +128,7 @@ func TestOnlyAChangeOfAGlobalSettingIsABlindSpot(t *testing.T) {
 	l := lookout{Settings: map[string]string{}}
 	for i, format := range []string{"MIXED", "MIXED", "ROW", "STATEMENT", "STATEMENT", "ROW", "ROW", "ROW"} {
 		settings := map[string]string{"binlog_format": format, "binlog_row_image": "FULL"}
-		l.sawSettings(time.Unix(int64(100+i), 0), connlog.State{Settings: settings}, true)
+		l.sawSettings(time.Unix(int64(100+i), 0), connlog.State{Settings: settings})
 	}
 	if got := spansOf(&l); got != "103-106 " {
 		t.Errorf("the blind spots are %q", got)

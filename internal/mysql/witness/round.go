@@ -25,11 +25,12 @@ func (w *Witness) round(ctx context.Context) (busy bool) {
 	if polled {
 		state = w.readSettings(ctx)
 	}
+	lastHeard := w.lastHeard(state)
 	restarted := state != nil && w.runner != nil && w.tendLog(ctx, *state)
 	if restarted {
 		polled = w.poller.poll(ctx) // It tells from where on the connection log is whole.
 	}
-	defer w.lookOut(ctx, state, restarted)
+	defer w.lookOut(ctx, state, lastHeard, restarted)
 	if !polled {
 		// These polls still serve the last transactions of a server that has died, but not what follows.
 		defer w.poller.history.forget()

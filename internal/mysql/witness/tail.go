@@ -2,10 +2,12 @@ package witness
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -48,8 +50,8 @@ type lineReader interface {
 	line(text []byte) bool
 	// more takes a further piece of a long line.
 	more(text []byte)
-	// gap says that lines may have been missed.
-	gap()
+	// missed says that lines may have been, from a time on. That is zero at the first look at a log.
+	missed(since int64)
 }
 
 // read goes on to the end of the log, or until into has had enough, and reports which.
@@ -59,17 +61,17 @@ func (t *tail) read(into lineReader) (ended bool, err error) {
 	}
 	for {
 		// The successor is looked for first, so that the old file is known to be complete.
-		next, adjacent := t.successor()
+		next, adjacent, unreadable := t.successor()
 		ended, err := t.drain(into)
 		if next == nil {
-			return ended, err
+			return ended, cmp.Or(err, unreadable)
 		}
 		if !ended || err != nil {
 			return ended, errors.Join(err, next.Close())
 		}
 		t.close()
 		if !adjacent {
-			into.gap()
+			into.missed(t.at.Time)
 		}
 		t.begin(next, bookmark{})
 	}
@@ -100,7 +102,7 @@ func (t *tail) open(into lineReader) error {
 	}
 	file, err := os.Open(t.oldestUnread())
 	if err == nil {
-		into.gap()
+		into.missed(t.at.Time)
 		t.begin(file, bookmark{})
 	}
 	return err
@@ -147,11 +149,11 @@ func (t *tail) nameOf(wanted uint64) string {
 
 // successor opens the file that the server went on to, if it has left this one. Unless that is adjacent, one may lie
 // between.
-func (t *tail) successor() (file *os.File, adjacent bool) {
+func (t *tail) successor() (file *os.File, adjacent bool, err error) {
 	// A file that logrotate has made stays empty until the server has been told of it.
 	if info, err := os.Stat(t.path); err != nil || inode(info) == t.at.Inode || info.Size() == 0 {
 		t.live = time.Now()
-		return nil, false
+		return nil, false, nil //nolint:nilerr // The file is missing for a moment in each rotation.
 	}
 	ours, next := t.nameOf(t.at.Inode), t.path
 	age, _ := strconv.Atoi(strings.TrimPrefix(ours, t.path+".")) // With no number, it is zero.
@@ -161,24 +163,26 @@ func (t *tail) successor() (file *os.File, adjacent bool) {
 		next = t.oldestUnread()
 	}
 	adjacent = age > 0 || next == t.path && time.Since(t.live) < shortestRotation
-	file, err := os.Open(next)
+	file, err = os.Open(next)
 	if err != nil && next != t.path && t.nameOf(t.at.Inode) == ours {
 		file, err = os.Open(t.path)
 		adjacent = false
 	}
-	if err != nil {
-		return nil, false
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, false, nil
+	} else if err != nil {
+		return nil, false, err
 	}
 	if t.nameOf(t.at.Inode) != ours { // A rotation is under way.
 		_ = file.Close()
 		return t.successor()
 	}
-	return file, adjacent
+	return file, adjacent, nil
 }
 
 func (t *tail) drain(into lineReader) (ended bool, err error) {
 	if sumBefore(t.file, t.at.Offset) != t.at.Sum {
-		into.gap()
+		into.missed(t.at.Time)
 		t.begin(t.file, bookmark{})
 	}
 	if t.buffer == nil {
@@ -222,6 +226,25 @@ func sumBefore(file *os.File, offset int64) uint32 {
 	before := make([]byte, min(offset, 256))
 	n, _ := file.ReadAt(before, offset-int64(len(before))) // What is missing changes the sum.
 	return crc32.ChecksumIEEE(before[:n])
+}
+
+// follows reports whether the server's name for its log is this file. In a container its folder has another name.
+func (t *tail) follows(path string) bool {
+	if path == t.path {
+		return true
+	}
+	theirs, err := os.Stat(path)
+	if err != nil {
+		return filepath.Base(path) == filepath.Base(t.path)
+	}
+	ours, err := os.Stat(t.path)
+	return err == nil && os.SameFile(ours, theirs)
+}
+
+// left reports whether the open file is no longer the one of that name.
+func (t *tail) left() bool {
+	info, err := os.Stat(t.path)
+	return err == nil && inode(info) != t.at.Inode
 }
 
 func inode(info os.FileInfo) uint64 {

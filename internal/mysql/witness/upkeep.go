@@ -59,6 +59,9 @@ func (w *Witness) tendLog(ctx context.Context, state connlog.State) (started boo
 	}
 	if started {
 		w.connLog.readPast(math.MaxInt64)
+		if w.connLog.tail.left() { // MariaDB's new file is empty so far, and what lies between is no further loss.
+			w.connLog.follow(path)
+		}
 		w.connLog.gap()
 	}
 	if started || moved {
@@ -122,9 +125,53 @@ func (w *Witness) stopLog() {
 	}
 }
 
+// lastHeard returns until when the connection log is known to have been whole, or zero. It must be asked before the
+// log is turned on again, which writes to its file.
+func (w *Witness) lastHeard(state *connlog.State) time.Time {
+	if w.connLog == nil {
+		return time.Time{}
+	}
+	written := w.connLog.tail.at.Time
+	if state != nil && !state.On() {
+		if info, err := os.Stat(w.connLog.tail.path); err == nil && inode(info) == w.connLog.tail.at.Inode {
+			written = info.ModTime().Unix()
+		}
+	}
+	if written == 0 || written <= w.heard.Unix() {
+		return w.heard
+	}
+	return time.Unix(written, 0).UTC()
+}
+
+// watchLog opens or ends the blind spot of the connection log. State is nil if the server has not answered.
+func (w *Witness) watchLog(now, lastHeard time.Time, state *connlog.State, restarted bool) {
+	off := fact.BlindSpot{Kind: fact.ConnectionLogOff, From: now}
+	if !lastHeard.IsZero() && lastHeard.Before(now) {
+		off.From = lastHeard
+	}
+	if restarted {
+		w.lookout.lostLog(off)
+	}
+	if b := w.connLog; b != nil && !b.lostSince.IsZero() {
+		w.lookout.lostLog(fact.BlindSpot{Kind: fact.ConnectionLogOff, LinesLost: true, From: b.lostSince})
+		b.lostSince = time.Time{}
+	}
+	switch {
+	case state == nil:
+	case w.connLog == nil || !state.Complete():
+		w.lookout.lostLog(off)
+	case w.connLog.unreadable || !w.connLog.tail.follows(state.File()):
+		off.Unread = true
+		w.lookout.lostLog(off)
+	default:
+		w.heard = now
+		w.lookout.sawLog(now)
+	}
+}
+
 // lookOut brings the blind spots up to date. State is nil if the server has not answered, and restarted says that the
 // connection log had to be turned on.
-func (w *Witness) lookOut(ctx context.Context, state *connlog.State, restarted bool) {
+func (w *Witness) lookOut(ctx context.Context, state *connlog.State, lastHeard time.Time, restarted bool) {
 	defer w.publishBlindSpots()
 	var found []assignment
 	if w.connLog != nil {
@@ -138,11 +185,9 @@ func (w *Witness) lookOut(ctx context.Context, state *connlog.State, restarted b
 	for _, a := range found {
 		w.lookout.assigned(a, w.actorOf(ctx, a.by, latest))
 	}
-	if restarted && w.lookout.LogSeen {
-		w.lookout.open(fact.BlindSpot{Kind: fact.ConnectionLogOff, From: now})
-	}
+	w.watchLog(now, lastHeard, state, restarted)
 	if state != nil {
-		w.lookout.sawSettings(now, *state, w.connLog != nil)
+		w.lookout.sawSettings(now, *state)
 	}
 	w.lookout.endSessions(now, func(id uint64) (time.Time, bool) {
 		if w.connLog == nil {

@@ -72,6 +72,8 @@ type Witness struct {
 	connLog *logReader
 	keeper  keeper
 	lookout lookout
+	// heard is when the connection log was last seen to be written in full, and read.
+	heard time.Time
 	// runner is nil unless the agent is to run the connection log.
 	runner *connlog.Runner
 	// rotatedAt is how many statements had been read at the last two rotations.
@@ -115,7 +117,7 @@ func New(config Config) (*Witness, error) {
 func (w *Witness) openConnectionLog() error {
 	w.connLog = newLogbook(w.ConnectionLog, &w.problems)
 	w.connLog.sets.signer, w.connLog.sets.notBefore = dbconn.Signer(w.Secret), math.MaxInt64
-	if w.ConnectionLog == connlog.Auto {
+	if connlog.IsAuto(w.ConnectionLog) {
 		w.Source.DSN, w.connLog.tail.path = w.Source.DSN.Quiet(), ""
 		w.rotatedAt = [2]int{-1, -1} // An earlier agent may have left some.
 		w.runner = &connlog.Runner{

@@ -22,6 +22,9 @@ const (
 	LoginRefused BlindKind = "login_refused"
 )
 
+// AuditPlugin is the Setting of a blind spot in which MariaDB has lost that plugin.
+const AuditPlugin = "server_audit"
+
 // BlindSpot is a stretch of time in which the audit could not see all that it otherwise does.
 type BlindSpot struct {
 	Kind BlindKind `json:"kind"`
@@ -33,6 +36,9 @@ type BlindSpot struct {
 	Actor   change.Actor `json:"actor,omitzero"`
 	// AgentStopped says that the agent has turned its own log off.
 	AgentStopped bool `json:"agent_stopped,omitempty"`
+	// LinesLost says that some went before the agent had read them, and Unread that it could not read the log's file.
+	LinesLost bool `json:"lines_lost,omitempty"`
+	Unread    bool `json:"unread,omitempty"`
 	// ClaimsMirror says that the session called itself a mirror's, which only the mirror can judge.
 	ClaimsMirror bool      `json:"claims_mirror,omitempty"`
 	From         time.Time `json:"from"`
@@ -75,8 +81,14 @@ func (b BlindSpot) What() string {
 		return "the source refused the agent's login"
 	case b.AgentStopped:
 		return "the agent stopped, and turned its connection log off"
+	case b.LinesLost:
+		return "lines of the connection log were lost before the agent had read them"
+	case b.Unread:
+		return "the connection log went to a file that the agent did not read"
 	case b.Setting == "":
 		return "the connection log was turned off or cut down"
+	case b.Setting == AuditPlugin:
+		return who + " uninstalled " + AuditPlugin
 	case b.Session:
 		return fmt.Sprintf("a session of %s set %s", who, what)
 	}

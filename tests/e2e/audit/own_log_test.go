@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -21,9 +22,9 @@ import (
 func startAuto(o *e2e.Staff, flags ...string) {
 	o.Source.Exec("CREATE USER agent IDENTIFIED BY 'secret'")
 	dsn := e2e.LoginTo(o.Source, "agent")
-	grants := rig.Run(o.T, rig.Command{Args: []string{"doctor", "--dsn", dsn, "--connection-log", "auto", "--grants"}})
+	grants := rig.Run(o.T, rig.Command{Args: []string{"doctor", "--dsn", dsn, "--connection-log", "Auto", "--grants"}})
 	o.Source.Script(grants.Stdout)
-	o.Agent = o.Mirror.StartAgent(o.JoinToken, dsn, append(flags, "--connection-log", "auto")...)
+	o.Agent = o.Mirror.StartAgent(o.JoinToken, dsn, append(flags, "--connection-log", "AUTO")...)
 	o.Wait()
 	awaitLogState(o.T, o.Source, true)
 }
@@ -48,6 +49,20 @@ func ownLogText(o *e2e.Staff) (text string) {
 		text += string(content)
 	}
 	return text
+}
+
+// awaitOpen waits until a process has a file open under its present name.
+func awaitOpen(t *testing.T, pid int, file string) {
+	t.Helper()
+	rig.Eventually(t, func() error {
+		descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+		for _, descriptor := range descriptors {
+			if target, _ := os.Readlink(descriptor); target == file { // It may just have been closed.
+				return nil
+			}
+		}
+		return errors.Join(err, fmt.Errorf("%s is not open", file))
+	})
 }
 
 // awaitSaid waits until a search's records and coverage match each pattern, and returns them.
@@ -108,7 +123,8 @@ func TestOwnLogIsDiscardedWithNoNameLost(t *testing.T) {
 
 		if !flavor.IsMariaDB() {
 			file := filepath.Join(o.Source.DataDir(), fmt.Sprint("afterimage-", o.Source.Port(), ".log"))
-			rig.Eventually(t, func() error { return os.Rename(file, file+".1") }) // It is half of a rotation.
+			awaitOpen(t, o.Agent.PID(), file)
+			o.Must(os.Rename(file, file+".1")) // It is half of a rotation.
 			rig.Eventually(t, func() error { _, err := os.Stat(file); return err })
 			o.Rush("first", 3)
 			named["first"] += 3
@@ -141,6 +157,42 @@ func TestOwnLogIsDiscardedWithNoNameLost(t *testing.T) {
 		} else if kept := o.Source.Value("SELECT (@@server_audit_file_rotations + 1) * " +
 			"@@server_audit_file_rotate_size >> 20"); kept != "256" {
 			t.Errorf("the server keeps %s MiB", kept)
+		}
+	})
+}
+
+func TestMySQLTurnsOffOnlyTheLogOfAnAgentThatStaysAway(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		if flavor.IsMariaDB() {
+			t.Skip("MariaDB bounds its log itself")
+		}
+		o := e2e.HireStaff(t, flavor, false, nil)
+		awaitWaiters := func(want string) {
+			rig.Eventually(t, func() error {
+				if got := o.Source.Value("SELECT COALESCE(GROUP_CONCAT(state), '') FROM information_schema.processlist " +
+					"WHERE info LIKE 'SET GLOBAL general_log = IF%'"); got != want {
+					return fmt.Errorf("the statements that wait are in the states %q, want %q", got, want)
+				}
+				return nil
+			})
+		}
+		startAuto(o, "--from", o.Source.Position())
+		awaitWaiters("User lock")
+		o.Agent.Kill()
+		awaitWaiters("User sleep")
+		o.Agent.Restart()
+		awaitWaiters("User lock")
+		o.Rush("back", 3)
+		o.Judge(map[string]int{"back": 3})
+		if said := awaitSaid(o); strings.Contains(said, "blind spot") {
+			t.Errorf("the agent was back in time:\n%s", said)
+		}
+
+		o.Agent.Kill()
+		o.Source.Exec("SET GLOBAL general_log_file = 'another.log'")
+		awaitWaiters("")
+		if o.Source.Value("SELECT @@general_log") != "1" {
+			t.Error("another's log has been turned off")
 		}
 	})
 }
