@@ -169,8 +169,9 @@ func TestMySQLTurnsOffOnlyTheLogOfAnAgentThatStaysAway(t *testing.T) {
 		o := e2e.HireStaff(t, flavor, false, nil)
 		awaitWaiters := func(want string) {
 			rig.Eventually(t, func() error {
-				if got := o.Source.Value("SELECT COALESCE(GROUP_CONCAT(state), '') FROM information_schema.processlist " +
-					"WHERE info LIKE 'SET GLOBAL general_log = IF%'"); got != want {
+				got := o.Source.Value("SELECT COALESCE(GROUP_CONCAT(state), '') FROM information_schema.processlist " +
+					"WHERE info LIKE 'SET GLOBAL general_log = IF%'")
+				if got != want {
 					return fmt.Errorf("the statements that wait are in the states %q, want %q", got, want)
 				}
 				return nil
@@ -284,12 +285,19 @@ func TestOwnLogFollowsASwitchover(t *testing.T) {
 		o.Wait()
 		next.AwaitLog("stands by", 1)
 		awaitLogState(t, standby, false)
-		e2e.FailOver(t, o.Pipeline, "switchover")
+		e2e.FailOver(t, o.Pipeline, "switchover", "--standby", source.DSN())
 		o.Source = standby
 		awaitLogState(t, standby, true)
 		o.Wait()
 		o.Rush("promoted", 12)
 		o.Judge(map[string]int{"promoted": 12})
+		awaitLogState(t, source, false)
+		e2e.FailOver(t, o.Pipeline, "switchover")
+		o.Source = source
+		awaitLogState(t, source, true)
+		o.Wait()
+		o.Rush("back", 12)
+		o.Judge(map[string]int{"promoted": 12, "back": 12})
 		if said := awaitSaid(o); strings.Contains(said, "blind spot") {
 			t.Errorf("a switchover is no blind spot:\n%s", said)
 		}
