@@ -43,6 +43,8 @@ type Config struct {
 type Applier struct {
 	config  Config
 	backoff retry.Delay
+	// tookMany is of the last batch.
+	tookMany bool
 
 	// conn is nil between Disconnect and Open.
 	conn Conn

@@ -8,17 +8,20 @@ import (
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 )
 
-// A batch is whatever is waiting, up to these limits, so an idle system commits at once.
+// A sink is offered whatever is waiting, up to a limit. That is higher while it takes many, as one with several
+// connections does.
 const (
-	batchTransactions = 4000
-	batchBytes        = 8 << 20
+	fewTransactions  = 4000
+	manyTransactions = 64_000
 )
 
 // applyNext applies one batch, or skips one transaction. It reports whether there was anything to do.
 func (a *Applier) applyNext(ctx context.Context) (progressed bool, err error) {
-	batch, count := Batch{Retry: a.position().Before(a.retryUntil)}, batchTransactions
+	batch, count := Batch{Retry: a.position().Before(a.retryUntil)}, fewTransactions
 	if batch.Retry {
 		count = 1
+	} else if a.tookMany {
+		count = manyTransactions
 	}
 	var ceiling stream.Position
 	if a.config.Ceiling != nil { // Read before the epochs, as it ends once a new one has taken its place.
@@ -43,7 +46,7 @@ func (a *Applier) applyNext(ctx context.Context) (progressed bool, err error) {
 		a.config.Log.Warn("skipping a transaction, as an operator decided", "position", first.Begin)
 		return true, a.advance(ctx, first.End())
 	}
-	batch.Transactions = withinBatchBytes(waiting)
+	batch.Transactions = waiting
 	return true, a.apply(ctx, batch)
 }
 
@@ -55,19 +58,9 @@ func upTo(waiting []stream.Transaction, limit stream.Position) []stream.Transact
 	return slices.DeleteFunc(waiting, func(txn stream.Transaction) bool { return limit.Before(txn.End()) })
 }
 
-func withinBatchBytes(waiting []stream.Transaction) []stream.Transaction {
-	var size int64
-	for i := range waiting {
-		if size >= batchBytes {
-			return waiting[:i]
-		}
-		size += waiting[i].Changes().Size
-	}
-	return waiting
-}
-
 func (a *Applier) apply(ctx context.Context, batch Batch) error {
 	applied, err := a.conn.Apply(ctx, batch)
+	a.tookMany = applied >= fewTransactions/2
 	a.reportInfo()
 	if failed, ok := errors.AsType[*BatchError](err); ok {
 		a.config.Log.Info("a batch failed, so its transactions are applied one by one",

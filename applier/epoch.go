@@ -73,7 +73,7 @@ func (a *Applier) checkFork(next archive.Begin) error {
 	}
 	count, first, last := 0, stream.Transaction{}, stream.Transaction{}
 	for after := next.Fork; after.Before(a.position()); {
-		txns, err := a.config.Queue.Transactions(after, batchTransactions)
+		txns, err := a.config.Queue.Transactions(after, fewTransactions)
 		if err != nil {
 			return err
 		}

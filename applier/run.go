@@ -88,10 +88,12 @@ func (a *Applier) step(stop, work context.Context, idle <-chan time.Time) error 
 // reportInfo passes on what the connection has found out, once that has chosen its mode.
 func (a *Applier) reportInfo() {
 	info, status := a.conn.Info(), a.config.Monitor.Get()
-	changed := info.Mode != status.Mode || info.Writable != status.Writable || info.Stranded != status.Stranded
+	changed := info.Mode != status.Mode || info.Writable != status.Writable || info.Stranded != status.Stranded ||
+		info.Written != status.Written
 	if info.Mode != Automatic && changed {
 		a.config.Monitor.update(func(status *Status) {
 			status.Mode, status.Writable, status.Stranded = info.Mode, info.Writable, info.Stranded
+			status.Written = info.Written
 		})
 	}
 }

@@ -36,7 +36,7 @@ type Conn interface {
 	// Resume finishes what an earlier writer was interrupted in.
 	Resume(ctx context.Context) error
 
-	// Apply commits a prefix of the batch together with the checkpoint, and returns its length. That may be
+	// Apply commits a prefix of the batch in one or more steps, each with the checkpoint, and returns its length. That may be
 	// zero, if the next call can do better. The error is a *BatchError if some transaction in the prefix has
 	// failed, and a *StopError if the first has, and an operator must decide.
 	Apply(ctx context.Context, batch Batch) (int, error)
@@ -77,7 +77,13 @@ type Info struct {
 	Writable string
 	// Stranded warns of replicas that hang on it, and get none of what is applied.
 	Stranded string
+	// Written is for this connection.
+	Written Shares
 }
+
+// Shares divides the bytes of the rows in merged batches into those that were written one after another, and those
+// that other connections wrote meanwhile.
+type Shares struct{ InTurn, Parallel int64 }
 
 // Mode is the way in which rows reach a sink.
 type Mode string

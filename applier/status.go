@@ -65,6 +65,8 @@ type Status struct {
 	// Transactions counts those that have been applied, and FailedAttempts the connections that have failed.
 	Transactions, FailedAttempts int64
 
+	// Written is as in the last connection's Info.
+	Written Shares
 	// timeout words a Latency other than Prompt.
 	timeout error
 	// dropped says that the sink has lost the checkpoint that the cursor remembers.

@@ -57,6 +57,8 @@ type Config struct {
 	// Recover fills an empty Data from the Bucket, as that is now or, under a lock, as it was at RecoverAsOf.
 	Recover     bool
 	RecoverAsOf time.Time
+	// ApplyConnections is how many batches may be written to a standby at once. It defaults to 8.
+	ApplyConnections int
 	// FailoverHook is a program that is run once a standby has become a primary, to move the traffic.
 	FailoverHook string
 	// Node makes the mirror a member of a cluster, under that name. Raft is its address for the other nodes, and
@@ -78,6 +80,11 @@ type Config struct {
 	provider *sso.Provider
 }
 
+// DefaultApplyConnections is that of Config.ApplyConnections.
+const DefaultApplyConnections = 8
+
+const mostApplyConnections = 64
+
 // SSO has the settings of single sign-on.
 type SSO = sso.Config
 
@@ -89,6 +96,11 @@ func Run(ctx context.Context, config Config) error {
 	config.Listen, config.HTTP = cmp.Or(config.Listen, "127.0.0.1:7070"), cmp.Or(config.HTTP, "127.0.0.1:7080")
 	config.Log, config.SealKey = cmp.Or(config.Log, slog.Default()), cmp.Or(config.SealKey,
 		filepath.Join(config.Data, "seal.key"))
+	if config.ApplyConnections = cmp.Or(config.ApplyConnections, DefaultApplyConnections); config.ApplyConnections < 1 ||
+		config.ApplyConnections > mostApplyConnections {
+		return fmt.Errorf("--apply-connections is %d; give a number from 1 to %d", config.ApplyConnections,
+			mostApplyConnections)
+	}
 	if config.FailoverHook != "" {
 		if _, err := exec.LookPath(config.FailoverHook); err != nil {
 			return fmt.Errorf("--failover-hook: %w; name one program, with no arguments", err)

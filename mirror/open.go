@@ -31,7 +31,7 @@ type host struct {
 func (h host) newMirror(role node.Role, files vfs.FS) *mirror {
 	return &mirror{config: h.config, role: role, shared: source.Shared{
 		Data: h.config.Data, Files: files, Volume: h.volume, Role: role, Encrypted: h.config.ring != nil,
-		Engine: mysql.Engine{}, Sinks: mysqlSinks{}, Log: h.config.Log,
+		Engine: mysql.Engine{}, Sinks: mysqlSinks{h.config.ApplyConnections}, Log: h.config.Log,
 	}}
 }
 

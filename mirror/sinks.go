@@ -11,7 +11,7 @@ import (
 )
 
 // mysqlSinks implements source.Sinks.
-type mysqlSinks struct{}
+type mysqlSinks struct{ connections int }
 
 func (mysqlSinks) Check(dsn string) error {
 	_, err := dbconn.CheckDSN(dsn)
@@ -34,13 +34,14 @@ func (mysqlSinks) Identity(ctx context.Context, dsn string) (string, error) {
 	return dump.Target{DSN: server}.Identity(ctx)
 }
 
-func (mysqlSinks) New(s *source.Source, config source.SinkConfig) (applier.Sink, error) {
+func (m mysqlSinks) New(s *source.Source, config source.SinkConfig) (applier.Sink, error) {
 	standby, err := standbyOf(s, config.DSN)
 	if err != nil {
 		return nil, err
 	}
 	return sink.New(sink.Config{
 		Job: config.Job, Standby: standby, Mode: config.Mode, Include: config.Include, Exclude: config.Exclude,
+		Lanes:       m.connections,
 		AskSettings: config.AskSettings, Catalog: dump.Catalogs{Store: s.Snapshots}.By,
 		Synced: s.Settings.Get().Sync.On() || s.Archive.State().Noted.Sync.Number > 0,
 	}), nil

@@ -65,6 +65,8 @@ func newMirrorCommand() *cobra.Command {
 			config.RecoverAsOf, err = when.Parse(text, time.Now())
 			return err
 		})
+	flags.IntVar(&config.ApplyConnections, "apply-connections", mirror.DefaultApplyConnections,
+		"`number` of batches that may be written to a standby at once")
 	flags.StringVar(&config.FailoverHook, "failover-hook", "",
 		"`program` to run once a standby has become a primary, to move the traffic")
 	flags.StringVar(&config.Node, "node", "",

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/applier"
+	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
@@ -33,11 +34,14 @@ func TestMySQLKeepsTheContractInBothModes(t *testing.T) {
 		for _, mode := range []applier.Mode{applier.Replay, applier.SQL} {
 			t.Run(string(mode), func(t *testing.T) {
 				subject := func(t *testing.T) Subject {
-					return emptied(server.For(t), sink.New(sink.Config{Job: job, Standby: dsn, Mode: mode}), txns)
+					return emptied(server.For(t), sink.New(sink.Config{Job: job, Standby: dsn, Mode: mode, Lanes: 2}), txns)
 				}
 				Sinks(t, subject)
 				t.Run("a checkpoint that has changed under the lock", func(t *testing.T) {
 					trial{t, subject(t)}.changedCheckpoint(server.For(t))
+				})
+				t.Run("a lane that its applier has left open", func(t *testing.T) {
+					trial{t, subject(t)}.abandonedLane(server.For(t))
 				})
 			})
 		}
@@ -57,6 +61,28 @@ func (t trial) changedCheckpoint(server *sandbox.Server) {
 		t.Fatalf("got %v, want a SetBackError", err)
 	}
 	t.want(0, 1)
+}
+
+// abandonedLane is what the death of a mirror's host leaves behind: a connection with a row that it will never commit.
+func (t trial) abandonedLane(server *sandbox.Server) {
+	t.open().Close()
+	lane, err := server.DB().Conn(t.Context())
+	t.check(err)
+	defer lane.Close()
+	for _, statement := range []string{
+		"DO GET_LOCK(" + change.LaneLock("CONNECTION_ID()") + ", 0)", "START TRANSACTION", insert(1),
+	} {
+		_, err := lane.ExecContext(t.Context(), statement)
+		t.check(err)
+	}
+	conn, err := t.lock()
+	t.check(err)
+	if _, err := lane.ExecContext(t.Context(), "COMMIT"); err == nil {
+		t.Fatal("the lane has committed after its successor took the lock")
+	}
+	t.check(conn.Resume(t.Context()))
+	t.check(t.applyUpTo(conn, 1))
+	t.want(1, 1)
 }
 
 func check(t *testing.T, err error) {

@@ -14,6 +14,7 @@ const StatementEnd = 0x01
 const (
 	// NoForeignKeyChecks also means that nothing cascades.
 	NoForeignKeyChecks = 0x02
+	noUniqueChecks     = 0x04
 	// cascadesLogged is set by MySQL from 9.6 on.
 	cascadesLogged = 0x10
 )
@@ -71,6 +72,10 @@ func (r Rows) StandbyFlags() uint16 {
 	}
 	return r.Flags &^ StatementEnd
 }
+
+// WithoutForeignKeys turns those off in the flags of a row event, and unique checks on. With both off, MariaDB would
+// lock an empty table for a bulk load.
+func WithoutForeignKeys(flags uint16) uint16 { return flags&^noUniqueChecks | NoForeignKeyChecks }
 
 // IsPlaceholder reports whether the event has no table, and only ends a statement.
 func (r Rows) IsPlaceholder() bool {

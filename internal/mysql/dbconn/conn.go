@@ -38,6 +38,8 @@ type Conn struct {
 	// watcher is nil until WatchLink.
 	watcher *DSN
 	signer  Signer
+	// unbegun says that BeginLater has yet to take effect.
+	unbegun bool
 }
 
 // ServerError is the server's refusal of a statement or a login.
@@ -159,6 +161,9 @@ func (c *Conn) Exec(ctx context.Context, statement string) error {
 func (c *Conn) Update(ctx context.Context, statement string) (changed int64, err error) {
 	if err := Allowed(ctx); err != nil {
 		return 0, classify(err)
+	}
+	if err := c.beginIfDue(ctx); err != nil {
+		return 0, err
 	}
 	err = c.call(ctx, statement, func(ctx context.Context) error {
 		result, err := c.conn.ExecContext(ctx, statement)

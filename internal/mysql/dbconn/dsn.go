@@ -30,6 +30,7 @@ type DSN struct {
 	unlogged func(identity string) bool
 	signer   Signer
 	quiet    bool
+	together bool
 }
 
 // ParseDSN reads go-sql-driver's form, or a mysql:// URL.

@@ -210,6 +210,7 @@ func inHandshake(ctx context.Context, err error) bool {
 // logIn returns the driver's own errors. With no config, the connection is in clear.
 func (d DSN) logIn(ctx context.Context, config *tls.Config) (_ *Conn, shookHands bool, err error) {
 	settings := d.config.Clone()
+	settings.MultiStatements = d.together
 	if config != nil {
 		settings.TLS = config.Clone()
 		// The driver does not say whether the server has offered TLS.

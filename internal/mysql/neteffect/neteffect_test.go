@@ -6,8 +6,8 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
-func TestEachStepOfTheRuleTakesFewerTables(t *testing.T) {
-	const inOrder, deletesFirst, anyOrder, undecoded = 0, 1, 2, 3
+func TestTheRuleSaysHowATableMerges(t *testing.T) {
+	const inOrder, deletesFirst, anyOrder, undecoded = 0, 1, 3, 4
 	index := func(part IndexPart) func(*Table) {
 		return func(t *Table) { t.Indexes = append(t.Indexes, part) }
 	}
@@ -15,19 +15,19 @@ func TestEachStepOfTheRuleTakesFewerTables(t *testing.T) {
 		change func(*Table)
 		want   int
 	}{
-		"an integer key":           {func(*Table) {}, undecoded},
-		"a counter in the key":     {func(t *Table) { t.Columns[0].AutoIncrement = true }, undecoded},
-		"a plain second index":     {index(IndexPart{Index: "v", Column: "v"}), undecoded},
+		"an integer key":           {func(*Table) {}, anyOrder | undecoded},
+		"a counter in the key":     {func(t *Table) { t.Columns[0].AutoIncrement = true }, anyOrder | undecoded},
+		"a plain second index":     {index(IndexPart{Index: "v", Column: "v"}), anyOrder | undecoded},
 		"a counter beside the key": {func(t *Table) { t.Columns[1].AutoIncrement = true }, anyOrder},
-		"a date as the key":        {func(t *Table) { t.Columns[0].Type = "date" }, anyOrder},
+		"a date as the key":        {func(t *Table) { t.Columns[0].Type = "date" }, anyOrder | undecoded},
 		"a virtual column":         {func(t *Table) { t.Columns[1].Generated = true }, anyOrder},
 		"partitions":               {func(t *Table) { t.Partitioned = true }, anyOrder},
 		"a full-text index":        {index(IndexPart{Index: "v", Column: "v", Type: "FULLTEXT"}), anyOrder},
-		"a second unique key":      {index(IndexPart{Index: "v", Column: "v", Unique: true}), deletesFirst},
-		"text as the key":          {func(t *Table) { t.Columns[0].Type = "varchar" }, deletesFirst},
-		"a float as the key":       {func(t *Table) { t.Columns[0].Type = "double" }, deletesFirst},
-		"a prefix as the key":      {func(t *Table) { t.Indexes[0].Prefix = "4" }, deletesFirst},
-		"a key without overlaps":   {func(t *Table) { t.Overlaps = true }, deletesFirst},
+		"a second unique key":      {index(IndexPart{Index: "v", Column: "v", Unique: true}), deletesFirst | undecoded},
+		"text as the key":          {func(t *Table) { t.Columns[0].Type = "varchar" }, deletesFirst | undecoded},
+		"a float as the key":       {func(t *Table) { t.Columns[0].Type = "double" }, deletesFirst | undecoded},
+		"a prefix as the key":      {func(t *Table) { t.Indexes[0].Prefix = "4" }, deletesFirst | undecoded},
+		"a key without overlaps":   {func(t *Table) { t.Overlaps = true }, deletesFirst | undecoded},
 		"a stored column": {func(t *Table) {
 			t.Columns[1].Generated = true
 			t.Columns[1].Stored = true
@@ -41,8 +41,12 @@ func TestEachStepOfTheRuleTakesFewerTables(t *testing.T) {
 			Indexes: []IndexPart{{Index: "PRIMARY", Column: "ID", Unique: true}},
 		}
 		c.change(&table)
-		got := [3]bool{table.Merges(), table.MergesInAnyOrder(), table.MergesUndecoded(sqltext.Dialect{MariaDB: true})}
-		if want := [3]bool{c.want >= deletesFirst, c.want >= anyOrder, c.want >= undecoded}; got != want {
+		keys, raw := table.Undecoded(sqltext.Dialect{MariaDB: true})
+		got := [3]bool{table.Merges(), table.MergesInAnyOrder(), raw}
+		if raw && !table.Overlaps && (len(keys.Unique) == 0) != table.MergesInAnyOrder() {
+			t.Errorf("with %s, the keys that can collide are %v", name, keys.Unique)
+		}
+		if want := [3]bool{c.want&deletesFirst != 0, c.want&anyOrder == anyOrder, c.want&undecoded != 0}; got != want {
 			t.Errorf("with %s, the steps say %v, want %v", name, got, want)
 		}
 	}

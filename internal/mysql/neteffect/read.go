@@ -47,7 +47,7 @@ func (c Catalog) Columns(ctx context.Context, name change.TableName) ([]Column, 
 }
 
 // Table reads the rest of one whose indexes are known. It does not look for WITHOUT OVERLAPS, and so serves
-// only MergesUndecoded, which takes no key with a period's columns.
+// only Undecoded, to which such a key is one more unique key.
 func (c Catalog) Table(ctx context.Context, name change.TableName, indexes []IndexPart) (Table, error) {
 	rows, err := c.list(ctx, name, "engine, table_type, create_options", "tables", "")
 	if len(rows) != 1 || rows[0][0] != "InnoDB" || rows[0][1] != "BASE TABLE" {

@@ -3,17 +3,15 @@ package neteffect
 import (
 	"slices"
 	"strings"
-
-	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
-// Table is what the rule needs to know of one. Each of its three steps includes the one before.
+// Table is what the rule needs to know of one.
 type Table struct {
 	// Ordinary says that it is in InnoDB, and is no sequence and not system-versioned.
 	Ordinary bool
 	// Overlaps says that a key is WITHOUT OVERLAPS.
 	Overlaps bool
-	// Partitioned counts only for MergesUndecoded, as does a column's AutoIncrement.
+	// Partitioned counts only for Undecoded, as does a column's AutoIncrement.
 	Partitioned bool
 	Columns     []Column
 	Indexes     []IndexPart
@@ -76,26 +74,4 @@ func (t *Table) MergesInAnyOrder() bool {
 func (c Column) comparesLoosely() bool {
 	text := c.Type == "char" || c.Type == "varchar" || strings.HasSuffix(c.Type, "text")
 	return text && c.Charset != "binary" || c.Type == "float" || c.Type == "double"
-}
-
-// byteTypes are those whose values are equal only if their logged bytes are.
-var byteTypes = []string{"tinyint", "smallint", "mediumint", "int", "bigint", "binary", "varbinary"}
-
-// MergesUndecoded reports whether, besides, the logged images will do as they are: their bytes tell
-// the keys apart, and the server's replay of one update does all that a delete and an insert would.
-func (t *Table) MergesUndecoded(server sqltext.Dialect) bool {
-	fullText := func(p IndexPart) bool { return p.Type == "FULLTEXT" }
-	if !t.MergesInAnyOrder() || t.Partitioned || slices.ContainsFunc(t.Indexes, fullText) {
-		return false
-	}
-	// Before MySQL 8, an update does not move the counter as the insert that it stands for would.
-	updatesCount := server.MariaDB || server.Version >= 80000
-	key, _ := t.PrimaryKey()
-	for i, c := range t.Columns {
-		inKey := slices.Contains(key, i)
-		if c.Generated || inKey && !slices.Contains(byteTypes, c.Type) || c.AutoIncrement && (!inKey || !updatesCount) {
-			return false
-		}
-	}
-	return true
 }

@@ -130,6 +130,9 @@ func (t *checkedTable) find(before, after rowimage.Image) string {
 // Full reports whether it is time to Check.
 func (c *Checker) Full() bool { return c.size > heldBytes }
 
+// Empty reports whether there is nothing to Check.
+func (c *Checker) Empty() bool { return len(c.waiting) == 0 }
+
 // Check compares all that has been added, which the server must have applied by now.
 func (c *Checker) Check(ctx context.Context) error {
 	defer c.Discard()

@@ -182,28 +182,31 @@ func (w *Writer) readKeys(ctx context.Context, t *table, options tableOptions) (
 // ForeignKey is a reference between two of the server's tables.
 type ForeignKey struct {
 	Child, Parent change.TableName
-	// Cascades says that a change of the parent can change the child.
-	Cascades bool
+	// UpdatesCascade and DeletesCascade say that such a change of the parent can change the child.
+	UpdatesCascade, DeletesCascade bool
+	// ParentIndex is the one that it refers to. MariaDB does not always say.
+	ParentIndex string
 }
 
 // ReadForeignKeys asks a server for all of its foreign keys. The result is nil only after an error.
 func ReadForeignKeys(ctx context.Context, conn *dbconn.Conn) ([]ForeignKey, error) {
 	rows, err := conn.Rows(ctx,
 		"SELECT constraint_schema, table_name, unique_constraint_schema, referenced_table_name, "+
-			"update_rule, delete_rule FROM information_schema.referential_constraints "+
+			"update_rule, delete_rule, unique_constraint_name "+
+			"FROM information_schema.referential_constraints "+
 			"WHERE constraint_schema NOT IN (_utf8mb4'information_schema', _utf8mb4'performance_schema', "+
 			"_utf8mb4'sys', "+
 			"_utf8mb4'mysql')")
 	if err != nil {
 		return nil, err
 	}
+	cascades := func(rule string) bool { return rule == "CASCADE" || strings.HasPrefix(rule, "SET") }
 	keys := make([]ForeignKey, len(rows))
 	for i, row := range rows {
-		rules := row[4] + row[5]
 		keys[i] = ForeignKey{
-			Child:    change.TableName{Database: row[0], Table: row[1]},
-			Parent:   change.TableName{Database: row[2], Table: row[3]},
-			Cascades: strings.Contains(rules, "CASCADE") || strings.Contains(rules, "SET"),
+			Child:          change.TableName{Database: row[0], Table: row[1]},
+			Parent:         change.TableName{Database: row[2], Table: row[3]},
+			UpdatesCascade: cascades(row[4]), DeletesCascade: cascades(row[5]), ParentIndex: row[6],
 		}
 	}
 	return keys, nil

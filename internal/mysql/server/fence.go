@@ -59,13 +59,14 @@ func setStrict(ctx context.Context, conn *dbconn.Conn, on bool) error {
 	return err
 }
 
-// endReadOnlySessions is for MariaDB, where a session that began under tx_read_only keeps it. The applier's has
-// switched that off for itself.
+// endReadOnlySessions is for MariaDB, where a session that began under tx_read_only keeps it. The applier's have
+// switched that off for themselves.
 func endReadOnlySessions(ctx context.Context, conn *dbconn.Conn) error {
 	if !conn.Dialect.MariaDB {
 		return nil
 	}
-	return endSessions(ctx, conn, "NOT id <=> IS_USED_LOCK("+change.ApplierLock+")")
+	return endSessions(ctx, conn, "NOT id <=> IS_USED_LOCK("+change.ApplierLock+") "+
+		"AND IS_FREE_LOCK("+change.LaneLock("id")+")")
 }
 
 // setReadOnlyState lets read_only be the last to give way, whichever way it goes.

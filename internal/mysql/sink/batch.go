@@ -11,6 +11,35 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 )
 
+// A batch is whatever is waiting, up to these limits, so an idle system commits at once. The rows of a transaction
+// that is larger than a batch are not held in memory.
+const (
+	batchTransactions = 4000
+	batchBytes        = 8 << 20
+)
+
+// firstBatch ends with the transaction that reaches a size.
+func firstBatch(waiting []stream.Transaction, size int64) []stream.Transaction {
+	waiting = waiting[:min(len(waiting), batchTransactions)]
+	for i := range waiting {
+		if size <= 0 {
+			return waiting[:i]
+		}
+		size -= waiting[i].Changes().Size
+	}
+	return waiting
+}
+
+// plannable counts the transactions at the start that a plan can take.
+func plannable(txns []stream.Transaction) int {
+	for i, txn := range txns {
+		if !onlyRows(txn) || txn.Changes().Size > batchBytes {
+			return i
+		}
+	}
+	return len(txns)
+}
+
 // batches commits as many of the source's transactions together as one rollback would undo.
 type batches struct {
 	*target
@@ -27,8 +56,12 @@ type batches struct {
 	caches      *caches
 	nonAtomic   *nonAtomic
 	dbaTables   *dbaTables
+	planner     *planner
+	lanes       *lanes
 	// unmergedUntil ends a batch that met another definition than it had relied on.
 	unmergedUntil stream.Position
+	// onMainUntil ends one that has failed on a lane.
+	onMainUntil stream.Position
 }
 
 // apply is applier.Conn's Apply.
@@ -48,6 +81,10 @@ func (b *batches) apply(ctx context.Context, offered applier.Batch) (applied int
 		}
 		return 1, nil
 	}
+	if some := b.forLanes(batch); len(some) > 0 && !offered.Retry {
+		return b.applyOnLanes(ctx, some, merged && !b.keys.hidden)
+	}
+	batch = firstBatch(batch, batchBytes)
 	end := batch[len(batch)-1].End()
 	err = b.commit(ctx, batch, merged)
 	if dbconn.Code(err) == dbconn.ErrPacketTooLarge { // A document can be far longer as SQL than in the log.
@@ -70,6 +107,29 @@ func (b *batches) apply(ctx context.Context, offered applier.Batch) (applied int
 		return 0, err
 	}
 	return 0, failed
+}
+
+// forLanes returns none where a statement would cut a batch short.
+func (b *batches) forLanes(waiting []stream.Transaction) []stream.Transaction {
+	some := waiting[:plannable(waiting)]
+	if !b.lanes.ready() || b.checkpoints.current.position.Before(b.onMainUntil) ||
+		len(some) < len(firstBatch(waiting, batchBytes)) {
+		return nil
+	}
+	return some
+}
+
+func (b *batches) applyOnLanes(ctx context.Context, waiting []stream.Transaction, merged bool) (int, error) {
+	applied, err := b.lanes.apply(ctx, waiting, merged)
+	if err == nil || isLost(err) {
+		return applied, err
+	}
+	failed := firstBatch(waiting[applied:], batchBytes)
+	// The server's message may quote a row.
+	b.Log.Info("a batch is applied again, on one connection", "from", failed[0].Begin, "code", dbconn.Code(err))
+	b.onMainUntil = failed[len(failed)-1].End()
+	b.caches.forgetAll()
+	return applied, nil
 }
 
 // giveUp stops the standby at a transaction that has failed by itself, unless it can be applied without a DBA's table.
@@ -98,7 +158,7 @@ func (b *batches) prepare(ctx context.Context, offered applier.Batch) (_ []strea
 		return nil, false, err
 	}
 	merged = !offered.Retry && !b.checkpoints.current.position.Before(b.unmergedUntil) &&
-		b.keys.pays(bytesOfRows(batch))
+		b.keys.pays(bytesOfRows(firstBatch(batch, batchBytes)), b.roundTrip)
 	if merged {
 		if err := b.keys.load(ctx); err != nil {
 			return nil, false, err
@@ -146,7 +206,11 @@ func (b *batches) batchOf(ctx context.Context, waiting []stream.Transaction) ([]
 	if b.checkpoints.current.Intent != nil {
 		return nil, nil
 	}
+	first := len(firstBatch(waiting, batchBytes))
 	for i, txn := range waiting {
+		if i >= first && !onlyRows(txn) {
+			return waiting[:i], nil // Only lanes take more than a batch.
+		}
 		// One file means one format description.
 		if !txn.Changes().Begin.SameFile(waiting[0].Changes().Begin) {
 			return waiting[:i], nil
@@ -190,10 +254,8 @@ func (b *batches) commit(ctx context.Context, batch []stream.Transaction, merged
 	if err != nil {
 		return err
 	}
-	for _, txn := range batch {
-		if err := b.player.play(ctx, txn, b.statements.run); err != nil {
-			return err
-		}
+	if err := b.play(ctx, batch, merged); err != nil {
+		return err
 	}
 	if err := b.rows.flush(ctx); err != nil {
 		return err
@@ -209,4 +271,43 @@ func (b *batches) commit(ctx context.Context, batch []stream.Transaction, merged
 	}
 	b.checkpoints.current = next
 	return nil
+}
+
+// play sends the net effect of each stretch between statements that is long enough.
+func (b *batches) play(ctx context.Context, batch []stream.Transaction, merged bool) error {
+	for len(batch) > 0 {
+		stretch := batch[:max(plannable(batch), 1)]
+		batch = batch[len(stretch):]
+		if merged && b.rows.mode == applier.Replay && !b.keys.hidden && plannable(stretch) > 0 &&
+			bytesOfRows(stretch) >= smallestMerged {
+			if err := b.playMerged(ctx, stretch); err != nil {
+				return err
+			}
+			continue
+		}
+		for _, txn := range stretch {
+			if err := b.player.play(ctx, txn, b.statements.run); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *batches) playMerged(ctx context.Context, txns []stream.Transaction) error {
+	p, err := b.planner.plan(ctx, txns)
+	if err != nil {
+		return err
+	}
+	p.split(nil, false)
+	if err := b.rows.flush(ctx); err != nil {
+		return err
+	}
+	if err := b.rows.replay.sendNets(ctx, p, earlyRows); err != nil {
+		return err
+	}
+	if err := b.player.playPlanned(ctx, txns, p); err != nil {
+		return err
+	}
+	return b.rows.flush(ctx) // The plan ends here, and with it what it has turned off.
 }

@@ -9,6 +9,8 @@ import (
 type caches struct {
 	context     *sessionContext
 	rows        *rowPath
+	lanes       *lanes
+	mergeTables *mergeTables
 	recheck     *recheck
 	keys        *keys
 	zone        *systemZone
@@ -25,8 +27,7 @@ func (c *caches) forgetAfter(q *binlog.Query) {
 	if q.Class() != sqltext.Definition {
 		return
 	}
-	c.rows.forgetDefinitions()
-	c.recheck.forget()
+	c.forgetDefinitions()
 	c.conversions.track(q)
 	c.rows.selection.remote.forgetAfter(q)
 	c.keys.doubted, c.zone.installed = true, nil
@@ -36,11 +37,17 @@ func (c *caches) forgetAfter(q *binlog.Query) {
 
 func (c *caches) forgetAll() {
 	c.context.forgetDatabase()
-	c.rows.forgetDefinitions()
-	c.recheck.forget()
+	c.forgetDefinitions()
 	c.keys.related, c.zone.installed, c.conversions.through = nil, nil, nil
 	c.engines.forget()
 	c.rows.selection.remote.forget()
 	c.clock.known = nil
 	c.cascades.checked, c.triggers.done = nil, false
+}
+
+func (c *caches) forgetDefinitions() {
+	c.rows.forgetDefinitions()
+	c.lanes.forgetDefinitions()
+	c.mergeTables.forget()
+	c.recheck.forget()
 }

@@ -31,7 +31,7 @@ func (c *cascades) check(ctx context.Context) error {
 	keys, err := rowsql.ReadForeignKeys(ctx, c.conn)
 	for _, key := range keys {
 		switch {
-		case !key.Cascades || !c.selection.keeps(key.Child) || !shipped.keeps(key.Child):
+		case !key.UpdatesCascade && !key.DeletesCascade, !c.selection.keeps(key.Child) || !shipped.keeps(key.Child):
 		case !shipped.keeps(key.Parent):
 			return fmt.Errorf("changes to %s cascade to %s, and the agent ships only the second; "+
 				"have it ship both or neither, or leave out the second with `%s --exclude`",

@@ -8,7 +8,6 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
-	"github.com/afterimage-db/afterimage/internal/mysql/rowimage"
 	"github.com/afterimage-db/afterimage/internal/mysql/rowsql"
 )
 
@@ -18,15 +17,16 @@ const (
 	smallestMerged      = 4 << 10
 	quickCheck          = 100 * time.Millisecond
 	bytesPerMillisecond = 256
+	// On a link that is slower than quickLink, the round trips of a merged batch are worth so many bytes more.
+	quickLink               = 2 * time.Millisecond
+	bytesPerLinkMillisecond = 8 << 10
 )
 
-// keys finds the standby's tables to which the net effect of a run of changes does all that the run would.
+// keys knows the standby's foreign keys.
 type keys struct {
 	aux *auxConn
-	// related has the tables at either end of a foreign key. It is nil until it has been read.
-	related map[change.TableName]bool
-	// parents has those at the referenced end.
-	parents map[change.TableName]bool
+	// related is nil until it has been read.
+	related relations
 	// hidden says that the account may not see them all.
 	hidden bool
 	// digest sums up the foreign keys as they were just before related was read.
@@ -40,29 +40,15 @@ type keys struct {
 }
 
 // pays reports whether merging a batch is likely to save more time than confirming the foreign keys takes.
-func (k *keys) pays(batchBytes int64) bool {
-	return batchBytes >= smallestMerged+max(k.cost-quickCheck, 0).Milliseconds()*bytesPerMillisecond
+func (k *keys) pays(batchBytes int64, roundTrip time.Duration) bool {
+	return batchBytes >= smallestMerged+max(k.cost-quickCheck, 0).Milliseconds()*bytesPerMillisecond+
+		max(roundTrip-quickLink, 0).Milliseconds()*bytesPerLinkMillisecond
 }
 
-func (k *keys) isRelated(name change.TableName) bool { return k.related[folded(name)] }
+func (k *keys) isRelated(name change.TableName) bool { return k.related[folded(name)] != nil }
 
-func (k *keys) mayBeParent(name change.TableName) bool { return k.hidden || k.parents[folded(name)] }
-
-// netOf returns nil for a table whose changes must each be applied. The recheck must be watching it.
-func (k *keys) netOf(ctx context.Context, table *mappedTable, fromMariaDB bool) (*rowimage.Net, error) {
-	logged, err := rowimage.ParseTableMap(table.definition, fromMariaDB)
-	if err != nil {
-		return nil, nil //nolint:nilerr // The server may well know a type that this release does not.
-	}
-	if k.hidden || k.isRelated(table.name) {
-		return nil, nil
-	}
-	facts, err := k.aux.catalog().Table(ctx, table.name, table.watched.indexes)
-	if err != nil || !facts.MergesUndecoded(k.aux.conn.Dialect) {
-		return nil, err
-	}
-	key, _ := facts.PrimaryKey()
-	return rowimage.NewNet(logged, len(facts.Columns), key), nil
+func (k *keys) mayBeParent(name change.TableName) bool {
+	return k.hidden || k.isRelated(name) && k.related[folded(name)].parent
 }
 
 // load precedes a batch that may be merged. The listing can wait for DDL, and so fail if a transaction is open.
@@ -87,12 +73,7 @@ func (k *keys) load(ctx context.Context) error {
 	if dbconn.Transient(err) {
 		return err
 	}
-	k.related, k.digest, k.hidden = map[change.TableName]bool{}, digest, err != nil || !grants.Everywhere("INSERT")
-	k.parents = map[change.TableName]bool{}
-	for _, reference := range references {
-		k.parents[folded(reference.Parent)] = true
-		k.related[folded(reference.Child)], k.related[folded(reference.Parent)] = true, true
-	}
+	k.related, k.digest, k.hidden = newRelations(references), digest, err != nil || !grants.Everywhere("INSERT")
 	return nil
 }
 
@@ -111,16 +92,17 @@ func (k *keys) readDigest(ctx context.Context) (digest string, err error) {
 		return "", err
 	}
 	// Before MySQL 8, and on MariaDB, the standard view opens every table. InnoDB's own opens none.
-	fields, view := "id, for_name, ref_name", "innodb_sys_foreign"
+	sums := sumOf("id, for_name, ref_name, type", "innodb_sys_foreign") + ", " +
+		sumOf("id, ref_col_name", "innodb_sys_foreign_cols")
 	standard := k.noInnoDBCatalog || conn.Dialect.MySQLSince(80000)
 	if standard {
-		fields = "constraint_schema, table_name, unique_constraint_schema, referenced_table_name"
-		view = "referential_constraints WHERE constraint_schema NOT IN ('information_schema', 'performance_schema', " +
-			"'sys', 'mysql')"
+		sums = sumOf("constraint_schema, table_name, unique_constraint_schema, referenced_table_name, "+
+			"unique_constraint_name, update_rule, delete_rule",
+			"referential_constraints WHERE constraint_schema NOT IN ('information_schema', 'performance_schema', "+
+				"'sys', 'mysql')")
 	}
 	began := time.Now()
-	err = conn.Scan(ctx, fmt.Sprintf("SELECT CONCAT_WS(' ', COUNT(*), SUM(CRC32(CONCAT_WS(' ', CAST(%s AS BINARY))))) "+
-		"FROM information_schema.%s", strings.ReplaceAll(fields, ", ", " AS BINARY), CAST("), view), &digest)
+	err = conn.Scan(ctx, "SELECT CONCAT_WS(' ', "+sums+")", &digest)
 	if dbconn.Denied(err) && !standard {
 		k.noInnoDBCatalog = true
 		return k.readDigest(ctx)
@@ -129,6 +111,11 @@ func (k *keys) readDigest(ctx context.Context) (digest string, err error) {
 		k.cost = took
 	}
 	return digest, err
+}
+
+func sumOf(fields, view string) string {
+	return fmt.Sprintf("(SELECT CONCAT_WS(' ', COUNT(*), SUM(CRC32(CONCAT_WS(' ', CAST(%s AS BINARY))))) "+
+		"FROM information_schema.%s)", strings.ReplaceAll(fields, ", ", " AS BINARY), CAST("), view)
 }
 
 // folded allows for servers that fold the case of names. To match too many only costs speed.

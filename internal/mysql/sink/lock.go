@@ -29,8 +29,11 @@ func (l *writerLock) take(ctx context.Context) error {
 		var taken sql.NullBool
 		var holder sql.NullInt64
 		query := fmt.Sprintf("SELECT GET_LOCK(%s, %d), IS_USED_LOCK(%[1]s)", change.ApplierLock, l.waitSeconds)
-		if err := l.conn.Scan(ctx, query, &taken, &holder); err != nil || taken.Bool {
+		if err := l.conn.Scan(ctx, query, &taken, &holder); err != nil {
 			return err
+		}
+		if taken.Bool {
+			return l.evictLanes(ctx)
 		}
 		l.waitSeconds = 1
 		if holder.Valid {
@@ -53,8 +56,31 @@ func (l *writerLock) evict(ctx context.Context, holder int64, underIntent bool) 
 	if busy && underIntent {
 		return &applier.BusyError{Connection: holder}
 	}
-	err := l.conn.Exec(ctx, fmt.Sprintf("KILL %d", holder))
-	if dbconn.Code(err) != dbconn.ErrUnknownThread {
+	return l.kill(ctx, fmt.Sprint(holder))
+}
+
+// evictLanes returns once no lane of a predecessor can commit any more, or holds a row.
+func (l *writerLock) evictLanes(ctx context.Context) error {
+	for {
+		ids, err := l.conn.Rows(ctx, fmt.Sprintf(
+			"SELECT id FROM information_schema.processlist WHERE IS_USED_LOCK(%s) = id", change.LaneLock("id")))
+		if err != nil || len(ids) == 0 {
+			return err
+		}
+		for _, id := range ids {
+			if err := l.kill(ctx, id[0]); err != nil {
+				return err
+			}
+		}
+		wait := fmt.Sprintf("SELECT GET_LOCK(%s, 1), RELEASE_LOCK(%[1]s)", change.LaneLock(ids[0][0]))
+		if _, err := l.conn.Rows(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+func (l *writerLock) kill(ctx context.Context, id string) error {
+	if err := l.conn.Exec(ctx, "KILL "+id); dbconn.Code(err) != dbconn.ErrUnknownThread {
 		return err
 	}
 	return nil

@@ -23,6 +23,8 @@ type packetLimit struct {
 	rows        *rowPath
 	// refused says that the account may not.
 	refused bool
+	// onLane leaves it to the main connection.
+	onLane bool
 }
 
 // roomForMaps is set aside for the table maps that precede a row event.
@@ -44,6 +46,9 @@ func (l *packetLimit) exceededBy(e binlog.Event) bool {
 
 // raise returns errRaised, or else nil if this connection has to do.
 func (l *packetLimit) raise(ctx context.Context) error {
+	if l.onLane {
+		return errNotForLanes
+	}
 	live := func(t temporary) bool { return !t.Lost } // It would end with the connection.
 	if l.refused || l.maxPacket >= packet.Largest || slices.ContainsFunc(l.checkpoints.current.Temporary, live) {
 		return nil

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
@@ -48,6 +49,8 @@ func (p *player) play(
 			}
 			if class := q.Class(); class == sqltext.Begin || class == sqltext.XAStart {
 				return p.rows.begin(ctx, &q)
+			} else if class == sqltext.Savepoint && !txn.Holds.Any(stream.HoldsRollbackTo) {
+				return nil // Frameworks set many, and seldom go back to one.
 			}
 			if runs, err := p.runs(ctx, &q, txn); err != nil {
 				return err
@@ -69,6 +72,25 @@ func (p *player) play(
 		}
 		return nil // A transaction with an unknown event has been refused by examine.
 	})
+}
+
+// playPlanned plays transactions that have onlyRows, and whose plan's early rows have been sent. The plan may be nil.
+func (p *player) playPlanned(ctx context.Context, txns []stream.Transaction, planned *plan) error {
+	if planned != nil {
+		planned.relyOn(p.rows.recheck)
+		if err := p.rows.replay.sendNets(ctx, planned, lateRows); err != nil || !planned.rest {
+			return err
+		}
+	}
+	p.rows.plan = planned
+	defer func() { p.rows.plan = nil }()
+	for _, txn := range txns {
+		err := p.play(ctx, txn, func(context.Context, *binlog.Query) error { return errors.New("it has a statement") })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *player) addMap(ctx context.Context, e binlog.Event) error {

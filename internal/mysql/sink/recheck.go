@@ -26,6 +26,8 @@ type recheck struct {
 	tables map[change.TableName]*watchedTable
 	// written are those of the open transaction.
 	written []*watchedTable
+	// keysRelied says that it has relied on the foreign keys, even if on no table.
+	keysRelied bool
 	// keysHeldAt is as heldAt, for the foreign keys.
 	keysHeldAt string
 }
@@ -66,8 +68,10 @@ func (r *recheck) begin() {
 	for _, table := range r.written {
 		table.written = false
 	}
-	r.written = r.written[:0]
+	r.written, r.keysRelied = r.written[:0], false
 }
+
+func (r *recheck) relied() bool { return len(r.written) > 0 || r.keysRelied }
 
 // forget must go with the forgetting of the tables' keys.
 func (r *recheck) forget() {
@@ -77,7 +81,7 @@ func (r *recheck) forget() {
 
 // confirm returns errRedefined if the batch must be rolled back. All its rows must have been sent.
 func (r *recheck) confirm(ctx context.Context, merged bool) error {
-	if len(r.written) == 0 {
+	if !r.relied() {
 		return nil
 	}
 	status, err := r.aux.rows(ctx, "SHOW GLOBAL STATUS LIKE 'Opened\\_tables'")

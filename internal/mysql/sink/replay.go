@@ -11,7 +11,6 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 	"github.com/afterimage-db/afterimage/internal/mysql/globals"
-	"github.com/afterimage-db/afterimage/internal/mysql/rowimage"
 	"github.com/afterimage-db/afterimage/internal/mysql/rowsql"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
@@ -26,13 +25,10 @@ const (
 // replay sends row events through the server's BINLOG statement, which needs no
 // decoding. It merges the events of many source statements into one, so that the
 // standby opens and locks each table once: all table maps first, then the rows in
-// source order, with only the last marked as the end. Where the order cannot matter, it
-// holds a table's rows back, and sends their net effect.
+// source order, with only the last marked as the end.
 type replay struct {
 	conn    *dbconn.Conn
 	context *sessionContext
-	keys    *keys
-	recheck *recheck
 	zone    *systemZone
 	stored  *rowsql.Checker
 	keeps   func(change.TableName) bool
@@ -40,7 +36,6 @@ type replay struct {
 	capacity int
 	// byTable gives each table a statement of its own, so that an error can name it.
 	byTable bool
-	merges  bool
 	// creating says that CREATE TABLE .. START TRANSACTION has run, after which MySQL takes only rows.
 	creating bool
 	// guessed is the context that last gave the right values, where the logged one did not.
@@ -57,7 +52,6 @@ type replay struct {
 	lastID       uint64
 	// inForce holds the maps of the source statement that is being read.
 	inForce []*mappedTable
-	held    heldRows
 
 	maps, rows []byte
 	lastRows   int // where the last event in rows begins
@@ -65,6 +59,8 @@ type replay struct {
 	table      *mappedTable
 	statement  uint64 // counts the statements that have been built
 	text       []byte
+	// condition is a statement that goes in the same call as the next, and ahead of it.
+	condition string
 }
 
 type mappedTable struct {
@@ -80,21 +76,12 @@ type mappedTable struct {
 	statement uint64
 
 	definition []byte
-	// rewrites counts its events that update or delete. net is nil until there were some, and where each change must
-	// be applied.
-	rewrites int
-	net      *rowimage.Net
-	watched  *watchedTable
-	// header and flags are those of the last event in net.
-	header binlog.Header
-	flags  uint16
 }
 
 func newReplay(p *rowPath) *replay {
 	const overhead = 64
 	r := &replay{
-		conn: p.conn, context: p.context, keys: p.keys, recheck: p.recheck, zone: p.zone, keeps: p.selection.keeps,
-		held:     heldRows{byName: map[change.TableName]*mappedTable{}},
+		conn: p.conn, context: p.context, zone: p.zone, keeps: p.selection.keeps,
 		capacity: (p.maxPacket - overhead) / 4 * 3, byDefinition: map[string]*mappedTable{}, statement: 1,
 	}
 	r.stored = rowsql.NewChecker(p.conn, p.maxPacket, r.forChecks)
@@ -171,11 +158,8 @@ func (r *replay) mapped(ctx context.Context, e binlog.Event) (*mappedTable, erro
 	if table := r.byDefinition[string(m.Definition)]; table != nil || err != nil {
 		return table, err
 	}
-	r.lastID = r.lastID%(1<<31) + 1
-	table := &mappedTable{
-		name: m.Name(), kept: r.keeps(m.Name()), id: r.lastID, event: e.AppendRenumbered(nil, r.lastID),
-		definition: bytes.Clone(m.Definition),
-	}
+	table := r.number(e, m.Name())
+	table.kept, table.definition = r.keeps(table.name), bytes.Clone(m.Definition)
 	if table.unmerged, err = r.partitionsHistory(ctx, table); err != nil {
 		return nil, err
 	}
@@ -184,6 +168,12 @@ func (r *replay) mapped(ctx context.Context, e binlog.Event) (*mappedTable, erro
 	}
 	r.byDefinition[string(m.Definition)] = table
 	return table, nil
+}
+
+// number gives a table map the next id.
+func (r *replay) number(e binlog.Event, name change.TableName) *mappedTable {
+	r.lastID = r.lastID%(1<<31) + 1
+	return &mappedTable{name: name, kept: true, id: r.lastID, event: e.AppendRenumbered(nil, r.lastID)}
 }
 
 // partitionsHistory reports whether MariaDB picks a partition for the table's history, as it does once for each
@@ -225,9 +215,6 @@ func (r *replay) addRows(ctx context.Context, e, tableMap binlog.Event) error {
 			return err
 		}
 		return r.append(ctx, e, table, rows.StandbyFlags(), maps)
-	}
-	if held, err := r.hold(ctx, e, rows, table); held || err != nil {
-		return err
 	}
 	return r.appendChecked(ctx, e, table, rows.StandbyFlags(), maps)
 }
@@ -283,9 +270,6 @@ func (r *replay) append(
 }
 
 func (r *replay) flush(ctx context.Context) error {
-	if err := r.release(ctx); err != nil {
-		return err
-	}
 	if err := r.endStatement(ctx); err != nil {
 		return err
 	}
@@ -311,7 +295,7 @@ func (r *replay) endStatement(ctx context.Context) error {
 }
 
 func (r *replay) send(ctx context.Context, events []byte) error {
-	r.text = append(r.text[:0], "BINLOG '"...)
+	r.text = append(append(r.text[:0], r.condition...), "BINLOG '"...)
 	r.text = append(base64.StdEncoding.AppendEncode(r.text, events), '\'')
 	return r.conn.Exec(ctx, string(r.text))
 }
@@ -319,7 +303,6 @@ func (r *replay) send(ctx context.Context, events []byte) error {
 // discard forgets what has not been sent.
 func (r *replay) discard() {
 	r.inForce = r.inForce[:0]
-	r.held.forget()
 	r.stored.Discard()
 	r.clear()
 }

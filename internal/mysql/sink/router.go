@@ -34,6 +34,8 @@ type router struct {
 	inForce []routedMap
 	// logged is the context of the transaction that is being read.
 	logged rowContext
+	// plan is nil unless those transactions have one.
+	plan *plan
 }
 
 type routedMap struct {
@@ -42,8 +44,8 @@ type routedMap struct {
 }
 
 type routedTable struct {
-	name change.TableName
-	kept bool
+	name, folded change.TableName
+	kept         bool
 	// event is the first of its table maps.
 	event binlog.Event
 	m     binlog.TableMap
@@ -101,9 +103,6 @@ func (r *router) pinpoint(on bool) {
 func (r *router) merge(on bool) {
 	r.keyless.keysKnown, r.keyless.passed = on, 0
 	r.sql.writer.InOrder = !on || r.replay != nil
-	if r.replay != nil {
-		r.replay.merges = on
-	}
 }
 
 // forgetDefinitions follows DDL.
@@ -127,7 +126,7 @@ func (r *router) addMap(ctx context.Context, e binlog.Event) error {
 		if len(r.tables) > rememberedMaps {
 			clear(r.tables)
 		}
-		table = &routedTable{name: m.Name(), kept: r.path.selection.keeps(m.Name()), event: e}
+		table = &routedTable{name: m.Name(), folded: folded(m.Name()), kept: r.path.selection.keeps(m.Name()), event: e}
 		table.event.Body = bytes.Clone(e.Body)
 		table.m, _ = table.event.TableMap()
 		r.tables[string(m.Definition)] = table
@@ -153,7 +152,7 @@ func (r *router) addRows(ctx context.Context, e binlog.Event) error {
 	switch {
 	case table == nil && !rows.IsPlaceholder():
 		return fmt.Errorf("the row event at offset %d has no table map", e.Offset)
-	case table == nil || !table.kept:
+	case table == nil || !table.kept || r.plan != nil && r.plan.merged[table.folded] != nil:
 	case r.replay != nil && r.replay.creating:
 		err = r.replay.addRows(ctx, e, table.event)
 	case rows.CascadesLogged:
@@ -173,6 +172,11 @@ func (r *router) addRows(ctx context.Context, e binlog.Event) error {
 }
 
 func (r *router) route(ctx context.Context, table *routedTable, e binlog.Event) error {
+	if r.plan != nil && r.plan.unchecked {
+		rows, _ := e.Rows() // It has been read before.
+		e.Body = bytes.Clone(e.Body)
+		binlog.SetRowsHeader(e.Body, rows.TableID, binlog.WithoutForeignKeys(rows.Flags))
+	}
 	if held, err := r.keyless.hold(ctx, table, e); held || err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ type session struct {
 	leftOut     *leftOut
 	player      *player
 	batches     *batches
+	lanes       *lanes
 	caches      *caches
 	activity    *activity
 	stranded    *stranded
@@ -57,6 +58,10 @@ func newSession(t *target) *session {
 		limit:        &packetLimit{target: t, overrides: overrides, checkpoints: checkpoints, rows: rows},
 		own:          &ownObjects{target: t},
 	}
+	mergeTables := &mergeTables{target: t, recheck: recheck, byDefinition: map[string]*mergeTable{}}
+	planner := &planner{target: t, tables: mergeTables, keys: keys, own: player.own}
+	lanes := &lanes{target: t, player: player, planner: planner, checkpoints: checkpoints, settings: settings}
+	caches.lanes, caches.mergeTables = lanes, mergeTables
 	dbaTables := &dbaTables{target: t, player: player, rows: rows}
 	statements := &statements{
 		leniency: &leniency{target: t, settings: settings, made: map[string]string{}},
@@ -71,13 +76,13 @@ func newSession(t *target) *session {
 	batches := &batches{
 		target: t, checkpoints: checkpoints, settings: settings, player: player, statements: statements, rows: rows,
 		keys: keys, recheck: recheck, engines: engines, cascades: cascades, triggers: triggers, caches: caches,
-		nonAtomic: nonAtomic, dbaTables: dbaTables,
+		nonAtomic: nonAtomic, dbaTables: dbaTables, planner: planner, lanes: lanes,
 	}
 	return &session{
 		target: t, lock: &writerLock{target: t, checkpoints: checkpoints}, checkpoints: checkpoints,
 		overrides: overrides, triggers: triggers, rows: rows, readOnly: &readOnly{target: t}, leftOut: leftOut,
 		player: player, batches: batches, caches: caches, activity: &activity{conn: t.conn},
-		stranded: &stranded{target: t},
+		stranded: &stranded{target: t}, lanes: lanes,
 	}
 }
 
@@ -85,7 +90,7 @@ func (s *session) Info() applier.Info {
 	current := &s.checkpoints.current
 	return applier.Info{
 		Server: s.conn.Identity, Checkpoint: current.position, InDoubt: current.Intent != nil,
-		Mode: s.rows.mode, Writable: s.readOnly.writable, Stranded: s.stranded.warning,
+		Mode: s.rows.mode, Writable: s.readOnly.writable, Stranded: s.stranded.warning, Written: s.lanes.written,
 	}
 }
 
@@ -101,6 +106,7 @@ func (s *session) Init(ctx context.Context, at stream.Position) error {
 	if err := s.Standby.KeepOutOfLog(ctx, s.conn); err != nil {
 		return err
 	}
+	s.lanes.drop()
 	if s.aux.conn != nil {
 		if err := s.Standby.KeepOutOfLog(ctx, s.aux.conn); err != nil {
 			return err
@@ -149,6 +155,7 @@ func (s *session) Confirm(ctx context.Context) error { return s.checkpoints.conf
 func (s *session) Quiet(ctx context.Context) (bool, error) { return s.activity.quiet(ctx) }
 
 func (s *session) KeepReadOnly(ctx context.Context) error {
+	s.lanes.tidy(ctx)
 	if err := s.stranded.look(ctx); err != nil {
 		return err
 	}
@@ -164,5 +171,6 @@ func (s *session) Forget() {
 func (s *session) Close() {
 	s.player.loads.discard()
 	s.rows.release()
+	s.lanes.drop()
 	s.close()
 }

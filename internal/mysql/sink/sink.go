@@ -26,6 +26,8 @@ type Config struct {
 	applier.Job
 	Standby dbconn.DSN
 	Mode    applier.Mode
+	// Lanes is how many connections may replay rows at once, beside the main one.
+	Lanes int
 	// Include and Exclude are patterns of the tables that the standby keeps.
 	Include, Exclude []string
 	// Synced says that the source has had --sync, and so may the standby.
@@ -58,8 +60,8 @@ func (s *Sink) Connect(ctx context.Context) (applier.Conn, error) {
 	}
 	conn := newSession(t)
 	for _, step := range []func(context.Context) error{
-		t.checkSemiSync, t.readAccount, t.context.prepare, t.context.keepKeysAsLogged, t.context.findRefused,
-		conn.batches.settings.prepare,
+		t.checkSemiSync, t.readAccount, t.timeRoundTrip, t.context.prepare, t.context.keepKeysAsLogged,
+		t.context.findRefused, conn.batches.settings.prepare,
 	} {
 		if err := step(ctx); err != nil {
 			conn.Close()

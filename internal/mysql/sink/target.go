@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
@@ -20,6 +21,8 @@ type target struct {
 	selection selection
 	account   sqltext.AccountName
 	maxPacket int
+	// roundTrip is the least time that an answer has taken.
+	roundTrip time.Duration
 }
 
 func connect(ctx context.Context, config *Config) (*target, error) {
@@ -46,6 +49,18 @@ func (t *target) readAccount(ctx context.Context) error {
 	}
 	at := strings.LastIndexByte(account, '@')
 	t.account = sqltext.AccountName{User: account[:max(at, 0)], Host: account[at+1:]}
+	return nil
+}
+
+func (t *target) timeRoundTrip(ctx context.Context) error {
+	t.roundTrip = time.Hour
+	for tries := 0; tries < 5 && t.roundTrip > quickLink; tries++ {
+		began := time.Now()
+		if err := t.conn.Exec(ctx, "DO 0"); err != nil {
+			return err
+		}
+		t.roundTrip = min(t.roundTrip, time.Since(began))
+	}
 	return nil
 }
 

@@ -99,6 +99,11 @@ func (s *Monitor) measureWork(sheet *metrics.Sheet) {
 		"compression": s.Pipeline.Compression.Scheduled.Failures.Load(),
 	}
 	for _, standby := range s.Pipeline.Standbys.Known() {
+		written := standby.Status.Get().Written
+		for way, size := range map[string]int64{"in_turn": written.InTurn, "parallel": written.Parallel} {
+			sheet.Add("standby_merged_bytes_total", "Bytes of merged rows, by whether they were written in parallel.",
+				float64(size), "source", s.Source.Name, "standby", standby.Name, "way", way)
+		}
 		failures["standby"] += standby.Status.Get().FailedAttempts
 		failures["verification"] += standby.Verifying.Failures.Load()
 		failures["drill"] += standby.Drilling.Failures.Load()
