@@ -152,7 +152,7 @@ func (b *bench) wantApplied(ends ...stream.Position) {
 
 func TestABacklogGoesInBatchesAndANewTransactionAtOnce(t *testing.T) {
 	b := newBench(t)
-	b.ship(batchTransactions+5, 0)
+	b.ship(fewTransactions+5, 0)
 	b.begin()
 	b.wantApplied(b.ends...)
 	b.ship(1, 0)
@@ -161,21 +161,11 @@ func TestABacklogGoesInBatchesAndANewTransactionAtOnce(t *testing.T) {
 	for _, batch := range b.sink.committed() {
 		sizes = append(sizes, len(batch))
 	}
-	if want := []int{batchTransactions, 5, 1}; !slices.Equal(sizes, want) {
+	if want := []int{fewTransactions, 5, 1}; !slices.Equal(sizes, want) {
 		t.Errorf("the batches have %v transactions, want %v", sizes, want)
 	}
 	if status := b.settle(); status.Transactions != int64(len(b.ends)) || status.Mode != Replay {
 		t.Errorf("the status is %+v", status)
-	}
-}
-
-func TestABatchEndsOnceItHasEnoughBytes(t *testing.T) {
-	sized := func(size int64) stream.Transaction { return stream.Transaction{Span: stream.Span{Size: size}} }
-	if got := withinBatchBytes([]stream.Transaction{sized(batchBytes - 1), sized(1), sized(1)}); len(got) != 2 {
-		t.Errorf("the batch has %d transactions, want 2", len(got))
-	}
-	if got := withinBatchBytes([]stream.Transaction{sized(2 * batchBytes), sized(1)}); len(got) != 1 {
-		t.Errorf("the batch has %d transactions, want the large one alone", len(got))
 	}
 }
 

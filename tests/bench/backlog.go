@@ -23,8 +23,8 @@ type backlog struct {
 }
 
 // pileUp starts a source, fills it, and has work write the backlog into a file of its own.
-func pileUp(t rig.T, flavor sandbox.Flavor, fill, work func(source *sandbox.Server)) *backlog {
-	b := &backlog{t: t, source: sandbox.Start(t, flavor, durableAndLogging(flavor)...)}
+func pileUp(t rig.T, flavor sandbox.Flavor, fill, work func(source *sandbox.Server), options ...string) *backlog {
+	b := &backlog{t: t, source: sandbox.Start(t, flavor, append(durableAndLogging(flavor), options...)...)}
 	fill(b.source)
 	b.before = checksums(b.source)
 	b.source.Stop()

@@ -29,7 +29,7 @@ type copier struct {
 	run   func(t rig.T, source, target *sandbox.Server)
 }
 
-var copiers = []copier{{"mysqldump | mysql", 2, dumpThroughPipe}, {"mydumper, myloader", 1, dumpAndLoad}}
+var copiers = []copier{{"mysqldump | mysql", 2, dumpThroughPipe}, {"mydumper, myloader", 1.25, dumpAndLoad}}
 
 // baseline times the way from a full source to a loaded standby.
 func baseline(t rig.T, flavor sandbox.Flavor, size size) {

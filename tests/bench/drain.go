@@ -30,25 +30,30 @@ func drain(t rig.T, flavor sandbox.Flavor, size size) {
 		replay := f.note("--apply replay, transactions/s", rate(b.through(single, "replay", audited)))
 		f.hold("  to native", replay/native, target{atLeast: 4})
 		f.hold("  to native at its best", replay/tuned, target{atLeast: 1.5})
-		f.note("  to the standby's engine alone", replay/rate(b.engineAlone()))
+		f.note("  to the standby's engine alone", replay/rate(b.engineAlone().seconds))
 		f.note("--apply sql, to native", rate(b.through(single, "sql", audited))/native)
 		f.note("three nodes, to native", rate(b.through(threeNodes, "replay", audited))/native)
 	})
 }
 
+// engineRun is the elapsed seconds, the standby's processor time, and the widthOf its batches.
+type engineRun struct{ seconds, processor, width float64 }
+
 // engineAlone times the standby while all else is done already.
-func (b *backlog) engineAlone() (seconds float64) {
+func (b *backlog) engineAlone(flags ...string) (run engineRun) {
 	b.onStandby(func(t rig.T, standby *sandbox.Server) {
-		p := single(t).Register("bench", b.source, standby)
+		p := rig.StartMirror(t, flags...).Register("bench", b.source, standby)
 		p.Mirror.Must("source", "pause", p.Name)
 		p.StartAgent("--from", b.from)
 		awaitAudited(t, p, b.to)
-		seconds = timed(func() {
+		before := processorTime(t, standby.PID())
+		run.seconds = timed(func() {
 			p.Mirror.Must("source", "resume", p.Name)
 			p.Mirror.WaitWithin(p.Name, drainTimeout)
 		})
+		run.processor, run.width = processorTime(t, standby.PID())-before, widthOf(t, p.Mirror)
 	})
-	return seconds
+	return run
 }
 
 // awaitAudited returns once the trail has reached a position, and the file that it lies in is compressed.

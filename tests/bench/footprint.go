@@ -40,8 +40,8 @@ func footprint(t rig.T, flavor sandbox.Flavor, size size) {
 		})
 		f.hold("inspect of the backlog, times as fast as mysqlbinlog -v",
 			inspectRatio(t, flavor, []string{backlogFile}, changes), target{atLeast: 1.5})
-		f.note("  the same with sysbench's load before it",
-			inspectRatio(t, flavor, logs, changes+size.tables*size.rows))
+		f.hold("  the same with sysbench's load before it",
+			inspectRatio(t, flavor, logs, changes+size.tables*size.rows), target{atLeast: 1})
 	})
 }
 

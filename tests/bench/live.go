@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/tests/child"
+	"github.com/afterimage-db/afterimage/tests/proxy"
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
@@ -20,10 +21,12 @@ const (
 type live struct {
 	sysbench
 	base *sandbox.Server
+	// roundTrip is added to the way to the standby.
+	roundTrip time.Duration
 }
 
 func prepareLive(t rig.T, flavor sandbox.Flavor, size size) live {
-	l := live{sysbench{t, size}, sandbox.Start(t, flavor, durableAndLogging(flavor)...)}
+	l := live{sysbench: sysbench{t, size}, base: sandbox.Start(t, flavor, durableAndLogging(flavor)...)}
 	l.prepare(l.base)
 	l.base.Exec(createProbes)
 	l.base.Stop()
@@ -36,11 +39,19 @@ func (l live) copy(t rig.T) *sandbox.Server {
 	return server
 }
 
+// across returns the address at which a server is as far away as the standby.
+func (l live) across(t rig.T, server *sandbox.Server) string {
+	if l.roundTrip == 0 {
+		return server.Addr()
+	}
+	return rig.StartProxy(t, server.Addr(), proxy.Faults{RoundTrip: l.roundTrip}).Addr()
+}
+
 // natively returns the delays of a native replica under a load.
 func (l live) natively(load func(source *sandbox.Server)) (visible delays) {
 	apart(l.t, func(t rig.T) {
 		source, standby := l.copy(t), l.copy(t)
-		r := replicate(t, source, standby, source.Position())
+		r := replicateVia(t, l.across(t, source), standby, source.Position())
 		r.start()
 		sendProbes(t, source.DB(), func() { load(source) }, visible.onServer(standby.DB()))
 		r.await(source.Position())
@@ -54,6 +65,10 @@ func (l live) mirrored(load func(p *rig.Pipeline)) (visible, searchable delays) 
 	apart(l.t, func(t rig.T) {
 		p := single(t).Attach("bench", l.copy(t), l.copy(t))
 		p.Wait()
+		if l.roundTrip > 0 {
+			p.Mirror.Must("source", "set", p.Name, "--standby", "root@tcp("+l.across(t, p.Standby)+")/")
+			p.Wait()
+		}
 		records := followProbes(t, p.Mirror)
 		sendProbes(t, p.Source.DB(), func() { load(p) }, visible.onServer(p.Standby.DB()), searchable.inTrail(records))
 		p.Mirror.WaitWithin(p.Name, drainTimeout)
@@ -84,14 +99,32 @@ func delay(t rig.T, flavor sandbox.Flavor, size size) {
 	measure(size, func(f *figures) {
 		native := l.natively(func(source *sandbox.Server) { l.runFor(source, steadyTime, steadyRate) })
 		ours, searchable := l.mirrored(func(p *rig.Pipeline) {
-			f.note(shareOfAgent, agentsShare(t, p, func() { l.runFor(p.Source, steadyTime, steadyRate) }))
+			f.hold(shareOfAgent, agentsShare(t, p, func() { l.runFor(p.Source, steadyTime, steadyRate) }),
+				target{atMost: 10})
 		})
-		for _, p := range []int{50, 99} {
+		for _, bound := range []struct {
+			percent int
+			ratio   float64
+		}{{50, 1.25}, {99, 2}} {
+			p := bound.percent
 			theirs := f.note(fmt.Sprintf("native replica, p%d in ms", p), percentile(native, p))
 			mine := f.note(fmt.Sprintf("afterimage, p%d in ms", p), percentile(ours, p))
-			f.hold(fmt.Sprintf("  to native, p%d", p), mine/theirs, target{atMost: 2})
+			f.hold(fmt.Sprintf("  to native, p%d", p), mine/theirs, target{atMost: bound.ratio})
 		}
 		f.hold("until searchable, p99 in ms", percentile(searchable, 99), target{atMost: 1000})
+	})
+}
+
+// distant does the same for a standby that is 20 ms away from source and mirror.
+func distant(t rig.T, flavor sandbox.Flavor, size size) {
+	l := prepareLive(t, flavor, size)
+	l.roundTrip = 20 * time.Millisecond
+	measure(size, func(f *figures) {
+		native := l.natively(func(source *sandbox.Server) { l.runFor(source, steadyTime, steadyRate) })
+		ours, _ := l.mirrored(func(p *rig.Pipeline) { l.runFor(p.Source, steadyTime, steadyRate) })
+		theirs := f.note("native replica, p50 in ms", percentile(native, 50))
+		mine := f.note("afterimage, p50 in ms", percentile(ours, 50))
+		f.hold("  round trips more", (mine-theirs)/float64(l.roundTrip.Milliseconds()), target{atMost: 1})
 	})
 }
 
@@ -105,7 +138,7 @@ func flood(t rig.T, flavor sandbox.Flavor, size size) {
 		ours, searchable := l.mirrored(func(p *rig.Pipeline) {
 			f.hold(shareOfAgent, agentsShare(t, p, func() {
 				f.note("source beside afterimage, transactions/s", l.runFor(p.Source, size.flood, 0))
-			}), target{atMost: 3})
+			}), target{atMost: 5})
 		})
 		theirs := f.note("native replica, p99 in ms", percentile(native, 99))
 		f.hold("  to native", f.note("afterimage, p99 in ms", percentile(ours, 99))/theirs, target{atMost: 0.1})

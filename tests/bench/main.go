@@ -35,6 +35,7 @@ var benchmarks = []benchmark{
 	{"against", against},
 	{"shapes", shapes},
 	{"delay", delay},
+	{"distant", distant},
 	{"flood", flood},
 	{"sync", synced},
 	{"triggers", triggers},
@@ -71,6 +72,7 @@ func main() {
 	flag.IntVar(&size.days, "days", 365, "days that the older mirror of age has been through")
 	flag.IntVar(&size.seals, "seals", 1000, "seals in each of those days; steady writes make 108000")
 	flag.StringVar(&otherBinary, "against", "", "another build, with which the benchmark of that name compares")
+	flag.StringVar(&onlyShapes, "shape", "", "a part of the names of the backlogs that shapes runs (default all)")
 	only := flag.String("run", "", "the benchmarks to run, with commas (default all)")
 	flag.Parse()
 

@@ -19,13 +19,18 @@ type replica struct {
 
 // replicate points a server at a position of a source's log.
 func replicate(t rig.T, source, server *sandbox.Server, from string) replica {
+	return replicateVia(t, source.Addr(), server, from)
+}
+
+func replicateVia(t rig.T, address string, server *sandbox.Server, from string) replica {
+	_, port, _ := strings.Cut(address, ":")
 	r := replica{t, server, strings.NewReplacer()}
 	if server.Flavor.IsMariaDB() || server.Flavor == sandbox.MySQL57 {
 		r.dialect = strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE", "MASTER", "REPLICA", "SLAVE")
 	}
 	file, offset, _ := strings.Cut(from, ":")
-	r.Exec(r.dialect.Replace(fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = %d, "+
-		"SOURCE_USER = 'root', SOURCE_LOG_FILE = '%s', SOURCE_LOG_POS = %s", source.Port(), file, offset)))
+	r.Exec(r.dialect.Replace(fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = %s, "+
+		"SOURCE_USER = 'root', SOURCE_LOG_FILE = '%s', SOURCE_LOG_POS = %s", port, file, offset)))
 	return r
 }
 
@@ -66,4 +71,17 @@ func tunings(flavor sandbox.Flavor) (all []tuning) {
 		all = append(all, slices.Concat(relaxed, more))
 	}
 	return all
+}
+
+// sixteenThreads is as durable as the default, and commits in order too.
+func sixteenThreads(flavor sandbox.Flavor) tuning {
+	switch flavor.Family() {
+	case sandbox.MariaDB:
+		return tuning{"--slave-parallel-threads=16", "--slave-parallel-mode=optimistic", "--slave-parallel-max-queued=4M"}
+	case sandbox.MySQL57:
+		return tuning{
+			"--slave-parallel-workers=16", "--slave-parallel-type=LOGICAL_CLOCK", "--slave-preserve-commit-order=ON",
+		}
+	}
+	return tuning{"--replica-parallel-workers=16"}
 }

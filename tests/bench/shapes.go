@@ -2,154 +2,87 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strconv"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/afterimage-db/afterimage/tests/rig"
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 	"github.com/afterimage-db/afterimage/tests/standalone"
 )
 
-// shape is a workload that is unlike sysbench's.
+// shape is one kind of backlog.
 type shape struct {
-	name   string
-	schema []string
-	// transaction returns the statements of the one with a number, from 1 on.
-	transaction func(n int) []string
-	// transactions is how many there are for each 20,000 of sysbench's, and changes how many rows each logs.
-	transactions, changes int
+	name    string
+	options []string
+	// fill makes the schema sbtest, and work writes the backlog and returns how many rows it has logged.
+	fill func(t rig.T, source *sandbox.Server, size size)
+	work func(t rig.T, source *sandbox.Server, size size) int
+	// least and leastTo16 are the targets beside a native replica with its default threads, and with 16.
+	least, leastTo16 float64
 	// engineBound says that commits are the least of its cost.
 	engineBound bool
 }
 
-const (
-	thousand = "CREATE TABLE thousand (n INT PRIMARY KEY) AS WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + " +
-		"1 FROM c WHERE n < 1000) SELECT n FROM c"
-	// wideColumns hold 128 characters each, beside a text of 6,400.
-	wideColumns = 50
-)
+// onlyShapes is a part of the names of those to run.
+var onlyShapes string
 
-func eachColumn(format string) string {
-	parts := make([]string, wideColumns)
-	for i := range parts {
-		parts[i] = fmt.Sprintf(format, i)
-	}
-	return strings.Join(parts, ", ")
-}
-
-var allShapes = []shape{
-	{
-		name: "hot rows",
-		schema: []string{
-			"CREATE TABLE counters (id INT PRIMARY KEY, total BIGINT NOT NULL)",
-			"INSERT INTO counters SELECT n, 0 FROM thousand WHERE n <= 10",
-		},
-		transaction: func(n int) []string {
-			return []string{fmt.Sprintf("UPDATE counters SET total = total + %d WHERE id = %d", n, 1+n%10)}
-		},
-		transactions: 6000, changes: 1,
-	},
-	{
-		name: "bulk inserts",
-		schema: []string{
-			"CREATE TABLE events (id INT PRIMARY KEY, kind INT NOT NULL, at DATETIME NOT NULL, " +
-				"note VARCHAR(100) NOT NULL, KEY (kind))",
-		},
-		transaction: func(n int) []string {
-			return []string{
-				fmt.Sprintf("INSERT INTO events SELECT %d + n, CRC32(%[1]d + n) %% 1000, NOW(), "+
-					"SHA1(%[1]d + n) FROM thousand", n*1000),
-			}
-		},
-		transactions: 300, changes: 1000, engineBound: true,
-	},
-	{
-		name: "wide rows",
-		schema: []string{
-			"CREATE TABLE wide (id INT PRIMARY KEY, " + eachColumn("c%d VARCHAR(128)") + ", body TEXT) CHARSET latin1",
-		},
-		transaction: func(n int) []string {
-			return []string{
-				fmt.Sprintf("INSERT INTO wide VALUES (%d, %s, REPEAT(SHA2(%[1]d, 256), 100))", n,
-					eachColumn(fmt.Sprintf("SHA2('%d %%d', 512)", n))),
-				fmt.Sprintf("UPDATE wide SET c7 = SHA2(c7, 512) WHERE id = %d", n),
-			}
-		},
-		transactions: 2000, changes: 2, engineBound: true,
-	},
-	{
-		name: "foreign keys",
-		schema: []string{
-			"CREATE TABLE customers (id INT PRIMARY KEY)", "INSERT INTO customers SELECT n FROM thousand",
-			"CREATE TABLE orders (id INT PRIMARY KEY, customer INT NOT NULL, " +
-				"FOREIGN KEY (customer) REFERENCES customers (id))",
-			"CREATE TABLE items (purchase INT, line INT, amount DECIMAL(10, 2), PRIMARY KEY (purchase, line), " +
-				"FOREIGN KEY (purchase) REFERENCES orders (id) ON DELETE CASCADE)",
-			"INSERT INTO orders SELECT 1000 * a.n + b.n - 1000, b.n FROM thousand a, thousand b WHERE a.n <= 30",
-			"INSERT INTO items SELECT id, n, n FROM orders, thousand WHERE n <= 3",
-		},
-		transaction: func(n int) []string {
-			const old = 30_000
-			return []string{
-				fmt.Sprintf("INSERT INTO orders VALUES (%d, %d)", old+n, 1+n%1000),
-				fmt.Sprintf("INSERT INTO items VALUES (%d, 1, 9.90), (%[1]d, 2, 19.90), (%[1]d, 3, 4.50)", old+n),
-				fmt.Sprintf("DELETE FROM orders WHERE id = %d", n),
-			}
-		},
-		transactions: 5000, changes: 5,
-	},
-	{
-		name: "no key",
-		schema: []string{
-			"CREATE TABLE readings (sensor INT, value INT)",
-			"INSERT INTO readings SELECT 1000 * a.n + b.n - 1000, 0 FROM thousand a, thousand b WHERE a.n <= 5",
-		},
-		transaction: func(n int) []string {
-			return []string{fmt.Sprintf("UPDATE readings SET value = value + 1 WHERE sensor %% 20 = %d", n%20)}
-		},
-		transactions: 20, changes: 250,
-	},
-}
-
-// shapes times a backlog of each through a native replica, and through the whole product.
+// shapes times a backlog of each through native replicas, and through the whole product.
 func shapes(t rig.T, flavor sandbox.Flavor, size size) {
 	for _, s := range allShapes {
-		count := max(s.transactions*size.transactions/20_000, 1)
-		fmt.Printf("  %d transactions of %s\n", count, s.name)
-		if !standalone.Run(func(t *standalone.T) { s.drain(t, flavor, size, count) }) {
+		if !strings.Contains(s.name, onlyShapes) {
+			continue
+		}
+		if !standalone.Run(func(t *standalone.T) { s.drain(t, flavor, size) }) {
 			t.Errorf("with %s", s.name)
 		}
 	}
 }
 
-func (s shape) drain(t rig.T, flavor sandbox.Flavor, size size, count int) {
-	fill := func(source *sandbox.Server) {
-		source.Exec(append([]string{"CREATE DATABASE sbtest", "USE sbtest", thousand}, s.schema...)...)
-	}
-	b := pileUp(t, flavor, fill, func(source *sandbox.Server) { writeAtOnce(t, source, count, s.transaction) })
-	audited := func(p *rig.Pipeline) { requireTrail(t, p.Mirror, "sbtest.*", count*s.changes) }
+func (s shape) drain(t rig.T, flavor sandbox.Flavor, size size) {
+	var rows int
+	b := pileUp(t, flavor, func(source *sandbox.Server) { s.fill(t, source, size) },
+		func(source *sandbox.Server) { rows = s.work(t, source, size) }, s.options...)
+	fmt.Printf("  %s: %d changes\n", s.name, rows)
+	audited := func(p *rig.Pipeline) { requireTrail(t, p.Mirror, "sbtest.*", rows) }
 	measure(size, func(f *figures) {
 		native := f.note("  native replica, seconds", b.natively())
-		ours := b.through(single, "replay", audited)
-		f.hold("  "+s.name+", times as fast", native/ours, target{atLeast: 1})
+		threaded := f.note("  with 16 threads", b.natively(sixteenThreads(flavor)...))
+		ours := f.note("  afterimage", b.through(single, "replay", audited))
+		f.hold("  "+s.name+", times as fast as native", native/ours, target{atLeast: s.least})
+		f.hold("  "+s.name+", times as fast as 16 threads", threaded/ours, target{atLeast: s.leastTo16})
 		if s.engineBound {
-			f.note("  with --apply sql", native/b.through(single, "sql", audited))
-			f.note("  the standby's engine alone, times as fast", native/b.engineAlone())
+			f.note("  with --apply sql, to native", native/b.through(single, "sql", audited))
 		}
+		alone := b.engineAlone("--apply-connections", "16")
+		f.note("  the standby's engine alone, to native", native/alone.seconds)
+		f.note("  the standby's cores in use then", alone.processor/alone.seconds)
+		f.note("  cores in use out of 16: a projection", alone.width)
 	})
 }
 
-// writeAtOnce shares transactions out among eight sessions.
-func writeAtOnce(t rig.T, source *sandbox.Server, count int, transaction func(n int) []string) {
-	const sessions = 8
-	var group errgroup.Group
-	for first := 1; first <= sessions; first++ {
-		statements := []string{"USE sbtest"}
-		for n := first; n <= count; n += sessions {
-			statements = append(append(append(statements, "BEGIN"), transaction(n)...), "COMMIT")
-		}
-		group.Go(func() error { return source.Instance.Exec(statements...) })
+var mergedBytes = regexp.MustCompile(`standby_merged_bytes_total\{.*way="(\w+)"\} (\S+)`)
+
+// widthOf divides the bytes of all merged rows by those that had to be written one after another.
+func widthOf(t rig.T, m *rig.Mirror) float64 {
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, m.URL+"/metrics", nil)
+	check(t, err)
+	request.Header.Set("Authorization", "Bearer "+m.Token)
+	reply, err := http.DefaultClient.Do(request)
+	check(t, err)
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	check(t, err)
+	samples := mergedBytes.FindAllStringSubmatch(string(text), -1)
+	if len(samples) != 2 {
+		t.Fatalf("the metrics do not have the merged bytes:\n%s", text)
 	}
-	check(t, group.Wait())
+	written := map[string]float64{}
+	for _, sample := range samples {
+		written[sample[1]], err = strconv.ParseFloat(sample[2], 64)
+		check(t, err)
+	}
+	return 1 + written["parallel"]/max(written["in_turn"], 1)
 }

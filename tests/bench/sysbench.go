@@ -34,8 +34,10 @@ func (s sysbench) pileUp(flavor sandbox.Flavor) *backlog {
 	return b
 }
 
-func (s sysbench) run(server *sandbox.Server) {
-	s.invoke(server, "--threads=8", "--time=0", fmt.Sprint("--events=", s.transactions), "run")
+func (s sysbench) run(server *sandbox.Server) { s.runWith(server) }
+
+func (s sysbench) runWith(server *sandbox.Server, options ...string) {
+	s.invoke(server, append(options, "--threads=8", "--time=0", fmt.Sprint("--events=", s.transactions), "run")...)
 }
 
 var reachedRate = regexp.MustCompile(`transactions: +\d+ +\(([0-9.]+) per sec`)

@@ -1,0 +1,192 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/afterimage-db/afterimage/tests/e2e"
+	"github.com/afterimage-db/afterimage/tests/rig"
+	"github.com/afterimage-db/afterimage/tests/sandbox"
+)
+
+const (
+	members = 1000
+	// onOneConnection is what the mirror logs when a lane has failed.
+	onOneConnection = "on one connection"
+)
+
+func attachShop(t *testing.T, flavor sandbox.Flavor) *rig.Pipeline {
+	standby := sandbox.Borrow(t, flavor)
+	p := attachWith(t, sandbox.Borrow(t, flavor), standby, "--standby", standby.DSN())
+	e2e.CreateShop(p.Source)
+	return p
+}
+
+// createMembers makes rows so wide that some hundred changes fill a lane.
+func createMembers(p *rig.Pipeline) {
+	rows := make([]string, members)
+	for i := range rows {
+		rows[i] = fmt.Sprintf("('m%d', '%[1]d@example.com', 0, REPEAT('x', 2000))", i)
+	}
+	p.Source.Exec(
+		"CREATE TABLE shop.members (id VARCHAR(36) PRIMARY KEY, mail VARCHAR(60) UNIQUE, paid INT, notes TEXT)",
+		"CREATE TABLE shop.payments (n INT PRIMARY KEY, member VARCHAR(36), amount INT, "+
+			"FOREIGN KEY (member) REFERENCES shop.members (id) ON DELETE CASCADE ON UPDATE CASCADE)",
+		"CREATE TABLE shop.receipts (member VARCHAR(36), FOREIGN KEY (member) REFERENCES shop.members (id))",
+		"INSERT INTO shop.members VALUES "+strings.Join(rows, ", "))
+	p.Wait()
+}
+
+// pay returns transactions that each change three tables, of which one has no key.
+func pay(random *rand.Rand, count int) (statements []string) {
+	for n := 1; n <= count; n++ {
+		member := random.IntN(members)
+		statements = append(statements, "BEGIN", "SAVEPOINT unused",
+			fmt.Sprintf("UPDATE shop.members SET paid = paid + %d, mail = '%[1]d@example.org' WHERE id = 'm%d'", n, member),
+			fmt.Sprintf("INSERT INTO shop.payments VALUES (%d, 'm%d', %[1]d)", n, member),
+			fmt.Sprintf("INSERT INTO shop.receipts VALUES ('m%d')", member), "COMMIT")
+	}
+	return statements
+}
+
+func parallelBytes(t *testing.T, p *rig.Pipeline) float64 {
+	return e2e.Scrape(t, p.Mirror.Client)["standby_merged_bytes_total{standby=default,way=parallel}"]
+}
+
+// readStates fails at a state that is not that after some number of payments.
+func readStates(ctx context.Context, standby *sandbox.Server) error {
+	for ctx.Err() == nil {
+		var count, last, paid, receipts int
+		err := standby.DB().QueryRow("SELECT COUNT(*), COALESCE(MAX(n), 0), (SELECT SUM(paid) FROM shop.members), "+
+			"(SELECT COUNT(*) FROM shop.receipts) FROM shop.payments").Scan(&count, &last, &paid, &receipts)
+		if err != nil {
+			return err
+		}
+		if count != last || receipts != last || paid != last*(last+1)/2 {
+			return fmt.Errorf("a reader saw %d payments up to number %d, %d receipts, and %d paid", count, last,
+				receipts, paid)
+		}
+	}
+	return nil
+}
+
+func TestBatchesRunSideBySideAndAReaderSeesThemInOrder(t *testing.T) {
+	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p := attachShop(t, flavor)
+		createMembers(p)
+		before := parallelBytes(t, p)
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		var reader errgroup.Group
+		asOneBatch(p, func() {
+			p.Source.Exec(pay(rig.Random(t), 1600)...)
+			p.AwaitAudited()
+			reader.Go(func() error { return readStates(ctx, p.Standby) })
+		})
+		p.Converge()
+		stop()
+		e2e.Check(t, reader.Wait())
+		if parallelBytes(t, p) == before {
+			t.Errorf("no rows were written in parallel:\n%s", p.Mirror.Log())
+		}
+		wantNoFailedBatch(t, p)
+	})
+}
+
+func TestLanesHaveTheEffectOfChangesThatCollide(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p, random := attachShop(t, flavor), rig.Random(t)
+		for i, columns := range collidingTables {
+			p.Source.Exec(fmt.Sprintf("CREATE TABLE shop.t%d %s", i, columns))
+		}
+		p.Source.Exec("CREATE TABLE shop.ballast (id INT AUTO_INCREMENT PRIMARY KEY, text MEDIUMTEXT)")
+		for range 6 {
+			var statements []string
+			for range 300 {
+				statements = append(statements, "BEGIN", "INSERT INTO shop.ballast (text) VALUES (REPEAT('x', 40000))")
+				for range random.IntN(6) {
+					statements = append(statements, collidingChange(random))
+				}
+				statements = append(statements, "COMMIT")
+			}
+			asOneBatch(p, func() { p.Source.Exec(statements...) })
+			p.Converge()
+		}
+		if parallelBytes(t, p) == 0 {
+			t.Errorf("no rows were written in parallel:\n%s", p.Mirror.Log())
+		}
+		wantNoFailedBatch(t, p)
+	})
+}
+
+func TestACascadeAmongBatchesOnLanesReachesItsChildren(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p := attachShop(t, flavor)
+		createMembers(p)
+		payments := pay(rig.Random(t), 3000)
+		const statementsEach = 6
+		third := len(payments) / statementsEach / 3 * statementsEach
+		asOneBatch(p, func() {
+			p.Source.Exec(slices.Concat(payments[:third], []string{
+				"DELETE FROM shop.receipts", "UPDATE shop.members SET id = UPPER(id) WHERE paid % 2 = 0",
+			}, payments[third:2*third], []string{
+				"DELETE FROM shop.receipts", "DELETE FROM shop.members WHERE id LIKE 'm1_'",
+				"INSERT INTO shop.members SELECT CONCAT('m1', MID(id, 3)), NULL, 0, '' FROM shop.members " +
+					"WHERE id LIKE 'm2_'",
+			}, payments[2*third:])...)
+		})
+		p.Converge()
+		wantNoFailedBatch(t, p)
+	})
+}
+
+func TestALaneThatWaitsForALockLeavesItsBatchToTheMainConnection(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p := attachShop(t, flavor)
+		createMembers(p)
+		reader := e2e.OpenSession(t, p.Standby, "BEGIN", "SELECT id FROM shop.members WHERE id = 'm7' FOR UPDATE")
+		asOneBatch(p, func() {
+			p.Source.Exec(append(pay(rig.Random(t), 2000), "UPDATE shop.members SET notes = '' WHERE id = 'm7'")...)
+		})
+		rig.Eventually(t, func() error {
+			if !strings.Contains(p.Mirror.Log(), onOneConnection) {
+				return fmt.Errorf("the lanes are still waiting:\n%s", p.Mirror.Log())
+			}
+			return nil
+		})
+		reader.Exec("COMMIT")
+		p.Converge()
+		wantNoFailedBatch(t, p)
+	})
+}
+
+func TestASmallBatchCommitsInOneCall(t *testing.T) {
+	e2e.EachFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p := attachShop(t, flavor)
+		e2e.AddItems(p.Source, "1")
+		p.Wait()
+		begun := func() int {
+			count, err := strconv.Atoi(p.Standby.Rows("SHOW GLOBAL STATUS LIKE 'Com_begin'")[0][1])
+			e2e.Check(t, err)
+			return count
+		}
+		before := begun()
+		for _, id := range []string{"2", "3", "4"} {
+			e2e.AddItems(p.Source, id)
+			p.Wait()
+		}
+		if count := begun() - before; count > 0 || strings.Contains(p.Mirror.Log(), onOneConnection) {
+			t.Errorf("%d transactions were begun in a call of their own:\n%s", count, p.Mirror.Log())
+		}
+		p.Mirror.Restart() // It reads the checkpoint that went as a row.
+		e2e.AddItems(p.Source, "5")
+		p.Converge()
+	})
+}
