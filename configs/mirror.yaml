@@ -48,6 +48,9 @@ data: /var/lib/afterimage
 # A program that moves the traffic once a standby has become the primary.
 #failover-hook: /etc/afterimage/move-traffic
 
+# How many batches may be written to a standby at once. About as many as it has cores.
+#apply-connections: 8
+
 # To be a node of a cluster. The first node leaves out the last two.
 #node: a
 #raft: a.example.com:7090
