@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,6 +39,9 @@ func newAgentCommand() *cobra.Command {
 			}
 			if err := errors.Join(logErr, rateErr, limitErr, purgeErr, config.Validate()); err != nil {
 				return usageError(err)
+			}
+			if os.Getenv("GOMAXPROCS") == "" {
+				runtime.GOMAXPROCS(1) // With more, each commit also wakes threads that find nothing to do.
 			}
 			return agent.Run(ctx, config)
 		})

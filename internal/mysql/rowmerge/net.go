@@ -14,6 +14,9 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/rowimage"
 )
 
+// mostRoom bounds the rows that a Net makes room for at once, as its first may be far shorter than the others.
+const mostRoom = 1 << 16
+
 // Table is what a Net must know of one.
 type Table struct {
 	Cutter *rowimage.Cutter
@@ -27,6 +30,10 @@ type Net struct {
 	*Table
 	rows  []row
 	byKey map[string]int
+	// lowest and highest are the ends of its keys.
+	lowest, highest string
+	// size is about how many bytes of images it is to get.
+	size int
 	// released has the unique values that some row has given up.
 	released values
 	// Cascades says that an update has changed one of the Cascading columns.
@@ -43,8 +50,8 @@ type row struct {
 	strayed bool
 }
 
-// New returns a Net without rows.
-func New(table *Table) *Net { return &Net{Table: table, byKey: map[string]int{}, released: values{}} }
+// New returns a Net without rows, which makes room for events of some size.
+func New(table *Table, size int) *Net { return &Net{Table: table, size: size, released: values{}} }
 
 // Add takes an event's body, as Layout.Decode does, and keeps it. If it returns false, the Net is of no use: an image
 // is not whole, or a change cannot follow the one before.
@@ -112,6 +119,19 @@ func (n *Net) merge(image *rowimage.RawRow, change row) bool {
 		return n.rows[i].Merge(change.Row)
 	}
 	change.key = string(n.key)
+	if n.byKey == nil {
+		rows := min(n.size/(len(change.First)+len(change.Last)), mostRoom)
+		n.byKey, n.rows, n.lowest = make(map[string]int, rows), make([]row, 0, rows), change.key
+	}
+	n.lowest, n.highest = min(n.lowest, change.key), max(n.highest, change.key)
 	n.byKey[change.key], n.rows = len(n.rows), append(n.rows, change)
 	return true
+}
+
+func (n *Net) has(key string) bool {
+	if key < n.lowest || key > n.highest { // As it is where rows are added in the order of their keys.
+		return false
+	}
+	_, found := n.byKey[key]
+	return found
 }

@@ -127,7 +127,7 @@ func TestNetsInAnyOrderOfLanesGiveWhatTheChangesDid(t *testing.T) {
 		var nets []*Net
 		var steps []*Changes
 		for batch := range 4 {
-			net := New(table)
+			net := New(table, 0)
 			for range random.IntN(12) {
 				if before, after := randomChange(random, source, words); source.change(before, after) &&
 					!net.Add(body(table, before, after)) {
@@ -160,7 +160,7 @@ func TestNetsInAnyOrderOfLanesGiveWhatTheChangesDid(t *testing.T) {
 
 func TestRowsThatNoBatchAheadTouchesGoEarlyAndInKeyOrder(t *testing.T) {
 	table := peopleTable(t)
-	ahead, net := New(table), New(table)
+	ahead, net := New(table, 0), New(table, 0)
 	ahead.Add(body(table, &person{"ann", "old@x", ""}, &person{"ann", "new@x", ""}))
 	net.Add(body(table, &person{"ann", "new@x", ""}, &person{"ann", "new@x", "same row"}))
 	for _, p := range []person{{"zoe", "z@x", ""}, {"heir", "OLD@X", ""}, {"bob", "", ""}, {"carla", "c@x", ""}} {
@@ -190,7 +190,7 @@ func TestANetRefusesWhatItCannotMerge(t *testing.T) {
 	for name, bodies := range map[string][][]byte{
 		"a partial image": {partial}, "a row cut short": {insert[:len(insert)-2]}, "a row inserted twice": {insert, insert},
 	} {
-		net := New(table)
+		net := New(table, 0)
 		if !slices.ContainsFunc(bodies, func(body []byte) bool { return !net.Add(kind, body) }) {
 			t.Errorf("%s was taken", name)
 		}

@@ -27,8 +27,7 @@ func (n *Net) Split(ahead Ahead) (early, late *Changes) {
 		retakes := takes && n.released.mayHave(n.Keys.Unique, &n.after)
 		waits := ahead.Unknown || retakes || ahead.Wary && (takes || r.strayed) ||
 			slices.ContainsFunc(ahead.Nets, func(other *Net) bool {
-				_, shared := other.byKey[r.key]
-				return shared || takes && other.released.mayHave(n.Keys.Unique, &n.after)
+				return other.has(r.key) || takes && other.released.mayHave(n.Keys.Unique, &n.after)
 			})
 		if waits {
 			late.add(r, retakes)

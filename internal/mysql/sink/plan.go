@@ -90,7 +90,7 @@ func (t *tableRows) merge() {
 	if t.unfit || t.rule == nil {
 		return
 	}
-	net := rowmerge.New(t.rule)
+	net := rowmerge.New(t.rule, int(t.bytes))
 	if !slices.ContainsFunc(t.changes, func(e rowsEvent) bool { return !net.Add(e.kind, e.images) }) {
 		t.net = net
 	}

@@ -3,7 +3,6 @@ package ingest
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
@@ -58,8 +57,7 @@ type session struct {
 	factless bool
 	// quiet is the last time that the archive was told of, at which the log had not grown.
 	quiet time.Time
-	// acking keeps acks in order.
-	acking sync.Mutex
+	acks  acks
 }
 
 func (in *session) run(ctx context.Context) error {
@@ -218,15 +216,8 @@ func (in *session) acknowledge(ctx context.Context) error {
 	if err := in.settleUnaided(); err != nil {
 		return err
 	}
-	in.sendAck()
+	in.acks.send(in.Conn, in.source.Settings.Get().Sync.On(), in.ack)
 	return nil
-}
-
-func (in *session) sendAck() {
-	in.acking.Lock()
-	defer in.acking.Unlock()
-	// A broken connection shows on the receiving side, after all that came through it.
-	_ = in.Conn.Send(wire.Message{Ack: new(in.ack())})
 }
 
 func (in *session) takeFacts(facts wire.Facts) error {

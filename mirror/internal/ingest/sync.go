@@ -255,7 +255,7 @@ func (in *session) tell(ctx context.Context, told wire.SyncOrder) {
 			_ = in.Conn.Send(wire.Message{SyncOrder: &order}) // As with an ack.
 		}
 		if in.source.Failover().At(control.StepRollBack, control.StepRolledBack) {
-			in.sendAck() // The commits that a promotion has kept waiting can go on.
+			in.acks.send(in.Conn, true, in.ack) // The commits that a promotion has kept waiting can go on.
 		}
 		select {
 		case <-ctx.Done():
