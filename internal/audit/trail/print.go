@@ -73,7 +73,7 @@ func (p *tablePrinter) Print(r change.Record) error {
 		}
 	}
 	isRow := r.Before != nil || r.After != nil
-	if isRow && r.SQL != "" && clip(r.SQL, longestSQL) != clip(p.last.SQL, longestSQL) {
+	if isRow && r.SQL != "" && r.SQL != p.last.SQL && clip(r.SQL, longestSQL) != clip(p.last.SQL, longestSQL) {
 		p.line("  > " + oneLine(r.SQL))
 	}
 	p.line("  " + strings.Join(nonEmpty([]string{string(r.Op), subject(r), keyOf(r)}), " "))
@@ -117,7 +117,10 @@ func (p *tablePrinter) printValues(r change.Record) {
 	}
 }
 
-func (p *tablePrinter) line(text string) { _, _ = p.WriteString(Harmless(text) + "\n") }
+func (p *tablePrinter) line(text string) {
+	_, _ = p.WriteString(Harmless(text))
+	_ = p.WriteByte('\n')
+}
 
 func subject(r change.Record) string {
 	if r.Table == "" {

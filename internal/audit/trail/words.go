@@ -104,5 +104,5 @@ func Harmless(text string) string {
 // IsUnprintable reports whether a character cannot be seen, or changes how others are shown.
 func IsUnprintable(r rune) bool {
 	const zeroWidthJoiner = '\u200d' // Emoji need it.
-	return !unicode.IsGraphic(r) && r != zeroWidthJoiner
+	return (r < ' ' || r > '~') && !unicode.IsGraphic(r) && r != zeroWidthJoiner
 }
