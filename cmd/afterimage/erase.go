@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,9 +14,11 @@ import (
 
 func newEraseCommand() *cobra.Command {
 	var request erasure.Request
+	var tables []string
 	var sure confirmation
 	command := report("erase", "Take one row's values out of the trail for good",
 		func(ctx context.Context, client api.Client, _ []string) (erasure.Receipt, error) {
+			request.Table = strings.Join(tables, ",") // Check refuses several, of which the last must not win.
 			if err := request.Check(); err != nil {
 				return erasure.Receipt{}, usageError(err)
 			}
@@ -41,7 +44,7 @@ func newEraseCommand() *cobra.Command {
 		})
 	flags := command.Flags()
 	flags.StringVar(&request.Source, "source", "", "its `source`, if there are several")
-	flags.StringVar(&request.Table, "table", "", "its table, as `DB.TABLE`")
+	flags.StringArrayVar(&tables, "table", nil, "its table, as `DB.TABLE`")
 	flags.StringArrayVar(&request.Keys, "key", nil, "`COLUMN=VALUE`, for each column of its primary key")
 	flags.StringVar(&request.Reason, "reason", "", "a `text` that stays on the record, such as the request's number")
 	flags.BoolVar(&request.DryRun, "dry-run", false, "only say what would be erased")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/afterimage-db/afterimage/internal/audit/lineage"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
@@ -24,6 +25,11 @@ type Eraser struct {
 		at     stream.Position
 		sql    string
 		traced bool
+	}
+	// named has the literals of the last statement that are values of a row that was still there.
+	named struct {
+		sql    string
+		values []string
 	}
 }
 
@@ -59,7 +65,7 @@ func (x *Eraser) Erase(r *change.Record) bool {
 	case r.IsRow() && (x.wasRow(r, at) || x.isStillRow(r, at)):
 		r.Before, r.After, r.Erased = blank(r.Before), blank(r.After), change.ErasedRow
 		r.Edits, r.Masked, r.Note = nil, nil, ""
-	case r.Erased == "" && r.SQL != "" && at.Before(x.until) && x.hasStatement(r, at):
+	case r.Erased == "" && r.SQL != "" && (at.Before(x.until) && x.hasStatement(r, at) || x.namesLiving(r, at)):
 		r.Erased, r.Context = change.ErasedStatement, slices.Clone(r.Context)
 		for i, field := range r.Context {
 			if isVariable(field) {
@@ -184,6 +190,29 @@ func (x *Eraser) hasStatement(r *change.Record, at stream.Position) bool {
 	}
 	return x.last.traced || slices.ContainsFunc(x.wholesale, func(e *archive.Erasure) bool {
 		return r.Op != change.DDL && !e.Went.Before(at) && !at.Before(e.Came) && concerns(r, e.Tables)
+	})
+}
+
+// namesLiving reports whether a statement that came after an erasure has a value of a row that was still there.
+// A record whose own row has that value gains nothing by losing its text.
+func (x *Eraser) namesLiving(r *change.Record, at stream.Position) bool {
+	if len(x.literals) == 0 || r.Op == change.DDL {
+		return false
+	}
+	if r.SQL != x.named.sql {
+		x.named.sql, x.named.values = r.SQL, nil
+		for value := range x.sql.Literals(r.SQL) {
+			if lineage.IsDistinctive(value) && x.literals[x.hasher.literal(value)] != nil {
+				x.named.values = append(x.named.values, value)
+			}
+		}
+	}
+	return slices.ContainsFunc(x.named.values, func(value string) bool {
+		has := func(field change.Field) bool { return strings.EqualFold(field.Value, value) }
+		return !slices.ContainsFunc(r.Before, has) && !slices.ContainsFunc(r.After, has) &&
+			slices.ContainsFunc(x.literals[x.hasher.literal(value)], func(e *archive.Erasure) bool {
+				return !at.Before(e.Until) && concerns(r, e.Tables)
+			})
 	})
 }
 

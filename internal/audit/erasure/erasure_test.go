@@ -123,6 +123,28 @@ func TestAStatementLosesItsValuesOnEachOfItsRecords(t *testing.T) {
 	}
 }
 
+func TestALaterStatementLosesTheValuesOfARowThatWasStillThere(t *testing.T) {
+	for _, c := range []struct {
+		before, after, sql string
+		want               bool
+	}{
+		{">7/ann@example.org", "8/b>", "DELETE FROM people WHERE name IN ('b', \"Ann@example.org\")", true},
+		{">7/o'neil@example.org", "8/b>", "DELETE FROM people WHERE name IN ('b', 'o''neil@example.org')", true},
+		{">7/491701234567", "8/b>", "DELETE FROM people WHERE name IN (1, 491701234567)", true},
+		{">7/ann@example.org", "8/b>", "DELETE FROM people WHERE name IN ('b', 'bea@example.org')", false},
+		{">7/ann@example.org", ">8/ann@example.org", "INSERT INTO people VALUES (8, 'ann@example.org')", false},
+		{">7/ann@example.org 7/ann@example.org>", "8/b>", "DELETE FROM people WHERE name < 'ann@example.org'", false},
+	} {
+		eraser, _ := eraseSeven(t, "secret", logOf(c.before))
+		log := logOf(c.before + " " + c.after)
+		last := &log[len(log)-1]
+		last.SQL = c.sql
+		if eraser.Erase(last); (last.Erased == change.ErasedStatement) != c.want || (last.SQL != c.sql) != c.want {
+			t.Errorf("after %s, %s gives %+v", c.before, c.sql, last)
+		}
+	}
+}
+
 func TestTheHashesDependOnTheSecret(t *testing.T) {
 	_, one := eraseSeven(t, "one", logOf(">7/a"))
 	_, other := eraseSeven(t, "other", logOf(">7/a"))

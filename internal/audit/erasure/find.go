@@ -52,6 +52,8 @@ type Found struct {
 	Fresh bool
 	// Orphaned says that an old source's log after a fork has some of the changes.
 	Orphaned bool
+	// Elsewhere are the tables whose records keep one of its distinctive values, in other rows or their statements.
+	Elsewhere []change.TableName
 	// telling are the row's values that no other row has, in lower case.
 	telling []string
 }
@@ -73,8 +75,9 @@ func (f Found) Any() bool { return f.Changes+f.Statements+f.Snapshots+len(f.Livi
 
 // IsToldBy reports whether a text has one of the values that only the row has.
 func (f Found) IsToldBy(text string) bool {
-	text = plain(text)
-	return slices.ContainsFunc(f.telling, func(value string) bool { return hasWord(text, value, "") })
+	spaced := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	text = spaced(plain(text))
+	return slices.ContainsFunc(f.telling, func(value string) bool { return hasWord(text, spaced(value), "") })
 }
 
 // finder is the work on one Search.
@@ -108,7 +111,7 @@ func (s Search) Find() (Found, error) {
 		}
 	}
 	f.takeLastSightings()
-	statements := &statements{finder: f}
+	statements := &statements{finder: f, elsewhere: newElsewhere(f)}
 	if err := f.read(statements.take); err != nil {
 		return Found{}, err
 	}
@@ -297,6 +300,11 @@ func (f *finder) conclude() Found {
 	}
 	for key, row := range f.present {
 		found.Living = append(found.Living, f.likeness(key, row))
+		for _, field := range row {
+			if f.values[field.Value] {
+				found.Literals = append(found.Literals, f.hasher.literal(field.Value))
+			}
+		}
 	}
 	return found
 }

@@ -37,6 +37,8 @@ func (h *hasher) key(k rowKey) archive.Hash { return h.sum('k', string(k)) }
 
 func (h *hasher) value(k rowKey, value string) archive.Hash { return h.sum('v', string(k), value) }
 
+func (h *hasher) literal(value string) archive.Hash { return h.sum('l', strings.ToLower(value)) }
+
 // statement goes by the beginning, as that is all that the later rows of a long statement repeat.
 func (h *hasher) statement(r *change.Record) archive.Hash {
 	return h.sum('s', r.LongPosition(), beginningOf(r.SQL))

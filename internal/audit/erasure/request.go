@@ -3,13 +3,16 @@ package erasure
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/core/change"
 )
 
 // The longest texts: a reason in characters, and all of a key in bytes.
@@ -58,6 +61,22 @@ func (r Request) Check() error {
 	return r.Query().Check()
 }
 
+// NamesKey finds id=7 or "id: 7" in a reason. A 7 alone may be anything, but not a value of five characters or more.
+func NamesKey(reason string, key change.Row) bool {
+	const shortestAlone = 5
+	words := func(text string) string {
+		return strings.Join(strings.FieldsFunc(strings.ToLower(text), func(r rune) bool {
+			return !unicode.In(r, unicode.L, unicode.N)
+		}), " ")
+	}
+	reason = words(reason)
+	return slices.ContainsFunc(key, func(field change.Field) bool {
+		value := words(field.Value)
+		return value != "" && hasWord(reason, words(field.Name)+" "+value, "") ||
+			len(key) == 1 && utf8.RuneCountInString(value) >= shortestAlone && hasWord(reason, value, "")
+	})
+}
+
 // Outcome is what has come of a request.
 type Outcome string
 
@@ -79,13 +98,22 @@ type Receipt struct {
 	Time   time.Time `json:"time,omitzero"`
 	Counts
 	// StillThere says that the source has not deleted the row.
-	StillThere bool      `json:"still_there"`
-	Retention  Retention `json:"retention"`
-	Warnings   []string  `json:"warnings"`
+	StillThere bool `json:"still_there"`
+	// Elsewhere are the tables in which other rows, or their statements, keep a distinctive value of the row.
+	Elsewhere []string  `json:"elsewhere"`
+	Retention Retention `json:"retention"`
+	Warnings  []string  `json:"warnings"`
 }
 
 // Summary words what has been done.
 func (r Receipt) Summary() string {
+	if r.StillThere {
+		return r.outcome() + "; the source still has the row"
+	}
+	return r.outcome()
+}
+
+func (r Receipt) outcome() string {
 	if r.Outcome == AlreadyErased {
 		return fmt.Sprintf("this row of %s was erased on %s, by erasure %d, and nothing has come since", r.Table,
 			trail.Minute(r.Time), r.Number)

@@ -23,6 +23,8 @@ type Set struct {
 	keys    map[archive.Hash][]*archive.Erasure
 	living  map[archive.Hash][]*archive.Erasure
 	traces  map[archive.Hash]bool
+	// literals has the erasures by their Literals.
+	literals map[archive.Hash][]*archive.Erasure
 	// wholesale are those with AllStatements.
 	wholesale []*archive.Erasure
 	// until is the latest Until.
@@ -34,6 +36,7 @@ func NewSet(secret []byte, all []archive.NotedErasure) *Set {
 	s := &Set{
 		secret: secret, all: all, columns: map[change.TableName][][]string{}, traces: map[archive.Hash]bool{},
 		keys: map[archive.Hash][]*archive.Erasure{}, living: map[archive.Hash][]*archive.Erasure{},
+		literals: map[archive.Hash][]*archive.Erasure{},
 	}
 	for i := range all {
 		s.add(&all[i].Erasure)
@@ -56,6 +59,9 @@ func (s *Set) add(e *archive.Erasure) {
 	}
 	for _, likeness := range e.Living {
 		s.living[likeness.Key] = append(s.living[likeness.Key], e)
+	}
+	for _, literal := range e.Literals {
+		s.literals[literal] = append(s.literals[literal], e)
 	}
 	for _, trace := range e.Traces {
 		s.traces[trace] = true

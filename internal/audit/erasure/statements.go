@@ -15,7 +15,8 @@ const mostTraces = 20_000
 // statements finds those whose text has the row's values, on records that are not the row's own.
 type statements struct {
 	*finder
-	current statement
+	current   statement
+	elsewhere *elsewhere
 	// doubtful are those that count if one of their values turns out to be the row's alone.
 	doubtful []doubtfulStatement
 }
@@ -57,6 +58,7 @@ func (s *statements) take(r *change.Record, table *archive.ErasedTable, next ste
 		s.forgetValues(r.Before)
 		s.forgetValues(r.After)
 	}
+	s.elsewhere.take(r)
 	alike := func(other change.Record) bool { return other.Table == r.Table && len(other.SQL) == len(r.SQL) }
 	if r.SQL != "" && r.Op != change.Account && r.Erased != change.ErasedRow &&
 		!slices.ContainsFunc(s.current.others, alike) {
@@ -167,6 +169,7 @@ func (s *statements) add(traces statementTraces) {
 }
 
 func (s *statements) end() {
+	s.found.Elsewhere = s.elsewhere.tables()
 	s.judge()
 	for _, d := range s.doubtful {
 		if slices.ContainsFunc(d.values, func(value string) bool { return s.values[value] }) {

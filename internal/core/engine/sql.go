@@ -16,6 +16,8 @@ type SQL interface {
 	RenamedColumns(sql string) map[string]string
 	// TableNames yields, in lower case, every name in a statement that could be a table's.
 	TableNames(sql string) iter.Seq[change.TableName]
+	// Literals yields the value of each string and number in a statement.
+	Literals(sql string) iter.Seq[string]
 	// HideLiterals puts a text in the place of every value in a statement, and drops its comments.
 	HideLiterals(sql, with string) string
 	// HideInDDL is HideLiterals for DDL, which it changes only if it has to.

@@ -1,11 +1,27 @@
 package sqlaudit
 
 import (
+	"iter"
 	"strings"
 	"unicode"
 
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
+
+// Literals yields the value of each string and number in a statement.
+func (SQL) Literals(sql string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for p := sqltext.NewParser(sql, sqltext.Dialect{}); p.Kind != sqltext.End; p.Next() {
+			value, found := p.Text, p.Kind == sqltext.Number
+			if ahead := p; p.Kind == sqltext.String {
+				value, found = ahead.Value()
+			}
+			if found && !yield(value) {
+				return
+			}
+		}
+	}
+}
 
 // HideLiterals hides every value in a statement, and drops its comments. Which value went to
 // which column cannot be told without the server's grammar.

@@ -24,6 +24,8 @@ type Erasure struct {
 	AllStatements bool `json:"all_statements,omitempty"`
 	// Living has the row as it was at Until, if it was still there.
 	Living []Likeness `json:"living,omitempty"`
+	// Literals stand for the values that only that row had, by which a later statement may name it.
+	Literals []Hash `json:"literals,omitempty"`
 	// Came is where it was first inserted, or zero if that is not known. Went is the last place that has it.
 	Came stream.Position `json:"came,omitzero"`
 	Went stream.Position `json:"went"`

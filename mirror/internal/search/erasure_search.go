@@ -226,6 +226,22 @@ func (r *rowSearch) nothingFound(found erasure.Found) error {
 		cmp.Or(strings.Join(r.warnings(found), "; "), "check the key with `afterimage audit history`"))
 }
 
+func printable(tables []change.TableName) []string {
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = table.Printable().String()
+	}
+	return names
+}
+
+// tellsReason reports whether a reason gives the row away. A dry run does not hold it against values that a rule
+// may mask, as that would let an auditor test guesses and leave the row as it is.
+func (r *rowSearch) tellsReason(found erasure.Found, reason string, dryRun bool) bool {
+	masked := func(table archive.ErasedTable) bool { return r.masker.Reaches(table.Name) }
+	guarded := dryRun && !access.Of(r.ctx).May(access.Administer) && slices.ContainsFunc(found.Tables, masked)
+	return erasure.NamesKey(reason, r.key) || !guarded && found.IsToldBy(reason)
+}
+
 // warnings word what the erasure cannot reach.
 func (r *rowSearch) warnings(found erasure.Found) []string {
 	s, warnings := r.source.Source, []string{}
@@ -234,8 +250,11 @@ func (r *rowSearch) warnings(found erasure.Found) []string {
 			warnings = append(warnings, fmt.Sprintf(format, args...))
 		}
 	}
-	add(len(found.Living) > 0, "the source still has the row, as far as the log shows; delete or blank it there, "+
-		"which is erased too, or erase it again if it gets new values")
+	add(len(found.Living) > 0, "the source still has the row, as far as the log shows, and later changes can bring its "+
+		"key and values back into the trail; delete or blank it there, and erase it again once that is done")
+	add(len(found.Elsewhere) > 0, "other rows, or their statements, keep a distinctive value of this one in %s; "+
+		"find them with `afterimage audit search --text`, and erase each by its own key",
+		english.OxfordWordSeries(printable(found.Elsewhere), "and"))
 	add(r.behind, "the mirror has not heard the end of the source's log; erase the row again once it has")
 	add(found.Unjudged > 0, "%s of the table logged as SQL, with neither the key nor a known value of the row, and "+
 		"%s as logged; look with `afterimage audit search --op statement`",

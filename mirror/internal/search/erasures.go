@@ -34,6 +34,8 @@ type Erasures struct {
 	// EachOrphan visits the records that only a source's old primaries have.
 	EachOrphan func(ctx context.Context, source string, visit func(*change.Record)) error
 
+	// Encrypted says that a data key covers what is stored.
+	Encrypted bool
 	// recording makes the choice of a secret and its first use one step.
 	recording sync.Mutex
 }
@@ -92,7 +94,12 @@ func (m *Erasures) record(q *question, s *pipeline.Pipeline, request erasure.Req
 	}
 	receipt := erasure.Receipt{
 		Source: s.Source.Name, Table: found.Table.Printable().String(), Outcome: erasure.WouldErase,
-		Counts: found.Counts, StillThere: len(found.Living) > 0, Warnings: search.warnings(found),
+		Counts: found.Counts, StillThere: len(found.Living) > 0, Elsewhere: printable(found.Elsewhere),
+		Warnings: search.warnings(found),
+	}
+	if !m.Encrypted {
+		receipt.Warnings = append(receipt.Warnings, "the archive's journal keeps keyed hashes of the row, so whoever "+
+			"can read a node's data folder or the bucket can test a guess; start the mirror with --data-key to encrypt it")
 	}
 	earlier := s.Source.Erasures().Sharing(found.Erasure)
 	switch reason := strings.TrimSpace(request.Reason); {
@@ -104,7 +111,7 @@ func (m *Erasures) record(q *question, s *pipeline.Pipeline, request erasure.Req
 		}
 	case !found.Any():
 		return erasure.Receipt{}, search.nothingFound(found)
-	case found.IsToldBy(reason) || namesKey(reason, search.key):
+	case search.tellsReason(found, reason, request.DryRun):
 		return erasure.Receipt{}, refusal.Invalid.Errorf("--reason: it has the row's key or one of its values, and " +
 			"stays on the record for good; name the request or the ticket instead")
 	case !request.DryRun:
@@ -129,18 +136,6 @@ func (m *Erasures) record(q *question, s *pipeline.Pipeline, request erasure.Req
 	}
 	receipt.Retention = copiesOf(s.Source, found.Erasure).Retention(time.Now().UTC())
 	return receipt, nil
-}
-
-// namesKey finds id=7 in a text. A 7 alone may be anything.
-func namesKey(text string, key change.Row) bool {
-	words := strings.FieldsFunc(strings.NewReplacer(" = ", "=", "'", "", `"`, "").Replace(text), func(r rune) bool {
-		return strings.ContainsRune(" \t\r\n,;()", r)
-	})
-	return slices.ContainsFunc(key, func(field change.Field) bool {
-		return slices.ContainsFunc(words, func(word string) bool {
-			return strings.EqualFold(strings.TrimSuffix(word, "."), field.Name+"="+field.Value)
-		})
-	})
 }
 
 // awaitScrub reports whether an erasure has reached the trail's files in time.

@@ -193,6 +193,7 @@ func TestAnErasureTakesAnySpellingOfAKey(t *testing.T) {
 			"INSERT INTO shop.cards VALUES ('4111', 'Xv93'), ('4222', 'kept 5')",
 			"CREATE TABLE shop.mails (id INT PRIMARY KEY, mail TEXT)",
 			"INSERT INTO shop.mails VALUES (1, 'ann@Xv93.org')")
+		addPeople(t, p.Source)
 		e2e.ApplyProfile(t, p, "private", "tables: shop.cards, mask: number")
 		p.Wait()
 		admin, eve := p.Mirror.Client, e2e.AddUser(t, p.Mirror, "eve", "auditor")
@@ -208,6 +209,9 @@ func TestAnErasureTakesAnySpellingOfAKey(t *testing.T) {
 			{"shop.logins", "note=Xv93", "x", "primary key", e2e.ExitUsage},
 			{"shop.mails", "id=1", "asked by Ann@xv93.org", "--reason: it has the row's", e2e.ExitUsage},
 			{"shop.mails", "id=1", "id = 1", "--reason: it has the row's", e2e.ExitUsage},
+			{"shop.mails", "id=1", "`id`: 1!", "--reason: it has the row's", e2e.ExitUsage},
+			{"shop.people", "id=" + erasedID, "customer " + erasedID, "--reason: it has the row's", e2e.ExitUsage},
+			{"shop.people", "id=" + erasedID, "for ANN\n xv93", "--reason: it has the row's", e2e.ExitUsage},
 			{"shop.mails", "id=1", " ", "--reason: say why", e2e.ExitUsage},
 			{"shop.mails", "id=1", strings.Repeat("x", 2001), "--reason: it has at most", e2e.ExitUsage},
 		} {
@@ -220,6 +224,7 @@ func TestAnErasureTakesAnySpellingOfAKey(t *testing.T) {
 		erase(t, eve, "shop.ids", "--key", "id="+id)
 		erase(t, eve, "shop.loose", "--key", "who=7")
 		erase(t, eve, "shop.mails", "--key", "id=1")
+		erase(t, eve, "shop.people", "--key", "id="+erasedID)
 		erase(t, admin, "shop.cards", "--key", "number=4111")
 		wantErased(t, p, "3F2504E0", "ANN")
 		e2e.WantMention(t, "the trail", eve.Must("audit", "search"), "note: kept 1", "note: kept 2", "note: kept 3",
@@ -307,6 +312,41 @@ func TestARowThatIsStillThereStaysErased(t *testing.T) {
 		e2e.WantHidden(t, erasedTexts, answers)
 		wantErased(t, p)
 	})
+}
+
+func TestAnErasureSaysWhatItLeaves(t *testing.T) {
+	e2e.LongOnly(t)
+	p := e2e.AuditShop(t)
+	addPeople(t, p.Source)
+	p.Source.Exec("CREATE TABLE shop.backup SELECT * FROM shop.people", "CREATE TABLE shop.notes (body TEXT)",
+		"INSERT INTO shop.notes VALUES ('called Ann Xv93 today')", "CREATE TABLE shop.clean (body TEXT)",
+		"INSERT INTO shop.clean VALUES ('bea@example.org')")
+	command := []string{"audit", "erase", "--table", "shop.people", "--key", "id=" + erasedID, "--reason", "DSR-12"}
+	e2e.WantRefusal(t, p.Mirror.Run(append(command, "--table", "shop.items")...), e2e.ExitUsage, "one table")
+	result := p.Mirror.Run(command...)
+	e2e.WantMention(t, "the receipt", result.Stdout, "the source still has the row")
+	e2e.WantMention(t, "the warnings", result.Stderr, "erase it again once", "other rows.* shop.backup and shop.notes;",
+		"test a guess.*--data-key")
+
+	e2e.OpenSession(t, p.Source, logStatementText,
+		"DELETE FROM shop.people WHERE mail IN ('NEW@Xv93.org', 'bea@example.org')").Close()
+	p.Wait()
+	e2e.WantHidden(t, erasedTexts, map[string]string{
+		"the delete": p.Mirror.Must("audit", "search", "--op", "delete", "--format", "csv"),
+	})
+	p.Mirror.WantSound()
+}
+
+func TestADryRunTellsNothingOfAMaskedValue(t *testing.T) {
+	e2e.LongOnly(t)
+	p := e2e.AuditShop(t)
+	addPeople(t, p.Source)
+	e2e.ApplyProfile(t, p, "private", "tables: shop.people, mask: mail")
+	p.Wait()
+	eve := e2e.AddUser(t, p.Mirror, "eve", "auditor")
+	command := []string{"audit", "erase", "--table", "shop.people", "--key", "id=1", "--reason", "bea@example.org"}
+	eve.Must(append(command, "--dry-run")...)
+	e2e.WantRefusal(t, eve.Run(command...), e2e.ExitUsage, "--reason: it has the row's")
 }
 
 func TestAnErasureSaysWhenRetentionEndsAndOutlastsIt(t *testing.T) {
