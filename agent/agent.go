@@ -28,7 +28,8 @@ import (
 
 type agent struct {
 	Config
-	dialer wire.Dialer
+	started time.Time
+	dialer  wire.Dialer
 	// members are the addresses of a cluster's nodes, as one of them has told.
 	members watch.Value[[]string]
 	// leader is the address at which a mirror was last found.

@@ -121,7 +121,7 @@ func newAgent(config Config) (*agent, error) {
 		return nil, err
 	}
 	config.Log, config.SpoolLimit = cmp.Or(config.Log, slog.Default()), cmp.Or(config.SpoolLimit, defaultSpoolLimit)
-	a := &agent{Config: config, dialer: wire.Dialer{Channels: config.Channels}}
+	a := &agent{Config: config, started: time.Now(), dialer: wire.Dialer{Channels: config.Channels}}
 	if config.MaxRate > 0 {
 		a.dialer.Rate = wire.NewRate(config.MaxRate)
 	}

@@ -37,6 +37,14 @@ func (a *agent) startWitness() (stop func(), err error) {
 	}, nil
 }
 
+// watched returns how long the agent has run with a connection log, or zero if it has none.
+func (s *shipment) watched() time.Duration {
+	if !s.witnesses() || s.ConnectionLog == "" {
+		return 0
+	}
+	return time.Since(s.started)
+}
+
 // startFacts keeps the mirror's facts up to date, and returns once the first are on their way.
 func (s *shipment) startFacts(ctx context.Context, group *errgroup.Group) {
 	sent := make(chan struct{})

@@ -111,6 +111,7 @@ func (s *shipment) ship(ctx context.Context) error {
 	if err := s.link.Send(wire.Message{
 		Shipping: &wire.Shipping{
 			Filter: s.filter(), Facts: s.witnesses(), Pulses: true, Syncs: s.witnesses(), Lapse: s.lapse(),
+			Watched: s.watched(),
 		},
 	}); err != nil {
 		return err

@@ -19,7 +19,8 @@ type elsewhere struct {
 }
 
 func newElsewhere(f *finder) *elsewhere {
-	return &elsewhere{finder: f, sought: slices.Collect(maps.Keys(f.values)), in: map[string]map[change.TableName]bool{}}
+	sought := slices.Collect(maps.Keys(f.values))
+	return &elsewhere{finder: f, sought: sought, in: map[string]map[change.TableName]bool{}}
 }
 
 // take looks at a record that is not the row's.

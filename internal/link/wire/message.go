@@ -130,6 +130,8 @@ type Shipping struct {
 	Pulses bool `json:"pulses,omitempty"`
 	// Syncs says that the agent can carry out a SyncOrder.
 	Syncs bool `json:"syncs,omitempty"`
+	// Watched is how long the agent has run, if it has a connection log. Unlike a time, it needs no common clock.
+	Watched time.Duration `json:"watched,omitempty"`
 	// Lapse is as in a SyncReport, which a server that is down gives no cause for.
 	Lapse *engine.Lapse `json:"lapse,omitempty"`
 }

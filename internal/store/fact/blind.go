@@ -36,6 +36,8 @@ type BlindSpot struct {
 	Actor   change.Actor `json:"actor,omitzero"`
 	// AgentStopped says that the agent has turned its own log off.
 	AgentStopped bool `json:"agent_stopped,omitempty"`
+	// AgentLate says that the agent was started only after its server had been promoted.
+	AgentLate bool `json:"agent_late,omitempty"`
 	// LinesLost says that some went before the agent had read them, and Unread that it could not read the log's file.
 	LinesLost bool `json:"lines_lost,omitempty"`
 	Unread    bool `json:"unread,omitempty"`
@@ -81,6 +83,8 @@ func (b BlindSpot) What() string {
 		return "the source refused the agent's login"
 	case b.AgentStopped:
 		return "the agent stopped, and turned its connection log off"
+	case b.AgentLate:
+		return "no agent ran on the promoted server"
 	case b.LinesLost:
 		return "lines of the connection log were lost before the agent had read them"
 	case b.Unread:

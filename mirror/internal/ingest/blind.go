@@ -67,6 +67,23 @@ func (b *blindSpots) isMirrors(spot fact.BlindSpot) bool {
 	})
 }
 
+// noteLateAgent records the time from a promotion until now, if the first agent to ship the new primary's log has
+// run for less than that. Only the mirror knows when the server became the source.
+func (b *blindSpots) noteLateAgent(watched time.Duration) error {
+	state, now := b.source.Archive.State(), time.Now().UTC()
+	epoch := state.Epoch(state.Received)
+	if watched == 0 || !epoch.Promoted || !state.Received.Before(epoch.Start) || b.mustWait() {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	spot := fact.BlindSpot{Kind: fact.ConnectionLogOff, AgentLate: true, From: state.Noticed(epoch), Until: now}
+	if watched >= now.Sub(spot.From) || slices.ContainsFunc(b.known(), sameAs(spot)) {
+		return nil
+	}
+	return b.begin(spot)
+}
+
 // noteLogin records whether the source refuses the agent's, if that is news.
 func (b *blindSpots) noteLogin(refused bool) error {
 	if b.mustWait() {

@@ -98,6 +98,9 @@ func (in *session) noteShipping(ctx context.Context, shipping wire.Shipping) err
 			return err
 		}
 	}
+	if err := in.ingest.blind.noteLateAgent(shipping.Watched); err != nil {
+		return err
+	}
 	if shipping.Lapse != nil {
 		if err := in.ingest.Sync.NoteLapse(*shipping.Lapse); err != nil {
 			return err

@@ -250,8 +250,8 @@ func (r *rowSearch) warnings(found erasure.Found) []string {
 			warnings = append(warnings, fmt.Sprintf(format, args...))
 		}
 	}
-	add(len(found.Living) > 0, "the source still has the row, as far as the log shows, and later changes can bring its "+
-		"key and values back into the trail; delete or blank it there, and erase it again once that is done")
+	add(len(found.Living) > 0, "the source still has the row, as far as the log shows, and later changes can bring "+
+		"its key and values back into the trail; delete or blank it there, and erase it again once that is done")
 	add(len(found.Elsewhere) > 0, "other rows, or their statements, keep a distinctive value of this one in %s; "+
 		"find them with `afterimage audit search --text`, and erase each by its own key",
 		english.OxfordWordSeries(printable(found.Elsewhere), "and"))

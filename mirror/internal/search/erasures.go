@@ -99,7 +99,8 @@ func (m *Erasures) record(q *question, s *pipeline.Pipeline, request erasure.Req
 	}
 	if !m.Encrypted {
 		receipt.Warnings = append(receipt.Warnings, "the archive's journal keeps keyed hashes of the row, so whoever "+
-			"can read a node's data folder or the bucket can test a guess; start the mirror with --data-key to encrypt it")
+			"can read a node's data folder or the bucket can test a guess; "+
+			"start the mirror with --data-key to encrypt it")
 	}
 	earlier := s.Source.Erasures().Sharing(found.Erasure)
 	switch reason := strings.TrimSpace(request.Reason); {

@@ -69,7 +69,8 @@ func awaitOpen(t *testing.T, pid int, file string) {
 func awaitSaid(o *e2e.Staff, patterns ...string) (said string) {
 	o.T.Helper()
 	rig.Eventually(o.T, func() error {
-		said = o.Mirror.Run("audit", "search", "--source", o.Name, "--op", "admin").String()
+		result := o.Mirror.Run("audit", "search", "--source", o.Name, "--op", "admin")
+		said = result.Stdout + result.Stderr
 		for _, pattern := range patterns {
 			if !regexp.MustCompile(pattern).MatchString(said) {
 				return fmt.Errorf("want %q in:\n%s", pattern, said)
@@ -266,6 +267,32 @@ func TestWhatBlindsTheAuditIsOnRecord(t *testing.T) {
 			return nil
 		})
 		o.Mirror.WantSound()
+	})
+}
+
+func TestAnAgentThatStartsAfterAPromotionLeavesABlindSpot(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		source, standby := sandbox.Start(t, flavor), sandbox.Start(t, flavor)
+		if flavor.IsMariaDB() {
+			source.Exec("INSTALL SONAME 'server_audit'")
+			standby.Exec("INSTALL SONAME 'server_audit'")
+		}
+		o := &e2e.Staff{T: t, Flavor: flavor, Pipeline: rig.StartMirror(t).Register("main", source, standby)}
+		o.StartAgent("--connection-log", "auto")
+		source.Exec("CREATE DATABASE office")
+		o.Wait()
+		e2e.FailOver(t, o.Pipeline, "switchover")
+		standby.Exec("CREATE DATABASE unseen")
+		next := o.Mirror.StartAgent(o.JoinToken, standby.DSN(), "--connection-log", "auto")
+		o.Wait()
+		const what = "no agent ran on the promoted server"
+		awaitSaid(o, "blind spot: "+what+".*that ended at")
+		next.Stop()
+		next.Restart()
+		o.Wait()
+		if said := awaitSaid(o, "blind spot from .*"+what); strings.Count(said, "blind spot: "+what) != 1 {
+			t.Errorf("want one record of it:\n%s", said)
+		}
 	})
 }
 
