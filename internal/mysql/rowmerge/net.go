@@ -14,6 +14,9 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/rowimage"
 )
 
+// mostRows bounds a Net's memory, as a row can be far smaller than what is kept about it.
+const mostRows, bytesPerRow = 250_000, 160
+
 // mostRoom bounds the rows that a Net makes room for at once, as its first may be far shorter than the others.
 const mostRoom = 1 << 16
 
@@ -54,7 +57,7 @@ type row struct {
 func New(table *Table, size int) *Net { return &Net{Table: table, size: size, released: values{}} }
 
 // Add takes an event's body, as Layout.Decode does, and keeps it. If it returns false, the Net is of no use: an image
-// is not whole, or a change cannot follow the one before.
+// is not whole, a change cannot follow the one before, or there are too many rows.
 func (n *Net) Add(kind rowimage.Kind, body []byte) bool {
 	images, ok := n.Cutter.Images(kind, body)
 	for ok && len(images) > 0 {
@@ -125,8 +128,11 @@ func (n *Net) merge(image *rowimage.RawRow, change row) bool {
 	}
 	n.lowest, n.highest = min(n.lowest, change.key), max(n.highest, change.key)
 	n.byKey[change.key], n.rows = len(n.rows), append(n.rows, change)
-	return true
+	return len(n.rows) <= mostRows
 }
+
+// Memory is about how many bytes it takes, beside the events.
+func (n *Net) Memory() int { return bytesPerRow * cap(n.rows) }
 
 func (n *Net) has(key string) bool {
 	if key < n.lowest || key > n.highest { // As it is where rows are added in the order of their keys.

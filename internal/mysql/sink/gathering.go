@@ -18,6 +18,8 @@ type gathering struct {
 	inForce []gatheredMap
 	// spare is where the next event is copied to.
 	spare []byte
+	// memory counts the bytes that are kept. A compressed transaction can have far more than its size in the log.
+	memory int
 }
 
 type gatheredMap struct {
@@ -86,9 +88,11 @@ func (g *gathering) keep(table *tableRows, e binlog.Event, rows binlog.Rows) {
 	table.events, table.size = table.events+1, table.size+len(rows.Images)
 	table.header, table.flags, table.bytes = e.Header, table.flags|flags, table.bytes+int64(len(rows.Images))
 	// An update that is made of two events must still fit a statement.
-	if table.unfit = table.unfit || len(rows.Images) > min(netEventBytes, g.maxPacket/8); table.unfit {
+	large := len(rows.Images) > min(netEventBytes, g.maxPacket/8)
+	if table.unfit = table.unfit || large || g.memory > planBytes; table.unfit {
 		return
 	}
+	g.memory += len(rows.Images)
 	if len(rows.Images) > cap(g.spare) {
 		g.spare = make([]byte, 0, max(len(rows.Images), 64<<10))
 	}

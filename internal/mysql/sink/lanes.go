@@ -15,6 +15,8 @@ import (
 const (
 	// smallestShare is the least that is worth a lane of its own. Smaller batches would merge less.
 	smallestShare = 2 << 20
+	// Once the running batches hold so much memory, no other begins.
+	lanesBytes = 128 << 20
 	// laneIdle is how long a lane stays open without work. The first is kept, and pinged as often.
 	laneIdle = 30 * time.Second
 	// After a failure the lanes rest, for twice as long as before if that came within longestRest.
@@ -115,10 +117,10 @@ func (l *lanes) start(
 	if merged {
 		size := bytesOfRows(waiting)
 		most = int(min(max(size/smallestShare, 1), int64(l.Lanes)))
-		share = min(size/int64(most)+1, batchBytes)
+		share = min(size/int64(most), batchBytes)
 	}
 	var ahead []*plan
-	for len(waiting) > 0 && len(started) < most {
+	for memory := 0; len(waiting) > 0 && len(started) < most && memory < lanesBytes; {
 		r := running{batch: firstBatch(waiting, share), early: make(chan error, 1)}
 		if r.lane, err = l.lane(ctx, len(started)); r.lane == nil {
 			return started, err
@@ -133,6 +135,7 @@ func (l *lanes) start(
 		if r.plan, err = l.planner.plan(ctx, r.batch); err != nil {
 			return started, err
 		}
+		memory += r.plan.memory
 		r.plan.split(ahead, time.Now().Before(l.waryUntil))
 		go func() { r.early <- r.writeEarly(unless(ctx, abandoned), r.plan) }()
 		started, ahead, waiting = append(started, r), append(ahead, r.plan), waiting[len(r.batch):]

@@ -11,8 +11,12 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/rowmerge"
 )
 
-// netEventBytes caps an event that is merged, and one that is made of the rows of others.
-const netEventBytes = 256 << 10
+const (
+	// netEventBytes caps an event that is merged, and one that is made of the rows of others.
+	netEventBytes = 256 << 10
+	// planBytes is the memory of one plan, beyond which further tables go in order.
+	planBytes = 48 << 20
+)
 
 // plan says how the rows of some transactions that have nothing else get to the standby. Of the tables in nets it
 // sends only the net effect, with foreign keys off: the source has checked those, and nothing cascades. The player
@@ -25,6 +29,7 @@ type plan struct {
 	// rest says that the player has something to do. With unchecked, it too leaves foreign keys alone, whose other
 	// ends are then out of step.
 	rest, unchecked bool
+	memory          int
 	inOrderBytes    int64
 }
 
@@ -81,19 +86,25 @@ func (p *planner) plan(ctx context.Context, txns []stream.Transaction) (*plan, e
 		if err := p.tables.ask(ctx, table.mergeTable, table.relative); err != nil {
 			return nil, err
 		}
-		table.merge()
+		if found.memory < planBytes {
+			found.memory += table.merge()
+		}
 	}
-	return newPlan(found.tables, found.others, len(p.keys.related) > 0), nil
+	planned := newPlan(found.tables, found.others, len(p.keys.related) > 0)
+	planned.memory = found.memory
+	return planned, nil
 }
 
-func (t *tableRows) merge() {
+func (t *tableRows) merge() (memory int) {
 	if t.unfit || t.rule == nil {
-		return
+		return 0
 	}
 	net := rowmerge.New(t.rule, int(t.bytes))
-	if !slices.ContainsFunc(t.changes, func(e rowsEvent) bool { return !net.Add(e.kind, e.images) }) {
-		t.net = net
+	if slices.ContainsFunc(t.changes, func(e rowsEvent) bool { return !net.Add(e.kind, e.images) }) {
+		return 0
 	}
+	t.net = net
+	return net.Memory()
 }
 
 func (t *tableRows) mayCascade() bool {

@@ -36,16 +36,24 @@ func TestGeneratedWorkload(t *testing.T) {
 		}
 		defer script.Close()
 
+		// The second standby gets it all as a backlog, in batches that are merged.
+		late := sandbox.Borrow(t, flavor)
+		p.Mirror.Must("standby", "add", p.Name, "late", "--dsn", late.DSN())
+		p.Wait()
+		p.Mirror.Must("source", "pause", p.Name, "--target", "late")
 		session := transcribed{fold.Open(t, p.Source, generate.Database), p.Source, script}
 		tally, err := generate.Run(session, flavor, e2e.GeneratorSeed(t), operations)
 		if err != nil {
 			t.Fatal(err)
 		}
+		p.Mirror.Must("source", "resume", p.Name, "--target", "late")
 		report := session.Close().Check(wholeTrail(t, p))
 		t.Logf("%d operations; refused, by error: %v\n%s", tally.Operations, tally.Refused, report)
 		if len(report.Faults) > 0 || report.Folded < operations/4 {
 			t.Error("folding the trail does not give what SELECT gives, or has too little to fold")
 		}
+		p.Converge()
+		p.Standby = late
 		p.Converge()
 	})
 }

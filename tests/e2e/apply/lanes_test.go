@@ -20,6 +20,7 @@ const (
 	members = 1000
 	// onOneConnection is what the mirror logs when a lane has failed.
 	onOneConnection = "on one connection"
+	parallelSample  = "standby_merged_bytes_total{standby=default,way=parallel}"
 )
 
 func attachShop(t *testing.T, flavor sandbox.Flavor) *rig.Pipeline {
@@ -57,7 +58,7 @@ func pay(random *rand.Rand, count int) (statements []string) {
 }
 
 func parallelBytes(t *testing.T, p *rig.Pipeline) float64 {
-	return e2e.Scrape(t, p.Mirror.Client)["standby_merged_bytes_total{standby=default,way=parallel}"]
+	return e2e.Scrape(t, p.Mirror.Client)[parallelSample]
 }
 
 // readStates fails at a state that is not that after some number of payments.
@@ -188,5 +189,82 @@ func TestASmallBatchCommitsInOneCall(t *testing.T) {
 		p.Mirror.Restart() // It reads the checkpoint that went as a row.
 		e2e.AddItems(p.Source, "5")
 		p.Converge()
+	})
+}
+
+// The standby's own transactions must not pass for the source's, with a replica that looks for one by its GTID.
+func TestASmallBatchIsLoggedUnderTheStandbysOwnID(t *testing.T) {
+	e2e.QuickFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		if !flavor.IsMariaDB() {
+			t.Skip("MySQL's GTIDs do not have the server's id")
+		}
+		p := attachShop(t, flavor)
+		p.Wait()
+		e2e.AddItems(p.Source, "1")
+		p.Wait()
+		last, own := p.Standby.Value("SELECT @@gtid_binlog_pos"), p.Standby.Value("SELECT @@server_id")
+		if !strings.Contains(last, "-"+own+"-") {
+			t.Errorf("the standby, whose id is %s, has logged %s", own, last)
+		}
+	})
+}
+
+func TestAKillAmongLanesLosesAndDoublesNothing(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		random, cluster := rig.Random(t), rig.StartCluster(t)
+		p := cluster.Leader().Attach("main", sandbox.Borrow(t, flavor), sandbox.Borrow(t, flavor))
+		e2e.CreateShop(p.Source)
+		createMembers(p)
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		var reader errgroup.Group
+		reader.Go(func() error { return readStates(ctx, p.Standby) })
+		const each = 2000
+		payments := pay(random, 4*each)
+		for round, some := range slices.Collect(slices.Chunk(payments, len(payments)/4)) {
+			// This holds the first lane at its checkpoint, while the others have written their early rows.
+			gate := e2e.OpenSession(t, p.Standby)
+			asOneBatch(p, func() {
+				p.Source.Exec(some...)
+				gate.Exec("BEGIN", "SELECT id FROM afterimage.checkpoint FOR UPDATE")
+			})
+			head := e2e.AwaitSession(t, p.Standby, "info LIKE 'UPDATE afterimage.checkpoint%'")
+			leader := cluster.Leader()
+			if round%2 == 0 {
+				leader.Kill()
+				gate.Exec("COMMIT")
+				leader.Restart()
+				cluster.AwaitFit()
+			} else {
+				gate.Exec("KILL "+head, "COMMIT")
+			}
+			p.Converge()
+		}
+		stop()
+		e2e.Check(t, reader.Wait())
+		if parallel := e2e.Scrape(t, cluster.Leader().Client); parallel[parallelSample] == 0 {
+			t.Errorf("no rows were written in parallel:\n%s", cluster.Leader().Log())
+		}
+	})
+}
+
+func TestRowsBeyondTheMemoryOfABatchGoInOrder(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p := attachShop(t, flavor)
+		createMembers(p)
+		p.Source.Exec("CREATE TABLE shop.tiny (n INT PRIMARY KEY)", "CREATE TABLE shop.thousand (n INT PRIMARY KEY) "+
+			"SELECT CAST(MID(id, 2) AS SIGNED) n FROM shop.members")
+		p.Wait()
+		before := parallelBytes(t, p)
+		asOneBatch(p, func() {
+			for half := range 2 {
+				p.Source.Exec(fmt.Sprintf("INSERT INTO shop.tiny SELECT 1000 * a.n + b.n FROM shop.thousand a, "+
+					"shop.thousand b WHERE a.n DIV 500 = %d", half))
+			}
+		})
+		p.Converge()
+		if parallelBytes(t, p) != before {
+			t.Error("half a million rows were held for one batch")
+		}
 	})
 }
