@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// auditFileSize is that of each of the two files to which MariaDB keeps the log.
-	auditFileSize = 128 << 20
 	// mostUnread is the size at which MySQL's log is given up and begun anew.
 	mostUnread = 1 << 30
 	// retryAfter spaces out attempts that fail. It is also how long another's log may be off, as for a rotation.
@@ -117,8 +115,8 @@ func (r *Runner) wanted(state State, file string) map[string]string {
 	}
 	return map[string]string{
 		auditFile: file, auditEvents: "CONNECT,QUERY,TABLE", auditExcluded: r.excluded, "server_audit_incl_users": "",
-		"server_audit_output_type": "file", "server_audit_file_rotate_size": strconv.Itoa(auditFileSize),
-		"server_audit_file_rotations": "1", "server_audit_query_log_limit": "1024",
+		"server_audit_output_type": "file", auditSize: strconv.Itoa(auditFileSize),
+		"server_audit_file_rotations": strconv.Itoa(MostFiles - 1), "server_audit_query_log_limit": "1024",
 	}
 }
 
@@ -200,7 +198,7 @@ func (r *Runner) set(ctx context.Context, settings map[string]string) error {
 // File returns that of the agent's own log, or "".
 func (r *Runner) File() string { return r.file }
 
-// Rotate deletes FILE.1, gives that name to the file, and has the server begin another. No line falls between them.
+// Rotate deletes the oldest file, gives the name FILE.1 to the newest, and has the server begin another. No line falls between them.
 func (r *Runner) Rotate(ctx context.Context) error {
 	if r.conn == nil {
 		return nil // Tend has said why.
@@ -218,22 +216,7 @@ func (r *Runner) Rotate(ctx context.Context) error {
 		}
 		return nil
 	}
-	if err := r.rotateAudit(ctx); err != nil {
-		return err
-	}
-	// A reader goes on to a new file only once that has a line, which a login gives it.
-	if info, err := os.Stat(r.file); err == nil && info.Size() == 0 {
-		conn, err := r.Connect(ctx)
-		if err != nil {
-			return err
-		}
-		conn.Close()
-	}
-	return nil
-}
-
-func (r *Runner) rotateAudit(ctx context.Context) error {
-	return r.set(ctx, map[string]string{"server_audit_file_rotate_now": "ON"})
+	return r.rotateAudit(ctx)
 }
 
 // Mark has MySQL write a line, by which its log is seen to be running. It returns the id of that line's connection.
@@ -271,7 +254,7 @@ func (r *Runner) stop(ctx context.Context) error {
 		// The agent may not be able to delete the files, so they are left with no statement in them.
 		power = auditSwitch
 		err := r.set(ctx, map[string]string{auditEvents: "CONNECT"})
-		for i := 0; i < 2 && err == nil; i++ {
+		for i := 0; i < MostFiles && err == nil; i++ {
 			err = r.rotateAudit(ctx)
 		}
 		if err != nil {
@@ -305,7 +288,7 @@ func (r *Runner) abandon(ctx context.Context) error {
 }
 
 func remove(file string) error {
-	for _, path := range []string{file, file + ".1"} {
+	for _, path := range []string{file, file + ".1", file + ".2"} {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -36,6 +36,7 @@ const (
 	generalFile   = "general_log_file"
 	auditSwitch   = "server_audit_logging"
 	auditFile     = "server_audit_file_path"
+	auditSize     = "server_audit_file_rotate_size"
 	auditEvents   = "server_audit_events"
 	auditExcluded = "server_audit_excl_users"
 )
@@ -44,7 +45,7 @@ var (
 	generalSettings = []string{generalSwitch, generalFile, "log_output"}
 	auditSettings   = []string{
 		auditSwitch, auditFile, auditEvents, auditExcluded, "server_audit_incl_users", "server_audit_output_type",
-		"server_audit_file_rotate_size", "server_audit_file_rotations", "server_audit_query_log_limit",
+		auditSize, "server_audit_file_rotations", "server_audit_query_log_limit",
 	}
 	ownName = regexp.MustCompile(`^afterimage-\d+\.log$`)
 )

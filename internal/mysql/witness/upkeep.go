@@ -102,12 +102,13 @@ func (w *Witness) discardRead(ctx context.Context) {
 		return
 	}
 	w.problems.clear("rotate")
-	w.rotatedAt = [2]int{w.rotatedAt[1], w.connLog.statements}
+	copy(w.rotatedAt[1:], w.rotatedAt[:])
+	w.rotatedAt[0] = w.connLog.statements
 }
 
 // holdsText reports whether the files of the agent's own log may have somebody's statement in them.
 func (w *Witness) holdsText() bool {
-	return w.runner != nil && w.runner.File() != "" && w.rotatedAt[0] != w.connLog.statements
+	return w.runner != nil && w.runner.File() != "" && w.rotatedAt[connlog.MostFiles-1] != w.connLog.statements
 }
 
 // stopLog is for when the agent stops.

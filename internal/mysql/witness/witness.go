@@ -76,8 +76,8 @@ type Witness struct {
 	heard time.Time
 	// runner is nil unless the agent is to run the connection log.
 	runner *connlog.Runner
-	// rotatedAt is how many statements had been read at the last two rotations.
-	rotatedAt [2]int
+	// rotatedAt is how many statements had been read at the last rotations, the latest first.
+	rotatedAt [connlog.MostFiles]int
 }
 
 // followed is a binary log, and the identity of the server that writes it.
@@ -119,7 +119,7 @@ func (w *Witness) openConnectionLog() error {
 	w.connLog.sets.signer, w.connLog.sets.notBefore = dbconn.Signer(w.Secret), math.MaxInt64
 	if connlog.IsAuto(w.ConnectionLog) {
 		w.Source.DSN, w.connLog.tail.path = w.Source.DSN.Quiet(), ""
-		w.rotatedAt = [2]int{-1, -1} // An earlier agent may have left some.
+		w.rotatedAt = [...]int{-1, -1, -1} // An earlier agent may have left some.
 		w.runner = &connlog.Runner{
 			Connect: w.Source.Connect, Lock: fmt.Sprintf("afterimage.%.16x", sha256.Sum256([]byte(w.Secret))),
 			Earlier: w.lookout.Earlier,

@@ -156,7 +156,7 @@ func TestOwnLogIsDiscardedWithNoNameLost(t *testing.T) {
 		if !flavor.IsMariaDB() {
 			awaitLogState(t, o.Source, false)
 		} else if kept := o.Source.Value("SELECT (@@server_audit_file_rotations + 1) * " +
-			"@@server_audit_file_rotate_size >> 20"); kept != "256" {
+			"@@server_audit_file_rotate_size >> 20"); kept != "255" {
 			t.Errorf("the server keeps %s MiB", kept)
 		}
 	})
