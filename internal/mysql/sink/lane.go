@@ -41,7 +41,7 @@ func openLane(ctx context.Context, main *player) (*lane, error) {
 	}
 	err = l.register(ctx, main.conn.ID)
 	for _, step := range []func(context.Context) error{
-		t.readAccount, t.context.prepare, t.context.findRefused, l.settings.prepare, l.limitWaits,
+		t.readAccount, t.context.prepare, t.context.findRefused, l.settings.prepare, l.limitWaits, l.lockNoGaps,
 	} {
 		if err == nil {
 			err = step(ctx)
@@ -82,6 +82,17 @@ func (l *lane) limitWaits(ctx context.Context) error {
 		return err
 	}
 	return nil
+}
+
+// lockNoGaps is for when a page splits, and InnoDB would turn the lock on a row into one on the gap beside it.
+// A server that logs statements can write no InnoDB table at that level.
+func (l *lane) lockNoGaps(ctx context.Context) error {
+	var logsStatements bool
+	err := l.conn.Scan(ctx, "SELECT @@log_bin AND @@binlog_format = 'STATEMENT'", &logsStatements)
+	if err != nil || logsStatements {
+		return err
+	}
+	return l.conn.Exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 }
 
 // prepare precedes each batch.

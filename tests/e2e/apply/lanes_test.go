@@ -268,3 +268,23 @@ func TestRowsBeyondTheMemoryOfABatchGoInOrder(t *testing.T) {
 		}
 	})
 }
+
+// When a page splits, InnoDB can turn the lock on a row into one on the gap beside it.
+func TestRowsAmongEachOtherInOneTableHoldUpNoLane(t *testing.T) {
+	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
+		p, random := attachShop(t, flavor), rig.Random(t)
+		createMembers(p)
+		var statements []string
+		for n := range 2000 {
+			statements = append(statements,
+				fmt.Sprintf("UPDATE shop.members SET paid = %d WHERE id = 'm%d'", n+1, random.IntN(members)),
+				fmt.Sprintf("INSERT INTO shop.members VALUES ('m%d-%d', NULL, 0, REPEAT('y', 2000))",
+					random.IntN(members), n))
+		}
+		asOneBatch(p, func() { p.Source.Exec(statements...) })
+		p.Converge()
+		if strings.Contains(p.Mirror.Log(), onOneConnection) {
+			t.Errorf("the lanes got in each other's way:\n%s", p.Mirror.Log())
+		}
+	})
+}
