@@ -40,6 +40,8 @@ type lanes struct {
 
 	open    []*lane
 	written applier.Shares
+	// crowded says that batches have shared many rows, which whole ones would write only once.
+	crowded bool
 
 	rest                           time.Duration
 	failedAt, restUntil, waryUntil time.Time
@@ -91,12 +93,15 @@ func (l *lanes) apply(ctx context.Context, waiting []stream.Transaction, merged 
 
 // count takes the lane with the most early rows for the one that the others have run beside.
 func (l *lanes) count(committed []running) {
-	var longest int64
+	var allEarly, allLate, longest int64
 	for _, r := range committed {
 		early, late := r.plan.sizes()
-		l.written.Parallel, l.written.InTurn, longest = l.written.Parallel+early, l.written.InTurn+late, max(longest, early)
+		allEarly, allLate, longest = allEarly+early, allLate+late, max(longest, early)
 	}
-	l.written.Parallel, l.written.InTurn = l.written.Parallel-longest, l.written.InTurn+longest
+	l.written.Parallel, l.written.InTurn = l.written.Parallel+allEarly-longest, l.written.InTurn+allLate+longest
+	if len(committed) > 1 {
+		l.crowded = allLate > allEarly/3
+	}
 }
 
 // isLost reports whether a lane's error leaves it unknown what the standby holds.
@@ -115,8 +120,11 @@ func (l *lanes) start(
 	}
 	share, most := int64(batchBytes), 1
 	if merged {
-		size := bytesOfRows(waiting)
-		most = int(min(max(size/smallestShare, 1), int64(l.Lanes)))
+		size, least := bytesOfRows(waiting), int64(smallestShare)
+		if l.crowded {
+			least = batchBytes
+		}
+		most = int(min(max(size/least, 1), int64(l.Lanes)))
 		share = min(size/int64(most), batchBytes)
 	}
 	var ahead []*plan
