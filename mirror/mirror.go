@@ -85,6 +85,14 @@ const DefaultApplyConnections = 8
 
 const mostApplyConnections = 64
 
+// CheckApplyConnections is for a number that someone has given, where 0 does not stand for the default.
+func CheckApplyConnections(number int) error {
+	if number < 1 || number > mostApplyConnections {
+		return fmt.Errorf("--apply-connections is %d; give a number from 1 to %d", number, mostApplyConnections)
+	}
+	return nil
+}
+
 // SSO has the settings of single sign-on.
 type SSO = sso.Config
 
@@ -96,10 +104,9 @@ func Run(ctx context.Context, config Config) error {
 	config.Listen, config.HTTP = cmp.Or(config.Listen, "127.0.0.1:7070"), cmp.Or(config.HTTP, "127.0.0.1:7080")
 	config.Log, config.SealKey = cmp.Or(config.Log, slog.Default()), cmp.Or(config.SealKey,
 		filepath.Join(config.Data, "seal.key"))
-	if config.ApplyConnections = cmp.Or(config.ApplyConnections, DefaultApplyConnections); config.ApplyConnections < 1 ||
-		config.ApplyConnections > mostApplyConnections {
-		return fmt.Errorf("--apply-connections is %d; give a number from 1 to %d", config.ApplyConnections,
-			mostApplyConnections)
+	config.ApplyConnections = cmp.Or(config.ApplyConnections, DefaultApplyConnections)
+	if err := CheckApplyConnections(config.ApplyConnections); err != nil {
+		return err
 	}
 	if config.FailoverHook != "" {
 		if _, err := exec.LookPath(config.FailoverHook); err != nil {

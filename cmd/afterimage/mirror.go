@@ -24,6 +24,9 @@ func newMirrorCommand() *cobra.Command {
 		})
 	logger = logFlags(command)
 	command.PreRunE = func(*cobra.Command, []string) error {
+		if err := mirror.CheckApplyConnections(config.ApplyConnections); err != nil {
+			return usageError(err)
+		}
 		switch {
 		case config.ClusterJoin+config.ClusterToken != "":
 			return required(command, "data", "node", "raft", "cluster-join", "cluster-token")
