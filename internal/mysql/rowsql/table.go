@@ -190,13 +190,21 @@ type ForeignKey struct {
 
 // ReadForeignKeys asks a server for all of its foreign keys. The result is nil only after an error.
 func ReadForeignKeys(ctx context.Context, conn *dbconn.Conn) ([]ForeignKey, error) {
+	return readForeignKeys(ctx, conn, "constraint_schema NOT IN (_utf8mb4'information_schema', "+
+		"_utf8mb4'performance_schema', _utf8mb4'sys', _utf8mb4'mysql')")
+}
+
+// ReadForeignKeysOf asks for those of one child, which opens no other table.
+func ReadForeignKeysOf(ctx context.Context, conn *dbconn.Conn, child change.TableName) ([]ForeignKey, error) {
+	return readForeignKeys(ctx, conn,
+		"constraint_schema = "+dbconn.Literal(child.Database)+" AND table_name = "+dbconn.Literal(child.Table))
+}
+
+func readForeignKeys(ctx context.Context, conn *dbconn.Conn, condition string) ([]ForeignKey, error) {
 	rows, err := conn.Rows(ctx,
 		"SELECT constraint_schema, table_name, unique_constraint_schema, referenced_table_name, "+
 			"update_rule, delete_rule, unique_constraint_name "+
-			"FROM information_schema.referential_constraints "+
-			"WHERE constraint_schema NOT IN (_utf8mb4'information_schema', _utf8mb4'performance_schema', "+
-			"_utf8mb4'sys', "+
-			"_utf8mb4'mysql')")
+			"FROM information_schema.referential_constraints WHERE "+condition)
 	if err != nil {
 		return nil, err
 	}

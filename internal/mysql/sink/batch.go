@@ -82,7 +82,7 @@ func (b *batches) apply(ctx context.Context, offered applier.Batch) (applied int
 		return 1, nil
 	}
 	if some := b.forLanes(batch); len(some) > 0 && !offered.Retry {
-		return b.applyOnLanes(ctx, some, merged && !b.keys.hidden)
+		return b.applyOnLanes(ctx, some, merged && b.keys.allowPlans())
 	}
 	batch = firstBatch(batch, batchBytes)
 	end := batch[len(batch)-1].End()
@@ -278,7 +278,7 @@ func (b *batches) play(ctx context.Context, batch []stream.Transaction, merged b
 	for len(batch) > 0 {
 		stretch := batch[:max(plannable(batch), 1)]
 		batch = batch[len(stretch):]
-		if merged && b.rows.mode == applier.Replay && !b.keys.hidden && plannable(stretch) > 0 &&
+		if merged && b.rows.mode == applier.Replay && b.keys.allowPlans() && plannable(stretch) > 0 &&
 			bytesOfRows(stretch) >= smallestMerged {
 			if err := b.playMerged(ctx, stretch); err != nil {
 				return err

@@ -14,10 +14,9 @@ type relative struct {
 	// family is all tables that a chain of foreign keys joins it to, and itself.
 	family *family
 	parent bool
-	// deletesCascade and updatesCascade say what its changes do to children. The second names its indexes that those
-	// refer to, or "" if the server has not.
+	// deletesCascade and updatesCascade say what its changes do to children. The second names those.
 	deletesCascade bool
-	updatesCascade []string
+	updatesCascade []change.TableName
 }
 
 type family struct{ tables []change.TableName }
@@ -28,7 +27,7 @@ func newRelations(keys []rowsql.ForeignKey) relations {
 		child, parent := r.add(folded(key.Child)), r.add(folded(key.Parent))
 		parent.parent, parent.deletesCascade = true, parent.deletesCascade || key.DeletesCascade
 		if key.UpdatesCascade {
-			parent.updatesCascade = append(parent.updatesCascade, key.ParentIndex)
+			parent.updatesCascade = append(parent.updatesCascade, key.Child)
 		}
 		r.join(child.family, parent.family)
 	}

@@ -30,7 +30,7 @@ type keys struct {
 	// hidden says that the account may not see them all.
 	hidden bool
 	// digest sums up the foreign keys as they were just before related was read.
-	digest string
+	digest keysDigest
 	// noInnoDBCatalog says that the account lacks PROCESS.
 	noInnoDBCatalog bool
 	// doubted says that DDL has run since, which may have changed them.
@@ -38,6 +38,15 @@ type keys struct {
 	// cost is the least time that a digest has taken.
 	cost time.Duration
 }
+
+type keysDigest struct {
+	sums string
+	// idempotent is MariaDB's slave_exec_mode, under which BINLOG passes over a row that collides in a unique key.
+	idempotent bool
+}
+
+// allowPlans reports whether replay may send a net effect. That counts on the server to refuse a row that comes early.
+func (k *keys) allowPlans() bool { return !k.hidden && !k.digest.idempotent }
 
 // pays reports whether merging a batch is likely to save more time than confirming the foreign keys takes.
 func (k *keys) pays(batchBytes int64, roundTrip time.Duration) bool {
@@ -86,10 +95,10 @@ func (k *keys) confirm(ctx context.Context) error {
 	return err
 }
 
-func (k *keys) readDigest(ctx context.Context) (digest string, err error) {
+func (k *keys) readDigest(ctx context.Context) (digest keysDigest, err error) {
 	conn, err := k.aux.get(ctx)
 	if err != nil {
-		return "", err
+		return digest, err
 	}
 	// Before MySQL 8, and on MariaDB, the standard view opens every table. InnoDB's own opens none.
 	sums := sumOf("id, for_name, ref_name, type", "innodb_sys_foreign") + ", " +
@@ -101,8 +110,12 @@ func (k *keys) readDigest(ctx context.Context) (digest string, err error) {
 			"referential_constraints WHERE constraint_schema NOT IN ('information_schema', 'performance_schema', "+
 				"'sys', 'mysql')")
 	}
+	idempotent := "FALSE"
+	if conn.Dialect.MariaDB {
+		idempotent = "@@global.slave_exec_mode = 'IDEMPOTENT'"
+	}
 	began := time.Now()
-	err = conn.Scan(ctx, "SELECT CONCAT_WS(' ', "+sums+")", &digest)
+	err = conn.Scan(ctx, "SELECT CONCAT_WS(' ', "+sums+"), "+idempotent, &digest.sums, &digest.idempotent)
 	if dbconn.Denied(err) && !standard {
 		k.noInnoDBCatalog = true
 		return k.readDigest(ctx)

@@ -12,6 +12,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/neteffect"
 	"github.com/afterimage-db/afterimage/internal/mysql/rowimage"
 	"github.com/afterimage-db/afterimage/internal/mysql/rowmerge"
+	"github.com/afterimage-db/afterimage/internal/mysql/rowsql"
 )
 
 // The questions about a table's keys are likely to pay once it has had so many events, or bytes of them.
@@ -25,6 +26,8 @@ type mergeTables struct {
 	*target
 	recheck      *recheck
 	byDefinition map[string]*mergeTable
+	// under is the foreign keys that their rules were made for.
+	under keysDigest
 }
 
 type mergeTable struct {
@@ -41,6 +44,14 @@ type mergeTable struct {
 }
 
 func (m *mergeTables) forget() { clear(m.byDefinition) }
+
+// renew precedes a plan. The foreign keys may have been read anew since the last, with no DDL in the log.
+func (m *mergeTables) renew(current keysDigest) {
+	if len(m.byDefinition) > rememberedMaps || m.under != current {
+		m.forget()
+	}
+	m.under = current
+}
 
 func (m *mergeTables) mappedBy(e binlog.Event, logged binlog.TableMap) *mergeTable {
 	table := m.byDefinition[string(logged.Definition)]
@@ -66,16 +77,47 @@ func (m *mergeTables) ask(ctx context.Context, table *mergeTable, relative *rela
 	if err == nil {
 		facts, err = m.aux.catalog().Table(ctx, table.name, watched.indexes)
 	}
+	var referred []string
+	if err == nil && relative != nil {
+		referred, err = m.referredIndexes(ctx, table, relative.updatesCascade)
+	}
 	if dbconn.Transient(err) {
 		return err
 	}
 	if table.asked = true; err == nil {
-		table.watched, table.rule = watched, m.ruleFor(table, &facts, relative)
+		table.watched, table.rule = watched, m.ruleFor(table, &facts, referred)
 	}
 	return nil
 }
 
-func (m *mergeTables) ruleFor(table *mergeTable, facts *neteffect.Table, relative *relative) *rowmerge.Table {
+// referredIndexes names those of a parent through which updates cascade, with "" where the server does not say.
+// It asks each time, since an ALTER of the parent can put a foreign key on another index and leave it as it was.
+func (m *mergeTables) referredIndexes(
+	ctx context.Context, parent *mergeTable, children []change.TableName,
+) (indexes []string, _ error) {
+	for _, child := range children {
+		conn, err := m.aux.get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		keys, err := rowsql.ReadForeignKeysOf(ctx, conn, child)
+		if err != nil {
+			return nil, err
+		}
+		keys = slices.DeleteFunc(keys, func(key rowsql.ForeignKey) bool {
+			return !key.UpdatesCascade || folded(key.Parent) != parent.folded
+		})
+		if len(keys) == 0 {
+			return []string{""}, nil
+		}
+		for _, key := range keys {
+			indexes = append(indexes, key.ParentIndex)
+		}
+	}
+	return indexes, nil
+}
+
+func (m *mergeTables) ruleFor(table *mergeTable, facts *neteffect.Table, referred []string) *rowmerge.Table {
 	keys, merges := facts.Undecoded(m.conn.Dialect)
 	stamped := func(c neteffect.Column) bool { return c.Type == "timestamp" || c.Type == "datetime" }
 	if !merges || m.context.refused[clockVariable] && slices.ContainsFunc(facts.Columns, stamped) {
@@ -90,9 +132,9 @@ func (m *mergeTables) ruleFor(table *mergeTable, facts *neteffect.Table, relativ
 	if rule.Cutter == nil {
 		return nil
 	}
-	if relative != nil && len(relative.updatesCascade) > 0 {
+	if len(referred) > 0 {
 		// InnoDB ends each index with the primary key, and lets a child refer to that part too.
-		rule.Cascading = slices.Concat(keys.Primary, columnsOf(facts, relative.updatesCascade))
+		rule.Cascading = slices.Concat(keys.Primary, columnsOf(facts, referred))
 	}
 	return rule
 }

@@ -71,9 +71,7 @@ func onlyRows(txn stream.Transaction) bool {
 // plan takes transactions that have onlyRows, and holds all of those in memory. The foreign keys must have been loaded.
 func (p *planner) plan(ctx context.Context, txns []stream.Transaction) (*plan, error) {
 	found := &gathering{planner: p, byTable: map[*mergeTable]*tableRows{}}
-	if len(p.tables.byDefinition) > rememberedMaps {
-		p.tables.forget()
-	}
+	p.tables.renew(p.keys.digest)
 	if err := p.selection.remote.load(ctx, p.target); err != nil {
 		return nil, err
 	}
