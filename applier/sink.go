@@ -36,7 +36,7 @@ type Conn interface {
 	// Resume finishes what an earlier writer was interrupted in.
 	Resume(ctx context.Context) error
 
-	// Apply commits a prefix of the batch in one or more steps, each with the checkpoint, and returns its length. That may be
+	// Apply commits a prefix of the batch, in steps that each move the checkpoint, and returns its length. That may be
 	// zero, if the next call can do better. The error is a *BatchError if some transaction in the prefix has
 	// failed, and a *StopError if the first has, and an operator must decide.
 	Apply(ctx context.Context, batch Batch) (int, error)

@@ -77,7 +77,9 @@ func tunings(flavor sandbox.Flavor) (all []tuning) {
 func sixteenThreads(flavor sandbox.Flavor) tuning {
 	switch flavor.Family() {
 	case sandbox.MariaDB:
-		return tuning{"--slave-parallel-threads=16", "--slave-parallel-mode=optimistic", "--slave-parallel-max-queued=4M"}
+		return tuning{
+			"--slave-parallel-threads=16", "--slave-parallel-mode=optimistic", "--slave-parallel-max-queued=4M",
+		}
 	case sandbox.MySQL57:
 		return tuning{
 			"--slave-parallel-workers=16", "--slave-parallel-type=LOGICAL_CLOCK", "--slave-preserve-commit-order=ON",

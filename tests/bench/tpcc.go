@@ -13,7 +13,8 @@ const (
 )
 
 var tpccSchema = []string{
-	"CREATE TABLE warehouse (w_id SMALLINT PRIMARY KEY, w_name VARCHAR(10), w_address VARCHAR(70), w_ytd DECIMAL(12, 2))",
+	"CREATE TABLE warehouse (w_id SMALLINT PRIMARY KEY, w_name VARCHAR(10), w_address VARCHAR(70), " +
+		"w_ytd DECIMAL(12, 2))",
 	"CREATE TABLE district (d_w_id SMALLINT, d_id TINYINT, d_address VARCHAR(70), d_ytd DECIMAL(12, 2), " +
 		"d_next_o_id INT, PRIMARY KEY (d_w_id, d_id), FOREIGN KEY (d_w_id) REFERENCES warehouse (w_id))",
 	"CREATE TABLE customer (c_w_id SMALLINT, c_d_id TINYINT, c_id INT, c_last VARCHAR(16), c_first VARCHAR(16), " +
@@ -29,9 +30,11 @@ var tpccSchema = []string{
 		"s_order_cnt SMALLINT, s_data VARCHAR(50), PRIMARY KEY (s_w_id, s_i_id), " +
 		"FOREIGN KEY (s_w_id) REFERENCES warehouse (w_id), FOREIGN KEY (s_i_id) REFERENCES item (i_id))",
 	"CREATE TABLE orders (o_w_id SMALLINT, o_d_id TINYINT, o_id INT, o_c_id INT, o_entry_d DATETIME, " +
-		"o_carrier_id TINYINT, o_ol_cnt TINYINT, PRIMARY KEY (o_w_id, o_d_id, o_id), KEY (o_w_id, o_d_id, o_c_id, o_id), " +
+		"o_carrier_id TINYINT, o_ol_cnt TINYINT, PRIMARY KEY (o_w_id, o_d_id, o_id), " +
+		"KEY (o_w_id, o_d_id, o_c_id, o_id), " +
 		"FOREIGN KEY (o_w_id, o_d_id, o_c_id) REFERENCES customer (c_w_id, c_d_id, c_id))",
-	"CREATE TABLE new_orders (no_w_id SMALLINT, no_d_id TINYINT, no_o_id INT, PRIMARY KEY (no_w_id, no_d_id, no_o_id), " +
+	"CREATE TABLE new_orders (no_w_id SMALLINT, no_d_id TINYINT, no_o_id INT, " +
+		"PRIMARY KEY (no_w_id, no_d_id, no_o_id), " +
 		"FOREIGN KEY (no_w_id, no_d_id, no_o_id) REFERENCES orders (o_w_id, o_d_id, o_id))",
 	"CREATE TABLE order_line (ol_w_id SMALLINT, ol_d_id TINYINT, ol_o_id INT, ol_number TINYINT, ol_i_id INT, " +
 		"ol_supply_w_id SMALLINT, ol_delivery_d DATETIME, ol_quantity TINYINT, ol_amount DECIMAL(6, 2), " +
@@ -51,7 +54,8 @@ var tpccSchema = []string{
 	"INSERT INTO orders SELECT d_w_id, d_id, n, n, NOW(), IF(n > 700, NULL, 1), 10 FROM district, thousand",
 	"INSERT INTO new_orders SELECT o_w_id, o_d_id, o_id FROM orders WHERE o_carrier_id IS NULL",
 	fmt.Sprintf("INSERT INTO order_line SELECT o_w_id, o_d_id, o_id, n, 1 + CRC32(CONCAT(o_d_id, o_id, n)) %% %d, "+
-		"o_w_id, IF(o_carrier_id, NOW(), NULL), 5, 9.9, LEFT(MD5(o_id), 24) FROM orders, thousand WHERE n <= 10", items),
+		"o_w_id, IF(o_carrier_id, NOW(), NULL), 5, 9.9, LEFT(MD5(o_id), 24) FROM orders, thousand WHERE n <= 10",
+		items),
 }
 
 func tpccTransaction(n int) []string {
@@ -87,7 +91,8 @@ func newOrder(random *rand.Rand, w, d, c int) []string {
 		statements = append(statements,
 			fmt.Sprintf("UPDATE stock SET s_quantity = 10 + (s_quantity + 76) %% 91, s_ytd = s_ytd + 5, "+
 				"s_order_cnt = s_order_cnt + 1 WHERE s_w_id = %d AND s_i_id = %d", w, item),
-			fmt.Sprintf("INSERT INTO order_line VALUES (%d, %d, @o, %d, %d, %[1]d, NULL, 5, 49.5, LEFT(MD5(%[4]d), 24))",
+			fmt.Sprintf("INSERT INTO order_line VALUES (%d, %d, @o, %d, %d, %[1]d, NULL, 5, 49.5, "+
+				"LEFT(MD5(%[4]d), 24))",
 				w, d, line+1, item))
 	}
 	return statements
@@ -110,9 +115,11 @@ func delivery(w int) (statements []string) {
 			fmt.Sprintf("SELECT no_o_id INTO @o FROM new_orders WHERE no_w_id = %d AND no_d_id = %d "+
 				"ORDER BY no_o_id LIMIT 1 FOR UPDATE", w, d),
 			fmt.Sprintf("DELETE FROM new_orders WHERE no_w_id = %d AND no_d_id = %d AND no_o_id = @o", w, d),
-			fmt.Sprintf("SELECT o_c_id INTO @c FROM orders WHERE o_w_id = %d AND o_d_id = %d AND o_id = @o FOR UPDATE", w, d),
+			fmt.Sprintf("SELECT o_c_id INTO @c FROM orders WHERE o_w_id = %d AND o_d_id = %d AND o_id = @o FOR UPDATE",
+				w, d),
 			fmt.Sprintf("UPDATE orders SET o_carrier_id = 7 WHERE o_w_id = %d AND o_d_id = %d AND o_id = @o", w, d),
-			fmt.Sprintf("UPDATE order_line SET ol_delivery_d = NOW() WHERE ol_w_id = %d AND ol_d_id = %d AND ol_o_id = @o",
+			fmt.Sprintf("UPDATE order_line SET ol_delivery_d = NOW() "+
+				"WHERE ol_w_id = %d AND ol_d_id = %d AND ol_o_id = @o",
 				w, d),
 			fmt.Sprintf("UPDATE customer SET c_balance = c_balance + 99, c_delivery_cnt = c_delivery_cnt + 1 "+
 				"WHERE c_w_id = %d AND c_d_id = %d AND c_id = @c", w, d))

@@ -60,10 +60,11 @@ func signUp(n int) []string {
 		change = fmt.Sprintf("email = CONCAT(LEFT(SHA1(-%d), 16), '@example.org')", n)
 	}
 	return []string{
-		fmt.Sprintf("INSERT INTO users VALUES (%s, CONCAT(LEFT(SHA1(%d), 16), '@example.com'), SHA2(%[2]d, 256), 0, NOW())",
+		fmt.Sprintf("INSERT INTO users VALUES (%s, CONCAT(LEFT(SHA1(%d), 16), '@example.com'), "+
+			"SHA2(%[2]d, 256), 0, NOW())",
 			uuid(fmt.Sprint(users+n)), users+n),
-		"UPDATE users SET visits = visits + 1, seen = NOW() WHERE id = " + other(1),
-		"UPDATE users SET " + change + " WHERE id = " + other(2),
+		"UPDATE users SET visits = visits + 1, seen = NOW() WHERE id = " + other(),
+		"UPDATE users SET " + change + " WHERE id = " + other(),
 	}
 }
 
@@ -84,7 +85,8 @@ var allShapes = []shape{
 		fill: schema(
 			"CREATE TABLE users (id CHAR(36) PRIMARY KEY, email VARCHAR(120) NOT NULL UNIQUE, secret CHAR(64), "+
 				"visits INT, seen DATETIME)",
-			fmt.Sprintf("INSERT INTO users SELECT %s, CONCAT(LEFT(SHA1(n), 16), '@example.com'), SHA2(n, 256), 0, NOW() "+
+			fmt.Sprintf("INSERT INTO users SELECT %s, CONCAT(LEFT(SHA1(n), 16), '@example.com'), "+
+				"SHA2(n, 256), 0, NOW() "+
 				"FROM (SELECT 1000 * a.n + b.n - 1000 n FROM thousand a, thousand b WHERE a.n <= %d) numbers",
 				uuid("n"), users/1000)),
 		work: transactions(20_000, signUp), least: 1,

@@ -34,7 +34,8 @@ func TestMySQLKeepsTheContractInBothModes(t *testing.T) {
 		for _, mode := range []applier.Mode{applier.Replay, applier.SQL} {
 			t.Run(string(mode), func(t *testing.T) {
 				subject := func(t *testing.T) Subject {
-					return emptied(server.For(t), sink.New(sink.Config{Job: job, Standby: dsn, Mode: mode, Lanes: 2}), txns)
+					config := sink.Config{Job: job, Standby: dsn, Mode: mode, Lanes: 2}
+					return emptied(server.For(t), sink.New(config), txns)
 				}
 				Sinks(t, subject)
 				t.Run("a checkpoint that has changed under the lock", func(t *testing.T) {

@@ -198,7 +198,8 @@ func (r *Runner) set(ctx context.Context, settings map[string]string) error {
 // File returns that of the agent's own log, or "".
 func (r *Runner) File() string { return r.file }
 
-// Rotate deletes the oldest file, gives the name FILE.1 to the newest, and has the server begin another. No line falls between them.
+// Rotate deletes the oldest file, gives the name FILE.1 to the newest, and has the server begin another.
+// No line falls between them.
 func (r *Runner) Rotate(ctx context.Context) error {
 	if r.conn == nil {
 		return nil // Tend has said why.

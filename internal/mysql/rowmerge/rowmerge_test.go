@@ -74,7 +74,8 @@ func body(table *Table, before, after *person) (rowimage.Kind, []byte) {
 	case after == nil:
 		return rowimage.Delete, append(table.Cutter.AppendHeader(nil, rowimage.Delete), before.image()...)
 	}
-	return rowimage.Update, slices.Concat(table.Cutter.AppendHeader(nil, rowimage.Update), before.image(), after.image())
+	return rowimage.Update, slices.Concat(table.Cutter.AppendHeader(nil, rowimage.Update), before.image(),
+		after.image())
 }
 
 // visitRows reads the events of some changes back.
@@ -188,7 +189,8 @@ func TestANetRefusesWhatItCannotMerge(t *testing.T) {
 	partial := bytes.Clone(insert)
 	partial[1] = 0b011
 	for name, bodies := range map[string][][]byte{
-		"a partial image": {partial}, "a row cut short": {insert[:len(insert)-2]}, "a row inserted twice": {insert, insert},
+		"a partial image": {partial}, "a row cut short": {insert[:len(insert)-2]},
+		"a row inserted twice": {insert, insert},
 	} {
 		net := New(table, 0)
 		if !slices.ContainsFunc(bodies, func(body []byte) bool { return !net.Add(kind, body) }) {

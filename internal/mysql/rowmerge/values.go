@@ -50,7 +50,7 @@ func valueOf(keys []neteffect.UniqueKey, key int, row *rowimage.RawRow) (value, 
 	if !sure {
 		return value{key: key, kind: unknown}, true
 	}
-	return value{key: key, hash: hash.Sum64()}, true
+	return value{key: key, kind: known, hash: hash.Sum64()}, true
 }
 
 // writeFolded keeps what collations tell ASCII text apart by: its letters, without their case, and its digits.

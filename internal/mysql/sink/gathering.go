@@ -83,7 +83,8 @@ func (g *gathering) rowsOf(table *mergeTable) *tableRows {
 func (g *gathering) keep(table *tableRows, e binlog.Event, rows binlog.Rows) {
 	kind, flags := rowimage.KindOf(e.Type), rows.StandbyFlags()
 	if flags&binlog.NoForeignKeyChecks == 0 && kind != rowimage.Insert {
-		table.deletes, table.updates = table.deletes || kind == rowimage.Delete, table.updates || kind != rowimage.Delete
+		table.deletes = table.deletes || kind == rowimage.Delete
+		table.updates = table.updates || kind != rowimage.Delete
 	}
 	table.events, table.size = table.events+1, table.size+len(rows.Images)
 	table.header, table.flags, table.bytes = e.Header, table.flags|flags, table.bytes+int64(len(rows.Images))
@@ -96,6 +97,6 @@ func (g *gathering) keep(table *tableRows, e binlog.Event, rows binlog.Rows) {
 	if len(rows.Images) > cap(g.spare) {
 		g.spare = make([]byte, 0, max(len(rows.Images), 64<<10))
 	}
-	kept := append(g.spare, rows.Images...)
-	table.changes, g.spare = append(table.changes, rowsEvent{kind, kept}), kept[len(kept):]
+	g.spare = append(g.spare, rows.Images...)
+	table.changes, g.spare = append(table.changes, rowsEvent{kind, g.spare}), g.spare[len(g.spare):]
 }

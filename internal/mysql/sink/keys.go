@@ -83,7 +83,7 @@ func (k *keys) load(ctx context.Context) error {
 		return err
 	}
 	k.related, k.digest, k.hidden = newRelations(references), digest, err != nil || !grants.Everywhere("INSERT")
-	return nil
+	return nil //nolint:nilerr // A standby that will not list grants may hide keys.
 }
 
 // confirm returns errRedefined unless the foreign keys are still those that were loaded.

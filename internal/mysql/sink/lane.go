@@ -35,9 +35,11 @@ func openLane(ctx context.Context, main *player) (*lane, error) {
 	t, rows, player := new(*main.target), new(*main.rows), new(*main)
 	t.conn, t.context = conn, &sessionContext{conn: conn}
 	rows.target, player.target, player.rows = t, t, rows
-	player.replace, player.limit = &replacement{target: t, rows: rows}, &packetLimit{target: t, rows: rows, onLane: true}
+	player.replace = &replacement{target: t, rows: rows}
+	player.limit = &packetLimit{target: t, rows: rows, onLane: true}
 	l := &lane{
-		target: t, checkpoints: &checkpoints{target: t}, settings: &sourceSettings{target: t}, rows: rows, player: player,
+		target: t, checkpoints: &checkpoints{target: t}, settings: &sourceSettings{target: t}, rows: rows,
+		player: player,
 	}
 	err = l.register(ctx, main.conn.ID)
 	for _, step := range []func(context.Context) error{

@@ -50,7 +50,8 @@ func pay(random *rand.Rand, count int) (statements []string) {
 	for n := 1; n <= count; n++ {
 		member := random.IntN(members)
 		statements = append(statements, "BEGIN", "SAVEPOINT unused",
-			fmt.Sprintf("UPDATE shop.members SET paid = paid + %d, mail = '%[1]d@example.org' WHERE id = 'm%d'", n, member),
+			fmt.Sprintf("UPDATE shop.members SET paid = paid + %d, mail = '%[1]d@example.org' WHERE id = 'm%d'",
+				n, member),
 			fmt.Sprintf("INSERT INTO shop.payments VALUES (%d, 'm%d', %[1]d)", n, member),
 			fmt.Sprintf("INSERT INTO shop.receipts VALUES ('m%d')", member), "COMMIT")
 	}
