@@ -52,9 +52,8 @@ const users = 100_000
 
 // signUp adds a user, and changes two others. One in ten of those gets a new address.
 func signUp(n int) []string {
-	other := func(salt int) string {
-		return uuid(fmt.Sprint(1 + rand.New(rand.NewPCG(uint64(n), uint64(salt))).IntN(users)))
-	}
+	random := rand.New(rand.NewPCG(uint64(n), 0))
+	other := func() string { return uuid(fmt.Sprint(1 + random.IntN(users))) }
 	change := "visits = visits + 1"
 	if n%5 == 0 {
 		change = fmt.Sprintf("email = CONCAT(LEFT(SHA1(-%d), 16), '@example.org')", n)

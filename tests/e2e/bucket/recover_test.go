@@ -74,11 +74,13 @@ func TestAMirrorThatIsLostUnderLoadComesBackAndGoesOn(t *testing.T) {
 			}
 		})
 		for range 2 {
+			began := time.Now() // The bucket's first copy is from before the source was added.
 			p.Mirror.Must("snapshot", "create", p.Name)
 			traffic.Await(50)
 			p.Mirror.AwaitState(p.Name, rig.Streaming)
 			rig.Eventually(t, func() error {
-				if b := p.Mirror.Bucket(); !b.Recoverable {
+				since := time.Since(began).Seconds()
+				if b := p.Mirror.Bucket(); !b.Recoverable || b.BehindSeconds >= since {
 					return fmt.Errorf("the bucket is %+v", b)
 				}
 				return nil
