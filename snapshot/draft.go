@@ -43,10 +43,10 @@ func (d *Draft) path(names ...string) string {
 
 // Add stores some rows of a table. The manifest lists pieces by their rank, and then in the order in which they came.
 func (d *Draft) Add(table, rank, rows int, data []byte) error {
+	sum := sha256.Sum256(data) // First, as a vfs.File may change what it is given.
 	if _, err := d.rows.Write(data); err != nil {
 		return err
 	}
-	sum := sha256.Sum256(data)
 	d.pieces = append(d.pieces,
 		Piece{Table: table, Rows: rows, Offset: d.info.Bytes, Size: len(data), Sum: sum[:], rank: rank})
 	d.info.Rows += int64(rows)
