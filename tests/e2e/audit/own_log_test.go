@@ -272,13 +272,7 @@ func TestWhatBlindsTheAuditIsOnRecord(t *testing.T) {
 
 func TestAnAgentThatStartsAfterAPromotionLeavesABlindSpot(t *testing.T) {
 	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
-		source, standby := sandbox.Start(t, flavor), sandbox.Start(t, flavor)
-		if flavor.IsMariaDB() {
-			source.Exec("INSTALL SONAME 'server_audit'")
-			standby.Exec("INSTALL SONAME 'server_audit'")
-		}
-		o := &e2e.Staff{T: t, Flavor: flavor, Pipeline: rig.StartMirror(t).Register("main", source, standby)}
-		o.StartAgent("--connection-log", "auto")
+		o, source, standby := startAutoPair(t, flavor)
 		source.Exec("CREATE DATABASE office")
 		o.Wait()
 		e2e.FailOver(t, o.Pipeline, "switchover")
@@ -298,13 +292,7 @@ func TestAnAgentThatStartsAfterAPromotionLeavesABlindSpot(t *testing.T) {
 
 func TestOwnLogFollowsASwitchover(t *testing.T) {
 	e2e.LongFlavor(t, func(t *testing.T, flavor sandbox.Flavor) {
-		source, standby := sandbox.Start(t, flavor), sandbox.Start(t, flavor)
-		if flavor.IsMariaDB() {
-			source.Exec("INSTALL SONAME 'server_audit'")
-			standby.Exec("INSTALL SONAME 'server_audit'")
-		}
-		o := &e2e.Staff{T: t, Flavor: flavor, Pipeline: rig.StartMirror(t).Register("main", source, standby)}
-		o.StartAgent("--connection-log", "auto")
+		o, source, standby := startAutoPair(t, flavor)
 		o.Wait()
 		next := o.Mirror.StartAgent(o.JoinToken, standby.DSN(), "--connection-log", "auto")
 		source.Exec("CREATE DATABASE office", "CREATE TABLE office.deeds (id SERIAL, deed VARCHAR(50))",
@@ -329,4 +317,16 @@ func TestOwnLogFollowsASwitchover(t *testing.T) {
 			t.Errorf("a switchover is no blind spot:\n%s", said)
 		}
 	})
+}
+
+// startAutoPair returns a source whose agent runs its log, and a standby that is ready for the same.
+func startAutoPair(t *testing.T, flavor sandbox.Flavor) (o *e2e.Staff, source, standby *sandbox.Server) {
+	source, standby = sandbox.Start(t, flavor), sandbox.Start(t, flavor)
+	if flavor.IsMariaDB() {
+		source.Exec("INSTALL SONAME 'server_audit'")
+		standby.Exec("INSTALL SONAME 'server_audit'")
+	}
+	o = &e2e.Staff{T: t, Flavor: flavor, Pipeline: rig.StartMirror(t).Register("main", source, standby)}
+	o.StartAgent("--connection-log", "auto")
+	return o, source, standby
 }
