@@ -13,6 +13,20 @@ import (
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
+// adminPages add sources, and manage users.
+type adminPages struct{ *visit }
+
+func adminRoutes() []Route {
+	return []Route{
+		{"GET /admin", page(access.Administer, "manage sources and users"), on(adminPages.admin)},
+		{"POST /admin/sources", access.AddSource, on(adminPages.addSource)},
+		{"POST /admin/users", access.AddUser, on(adminPages.addUser)},
+		{"GET /admin/users/{user}", page(access.Administer, "manage users"), on(adminPages.userForm)},
+		{"POST /admin/users/{user}", access.SetUser, on(adminPages.setUser)},
+		{"POST /admin/users/{user}/remove", access.RemoveUser, on(adminPages.removeUser)},
+	}
+}
+
 type adminPage struct {
 	Sources []api.SourceStatus
 	Users   []api.User
@@ -29,7 +43,7 @@ type adminPage struct {
 // heldPassword lets a refused form keep a password that its page does not repeat.
 type heldPassword struct{ id, text string }
 
-func (v *visit) adminPage() adminPage {
+func (v adminPages) adminPage() adminPage {
 	users, _ := v.mirror.Users(v.ctx) // Only an admin gets to these pages.
 	p := adminPage{Sources: v.mirror.Status(v.ctx).Sources, Users: users.Users,
 		Roles: []access.Role{access.Auditor, access.Operator, access.Monitor, access.Admin, access.Replica},
@@ -50,7 +64,7 @@ func (p adminPage) Boxes() []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-func (v *visit) admin() error { return render(v, "admin", "Administration", v.adminPage()) }
+func (v adminPages) admin() error { return render(v.visit, "admin", "Administration", v.adminPage()) }
 
 type joinPage struct {
 	api.Added
@@ -59,7 +73,7 @@ type joinPage struct {
 	Local bool
 }
 
-func (v *visit) addSource() error {
+func (v adminPages) addSource() error {
 	source := api.NewSource{Name: strings.TrimSpace(v.r.PostForm.Get("source-name"))}
 	if standby := strings.TrimSpace(v.r.PostForm.Get("standby")); standby != "" {
 		source.Standby = &standby
@@ -74,11 +88,11 @@ func (v *visit) addSource() error {
 	if net.ParseIP(host).IsUnspecified() {
 		host = (&url.URL{Host: v.r.Host}).Hostname()
 	}
-	return render(v, "join", "Connect "+added.Name, joinPage{added, net.JoinHostPort(host, port), local})
+	return render(v.visit, "join", "Connect "+added.Name, joinPage{added, net.JoinHostPort(host, port), local})
 }
 
 // newPassword returns the one that was typed, now or before the form was refused.
-func (v *visit) newPassword() (string, error) {
+func (v adminPages) newPassword() (string, error) {
 	typed, id := v.r.PostForm.Get("password"), v.r.PostForm.Get("held-password")
 	if typed != "" || id == "" {
 		return typed, nil
@@ -89,7 +103,7 @@ func (v *visit) newPassword() (string, error) {
 	return "", refusal.Invalid.Wrap(errors.New("the password that you typed is no longer held; type it again"))
 }
 
-func (v *visit) userSettings() (api.UserSettings, error) {
+func (v adminPages) userSettings() (api.UserSettings, error) {
 	form := v.r.PostForm
 	settings := api.UserSettings{Role: new(access.Role(form.Get("role"))), Sources: new(form["source"])}
 	password, err := v.newPassword()
@@ -99,7 +113,7 @@ func (v *visit) userSettings() (api.UserSettings, error) {
 	return settings, err
 }
 
-func (v *visit) addUser() error {
+func (v adminPages) addUser() error {
 	var token api.IssuedToken
 	settings, err := v.userSettings()
 	if err == nil {
@@ -110,23 +124,10 @@ func (v *visit) addUser() error {
 	if err != nil {
 		return v.admin()
 	}
-	return v.showToken("The user "+token.User+" is added", token)
+	return accountPages(v).showToken("The user "+token.User+" is added", token)
 }
 
-type replicaPage struct {
-	api.IssuedToken
-	api.Certificate
-}
-
-func (v *visit) showToken(title string, token api.IssuedToken) error {
-	if !token.Replica {
-		return render(v, "token", title, token)
-	}
-	certificate, _ := v.mirror.ReplicationCertificate(v.ctx) // The password cannot be had again, and this can.
-	return render(v, "replica password", title, replicaPage{token, certificate})
-}
-
-func (v *visit) userForm() error {
+func (v adminPages) userForm() error {
 	p, name := v.adminPage(), v.r.PathValue("user")
 	i := slices.IndexFunc(p.Users, func(u api.User) bool { return u.Name == name })
 	if i < 0 {
@@ -136,10 +137,10 @@ func (v *visit) userForm() error {
 	if p.Role == "" {
 		p.Role, p.Limit = p.User.Role, p.User.Sources
 	}
-	return render(v, "user", name, p)
+	return render(v.visit, "user", name, p)
 }
 
-func (v *visit) setUser() error {
+func (v adminPages) setUser() error {
 	var changed api.ChangedUser
 	settings, err := v.userSettings()
 	if err == nil {
@@ -149,51 +150,9 @@ func (v *visit) setUser() error {
 	return v.conclude(err, v.userForm, "/admin", notices...)
 }
 
-func (v *visit) removeUser() error {
+func (v adminPages) removeUser() error {
 	removed, err := v.mirror.RemoveUser(v.shown(v.ctx), v.r.PathValue("user"))
 	notice := "The user " + removed.Removed +
 		" is removed. Their profiles stay in force, and only an admin can change them."
 	return v.conclude(err, v.userForm, "/admin", append([]string{notice}, removed.Warnings...)...)
-}
-
-func (v *visit) account() error {
-	return render(v, "account", "Your account", adminPage{User: v.mirror.Me(v.ctx)})
-}
-
-func (v *visit) changePassword() error {
-	change := api.PasswordChange{Current: v.r.PostForm.Get("current"), New: v.r.PostForm.Get("new")}
-	err := v.mirror.ChangePassword(v.ctx, change)
-	if err == nil { // That has ended all of the user's sessions, and this browser knows the new password.
-		caller, err := v.gate.SignIn(v.r, v.caller.Name, change.New)
-		if err != nil {
-			return v.askToSignIn()
-		}
-		v.session = v.replaceSession(caller, v.session.actions)
-	}
-	return v.conclude(err, v.account, "/account", "Your password is changed. Your other sessions and links have ended.")
-}
-
-// tokensPage returns the page that lists the tokens of the user in the path, and its address.
-func (v *visit) tokensPage() (show func() error, address string) {
-	if name := v.r.PathValue("user"); name != v.caller.Name && v.caller.May(access.Administer) {
-		return v.userForm, "/admin/users/" + url.PathEscape(name)
-	}
-	return v.account, "/account"
-}
-
-func (v *visit) issueToken() error {
-	token, err := v.mirror.IssueToken(v.ctx, v.r.PathValue("user"),
-		api.TokenRequest{Label: strings.TrimSpace(v.r.PostForm.Get("label"))})
-	v.problem = err
-	if err != nil {
-		show, _ := v.tokensPage()
-		return show()
-	}
-	return v.showToken("A new token for "+token.User, token)
-}
-
-func (v *visit) revokeToken() error {
-	show, address := v.tokensPage()
-	err := v.mirror.RevokeToken(v.ctx, v.r.PathValue("user"), v.r.PathValue("id"))
-	return v.conclude(err, show, address, "The token is revoked.")
 }

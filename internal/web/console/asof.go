@@ -10,9 +10,20 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/audit/asof"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
+
+// asOfPages show rows as they were.
+type asOfPages struct{ *visit }
+
+func asOfRoutes() []Route {
+	return []Route{
+		{"GET /as-of", access.ReadRowsAsOf, on(asOfPages.asOf)},
+		{"GET /as-of/rows", access.ReadRowsAsOf, on(asOfPages.downloadRows)},
+	}
+}
 
 type asOfPage struct {
 	Request asof.Request
@@ -73,24 +84,24 @@ func (p asOfPage) Download(format string) string {
 	}))
 }
 
-func (v *visit) asOf() error {
+func (v asOfPages) asOf() error {
 	if v.settle() {
 		return nil
 	}
 	return v.showAsOf()
 }
 
-func (v *visit) showAsOf() (err error) {
+func (v asOfPages) showAsOf() (err error) {
 	p := asOfPage{Choices: v.choices()}
 	if p.Request, err = api.ParseShow(filled(v.r.Form)); err == nil && strings.TrimSpace(p.Request.Table) != "" {
 		p.Answer, err = v.readRows(p.Request)
 	}
 	p.Absent, _ = errors.AsType[*asof.Absent](err)
 	v.problem = inFormWords(cmp.Or(v.problem, err))
-	return render(v, "as-of", "As of", p)
+	return render(v.visit, "as-of", "As of", p)
 }
 
-func (v *visit) readRows(request asof.Request) (*pastRows, error) {
+func (v asOfPages) readRows(request asof.Request) (*pastRows, error) {
 	rows := &pastRows{}
 	request.Format, request.Limit = "jsonl", mostRows+1
 	if err := v.mirror.Show(v.ctx, request, func(h asof.Heading) { rows.Heading = h }, rows); err != nil {
@@ -111,7 +122,7 @@ func inFormWords(err error) error {
 }
 
 // downloadRows shows the page, with the cause, if it cannot give the file.
-func (v *visit) downloadRows() error {
+func (v asOfPages) downloadRows() error {
 	request, err := api.ParseShow(filled(v.r.Form))
 	if err != nil {
 		return err

@@ -3,7 +3,9 @@ package console
 import (
 	"slices"
 
+	"github.com/afterimage-db/afterimage/internal/control"
 	"github.com/afterimage-db/afterimage/internal/control/access"
+	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
@@ -39,4 +41,21 @@ func withGiven[T ~string](choices []T, given []string) []T {
 		}
 	}
 	return choices
+}
+
+// choice is the caller's sources, and the one that a page is about. That is nil if there are none.
+type choice struct {
+	Sources []api.SourceStatus
+	Source  *api.SourceStatus
+}
+
+// choose takes the first source if none is named.
+func (v *visit) choose(name string) (choice, error) {
+	c := choice{Sources: v.mirror.Status(v.ctx).Sources}
+	if i := slices.IndexFunc(c.Sources, func(s api.SourceStatus) bool { return name == "" || s.Name == name }); i >= 0 {
+		c.Source = &c.Sources[i]
+	} else if name != "" {
+		return c, refusal.NotFound.Wrap(control.NoSource(name))
+	}
+	return c, nil
 }

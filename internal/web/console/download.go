@@ -8,7 +8,6 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
-	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
 // attachment becomes a download at its first byte, so that an earlier error can still be a page.
@@ -41,15 +40,4 @@ func (v *visit) download(name, mediaType string, write func(io.Writer) error) er
 		_, _ = file.Write(nil) // An empty file is one too.
 	}
 	return err
-}
-
-func (v *visit) export() error {
-	s, err := v.search()
-	if err != nil {
-		return err
-	}
-	format := v.r.Form.Get("format")
-	return v.download("changes."+format, api.ExportTypes[format], func(out io.Writer) error {
-		return v.mirror.Export(v.ctx, s.Query, format, out)
-	})
 }

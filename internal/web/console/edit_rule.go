@@ -15,14 +15,14 @@ import (
 )
 
 // namedRule reads which rule a request is about. What cannot be read matches no rule.
-func (v *visit) namedRule() (profile string, number int, applied time.Time) {
+func (v rulePages) namedRule() (profile string, number int, applied time.Time) {
 	number, _ = strconv.Atoi(v.r.Form.Get("number"))
 	applied, _ = time.Parse(time.RFC3339Nano, v.r.Form.Get("applied"))
 	return v.r.Form.Get("profile"), number, applied
 }
 
 // editedProfile returns the profile of the named rule, if it is as it was when the rule was listed.
-func (v *visit) editedProfile() (profile api.Profile, number int, err error) {
+func (v rulePages) editedProfile() (profile api.Profile, number int, err error) {
 	name, number, applied := v.namedRule()
 	if profile, err = v.mirror.Profile(v.ctx, name); err != nil {
 		return profile, 0, err
@@ -35,7 +35,7 @@ func (v *visit) editedProfile() (profile api.Profile, number int, err error) {
 }
 
 // previewRule says what would end if some rules, or none, took the place of one.
-func (v *visit) previewRule(profile api.Profile, number int, others ...rules.Rule) (api.ProfileChange, error) {
+func (v rulePages) previewRule(profile api.Profile, number int, others ...rules.Rule) (api.ProfileChange, error) {
 	next := rules.Profile{Name: profile.Name, Rules: slices.Clone(profile.Rules)}
 	if number >= 1 && number <= len(next.Rules) {
 		next.Rules = slices.Replace(next.Rules, number-1, number, others...)
@@ -77,7 +77,7 @@ func (p *rulePage) offer(form url.Values) {
 	p.Patterns = slices.DeleteFunc(slices.Clone(form["table"]), func(pattern string) bool { return listed[pattern] })
 }
 
-func (v *visit) editForm() error {
+func (v rulePages) editForm() error {
 	profile, number, err := v.editedProfile()
 	if err != nil {
 		return err
@@ -86,14 +86,14 @@ func (v *visit) editForm() error {
 	return v.showEdit(api.ProfileChange{})
 }
 
-func (v *visit) showEdit(ends api.ProfileChange) error {
+func (v rulePages) showEdit(ends api.ProfileChange) error {
 	p := v.rulePage()
 	p.Editing, p.Ends = true, ends
-	return render(v, "rule", "Edit a rule", p)
+	return render(v.visit, "rule", "Edit a rule", p)
 }
 
 // editRule asks first if the edit ends a mask or drops alerts.
-func (v *visit) editRule() error {
+func (v rulePages) editRule() error {
 	again := func() error { return v.showEdit(api.ProfileChange{}) }
 	profile, number, err := v.editedProfile()
 	if err != nil {

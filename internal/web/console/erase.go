@@ -5,7 +5,18 @@ import (
 	"strings"
 
 	"github.com/afterimage-db/afterimage/internal/audit/erasure"
+	"github.com/afterimage-db/afterimage/internal/control/access"
 )
+
+// erasurePages take a row out of the trail.
+type erasurePages struct{ *visit }
+
+func erasureRoutes() []Route {
+	return []Route{
+		{"GET /trail/erase", access.EraseRow, on(erasurePages.eraseForm)},
+		{"POST /trail/erase", access.EraseRow, on(erasurePages.erase)},
+	}
+}
 
 // erasePage is sent only by POST once it has a key, so that no address has that.
 type erasePage struct {
@@ -15,7 +26,7 @@ type erasePage struct {
 	Found *erasure.Receipt
 }
 
-func (v *visit) erasureRequest() erasure.Request {
+func (v erasurePages) erasureRequest() erasure.Request {
 	form := filled(v.r.PostForm)
 	return erasure.Request{
 		Source: form.Get("source"), Table: form.Get("table"), Keys: form["key"],
@@ -23,14 +34,14 @@ func (v *visit) erasureRequest() erasure.Request {
 	}
 }
 
-func (v *visit) eraseForm() error { return v.showErasure(nil) }
+func (v erasurePages) eraseForm() error { return v.showErasure(nil) }
 
-func (v *visit) showErasure(found *erasure.Receipt) error {
-	return render(v, "erase", "Erase a row", erasePage{v.erasureRequest(), v.choices(), found})
+func (v erasurePages) showErasure(found *erasure.Receipt) error {
+	return render(v.visit, "erase", "Erase a row", erasePage{v.erasureRequest(), v.choices(), found})
 }
 
 // erase fills in the form, or says what would go, or does it.
-func (v *visit) erase() error {
+func (v erasurePages) erase() error {
 	request := v.erasureRequest()
 	v.asking = request.DryRun
 	if v.r.PostForm.Get("step") == "fill" {

@@ -76,8 +76,11 @@ func (j *jobs) add(source string, added *job) error {
 	return nil
 }
 
+// jobForm is a request that begins a job, or shows the form for one.
+type jobForm struct{ *visit }
+
 // recallInput fills a page's form with what this session had typed into it, if the mirror went on to refuse that.
-func (v *visit) recallInput(source, kind string) {
+func (v jobForm) recallInput(source, kind string) {
 	for _, j := range v.jobs.of(source) {
 		refused := j.Problem != "" || kind == drillJob && j.Tone == "bad"
 		if j.Kind == kind && j.session == v.session && refused && v.r.Method == http.MethodGet {
@@ -87,7 +90,7 @@ func (v *visit) recallInput(source, kind string) {
 }
 
 // begin runs work for the caller in the background, and goes on to the page that shows it.
-func (v *visit) begin(kind string, work func(ctx context.Context, source string) (outcome, error)) error {
+func (v jobForm) begin(kind string, work func(ctx context.Context, source string) (outcome, error)) error {
 	source := v.r.PathValue("source")
 	c, err := v.choose(source)
 	if err != nil {

@@ -141,13 +141,16 @@ func (v *visit) stamp() string {
 	return v.session.actions.stamp()
 }
 
+// postedForm is a request that may repeat an earlier one.
+type postedForm struct{ *visit }
+
 // once serves a POST, unless it repeats one. A request with no stamp comes from no page, and is served as it is.
-func (v *visit) once(taken *actions, serve func(*visit) error) error {
+func (v postedForm) once(taken *actions, serve func(*visit) error) error {
 	stamp, form := v.r.PostForm.Get(stampField), sha256.Sum256([]byte(v.r.URL.Path+"?"+v.r.PostForm.Encode()))
 	v.r.PostForm.Del(stampField)
 	v.r.Form.Del(stampField)
 	if stamp == "" {
-		return serve(v)
+		return serve(v.visit)
 	}
 	if v.session != nil && !strings.HasPrefix(stamp, taken.series) {
 		return v.offerAgain(errOtherSession)
@@ -172,12 +175,12 @@ func (v *visit) once(taken *actions, serve func(*visit) error) error {
 	}
 }
 
-func (v *visit) act(taken *actions, form [sha256.Size]byte, asked *action, serve func(*visit) error) error {
+func (v postedForm) act(taken *actions, form [sha256.Size]byte, asked *action, serve func(*visit) error) error {
 	var kept *answer
 	defer func() { taken.end(form, asked, kept) }()
 	w, given := v.w, &answer{to: asked, status: http.StatusOK, header: http.Header{}}
 	v.w = given
-	err := serve(v)
+	err := serve(v.visit)
 	v.w = w
 	if err != nil {
 		return err
@@ -193,7 +196,7 @@ func (v *visit) act(taken *actions, form [sha256.Size]byte, asked *action, serve
 }
 
 // offerAgain says why a form was not acted on, and keeps its input for one who does mean it.
-func (v *visit) offerAgain(cause error) error {
+func (v postedForm) offerAgain(cause error) error {
 	v.problem = refusal.Conflict.Wrap(cause)
-	return render(v, "again", "Nothing was done", unsentForm(v.r.URL.Path, v.r.PostForm))
+	return render(v.visit, "again", "Nothing was done", unsentForm(v.r.URL.Path, v.r.PostForm))
 }

@@ -8,10 +8,20 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/afterimage-db/afterimage/internal/control"
-	"github.com/afterimage-db/afterimage/internal/core/refusal"
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
+
+// overviewPages show each pipeline, and pause and resume it.
+type overviewPages struct{ *visit }
+
+func overviewRoutes() []Route {
+	return []Route{
+		{"GET /{$}", page(access.Watch, "see the overview"), on(overviewPages.overview)},
+		{"POST /sources/{source}/pause", access.PauseStandby, on(overviewPages.pause)},
+		{"POST /sources/{source}/resume", access.ResumeSource, on(overviewPages.resume)},
+	}
+}
 
 // pipeline is a source on the overview.
 type pipeline struct {
@@ -101,7 +111,7 @@ func newChart(
 	return c
 }
 
-func (v *visit) overview() error {
+func (v overviewPages) overview() error {
 	var pipelines []pipeline
 	for _, status := range v.mirror.Status(v.ctx).Sources {
 		samples, _ := v.mirror.Samples(v.ctx, status.Name) // Its status says why there are none.
@@ -110,36 +120,19 @@ func (v *visit) overview() error {
 			newChart("Throughput", samples, 1000, func(s api.Sample) float64 { return s.BytesPerSecond },
 				func(rate float64) string { return humanize.Bytes(uint64(rate)) + "/s" })})
 	}
-	return render(v, "overview", "Overview", pipelines)
+	return render(v.visit, "overview", "Overview", pipelines)
 }
 
-func (v *visit) pause() error {
+func (v overviewPages) pause() error {
 	if _, err := v.mirror.Pause(v.shown(v.ctx), v.r.PathValue("source"), v.target()); err != nil {
 		return err // An overview at this address would not stay live.
 	}
 	return v.redirect("/")
 }
 
-func (v *visit) resume() error {
+func (v overviewPages) resume() error {
 	if _, err := v.mirror.Resume(v.shown(v.ctx), v.r.PathValue("source"), v.target()); err != nil {
 		return err
 	}
 	return v.redirect("/")
-}
-
-// choice is the caller's sources, and the one that a page is about. That is nil if there are none.
-type choice struct {
-	Sources []api.SourceStatus
-	Source  *api.SourceStatus
-}
-
-// choose takes the first source if none is named.
-func (v *visit) choose(name string) (choice, error) {
-	c := choice{Sources: v.mirror.Status(v.ctx).Sources}
-	if i := slices.IndexFunc(c.Sources, func(s api.SourceStatus) bool { return name == "" || s.Name == name }); i >= 0 {
-		c.Source = &c.Sources[i]
-	} else if name != "" {
-		return c, refusal.NotFound.Wrap(control.NoSource(name))
-	}
-	return c, nil
 }

@@ -1,20 +1,26 @@
 package console
 
 import (
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
-	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/receiver"
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
-	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/control/access"
-	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/progress"
-	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
+
+// profilePages list the rules, and the places that may receive alerts.
+type profilePages struct{ *visit }
+
+func profileRoutes() []Route {
+	return []Route{
+		{"GET /profiles", access.ListProfiles, on(profilePages.profiles)},
+		{"POST /profiles/rule/remove", access.RemoveRule, on(profilePages.removeRule)},
+		{"POST /profiles/receivers", access.AllowReceiver, on(profilePages.allowReceiver)},
+		{"POST /profiles/receivers/revoke", access.RevokeReceiver, on(profilePages.revokeReceiver)},
+	}
+}
 
 type profilesPage struct {
 	Profiles  []listedProfile
@@ -35,7 +41,7 @@ type backfill struct {
 	progress.Report
 }
 
-func (v *visit) profiles() error {
+func (v profilePages) profiles() error {
 	all, err := v.mirror.Profiles(v.ctx)
 	if err != nil {
 		return err
@@ -48,7 +54,7 @@ func (v *visit) profiles() error {
 	for _, profile := range all.Profiles {
 		listed := listedProfile{Profile: profile}
 		for i := 0; i < len(profile.Rules) && profile.Changeable; i++ {
-			ends, err := v.previewRule(profile, i+1)
+			ends, err := rulePages(v).previewRule(profile, i+1)
 			if err != nil {
 				return err
 			}
@@ -63,90 +69,29 @@ func (v *visit) profiles() error {
 			}
 		}
 	}
-	return render(v, "profiles", "Profiles", p)
+	return render(v.visit, "profiles", "Profiles", p)
 }
 
-type rulePage struct {
-	Sources, Profiles []string
-	Databases         []database
-	Operations        []change.Op
-	// Patterns are those of the rule that name no known table or database.
-	Patterns []string
-	// Editing says that the rule takes the place of another. Ends is what the reader is asked to agree to.
-	Editing bool
-	Ends    api.ProfileChange
-	// Receivers has no secret. HeldReceivers is the id under which the session has those that were typed.
-	Receivers, HeldReceivers string
-}
-
-func (v *visit) ruleForm() error {
-	if v.r.Form.Has("number") {
-		return v.editForm()
-	}
-	return render(v, "rule", "New rule", v.rulePage())
-}
-
-func (v *visit) rulePage() rulePage {
-	p := rulePage{
-		Operations: []change.Op{
-			change.Insert, change.Update, change.Delete, change.Statement, change.DDL, change.Account,
-		},
-	}
-	var tables []api.Table
-	for _, status := range v.mirror.Status(v.ctx).Sources {
-		more, _ := v.mirror.Tables(v.ctx, status.Name) // Those of a source that cannot be opened can be typed.
-		p.Sources, tables = append(p.Sources, status.Name), append(tables, more...)
-	}
-	p.Databases = byDatabase(tables)
-	suggested, _ := v.mirror.Profiles(v.ctx) // A name can be typed.
-	for _, profile := range suggested.Profiles {
-		if profile.Owner == v.caller.Name && profile.Changeable {
-			p.Profiles = append(p.Profiles, profile.Name)
-		}
-	}
-	p.offer(v.r.Form)
-	p.Receivers, p.HeldReceivers = v.holdReceivers()
-	return p
-}
-
-// typedRule reads the form.
-func (v *visit) typedRule() (rule rules.Rule, err error) {
-	form := filled(v.r.PostForm)
-	for _, key := range []string{
-		"source", "tables", "ops", "accounts", "except_accounts", "mask", "alert_per", "since", "keep",
-	} {
-		if text := strings.TrimSpace(form.Get(key)); text != "" {
-			form[key][0] = text
-			if failure := rule.Set(key, form[key], time.Now()); failure != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", key, failure))
-			}
-		}
-	}
-	rule.Alert = v.typedReceivers()
-	rule.Tables = append(form["table"], rule.Tables...) // One that was picked may have a comma in its name.
-	return rule, refusal.Invalid.Wrap(err)
-}
-
-func (v *visit) addRule() error {
-	if v.r.Form.Has("number") {
-		return v.editRule()
-	}
-	var applied api.AppliedProfile
-	rule, err := v.typedRule()
-	if err == nil {
-		applied, err = v.mirror.AddRule(v.ctx, strings.TrimSpace(v.r.PostForm.Get("profile")), rule)
-	}
-	return v.conclude(err, v.ruleForm, "/profiles", slices.Concat([]string{
-		"The rule is in force, in the profile " + applied.Name + ".",
-	}, applied.Notes, applied.Warnings)...)
-}
-
-func (v *visit) removeRule() error {
-	name, number, applied := v.namedRule()
+func (v profilePages) removeRule() error {
+	name, number, applied := rulePages(v).namedRule()
 	notices := []string{"The rule is removed. Records that no other rule wants are being purged."}
 	if profile, err := v.mirror.Profile(v.ctx, name); err == nil && profile.Changeable {
-		ends, _ := v.previewRule(profile, number) // The removal fails for the same cause.
+		ends, _ := rulePages(v).previewRule(profile, number) // The removal fails for the same cause.
 		notices = append(notices, ends.Warnings()...)
 	}
 	return v.conclude(v.mirror.RemoveRule(v.shown(v.ctx), name, number, applied), v.profiles, "/profiles", notices...)
+}
+
+func (v profilePages) allowReceiver() error {
+	allowed, err := v.mirror.AllowReceiver(v.ctx, receiver.Allowance{
+		Place:     strings.TrimSpace(v.r.PostForm.Get("place")),
+		Authority: strings.TrimSpace(v.r.PostForm.Get("authority")),
+	})
+	return v.conclude(err, v.profiles, "/profiles", "Rules may now send rows to "+allowed.Place+".")
+}
+
+func (v profilePages) revokeReceiver() error {
+	revoked, err := v.mirror.RevokeReceiver(v.ctx, v.r.PostForm.Get("revoke"))
+	notices := append([]string{"The entry " + revoked.Revoked + " is revoked."}, revoked.Warnings...)
+	return v.conclude(err, v.profiles, "/profiles", notices...)
 }

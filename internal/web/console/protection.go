@@ -5,8 +5,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
+
+// protectionPages set whether commits wait for the mirror, and whether it fails over by itself.
+type protectionPages struct{ *visit }
+
+func protectionRoutes() []Route {
+	return []Route{
+		{"GET /recovery/{source}/protection", page(access.Watch, "see how commits are protected"),
+			on(protectionPages.protection)},
+		{"POST /recovery/{source}/protection", access.SetSource, on(protectionPages.setProtection)},
+	}
+}
 
 // protectionPage has the settings by which a failover loses nothing, as their form spells them.
 type protectionPage struct {
@@ -15,7 +27,7 @@ type protectionPage struct {
 	Armed             bool
 }
 
-func (v *visit) protection() error {
+func (v protectionPages) protection() error {
 	c, err := v.choose(v.r.PathValue("source"))
 	if err != nil {
 		return err
@@ -27,10 +39,10 @@ func (v *visit) protection() error {
 		p.Sync, p.Armed = now.Mode, now.AutoFailover
 		p.Grace = time.Duration(now.GraceSeconds * float64(time.Second)).String()
 	}
-	return render(v, "protection", "Protection of "+c.Source.Name, p)
+	return render(v.visit, "protection", "Protection of "+c.Source.Name, p)
 }
 
-func (v *visit) setProtection() error {
+func (v protectionPages) setProtection() error {
 	name, form := v.r.PathValue("source"), v.r.PostForm
 	settings := api.Protection{Sync: new(form.Get("sync")), AutoFailover: new(form.Has("armed"))}
 	if grace := strings.TrimSpace(form.Get("grace")); grace != "" {

@@ -14,12 +14,27 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/afterimage-db/afterimage/internal/audit/export"
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/store/archive"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
+
+// recoveryPages list and begin snapshots, verifications and drills.
+type recoveryPages struct{ *visit }
+
+func recoveryRoutes() []Route {
+	return []Route{
+		{"GET /recovery", page(access.Watch, "see snapshots, verifications and drills"), on(recoveryPages.recovery)},
+		{"GET /recovery/{source}/drills/{number}", page(access.Watch, "read the report of a drill"),
+			on(recoveryPages.drillReport)},
+		{"POST /recovery/{source}/snapshot", access.CreateSnapshot, on(recoveryPages.snapshot)},
+		{"POST /recovery/{source}/verify", access.VerifyStandby, on(recoveryPages.verify)},
+		{"POST /recovery/{source}/drill", access.RunDrill, on(recoveryPages.drill)},
+	}
+}
 
 // mostListed bounds each list of the past. The API has all of it.
 const mostListed = 20
@@ -59,7 +74,7 @@ func newest[T any](all []T) []T {
 	return some
 }
 
-func (v *visit) drills(source *api.SourceStatus) (numbered []numberedDrill, err error) {
+func (v recoveryPages) drills(source *api.SourceStatus) (numbered []numberedDrill, err error) {
 	drills, err := v.mirror.Drills(v.ctx, source.Name)
 	for i, drill := range drills {
 		last := source.StandbyCalled(archive.StandbyName(drill.Standby)).Drilled
@@ -76,16 +91,16 @@ func (p recoveryPage) IsCurrent(past api.PastVerification) bool {
 	return last != nil && last.Holds() && last.Time.Equal(past.Time)
 }
 
-func (v *visit) recovery() error {
+func (v recoveryPages) recovery() error {
 	c, err := v.choose(cmp.Or(v.r.PathValue("source"), v.r.Form.Get("source")))
 	if err != nil {
 		return err
 	}
 	if c.Source == nil {
-		return render(v, "recovery", "Recovery", recoveryPage{choice: c})
+		return render(v.visit, "recovery", "Recovery", recoveryPage{choice: c})
 	}
 	name := c.Source.Name
-	v.recallInput(name, drillJob)
+	jobForm(v).recallInput(name, drillJob)
 	p := recoveryPage{Jobs: v.jobs.of(name)} // First, so that one which has ended is in the status and the lists.
 	if p.choice, err = v.choose(name); err != nil {
 		return err
@@ -120,10 +135,10 @@ func (v *visit) recovery() error {
 			p.Jobs[i].Concerns = append(p.Jobs[i].Concerns, v.caller.Discreet(concern))
 		}
 	}
-	return render(v, "recovery", "Recovery", p)
+	return render(v.visit, "recovery", "Recovery", p)
 }
 
-func (v *visit) drillReport() error {
+func (v recoveryPages) drillReport() error {
 	c, err := v.choose(v.r.PathValue("source"))
 	if err != nil {
 		return err
@@ -141,11 +156,11 @@ func (v *visit) drillReport() error {
 		return v.download(fmt.Sprintf("drill-%s-%d.html", drill.Source, number), "text/html",
 			func(out io.Writer) error { return export.WriteDrill(drill.Drill, out) })
 	}
-	return render(v, "drill", "Drill of "+drill.Subject(), drill)
+	return render(v.visit, "drill", "Drill of "+drill.Subject(), drill)
 }
 
-func (v *visit) snapshot() error {
-	return v.begin(snapshotJob, func(ctx context.Context, source string) (outcome, error) {
+func (v recoveryPages) snapshot() error {
+	return jobForm(v).begin(snapshotJob, func(ctx context.Context, source string) (outcome, error) {
 		taken, err := v.mirror.CreateSnapshot(ctx, source)
 		return foundOutcome(fmt.Sprintf("%s rows in %s, at %s", humanize.Comma(taken.Rows),
 			english.Plural(taken.Tables, "table", ""),
@@ -153,9 +168,9 @@ func (v *visit) snapshot() error {
 	})
 }
 
-func (v *visit) verify() error {
+func (v recoveryPages) verify() error {
 	request := api.VerifyRequest{Target: v.target(), Repair: v.r.PostForm.Has("repair")}
-	return v.begin(verificationJob, func(ctx context.Context, source string) (outcome, error) {
+	return jobForm(v).begin(verificationJob, func(ctx context.Context, source string) (outcome, error) {
 		result, err := v.mirror.Verify(ctx, source, request)
 		text := fmt.Sprintf("%s in %s rows", english.Plural(len(result.Differences), "difference", ""),
 			humanize.Comma(result.Rows))
@@ -166,12 +181,12 @@ func (v *visit) verify() error {
 	})
 }
 
-func (v *visit) drill() error {
+func (v recoveryPages) drill() error {
 	request := api.DrillRequest{
 		Target:  v.target(),
 		Scratch: strings.TrimSpace(v.r.PostForm.Get("scratch")), CheckSQL: strings.TrimSpace(v.r.PostForm.Get("check")),
 	}
-	v.problem = v.begin(drillJob, func(ctx context.Context, source string) (outcome, error) {
+	v.problem = jobForm(v).begin(drillJob, func(ctx context.Context, source string) (outcome, error) {
 		drill, err := v.mirror.Drill(ctx, source, request)
 		return foundOutcome(drill.Verdict(), !drill.Ready), err
 	})
@@ -179,37 +194,4 @@ func (v *visit) drill() error {
 		return nil
 	}
 	return v.recovery()
-}
-
-func (v *visit) failoverForm() error {
-	c, err := v.choose(v.r.PathValue("source"))
-	if err != nil {
-		return err
-	}
-	v.recallInput(c.Source.Name, failoverJob)
-	return render(v, "failover", "Fail over "+c.Source.Name, focusOn(*c.Source, v.target()))
-}
-
-func (v *visit) failOver() error {
-	form, source := v.r.PostForm, v.r.PathValue("source")
-	request := api.FailoverRequest{
-		Planned: form.Get("kind") != "promote", Standby: strings.TrimSpace(form.Get("standby")),
-		Until: strings.TrimSpace(form.Get("until")), Force: form.Has("force"), Target: v.target(),
-	}
-	switch {
-	case strings.TrimSpace(form.Get("confirm")) != source:
-		v.problem = refusal.Invalid.Errorf("nothing was done; type %s to confirm", source)
-	case request.Planned && request.Until != "":
-		v.problem = refusal.Invalid.Wrap(errors.New("a switchover leaves nothing out; clear the moment, " +
-			"or choose an emergency promotion"))
-	default:
-		v.problem = v.begin(failoverJob, func(ctx context.Context, source string) (outcome, error) {
-			receipt, err := v.mirror.FailOver(ctx, source, request)
-			return failoverOutcome(receipt), err
-		})
-	}
-	if v.problem == nil {
-		return nil
-	}
-	return v.failoverForm()
 }

@@ -9,10 +9,20 @@ import (
 	"github.com/aymanbagabas/go-udiff/lcs"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
+
+// schemaPages show the definitions of tables.
+type schemaPages struct{ *visit }
+
+func schemaRoutes() []Route {
+	return []Route{
+		{"GET /schema", page(access.Watch, "read table definitions"), on(schemaPages.schema)},
+	}
+}
 
 // database is some tables of one.
 type database struct {
@@ -108,7 +118,7 @@ func diff(before, after []string) (lines []line) {
 	return lines
 }
 
-func (v *visit) schema() (err error) {
+func (v schemaPages) schema() (err error) {
 	p := schemaPage{Table: v.r.Form.Get("table")}
 	if p.choice, err = v.choose(v.r.Form.Get("source")); err != nil {
 		return err
@@ -116,10 +126,10 @@ func (v *visit) schema() (err error) {
 	if p.Source != nil {
 		v.problem = v.describe(&p)
 	}
-	return render(v, "schema", "Schema", p)
+	return render(v.visit, "schema", "Schema", p)
 }
 
-func (v *visit) describe(p *schemaPage) error {
+func (v schemaPages) describe(p *schemaPage) error {
 	tables, err := v.mirror.Tables(v.ctx, p.Source.Name)
 	p.Databases = byDatabase(tables)
 	if err != nil || len(tables) == 0 {

@@ -3,18 +3,14 @@ package console
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"maps"
 	"net"
 	"net/http"
-	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/control/access"
-	"github.com/afterimage-db/afterimage/internal/core/refusal"
 )
 
 const sessionLife = access.SessionLife
@@ -71,17 +67,20 @@ func (s *sessions) find(gate *access.Gate, id string) *session {
 	return found
 }
 
+// browser ties a request to its session, by a cookie.
+type browser struct{ *visit }
+
 // cookieName holds the port, as a browser would mix up the cookies of two mirrors on one host.
-func (v *visit) cookieName() string {
+func (v browser) cookieName() string {
 	_, port, _ := net.SplitHostPort(v.r.Host)
 	return "afterimage_session" + port
 }
 
-func (v *visit) setCookie(value string, life time.Duration) {
+func (v browser) setCookie(value string, life time.Duration) {
 	http.SetCookie(v.w, v.cookie(v.cookieName(), "/", value, life))
 }
 
-func (v *visit) cookie(name, path, value string, life time.Duration) *http.Cookie {
+func (v browser) cookie(name, path, value string, life time.Duration) *http.Cookie {
 	return &http.Cookie{
 		Name: name, Value: value, Path: path, MaxAge: int(life.Seconds()), HttpOnly: true,
 		SameSite: http.SameSiteLaxMode,
@@ -90,7 +89,7 @@ func (v *visit) cookie(name, path, value string, life time.Duration) *http.Cooki
 }
 
 // sessionOfCookie returns nil if the browser has none.
-func (v *visit) sessionOfCookie() *session {
+func (v browser) sessionOfCookie() *session {
 	cookie, err := v.r.Cookie(v.cookieName())
 	if err != nil {
 		return nil
@@ -99,7 +98,7 @@ func (v *visit) sessionOfCookie() *session {
 }
 
 // replaceSession gives the browser a new one, and ends the one that it had.
-func (v *visit) replaceSession(caller access.Caller, taken *actions) *session {
+func (v browser) replaceSession(caller access.Caller, taken *actions) *session {
 	if replaced := v.sessionOfCookie(); replaced != nil {
 		replaced.end()
 	}
@@ -109,76 +108,16 @@ func (v *visit) replaceSession(caller access.Caller, taken *actions) *session {
 }
 
 // endSession is for one whose password or token still holds, so that a restart could bring it back.
-func (v *visit) endSession(s *session) error {
+func (v browser) endSession(s *session) error {
 	s.end()
 	return v.gate.EndSession(s.id, s.caller)
 }
 
-func (v *visit) resumeSession() bool {
+func (v browser) resumeSession() bool {
 	if found := v.sessionOfCookie(); found != nil {
 		if caller, holds := v.gate.Renew(v.r, found.caller); holds {
 			v.session, v.caller = found, caller
 		}
 	}
 	return v.session != nil
-}
-
-// askToSignIn leads back to the page that was asked for, or to the form that was sent.
-func (v *visit) askToSignIn() error {
-	if v.r.PostForm.Has(stampField) && v.r.URL.Path != "/signout" {
-		form := unsentForm(v.r.URL.Path, v.r.PostForm)
-		v.r.Form = url.Values{"next": {form.Path}, "unsent": {"?" + form.Input.Encode()}}
-		v.problem = refusal.Unauthenticated.Wrap(errors.New("the session has ended, so nothing was done; sign in, " +
-			"and you can send the form again"))
-		return v.signInForm()
-	}
-	if v.r.Method != http.MethodGet || v.r.URL.Path == "/" {
-		return v.redirect("/signin")
-	}
-	return v.redirect(link("/signin", "next", v.r.URL.RequestURI()))
-}
-
-func (v *visit) signIn() error {
-	return v.welcome(v.gate.SignIn(v.r, strings.TrimSpace(v.r.PostForm.Get("name")), v.r.PostForm.Get("password")))
-}
-
-func (v *visit) followLink() error { return v.welcome(v.gate.Redeem(v.r, v.r.PathValue("code"))) }
-
-func (v *visit) welcome(caller access.Caller, err error) error {
-	if errors.Is(err, access.ErrThrottled) {
-		err = refusal.TooOften.Wrap(err)
-	}
-	v.problem = refusal.Unauthenticated.Wrap(err)
-	if err != nil {
-		return v.signInForm()
-	}
-	if replaced := v.sessionOfCookie(); replaced != nil {
-		if err := v.endSession(replaced); err != nil {
-			return err
-		}
-	}
-	v.session, v.caller = v.replaceSession(caller, newActions()), caller
-	if query, held := strings.CutPrefix(v.r.PostForm.Get("unsent"), "?"); held {
-		input, _ := url.ParseQuery(query) // askToSignIn has written it.
-		return render(v, "again", "The form has not been sent", unsentForm(v.r.PostForm.Get("next"), input))
-	}
-	return v.redirect(localPath(v.r.Form.Get("next")))
-}
-
-// localPath keeps a link from leading through the sign-in to another site.
-func localPath(target string) string {
-	parsed, err := url.ParseRequestURI(target)
-	if err != nil || parsed.Host != "" || !strings.HasPrefix(target, "/") || strings.HasPrefix(parsed.Path, "//") ||
-		strings.Contains(parsed.Path, `\`) {
-		return "/"
-	}
-	return target
-}
-
-func (v *visit) signOut() error {
-	v.setCookie("", -time.Second)
-	if err := v.endSession(v.session); err != nil {
-		return err
-	}
-	return v.redirect("/signin")
 }

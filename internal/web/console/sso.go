@@ -16,31 +16,15 @@ const (
 	longestCookie = 3800
 )
 
-type signInPage struct {
-	// Provider says that there is one. Elsewhere is the console's address, if that is not the one in the browser.
-	Provider  bool
-	Elsewhere string
-}
-
-func (v *visit) signInForm() error {
-	p := signInPage{Provider: v.sso.Provider != nil}
-	if p.Provider {
-		if console, here := v.sso.Provider.ConsoleURL(v.r.Host); !here {
-			p.Elsewhere = console + link("/signin", "next", v.r.Form.Get("next"))
-		}
-	}
-	return render(v, "signin", "Sign in", p)
-}
-
 // setAttempt has a cookie for each, so that several tabs can sign in at once.
-func (v *visit) setAttempt(state, value string, life time.Duration) {
-	http.SetCookie(v.w, v.cookie(attemptCookie(state), sso.CallbackPath, value, life))
+func (v signInPages) setAttempt(state, value string, life time.Duration) {
+	http.SetCookie(v.w, browser(v).cookie(attemptCookie(state), sso.CallbackPath, value, life))
 }
 
 func attemptCookie(state string) string { return "afterimage_attempt_" + state[:min(len(state), 8)] }
 
 // leaveForProvider answers with a page, since the content policy lets no form be redirected to another site.
-func (v *visit) leaveForProvider() error {
+func (v signInPages) leaveForProvider() error {
 	attempt := sso.NewAttempt()
 	target, err := v.sso.Provider.LoginURL(v.ctx, v.r.Host, attempt)
 	if err != nil {
@@ -56,10 +40,10 @@ func (v *visit) leaveForProvider() error {
 	}
 	v.setAttempt(attempt.State(), value, attemptLife)
 	v.w.Header().Set("Refresh", "0; url="+target)
-	return render(v, "leaving", "Sign in", target)
+	return render(v.visit, "leaving", "Sign in", target)
 }
 
-func (v *visit) returnFromProvider() error {
+func (v signInPages) returnFromProvider() error {
 	state := v.r.Form.Get("state")
 	v.r.Form, v.r.PostForm = url.Values{}, url.Values{} // Where it leads is for the cookie to say, and not for a link.
 	cookie, err := v.r.Cookie(attemptCookie(state))
@@ -82,4 +66,6 @@ func (v *visit) returnFromProvider() error {
 }
 
 // providerLogout is called by the provider itself.
-func (v *visit) providerLogout() error { return v.sso.LogOut(v.ctx, v.r.PostForm.Get("logout_token")) }
+func (v signInPages) providerLogout() error {
+	return v.sso.LogOut(v.ctx, v.r.PostForm.Get("logout_token"))
+}

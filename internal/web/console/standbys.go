@@ -6,11 +6,21 @@ import (
 	"strings"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
-// target is the standby that an address or a form names, if it names one.
-func (v *visit) target() string { return v.r.Form.Get("target") }
+// standbyPages add, change and remove a source's standbys.
+type standbyPages struct{ *visit }
+
+func standbyRoutes() []Route {
+	return []Route{
+		{"GET /recovery/{source}/standbys", access.ListStandbys, on(standbyPages.standbys)},
+		{"POST /recovery/{source}/standbys", access.AddStandby, on(standbyPages.addStandby)},
+		{"POST /recovery/{source}/standbys/{standby}", access.SetStandby, on(standbyPages.setStandby)},
+		{"POST /recovery/{source}/standbys/{standby}/remove", access.RemoveStandby, on(standbyPages.removeStandby)},
+	}
+}
 
 // focus is a source's status as it bears on one standby, for the pages that act on one.
 type focus struct {
@@ -55,7 +65,7 @@ func standbyFormOf(standby api.StandbyStatus) standbyForm {
 	return form
 }
 
-func (v *visit) standbys() error {
+func (v standbyPages) standbys() error {
 	c, err := v.choose(v.r.PathValue("source"))
 	if err != nil {
 		return err
@@ -68,11 +78,11 @@ func (v *visit) standbys() error {
 		}
 		p.Forms = append(p.Forms, form)
 	}
-	return render(v, "standbys", "Standbys of "+c.Source.Name, p)
+	return render(v.visit, "standbys", "Standbys of "+c.Source.Name, p)
 }
 
 // standbySettings leaves the server and the mode as they are, unless the form has others.
-func (v *visit) standbySettings() api.StandbySettings {
+func (v standbyPages) standbySettings() api.StandbySettings {
 	form := v.r.PostForm
 	patterns := func(field string) *[]string {
 		lines := []string{}
@@ -94,24 +104,24 @@ func (v *visit) standbySettings() api.StandbySettings {
 	return settings
 }
 
-func (v *visit) concludeStandby(err error, name, what string) error {
+func (v standbyPages) concludeStandby(err error, name, what string) error {
 	address := "/recovery/" + url.PathEscape(v.r.PathValue("source")) + "/standbys"
 	return v.conclude(err, v.standbys, address, "The standby "+name+" is "+what+".")
 }
 
-func (v *visit) addStandby() error {
+func (v standbyPages) addStandby() error {
 	standby := api.NewStandby{Name: v.r.PostForm.Get("name"), StandbySettings: v.standbySettings()}
 	added, err := v.mirror.AddStandby(v.ctx, v.r.PathValue("source"), standby)
 	return v.concludeStandby(err, added.Name, "added")
 }
 
-func (v *visit) setStandby() error {
+func (v standbyPages) setStandby() error {
 	name := v.r.PathValue("standby")
 	_, err := v.mirror.SetStandby(v.shown(v.ctx), v.r.PathValue("source"), name, v.standbySettings())
 	return v.concludeStandby(err, name, "changed")
 }
 
-func (v *visit) removeStandby() error {
+func (v standbyPages) removeStandby() error {
 	name := v.r.PathValue("standby")
 	return v.concludeStandby(v.mirror.RemoveStandby(v.shown(v.ctx), v.r.PathValue("source"), name), name, "removed")
 }

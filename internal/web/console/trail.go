@@ -1,18 +1,29 @@
 package console
 
 import (
-	"maps"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
+
+// trailPages search the trail, and review and export what they find.
+type trailPages struct{ *visit }
+
+func trailRoutes() []Route {
+	return []Route{
+		{"GET /trail", access.SearchTrail, on(trailPages.trail)},
+		{"GET /trail/changes", access.SearchTrail, on(trailPages.changes)},
+		{"GET /trail/row", access.ReadRowHistory, on(trailPages.rowHistory)},
+		{"GET /trail/export", page(access.Read, "export records"), on(trailPages.export)},
+		{"GET /trail/evidence", access.MakeEvidence, on(trailPages.evidence)},
+		{"POST /trail/review", access.ReviewTransaction, on(trailPages.review)},
+	}
+}
 
 const (
 	transactionsPerPage = 50
@@ -22,74 +33,6 @@ const (
 
 // seenHeader says how far a page that follows the trail has come.
 const seenHeader = "Afterimage-Seen"
-
-// search is the question that a page of the trail answers.
-type search struct {
-	trail.Query
-	Coverage trail.Coverage
-}
-
-// Link leads to a page with the same filters. Each pair of a parameter and a value takes its place, or if empty
-// removes it.
-func (s search) Link(path string, pairs ...string) string {
-	values := api.EncodeQuery(s.Query)
-	for i := 0; i < len(pairs); i += 2 {
-		values.Set(pairs[i], pairs[i+1])
-		if pairs[i+1] == "" {
-			values.Del(pairs[i])
-		}
-	}
-	return address(path, values)
-}
-
-// RuleLink leads to the form for a rule on the same sources.
-func (s search) RuleLink() string { return address("/profiles/rule", url.Values{"source": s.Sources}) }
-
-// Filtered reports whether there is any filter.
-func (s search) Filtered() bool { return len(api.EncodeQuery(s.Query)) > 0 }
-
-// Sound reports whether the coverage has nothing to warn of.
-func (s search) Sound() bool {
-	return len(s.Coverage.Hints) == 0 &&
-		!slices.ContainsFunc(s.Coverage.Sources, func(c trail.SourceCoverage) bool {
-			return !c.Continuous || len(c.Caveats) > 0 || c.Differences > 0
-		})
-}
-
-// filled returns the parameters that a form has not left blank.
-func filled(form url.Values) url.Values {
-	values := url.Values{}
-	for name, given := range form {
-		values[name] = slices.DeleteFunc(slices.Clone(given), func(value string) bool { return value == "" })
-	}
-	maps.DeleteFunc(values, func(_ string, given []string) bool { return len(given) == 0 })
-	return values
-}
-
-func (v *visit) search() (s search, err error) {
-	s.Query, err = api.ParseQuery(filled(v.r.Form))
-	if err == nil {
-		s.Query, s.Limit = s.Pinned(time.Now()), 0
-		s.Coverage, err = v.mirror.Coverage(v.ctx, s.Query) // First, so that it claims no more than the answer has.
-	}
-	return s, err
-}
-
-// settle leads to an address that can be shared: one without blanks, and without an age, which would move on.
-// It reports whether the page was asked for at another.
-func (v *visit) settle() (moved bool) {
-	tidy := filled(v.r.Form)
-	pinned := trail.Query{Since: tidy.Get("since"), Until: tidy.Get("until")}.Pinned(time.Now())
-	tidy.Set("since", pinned.Since)
-	tidy.Set("until", pinned.Until)
-	tidy.Set("at", trail.Query{Since: tidy.Get("at")}.Pinned(time.Now()).Since)
-	tidy = filled(tidy)
-	if tidy.Encode() == v.r.Form.Encode() {
-		return false
-	}
-	http.Redirect(v.w, v.r, address(v.r.URL.Path, tidy), http.StatusSeeOther)
-	return true
-}
 
 type trailPage struct {
 	search
@@ -146,7 +89,7 @@ func (e entry) Undoable() bool { return e.IsRow() || harmOf(e.Record).destroys()
 
 func subjectOf(r change.Record) string { return strings.TrimSuffix(r.Database+"."+r.Table, ".") }
 
-func (v *visit) trail() (err error) {
+func (v trailPages) trail() (err error) {
 	if v.settle() {
 		return nil
 	}
@@ -160,10 +103,10 @@ func (v *visit) trail() (err error) {
 	if v.problem == nil {
 		v.problem = v.fill(&p)
 	}
-	return render(v, "trail", "Trail", p)
+	return render(v.visit, "trail", "Trail", p)
 }
 
-func (v *visit) offerChoices(p *trailPage) {
+func (v trailPages) offerChoices(p *trailPage) {
 	p.Choices = v.choices()
 	if v.caller.May(access.Audit) { // Or the refusal would go on the record.
 		suggested, _ := v.mirror.Profiles(v.ctx) // A name can be typed.
@@ -175,7 +118,7 @@ func (v *visit) offerChoices(p *trailPage) {
 	p.Operations = withGiven(p.Operations, trail.SplitOps(v.r.Form["op"]))
 }
 
-func (v *visit) fill(p *trailPage) error {
+func (v trailPages) fill(p *trailPage) error {
 	page, err := v.mirror.Transactions(v.ctx, p.Query, api.Paging{
 		Cursor: p.Cursor, Size: transactionsPerPage, Follows: p.Live, Seen: v.r.Header.Get(seenHeader),
 	})
@@ -227,14 +170,14 @@ func (p listPage) AsOf() string {
 	return asOfLink(source, strings.Join(p.Tables, ","), p.Keys, "")
 }
 
-func (v *visit) changes() error {
+func (v trailPages) changes() error {
 	if v.settle() {
 		return nil
 	}
 	return v.showChanges()
 }
 
-func (v *visit) showChanges() (err error) {
+func (v trailPages) showChanges() (err error) {
 	p := listPage{Cursor: v.r.Form.Get("cursor")}
 	if p.search, err = v.search(); err != nil {
 		return err
@@ -250,10 +193,10 @@ func (v *visit) showChanges() (err error) {
 		p.Coverage.Count(record)
 	}
 	p.Records, p.Next = page.Records, page.Next
-	return render(v, "changes", "Transaction", p)
+	return render(v.visit, "changes", "Transaction", p)
 }
 
-func (v *visit) rowHistory() (err error) {
+func (v trailPages) rowHistory() (err error) {
 	if v.settle() {
 		return nil
 	}
@@ -266,5 +209,5 @@ func (v *visit) rowHistory() (err error) {
 	if err := v.mirror.History(v.ctx, query, &p); err != nil {
 		return err
 	}
-	return render(v, "history", "Row history", p)
+	return render(v.visit, "history", "Row history", p)
 }

@@ -11,9 +11,20 @@ import (
 	"strconv"
 
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
+	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
+
+// undoPages show the SQL that reverses changes.
+type undoPages struct{ *visit }
+
+func undoRoutes() []Route {
+	return []Route{
+		{"GET /trail/undo", access.ReadUndo, on(undoPages.undoPreview)},
+		{"GET /trail/undo.sql", access.ReadUndo, on(undoPages.undoScript)},
+	}
+}
 
 type undoPage struct {
 	search
@@ -64,7 +75,7 @@ func (p undoPage) Accepts(risk undo.Risk) bool {
 	return slices.Contains(accepted, risk)
 }
 
-func (v *visit) undoRequest() (p undoPage, err error) {
+func (v undoPages) undoRequest() (p undoPage, err error) {
 	if p.search, err = v.search(); err != nil {
 		return p, err
 	}
@@ -77,7 +88,7 @@ func (v *visit) undoRequest() (p undoPage, err error) {
 }
 
 // undoScript shows the preview anew, with the cause, if it cannot give the script that was shown.
-func (v *visit) undoScript() error {
+func (v undoPages) undoScript() error {
 	p, err := v.undoRequest()
 	if err != nil {
 		return err
@@ -92,14 +103,14 @@ func (v *visit) undoScript() error {
 	return v.showUndo()
 }
 
-func (v *visit) undoPreview() error {
+func (v undoPages) undoPreview() error {
 	if v.settle() {
 		return nil
 	}
 	return v.showUndo()
 }
 
-func (v *visit) showUndo() error {
+func (v undoPages) showUndo() error {
 	p, err := v.undoRequest()
 	if err != nil {
 		return err
@@ -112,10 +123,10 @@ func (v *visit) showUndo() error {
 				"change the filters, or accept what is marked below"))
 		}
 	}
-	return render(v, "undo", "Undo preview", p)
+	return render(v.visit, "undo", "Undo preview", p)
 }
 
-func (v *visit) preview(p *undoPage) error {
+func (v undoPages) preview(p *undoPage) error {
 	moment, err := v.mirror.Moment(v.ctx, p.Query)
 	if err != nil {
 		return err
