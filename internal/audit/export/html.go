@@ -65,7 +65,7 @@ func (p *page) Write(r change.Record) error {
 		err = render(p.Writer, "transaction", r)
 	}
 	// The rows of one statement all carry its text.
-	if r.IsRow() && r.SQL != "" && r.SQL != p.last.SQL {
+	if r.IsRow() && r.SQL != "" && !r.Repeats(p.last.SQL) {
 		if err == nil {
 			err = render(p.Writer, "sql", r.SQL)
 		}

@@ -73,7 +73,7 @@ func (p *tablePrinter) Print(r change.Record) error {
 		}
 	}
 	isRow := r.Before != nil || r.After != nil
-	if isRow && r.SQL != "" && r.SQL != p.last.SQL && clip(r.SQL, longestSQL) != clip(p.last.SQL, longestSQL) {
+	if isRow && r.SQL != "" && !r.Repeats(p.last.SQL) && clip(r.SQL, longestSQL) != clip(p.last.SQL, longestSQL) {
 		p.line("  > " + oneLine(r.SQL))
 	}
 	p.line("  " + strings.Join(nonEmpty([]string{string(r.Op), subject(r), keyOf(r)}), " "))

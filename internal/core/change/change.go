@@ -81,6 +81,9 @@ type Record struct {
 	Actor Actor  `json:"actor"`
 }
 
+// CutMark ends the SQL of a row if it is only the beginning of what an earlier row has whole.
+const CutMark = "…"
+
 // Erased is how much of a record is gone for good.
 type Erased string
 
@@ -121,6 +124,12 @@ func (r Record) ShownPosition() string {
 
 // IsRow reports whether the record is of one row.
 func (r Record) IsRow() bool { return r.Op == Insert || r.Op == Update || r.Op == Delete }
+
+// Repeats reports whether the record's SQL is another, or is cut from it.
+func (r Record) Repeats(sql string) bool {
+	beginning, cut := strings.CutSuffix(r.SQL, CutMark)
+	return r.SQL == sql || cut && strings.HasPrefix(sql, beginning)
+}
 
 // Review is an auditor's word that they have looked at a transaction.
 type Review struct {

@@ -154,11 +154,11 @@ func (t *transaction) emitRows(e binlog.Event, rows binlog.Rows, target *table) 
 // beginningOf cuts a statement for all its records but the first. Whole in each, an
 // INSERT of many rows would take the square of its size.
 func beginningOf(sql string) string {
-	const longest, mark = 4096, "…"
-	if len(sql) <= longest+len(mark) {
+	const longest = 4096
+	if len(sql) <= longest+len(change.CutMark) {
 		return sql
 	}
-	return strings.ToValidUTF8(sql[:longest], "") + mark
+	return strings.ToValidUTF8(sql[:longest], "") + change.CutMark
 }
 
 // readRows decodes a whole event before any of it is emitted, since its last row

@@ -21,6 +21,8 @@ const loaders = 4
 type worker struct {
 	*rebuild.Target
 	data, lines []byte
+	// loadsData says that the server takes LOAD DATA LOCAL.
+	loadsData bool
 }
 
 // read expands a piece into lines.
@@ -31,6 +33,14 @@ func (w *worker) read(from *snapshot.Reader, p snapshot.Piece) (err error) {
 	}
 	w.lines, err = extract.Lines(w.data, w.lines)
 	return err
+}
+
+// add writes the lines inside a transaction.
+func (w *worker) add(ctx context.Context, table *extract.Table) error {
+	if w.loadsData {
+		return w.LoadData(ctx, table, w.lines)
+	}
+	return w.Insert(ctx, table, w.lines)
 }
 
 // job is what the journal records as one step: a piece, or all of a table that cannot roll back.
@@ -107,11 +117,14 @@ func (l *loader) inParallel(ctx context.Context, count int, step func(context.Co
 func (l *loader) loadRows(ctx context.Context) error {
 	jobs, rows := l.jobs()
 	l.Progress.Begin("loading rows", rows)
-	return l.inParallel(ctx, len(jobs), func(ctx context.Context, w *worker, i int) error {
-		if l.catalog.Tables[jobs[i].pieces[0].Table].Unversioned {
-			return l.loadWhole(ctx, w, jobs[i])
-		}
-		return l.loadPiece(ctx, w, jobs[i])
+	return l.target.WithLoadData(ctx, func(allowed bool) error {
+		return l.inParallel(ctx, len(jobs), func(ctx context.Context, w *worker, i int) error {
+			w.loadsData = allowed
+			if l.catalog.Tables[jobs[i].pieces[0].Table].Unversioned {
+				return l.loadWhole(ctx, w, jobs[i])
+			}
+			return l.loadPiece(ctx, w, jobs[i])
+		})
 	})
 }
 
@@ -138,7 +151,7 @@ func (l *loader) loadPiece(ctx context.Context, w *worker, j job) error {
 			return w.Exec(ctx, "ROLLBACK")
 		}
 		if err == nil {
-			err = w.Insert(ctx, &l.catalog.Tables[p.Table], w.lines)
+			err = w.add(ctx, &l.catalog.Tables[p.Table])
 		}
 		if err == nil {
 			l.Progress.Add(int64(p.Rows))

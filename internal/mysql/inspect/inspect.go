@@ -32,6 +32,7 @@ type Inspector struct {
 	scanner binlog.Scanner
 	decoder *decode.Decoder
 	emitted int
+	repeats repeats
 	times   trail.ClockCheck
 	// names are those that the records had, for a hint if none of them matches.
 	names *trail.Names
@@ -123,6 +124,7 @@ func (in *Inspector) emit(record change.Record, at trail.Place) error {
 		}
 		return nil
 	}
+	record.SQL = in.repeats.shorten(record.SQL)
 	if err := in.Emit(record); err != nil {
 		return outputError{err}
 	}

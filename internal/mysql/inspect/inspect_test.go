@@ -147,3 +147,18 @@ func FuzzLog(f *testing.F) {
 		_, _, _ = read(t, append(binlogtest.New(false).Bytes, events...))
 	})
 }
+
+func TestALongStatementIsNotShownWithEachOfItsRows(t *testing.T) {
+	long := strings.Repeat("é", 2000) + change.CutMark
+	var shown repeats
+	var lengths []int
+	for _, sql := range []string{long, long, long, "DELETE FROM t", long, "x" + long, "x" + long} {
+		sql = shown.shorten(sql)
+		if lengths = append(lengths, len(sql)); !utf8.ValidString(sql) {
+			t.Errorf("%q is cut inside a letter", sql)
+		}
+	}
+	if want := []int{4003, 103, 103, 13, 4003, 4004, 102}; !slices.Equal(lengths, want) {
+		t.Errorf("the statements have %v bytes, want %v", lengths, want)
+	}
+}

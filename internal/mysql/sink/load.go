@@ -3,16 +3,13 @@ package sink
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
-
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/afterimage-db/afterimage/internal/base/scratch"
 	"github.com/afterimage-db/afterimage/internal/mysql/binlog"
+	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
@@ -76,10 +73,9 @@ func (l *loadFiles) offer(ctx context.Context, q *binlog.Query) (text string, re
 				l.overrides.undo(ctx))
 		}
 	}
-	name := rand.Text()
-	mysql.RegisterReaderHandler(name, func() io.Reader { return io.NewSectionReader(file, 0, file.size) })
+	clause, withdraw := dbconn.OfferFile(file, file.size)
 	release = func() error {
-		mysql.DeregisterReaderHandler(name)
+		withdraw()
 		l.drop(q.Load.FileID)
 		if allowed {
 			return nil
@@ -92,7 +88,7 @@ func (l *loadFiles) offer(ctx context.Context, q *binlog.Query) (text string, re
 	} else if q.Load.Ignore {
 		onDuplicate = " IGNORE"
 	}
-	text = q.Text[:q.Load.From] + " LOCAL INFILE 'Reader::" + name + "'" + onDuplicate + " INTO" + q.Text[q.Load.To:]
+	text = q.Text[:q.Load.From] + " " + clause + onDuplicate + " INTO" + q.Text[q.Load.To:]
 	return sqltext.HexSeparators(text, q.Dialect), release, nil
 }
 

@@ -134,7 +134,7 @@ func (l *Finder) row(r *change.Record) {
 		return
 	}
 	l.last = kind
-	if beginning, cut := strings.CutSuffix(r.SQL, "…"); !cut || !strings.HasPrefix(l.whole, beginning) {
+	if !r.Repeats(l.whole) {
 		l.whole = r.SQL
 	}
 	if l.describe(table) == nil {

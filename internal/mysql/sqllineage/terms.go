@@ -28,6 +28,8 @@ func parse(text string, d sqltext.Dialect) terms {
 }
 
 func readTerms(p *sqltext.Parser, depth int) (list terms) {
+	// Most lists are short, and gathered here they take one allocation.
+	gathered := make(terms, 0, 32)
 	for p.Kind != sqltext.End && (depth == 0 || !p.Is(")")) {
 		t := term{start: p.Start, end: p.Start + len(p.Text)}
 		switch p.Kind {
@@ -50,9 +52,9 @@ func readTerms(p *sqltext.Parser, depth int) (list terms) {
 			t.end = p.Start + len(p.Text)
 			p.Next()
 		}
-		list = append(list, t)
+		gathered = append(gathered, t)
 	}
-	return list
+	return append(list, gathered...)
 }
 
 // is reports whether the term at an index is one of some words.
