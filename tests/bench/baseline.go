@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/afterimage-db/afterimage/tests/child"
 	"github.com/afterimage-db/afterimage/tests/rig"
@@ -21,16 +20,6 @@ const (
 	mostGrowth = 1.5
 )
 
-// copier fills an empty server from a source.
-type copier struct {
-	name string
-	// least is the ratio that afterimage must reach.
-	least float64
-	run   func(t rig.T, source, target *sandbox.Server)
-}
-
-var copiers = []copier{{"mysqldump | mysql", 2, dumpThroughPipe}, {"mydumper, myloader", 1.25, dumpAndLoad}}
-
 // baseline times the way from a full source to a loaded standby.
 func baseline(t rig.T, flavor sandbox.Flavor, size size) {
 	size.rows = size.megabytes * 1e6 / sysbenchRow / size.tables
@@ -38,30 +27,22 @@ func baseline(t rig.T, flavor sandbox.Flavor, size size) {
 	tenth.rows /= 10
 	fmt.Printf("  %d × %d sysbench rows, about %d MB of values\n", size.tables, size.rows, size.megabytes)
 	var small, large peaks
-	tenth.timeCopy(tenth.fullSource(flavor), func(t rig.T, source, target *sandbox.Server) {
-		small = loadBySnapshot(t, source, target)
+	apart(t, func(t rig.T) {
+		tenth.t = t
+		tenth.timeCopy(tenth.fullSource(flavor), small.loadBySnapshot)
 	})
-
 	source := load.fullSource(flavor)
-	product := load.timeCopy(source, func(t rig.T, source, target *sandbox.Server) {
-		large = loadBySnapshot(t, source, target)
+	piped := load.timeCopy(source, dumpThroughPipe) // It takes as long as all else, so once is enough.
+	measure(size, func(f *figures) {
+		ours := f.note("afterimage, seconds", load.timeCopy(source, large.loadBySnapshot))
+		theirs := f.note("mydumper, then myloader", load.timeCopy(source, dumpAndLoad))
+		f.hold("times as fast as mydumper with myloader", theirs/ours, target{atLeast: 1.25})
+		f.hold("times as fast as mysqldump | mysql", piped/ours, target{atLeast: 2})
+		f.note("the agent's peak in MB", large.agent)
+		f.hold("  to that for a tenth of the rows", large.agent/small.agent, target{atMost: mostGrowth})
+		f.note("the mirror's peak in MB", large.mirror)
+		f.hold("  the same, to that for a tenth of the rows", large.mirror/small.mirror, target{atMost: mostGrowth})
 	})
-	fmt.Printf("  %-19s %7.1f s\n", "afterimage", product.Seconds())
-	fmt.Printf("    peak memory at a tenth and at all of the size: agent %d and %d MB, mirror %d and %d MB\n",
-		small.agent, large.agent, small.mirror, large.mirror)
-	if float64(large.agent) > mostGrowth*float64(small.agent) ||
-		float64(large.mirror) > mostGrowth*float64(small.mirror) {
-		t.Errorf("memory grows with the source")
-	}
-	for _, peer := range copiers {
-		elapsed := load.timeCopy(source, peer.run)
-		ratio := elapsed.Seconds() / product.Seconds()
-		fmt.Printf("  %-19s %7.1f s\n    ratio %.2f; both copies have the source's checksums\n", peer.name,
-			elapsed.Seconds(), ratio)
-		if ratio < peer.least {
-			t.Errorf("the ratio to %s is below %v", peer.name, peer.least)
-		}
-	}
 }
 
 func (s sysbench) fullSource(flavor sandbox.Flavor) *sandbox.Server {
@@ -72,30 +53,31 @@ func (s sysbench) fullSource(flavor sandbox.Flavor) *sandbox.Server {
 	return source
 }
 
-func (s sysbench) timeCopy(source *sandbox.Server, run func(t rig.T, source, target *sandbox.Server)) time.Duration {
-	target := sandbox.Start(s.t, source.Flavor, durableAndLogging(source.Flavor)...)
-	want, start := checksums(source), time.Now()
-	run(s.t, source, target)
-	elapsed := time.Since(start)
-	requireChecksums(s.t, target, want)
-	indexes := target.Value("SELECT COUNT(*) FROM information_schema.statistics WHERE table_schema = 'sbtest'")
-	if indexes != strconv.Itoa(2*s.tables) {
-		s.t.Fatalf("the copy has %s indexes", indexes)
-	}
-	target.Kill()
-	return elapsed
+// timeCopy has run fill an empty server, which must then equal the source.
+func (s sysbench) timeCopy(
+	source *sandbox.Server, run func(t rig.T, source, target *sandbox.Server),
+) (seconds float64) {
+	apart(s.t, func(t rig.T) {
+		target := sandbox.Start(t, source.Flavor, durableAndLogging(source.Flavor)...)
+		want := checksums(source)
+		seconds = timed(func() { run(t, source, target) })
+		requireChecksums(t, target, want)
+		indexes := target.Value("SELECT COUNT(*) FROM information_schema.statistics WHERE table_schema = 'sbtest'")
+		if indexes != strconv.Itoa(2*s.tables) {
+			t.Fatalf("the copy has %s indexes", indexes)
+		}
+	})
+	return seconds
 }
 
 // peaks are in megabytes.
-type peaks struct{ agent, mirror int }
+type peaks struct{ agent, mirror float64 }
 
-func loadBySnapshot(t rig.T, source, target *sandbox.Server) peaks {
+func (peak *peaks) loadBySnapshot(t rig.T, source, target *sandbox.Server) {
 	p := rig.StartMirror(t).Register("bench", source, target)
 	p.StartAgent()
 	p.Mirror.WaitWithin(p.Name, drainTimeout)
-	defer p.Mirror.Stop()
-	defer p.Agent.Stop()
-	return peaks{peakMemory(t, p.Agent), peakMemory(t, p.Mirror.Process)}
+	peak.agent, peak.mirror = float64(peakMemory(t, p.Agent)), float64(peakMemory(t, p.Mirror.Process))
 }
 
 var highWater = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
