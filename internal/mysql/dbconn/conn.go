@@ -100,7 +100,7 @@ func (d DSN) connect(ctx context.Context) (*Conn, error) {
 	defer cancel()
 	c, err := d.secure(ctx)
 	if err != nil {
-		return nil, classify(err)
+		return nil, d.explainLogin(err)
 	}
 	err = c.introduce(ctx)
 	if err == nil {

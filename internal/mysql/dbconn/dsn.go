@@ -24,6 +24,8 @@ var errDSN = errors.New("the DSN is malformed; write user:password@tcp(host:3306
 type DSN struct {
 	config   *mysql.Config
 	security security
+	// options are those of its text, as they were typed.
+	options string
 	// file, if it is set, has the DSN that counts.
 	file *dsnFile
 	// unlogged is nil unless Unlogged has set it.
@@ -38,6 +40,10 @@ func ParseDSN(text string) (DSN, error) {
 	parse := mysql.ParseDSN
 	if strings.HasPrefix(text, "mysql://") || strings.HasPrefix(text, "mariadb://") {
 		parse = parseURL
+	}
+	var options string
+	if parts := dsnOptions.FindStringSubmatch(text); parts != nil {
+		options = parts[2]
 	}
 	text, security, err := cutSecurity(text)
 	if err != nil {
@@ -56,7 +62,7 @@ func ParseDSN(text string) (DSN, error) {
 	// Statements from a log must reach the server as they are, one at a time.
 	config.MultiStatements, config.AllowAllFiles, config.ParseTime, config.ClientFoundRows = false, false, false, false
 	config.DBName = ""
-	return DSN{config: config, security: security}, nil
+	return DSN{config: config, security: security, options: options}, nil
 }
 
 // CheckDSN is ParseDSN for a DSN that a user has just given. It also reads the file that ssl-ca names.
