@@ -101,7 +101,9 @@ func (d *Drills) DrillIfDue(ctx context.Context, of *pipeline.Standby) {
 	if of.HasOthers() && (settings.Delay > 0 || partial) {
 		every = 0
 	}
-	if drill := of.Noted().Drill; time.Since(d.source.Opened) > min(every, ingest.AgentTimeout) {
+	state, _ := d.State(of)
+	settled := state == api.Streaming || time.Since(d.source.Opened) > min(every, ingest.AgentTimeout)
+	if drill := of.Noted().Drill; settled {
 		last = time.Time{}
 		if drill != nil {
 			last = drill.Time

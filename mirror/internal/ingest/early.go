@@ -14,9 +14,10 @@ type EarlyCalls struct {
 	standby     string
 }
 
-// isEarly keeps an empty standby from becoming the source, only because its agent has been the first to call.
+// isEarly reports whether an agent is beside a standby that has yet to be loaded, and so shows no checkpoint. Such a
+// standby must not become the source because its agent is the first to call, nor its agent be sent away.
 func (g *Ingest) isEarly(ctx context.Context, hello *wire.Hello) bool {
-	if hello.Server == "" || len(g.Source.Archive.State().Epochs) > 0 {
+	if hello.Server == "" || g.Source.Archive.State().IsSource(hello.Server) {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)

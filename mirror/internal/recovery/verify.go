@@ -81,8 +81,18 @@ func (v verification) doWhatIsDue(ctx context.Context, agentIsThere bool) {
 	following := v.standby.Status.Get().Connected() && !v.standby.Paused.Get()
 	if agentIsThere && following && !v.source.Failover().Running() {
 		v.verifyIfDue(ctx)
+	} else if v.awaitsFirstDrill() {
+		return
 	}
 	v.DrillIfDue(ctx, v.standby) // That matters most when something is away.
+}
+
+// awaitsFirstDrill holds a new standby's first drill back for its load and its first verification, up to one
+// interval. A NOT READY from before those would stand until the next drill.
+func (v verification) awaitsFirstDrill() bool {
+	began := slices.MaxFunc([]time.Time{v.source.Opened, v.standby.Settings().Named}, time.Time.Compare)
+	return v.standby.Exists() && v.standby.Noted().Drill == nil &&
+		time.Since(began) < v.source.Settings.Get().DrillEvery
 }
 
 func (v verification) verifyIfDue(ctx context.Context) {
