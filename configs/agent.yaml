@@ -1,4 +1,5 @@
 # Settings of `afterimage agent`. Each is named like its flag; see afterimage-agent(1).
+# `afterimage setup` writes a file to put in the place of this one.
 # What is commented out shows the default, or an example where there is none.
 
 # The mirror's address for agents. For a cluster, list all of its nodes.

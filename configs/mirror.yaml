@@ -3,6 +3,7 @@
 
 # Encrypts all that the mirror stores, also what it has already. The first start makes the key.
 # Keep a copy away from this host, as the data is lost without it. A cluster's nodes have the same one.
+# The package turns this on in a new installation, and never in an upgrade.
 #data-key: /etc/afterimage/keys/data.key
 # To change the key, name a new file above, and the old one here.
 #old-data-key: /etc/afterimage/keys/old.key
@@ -17,8 +18,10 @@ data: /var/lib/afterimage
 #bucket-lock: 7y
 # How much log and how many snapshots stay on this disk too. The default is half of it.
 #cache-size: 200GB
+# Fills an empty data folder from the bucket, in place of a lost mirror.
+#recover: false
 
-# Where agents connect, always over TLS. For agents on other hosts, use 0.0.0.0:7070.
+# Where agents connect, always over TLS. For agents on other hosts, use 0.0.0.0:7070, as a new installation does.
 #listen: 127.0.0.1:7070
 
 # The console, the API and /metrics. Off loopback it needs a certificate, or behind-proxy.

@@ -19,7 +19,7 @@ contents:
   - {src: configs/finance.yaml, dst: /usr/share/afterimage/finance.yaml}
   - {src: configs/haproxy.cfg, dst: /usr/share/afterimage/haproxy.cfg}
   - {src: configs/hooks/*, dst: /usr/share/afterimage/hooks/}
-  - {src: docs/*, dst: /usr/share/doc/afterimage/}
+  - {src: docs, dst: /usr/share/doc/afterimage, type: tree}
   - {src: man/*, dst: /usr/share/man/man1/}
   - {src: completion.bash, dst: /usr/share/bash-completion/completions/afterimage}
   - {src: completion.fish, dst: /usr/share/fish/vendor_completions.d/afterimage.fish}

@@ -48,12 +48,16 @@ func newAgentCommand() *cobra.Command {
 	logger = logFlags(command)
 	command.PreRunE = func(*cobra.Command, []string) error {
 		config.RereadDSN = rereader(command.Flag("dsn" + fileSuffix).Value.String())
+		if config.RereadDSN == nil {
+			config.RereadDSN = settingRereader(command, "dsn")
+		}
 		return required(command, "mirror", "join", "data")
 	}
 	flags := command.Flags()
 	flags.StringSliceVar(&config.Mirrors, "mirror", nil,
 		"the mirror's `address` for agents, as host:port; for a cluster, those of its nodes, with commas")
-	secretFlag(command, &config.Join, "join", "join `token`, from 'afterimage source add'")
+	secretFlag(command, &config.Join, "join",
+		"join `token`, from 'afterimage setup' or 'afterimage source add'")
 	secretFlag(command, &config.DSN, "dsn",
 		"the source's `DSN`: user:password@tcp(host:3306)/ or mysql://user:password@host:3306")
 	flags.StringVar(&config.Data, "data", "", "`folder` for the agent's own state and spool")
@@ -91,4 +95,20 @@ func rereader(path string) func() (string, error) {
 		content, err := userfile.ReadText(path, userfile.Secret)
 		return strings.TrimSpace(string(content)), err
 	}
+}
+
+// settingRereader is rereader for a secret that has come from the file of --config itself.
+func settingRereader(command *cobra.Command, name string) func() (string, error) {
+	path := command.Flag("config").Value.String()
+	if rereader(path) == nil {
+		return nil
+	}
+	read := func() (string, error) {
+		settings, err := readSettings(path, flagNames(command.Root()))
+		return strings.Join(settings[name].values, ""), err
+	}
+	if value, err := read(); err != nil || value != command.Flag(name).Value.String() {
+		return nil
+	}
+	return read
 }

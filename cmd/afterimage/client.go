@@ -2,17 +2,78 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/afterimage-db/afterimage/internal/base/retry"
+	"github.com/afterimage-db/afterimage/internal/base/userfile"
+	"github.com/afterimage-db/afterimage/internal/base/when"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
+
+const (
+	defaultURL        = "http://127.0.0.1:7080"
+	packagedTokenFile = "/var/lib/afterimage/admin.token"
+)
+
+// packagedToken lets root on a packaged mirror's own host run commands with no settings.
+func packagedToken() string {
+	content, _ := userfile.ReadText(packagedTokenFile, userfile.Secret) // Others are told that they lack a token.
+	return string(content)
+}
+
+const (
+	awaitsMirrorAnnotation = "awaits-mirror"
+	// mirrorStartTime is how long a mirror may take to start, or a new cluster to elect a leader.
+	mirrorStartTime = 15 * time.Second
+)
+
+// awaitingMirror marks a command that is run right after the mirror has been started.
+func awaitingMirror(command *cobra.Command) *cobra.Command {
+	command.Annotations = map[string]string{awaitsMirrorAnnotation: "true"}
+	return command
+}
+
+// awaitMirror gives the mirror of such a command some time. What is wrong after that, the command's own call reports.
+func awaitMirror(command *cobra.Command) {
+	if command.Annotations[awaitsMirrorAnnotation] == "" {
+		return
+	}
+	client, err := api.NewClient(command.Flag("url").Value.String(), "", command.Flag("ca-cert").Value.String())
+	if err != nil {
+		return
+	}
+	patience := mirrorStartTime
+	if flag := command.Flag("timeout"); flag != nil {
+		timeout, _ := when.Age(flag.Value.String())
+		patience = min(patience, timeout)
+	}
+	ctx, cancel := context.WithTimeout(command.Context(), patience)
+	defer cancel()
+	note := time.AfterFunc(mirrorStartTime/3, func() { printNote("waiting for the mirror at " + client.URL) })
+	defer note.Stop()
+	for {
+		stage := client.Startup(ctx)
+		// A node that is not ready holds a request by itself, but it has yet to write admin.token.
+		if stage == api.Started || stage == api.NotReady && hasToken(command) {
+			return
+		}
+		retry.Pause(ctx, 50*time.Millisecond)
+	}
+}
+
+func hasToken(command *cobra.Command) bool {
+	_, err := os.Stat(cmp.Or(command.Flag("token"+fileSuffix).Value.String(), packagedTokenFile))
+	return err == nil || command.Flag("token").Changed
+}
 
 // clientAction is an action that calls the mirror's API.
 func clientAction(
@@ -20,14 +81,19 @@ func clientAction(
 ) *cobra.Command {
 	var address, token, authority string
 	command := action(use, short, func(ctx context.Context, args []string) error {
+		if token == "" && address == defaultURL {
+			token = packagedToken()
+		}
 		client, err := api.NewClient(address, token, authority)
 		if err != nil {
 			return usageError(fmt.Errorf("AFTERIMAGE_URL or --url, and --ca-cert: %w", err))
 		}
 		return run(ctx, client, args)
 	})
-	command.Flags().StringVar(&address, "url", "http://127.0.0.1:7080", "the mirror's HTTP address")
-	secretFlag(command, &token, "token", "API token: your own, or the one in the mirror's admin.token")
+	command.Flags().StringVar(&address, "url", defaultURL, "the mirror's HTTP address")
+	secretFlag(command, &token, "token",
+		"API token: your own, or the one in the mirror's admin.token "+
+			"(default: "+packagedTokenFile+", if you may read it)")
 	command.Flags().StringVar(&authority, "ca-cert", "",
 		"PEM `file` of the authority behind the mirror's HTTPS certificate, if the system does not know it")
 	return command

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,7 +42,7 @@ func newDoctorCommand() *cobra.Command {
 			case f.asJSON:
 				err = printJSON(report)
 			default:
-				showCheckup(report)
+				showCheckup(os.Stdout, report)
 			}
 			if err == nil && report.Faulty() {
 				return exitError{exitFound, errors.New("there are faults to mend")}
@@ -107,14 +109,14 @@ func (f *doctorFlags) examine(ctx context.Context, client api.Client) (report ch
 	return report, nil
 }
 
-func showCheckup(report checkup.Report) {
+func showCheckup(out io.Writer, report checkup.Report) {
 	marks := map[checkup.Level]string{checkup.OK: "ok", checkup.Advice: "hint", checkup.Fault: "FAIL"}
 	for i, part := range report.Parts {
-		fmt.Printf("%s%s\n", strings.Repeat("\n", min(i, 1)), trail.Harmless(part.Subject))
+		fmt.Fprintf(out, "%s%s\n", strings.Repeat("\n", min(i, 1)), trail.Harmless(part.Subject))
 		for _, f := range part.Findings {
-			fmt.Printf("  %-4s  %-10s  %s\n", marks[f.Level], f.Check, trail.Harmless(f.Text))
+			fmt.Fprintf(out, "  %-4s  %-10s  %s\n", marks[f.Level], f.Check, trail.Harmless(f.Text))
 			if remedy := f.Remedy + f.Grant; remedy != "" {
-				fmt.Printf("%20s%s\n", "", trail.Harmless(remedy))
+				fmt.Fprintf(out, "%20s%s\n", "", trail.Harmless(remedy))
 			}
 		}
 	}

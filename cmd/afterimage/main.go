@@ -55,8 +55,8 @@ func main() {
 func newRoot() *cobra.Command {
 	root := group("afterimage",
 		"Keep a standby of a MySQL or MariaDB server, and an audit trail of everything done to it",
-		newMirrorCommand(), newAgentCommand(), newSourceCommand(), newStandbyCommand(), newStatusCommand(),
-		newWaitCommand(),
+		newMirrorCommand(), newSetupCommand(), newAgentCommand(), newSourceCommand(), newStandbyCommand(),
+		newStatusCommand(), newWaitCommand(),
 		newSnapshotCommand(), newRestoreCommand(), newVerifyCommand(), newDrillCommand(), newSwitchoverCommand(),
 		newPromoteCommand(), newOrphansCommand(),
 		newAuditCommand(), newProfileCommand(), newWindowCommand(), newArchiveCommand(), newDictionaryCommand(),

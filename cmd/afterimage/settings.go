@@ -51,6 +51,7 @@ func loadSettings(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	awaitMirror(command) // It may have yet to write the token's file.
 	return readSecretFiles(flags)
 }
 

@@ -29,8 +29,8 @@ func newSourceCommand() *cobra.Command {
 	list := report("list", "List the sources", fetchStatus, showSources)
 	retry := newSourceDecision("retry", "Run again the transaction at which the standby has stopped, on the record")
 	skip := newSourceDecision("skip", "Leave out the transaction at which the standby has stopped, on the record")
-	return group("source", "Register and control sources", newSourceAdd(), list, newSourceSet(), pause, resume, retry,
-		skip, newSourceToken(), newSourceRemove())
+	return group("source", "Register and control sources", awaitingMirror(newSourceAdd()), list, newSourceSet(), pause,
+		resume, retry, skip, newSourceToken(), newSourceRemove())
 }
 
 // settingsFlags defines the flags that add and set share, and returns those that were given.

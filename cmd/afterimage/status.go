@@ -24,7 +24,8 @@ func fetchStatus(ctx context.Context, client api.Client, _ []string) (api.Status
 
 func showStatus(status api.Status) error {
 	if len(status.Sources) == 0 {
-		_, err := fmt.Print("No sources yet. Add one with: afterimage source add NAME --standby DSN\n",
+		_, err := fmt.Print("No sources yet. Add one with `afterimage setup`, ",
+			"or with: afterimage source add NAME --standby DSN\n",
 			describeBucket(status.Bucket, true))
 		return err
 	}

@@ -40,5 +40,5 @@ func newWaitCommand() *cobra.Command {
 		})
 	command.Flags().StringVar(&timeout, "timeout", "60s", "give up after this `duration`")
 	targetFlag(command, &target, "without it, all, but not for what a pause or a delay holds back from some")
-	return command
+	return awaitingMirror(command)
 }

@@ -29,6 +29,8 @@ type Source struct {
 	// ID is never used again, even if the name is.
 	ID         string `json:"id"`
 	SecretHash []byte `json:"secret_hash"`
+	// Address is where an admin has said that its first server is, as host:port.
+	Address string `json:"address,omitempty"`
 	storedStandbys
 
 	Sync engine.Sync `json:"sync,omitzero"`

@@ -61,3 +61,10 @@ func (s *Server) checkOwnLog(state connlog.State) {
 		s.Pass(naming, "the agent names short connections from "+file+", and discards what it has read")
 	}
 }
+
+// checkLogOutput is what can be known of --connection-log auto away from the server's host.
+func (s *Server) checkLogOutput() {
+	if output := s.settings["log_output"]; !s.conn.Dialect.MariaDB && output != "FILE" {
+		s.Add(checkup.Advice, naming, "log_output is "+output+", so "+unnamed, s.set("log_output", "'FILE'"))
+	}
+}

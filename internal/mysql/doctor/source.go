@@ -20,6 +20,8 @@ type Agent struct {
 	Capture, Dir, ConnectionLog, From string
 	// Sync is the source's setting on the mirror.
 	Sync engine.Sync
+	// Elsewhere says that the agent's host and account are not those at hand, so that its files are not looked for.
+	Elsewhere bool
 }
 
 // Source looks at a source as its agent would. It must run on the agent's host, as the agent's user.
@@ -42,7 +44,12 @@ func Source(ctx context.Context, a Agent) *Server {
 		s.checkSnapshots(a)
 		s.need(checkup.Advice, "purge", "delete shipped files, for --purge-shipped",
 			s.byVersion("BINLOG ADMIN", "BINLOG_ADMIN"))
-		s.checkNaming(a.ConnectionLog)
+		s.checkNaming()
+		if a.Elsewhere {
+			s.checkLogOutput()
+		} else {
+			s.checkConnectionLog(a.ConnectionLog)
+		}
 		s.need(checkup.Advice, "failover", "fence the server in a failover",
 			server.Lacking(s.conn, s.grants, server.Fencing)...)
 		s.checkKeys(ctx)
@@ -51,6 +58,9 @@ func Source(ctx context.Context, a Agent) *Server {
 }
 
 func (s *Server) checkCapture(ctx context.Context, a Agent) error {
+	if a.Elsewhere {
+		return nil
+	}
 	site, err := a.Source.Site(ctx)
 	if err != nil {
 		return err
@@ -156,8 +166,8 @@ func (s *Server) checkSnapshots(a Agent) {
 	s.need(checkup.Advice, "snapshots", "use the locks that disturb writers least", gentler...)
 }
 
-// checkNaming says which connections the trail will name.
-func (s *Server) checkNaming(connectionLog string) {
+// checkNaming says which connections polling will name.
+func (s *Server) checkNaming() {
 	switch dialect := s.conn.Dialect; {
 	case dialect.MariaDB:
 		s.need(checkup.Advice, naming, "see sessions, which names those that stay open and pause between statements, "+
@@ -171,5 +181,4 @@ func (s *Server) checkNaming(connectionLog string) {
 	default:
 		s.need(checkup.Advice, naming, "see sessions, which names those that stay open, if few run SET", "SELECT")
 	}
-	s.checkConnectionLog(connectionLog)
 }

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/afterimage-db/afterimage/internal/base/userfile"
 )
@@ -54,6 +55,36 @@ func trusting(path string) (*http.Client, error) {
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: authorities},
 		},
 	}, nil
+}
+
+// Startup is how far a mirror has come with its start.
+type Startup uint8
+
+// The stages of a start. Anything else that can go wrong counts as Started, for a later call to report.
+const (
+	NotListening Startup = iota
+	// NotReady is a node without its vote, or without a leader.
+	NotReady
+	Started
+)
+
+// Startup needs no token.
+func (c Client) Startup(ctx context.Context) Startup {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(c.URL, "/")+"/healthz", nil)
+	if err != nil {
+		return Started
+	}
+	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return NotListening
+	} else if err != nil {
+		return Started
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusServiceUnavailable {
+		return NotReady
+	}
+	return Started
 }
 
 func sourcePath(name string) string { return "/sources/" + url.PathEscape(name) }

@@ -138,6 +138,8 @@ type Upkeep struct {
 // NewSource registers a source.
 type NewSource struct {
 	Name string `json:"name"`
+	// Address is its server's host:port, which an operator may then name as the standby after a failover.
+	Address string `json:"address,omitempty"`
 	SourceSettings
 }
 

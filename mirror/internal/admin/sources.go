@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"path/filepath"
 	"strings"
 	"time"
@@ -127,6 +128,10 @@ func (m *SourceService) AddSource(ctx context.Context, request api.NewSource) (a
 	token := wire.NewToken(m.Authority, request.Name)
 	settings := control.Source{
 		Name: request.Name, ID: strings.ToLower(rand.Text()), SecretHash: control.HashSecret(token.Secret),
+		Address: request.Address,
+	}
+	if _, _, err := net.SplitHostPort(request.Address); err != nil && request.Address != "" {
+		return api.Added{}, refusal.Invalid.Errorf("the address %q is not host:port, such as db1:3306", request.Address)
 	}
 	if err := errors.Join(control.CheckName(request.Name),
 		adjust(m.Sinks, &settings, request.SourceSettings)); err != nil {

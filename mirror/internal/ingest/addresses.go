@@ -49,7 +49,8 @@ func (g *Ingest) hasHad(server engine.Login) bool {
 		return err == nil && login.Net == server.Net && login.Addr == server.Addr
 	})
 	// No name is looked up: one that leads to the source now may lead elsewhere later.
-	return had || strings.HasPrefix(server.Net, "tcp") && slices.Contains(g.addresses.Get(), server.Addr)
+	known := append([]string{g.Source.Settings.Get().Address}, g.addresses.Get()...)
+	return had || strings.HasPrefix(server.Net, "tcp") && slices.Contains(known, server.Addr)
 }
 
 // noteAddress takes a server that is or was the source to be on its agent's host. A new source has had none yet.

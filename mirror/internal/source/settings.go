@@ -17,7 +17,7 @@ import (
 func (sh Shared) DescribeChanges(before, after control.Source) string {
 	words := func(s control.Source) []string {
 		return []string{
-			"snapshot-every " + s.SnapshotEvery.String(),
+			"address " + s.Address, "snapshot-every " + s.SnapshotEvery.String(),
 			"verify-every " + s.VerifyEvery.String(), "drill-every " + s.DrillEvery.String(),
 			fmt.Sprint("verify-rate ", s.VerifyRate), "retain " + s.Retain.String(),
 			fmt.Sprint("retain-size ", s.RetainSize), "sync " + s.Sync.String(),
