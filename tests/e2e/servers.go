@@ -43,7 +43,7 @@ func LoginTo(server *sandbox.Server, user string) string {
 	return user + ":secret@tcp(" + server.Addr() + ")/"
 }
 
-// AddLogin makes an account on one server alone, as docs/failover.md says.
+// AddLogin makes an account on one server alone, as docs/accounts.md says.
 func AddLogin(server *sandbox.Server, user, privileges string) {
 	server.Exec("SET sql_log_bin = 0", "CREATE USER "+user+"@'%' IDENTIFIED BY 'secret'",
 		"GRANT "+privileges+" ON *.* TO "+user+"@'%'"+

@@ -1,4 +1,5 @@
-// Package layout holds the direction of the project's imports, as docs/architecture.md draws it.
+// Package layout holds the direction of the project's imports, as docs/architecture.md draws it,
+// and the manual to its links.
 package layout
 
 import (

@@ -16,7 +16,7 @@ import (
 	"github.com/afterimage-db/afterimage/tests/sandbox"
 )
 
-// emptyOldSource does as docs/failover.md says.
+// emptyOldSource does as docs/tasks/source-lost.md says.
 func emptyOldSource(server *sandbox.Server, databases ...string) {
 	statements := []string{"SET GLOBAL super_read_only = OFF"}
 	if server.Flavor.IsMariaDB() {
