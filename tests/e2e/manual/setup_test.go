@@ -90,7 +90,19 @@ func TestASetUpKeepsNoLoginOfTheAdministrator(t *testing.T) {
 	})
 }
 
-func TestAStandbysAgentMayStartBeforeItsServerIsLoaded(t *testing.T) {
+func TestASetUpAtATerminalAsksForThePassword(t *testing.T) {
+	eachMirror(t, func(t *testing.T, s *site) {
+		s.db1.Exec("SET sql_log_bin = 0", "ALTER USER dba IDENTIFIED BY 'typed secret'")
+		output := s.must("admin$", "echo 'typed secret' | "+
+			"script --quiet --return --command 'afterimage setup shop --source-admin dba@db1' /dev/null")
+		e2e.WantMention(t, "a set-up without a standby", output, "Password of dba@db1:3306: ",
+			"snapshot every 1d, verify never, drill never")
+		startAgent(s, "127.0.0.1") // A lone server's files need no port in their names.
+		s.await("admin$", "afterimage status", "restorable from")
+	})
+}
+
+func TestAStandbysAgentAndItsFirstDrillWaitForTheLoad(t *testing.T) {
 	eachMirror(t, func(t *testing.T, s *site) {
 		s.must("admin$", setUpShop)
 		s.must("admin$", "afterimage source pause shop")
@@ -99,8 +111,10 @@ func TestAStandbysAgentMayStartBeforeItsServerIsLoaded(t *testing.T) {
 		restart := s.kill("shop/db1.yaml")
 		startAgent(s, "db2")
 		s.await("admin$", "cat db2.log", "stands by")
-		restart()
 		s.must("admin$", "afterimage source resume shop")
+		// That is longer than a scheduled drill gives an agent, but the first must wait for the first verification.
+		s.must("admin$", "! afterimage wait shop --timeout 12s")
+		restart()
 		wantLookedAfter(s.reader, "admin$", "db1")
 	})
 }
