@@ -30,18 +30,14 @@ type agent struct {
 	Config
 	started time.Time
 	dialer  wire.Dialer
-	// members are the addresses of a cluster's nodes, as one of them has told.
-	members watch.Value[[]string]
-	// leader is the address at which a mirror was last found.
-	leader watch.Value[string]
-	from   start
-	rules  filter.Rules
+	locator locator
+	fencer  fencer
+	from    start
+	rules   filter.Rules
 	// reachKnown says that rules has the source's views and triggers.
 	reachKnown bool
 	memory     memory
-	// remembering guards the parts of memory that change while a link is up.
-	remembering sync.Mutex
-	schema      engine.SchemaReading
+	schema     engine.SchemaReading
 
 	// source and monitor are nil for a folder of archived logs.
 	source  *capture.Source
@@ -54,10 +50,6 @@ type agent struct {
 	need       watch.Value[capture.Need]
 	// reached says that the source answered when the log was last opened.
 	reached bool
-	// server is memory.Site.Server, for other goroutines.
-	server watch.Value[string]
-	// warden is held while an order is carried out.
-	warden sync.Mutex
 	// resting says that the server is a standby, whose log is not kept.
 	resting bool
 	sync    *syncKeeper
@@ -77,9 +69,11 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer lock.Close()
-	if err := a.recall(); err != nil {
+	if err := a.memory.recall(a.dialer.Token.Source); err != nil {
 		return err
 	}
+	a.dialer.Agent = a.memory.Agent
+	a.publishNeed(false)
 	defer a.closeLog()
 	stopWitness, err := a.startWitness()
 	if err != nil {
@@ -92,7 +86,7 @@ func Run(ctx context.Context, config Config) error {
 	defer stopSync()
 	guarding, stopGuard := context.WithCancel(ctx)
 	var guard sync.WaitGroup
-	guard.Go(func() { a.guard(guarding) })
+	guard.Go(func() { a.fencer.guard(guarding) })
 	defer guard.Wait()
 	defer stopGuard()
 	delay, lastProblem := retry.NewDelay(), ""
@@ -130,7 +124,7 @@ func (a *agent) connect(ctx context.Context) (shipped bool, err error) {
 	// Even a fault that ends the agent is worth a call, so that the mirror's status shows it.
 	dialer := a.dialer
 	dialer.Server, dialer.ServerID = a.memory.Site.Server, a.folderServerID()
-	dialer.StandsBy = a.standsBy()
+	dialer.StandsBy = a.memory.standsBy()
 	if a.source != nil {
 		host, port, _ := net.SplitHostPort(a.source.DSN.Login().Addr) // A socket has neither.
 		dialer.Port = cmp.Or(port, a.memory.Site.Port)
@@ -141,7 +135,7 @@ func (a *agent) connect(ctx context.Context) (shipped bool, err error) {
 	if a.reached && sourceErr == nil && !a.logIsLocked(ctx) {
 		dialer.Look = a.look
 	}
-	link, welcome, err := a.dial(ctx, dialer)
+	link, welcome, err := a.locator.dial(ctx, dialer)
 	if err != nil {
 		if !guess.IsZero() {
 			a.need.Set(capture.Need{From: guess.At(0)})

@@ -41,7 +41,7 @@ func (s *shipment) answer(ctx context.Context, request wire.Request) *wire.Answe
 
 // answerOrder does not wait for a server that is down or hangs.
 func (s *shipment) answerOrder(ctx context.Context, request wire.Request) *wire.Answer {
-	condition, err := s.obey(ctx, *request.Order)
+	condition, err := s.fencer.obey(ctx, *request.Order)
 	if err != nil {
 		return &wire.Answer{ID: request.ID, Error: err.Error()}
 	}

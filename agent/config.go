@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -157,5 +158,8 @@ func newAgent(config Config) (*agent, error) {
 		a.rules.Withhold = append(a.rules.Withhold, position)
 		note("--withhold", err)
 	}
+	a.memory.path = filepath.Join(config.Data, "state")
+	a.locator = locator{given: config.Mirrors, dialer: &a.dialer}
+	a.fencer = fencer{source: a.source, memory: &a.memory, log: config.Log}
 	return a, errors.Join(problems...)
 }

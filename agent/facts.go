@@ -23,7 +23,7 @@ func (a *agent) startWitness() (stop func(), err error) {
 	}
 	a.witness, err = witness.New(witness.Config{
 		Source: a.source, Need: &a.need, ConnectionLog: a.ConnectionLog, Folder: filepath.Join(a.Data, "facts"),
-		Log: a.Log, Secret: a.memory.Agent, StandsBy: a.standsBy,
+		Log: a.Log, Secret: a.memory.Agent, StandsBy: a.memory.standsBy,
 	})
 	if err != nil {
 		return nil, err

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
+	"github.com/afterimage-db/afterimage/internal/mysql/capture"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
 	"github.com/afterimage-db/afterimage/internal/mysql/server"
 )
@@ -42,39 +45,48 @@ func (f fence) isOfRun(started int64, conn *dbconn.Conn) bool {
 	return max(started-f.Started, f.Started-started) <= 1 && conn.ID > f.Connection
 }
 
-func (a *agent) setFence(f *fence) error {
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
-	a.memory.Fence = f
-	return a.remember()
+// fencer carries out a mirror's orders on the server, and upholds a fence when there is no mirror.
+type fencer struct {
+	// source is nil for a folder of archived logs.
+	source *capture.Source
+	memory *memory
+	sync   *syncKeeper
+	log    *slog.Logger
+	// orders is held while one is carried out.
+	orders sync.Mutex
 }
 
-func (a *agent) currentFence() *fence {
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
-	return a.memory.Fence
+func (g *fencer) current() *fence { return g.memory.now().Fence }
+
+func (g *fencer) orderUnlessFenced() error {
+	g.orders.Lock()
+	defer g.orders.Unlock()
+	if f := g.current(); f == nil || f.Withdrawn {
+		return g.order()
+	}
+	return nil
 }
 
-// orderFence has the server fenced anew, and keeps what it was like before any earlier fence.
-func (a *agent) orderFence() error {
+// order has the server fenced anew, and keeps what it was like before any earlier fence.
+func (g *fencer) order() error {
 	var ordered fence
-	if f := a.currentFence(); f != nil {
+	if f := g.current(); f != nil {
 		ordered.Before = f.Before
 	}
-	return a.setFence(&ordered)
+	return g.memory.setFence(&ordered)
 }
 
 // visit returns why the server is down, or else what work returned.
-func (a *agent) visit(ctx context.Context, work func(context.Context, *dbconn.Conn) error) (down, err error) {
-	if a.source == nil {
+func (g *fencer) visit(ctx context.Context, work func(context.Context, *dbconn.Conn) error) (down, err error) {
+	if g.source == nil {
 		return errors.New("the agent has no --dsn"), nil
 	}
-	if outage := a.source.Outage.Get(); outage.Kind == wire.Silent {
+	if outage := g.source.Outage.Get(); outage.Kind == wire.Silent {
 		return errors.New(outage.Cause), nil
 	}
 	patient, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	conn, err := a.source.DSN.Connect(patient)
+	conn, err := g.source.DSN.Connect(patient)
 	if dbconn.Code(err) != 0 {
 		return nil, fmt.Errorf("the source is up, and refuses the agent: %w", err)
 	}
@@ -82,10 +94,10 @@ func (a *agent) visit(ctx context.Context, work func(context.Context, *dbconn.Co
 		return err, nil
 	}
 	defer conn.Close()
-	if a.source.Opened != nil {
-		a.source.Opened(conn)
+	if g.source.Opened != nil {
+		g.source.Opened(conn)
 	}
-	if server := a.server.Get(); conn.Identity != server && server != "" {
+	if server := g.memory.now().Site.Server; conn.Identity != server && server != "" {
 		return errors.New("another server answers at its address"), nil
 	}
 	ctx, stop := context.WithTimeout(ctx, visitTimeout)
@@ -93,34 +105,34 @@ func (a *agent) visit(ctx context.Context, work func(context.Context, *dbconn.Co
 	return nil, work(ctx, conn)
 }
 
-func (a *agent) obey(ctx context.Context, order wire.ServerRequest) (*wire.ServerState, error) {
+func (g *fencer) obey(ctx context.Context, order wire.ServerRequest) (*wire.ServerState, error) {
 	var c wire.ServerState
 	if order.Look {
 		return &c, nil
 	}
-	a.warden.Lock()
-	defer a.warden.Unlock()
+	g.orders.Lock()
+	defer g.orders.Unlock()
 	if order.Fence {
-		if err := a.orderFence(); err != nil {
+		if err := g.order(); err != nil {
 			return nil, err
 		}
 	}
-	down, err := a.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
+	down, err := g.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
 		switch {
 		case order.Fence:
-			a.rotateLog(ctx, conn)
-			err = a.fenceRun(ctx, conn)
+			g.rotateLog(ctx, conn)
+			err = g.fenceRun(ctx, conn)
 		case order.Lift != nil:
 			err = server.Lift(ctx, conn, *order.Lift)
 		case order.Portray:
 			inquiry := server.Inquiry{Role: server.Fencing, Successor: order.Successor}
-			if a.relayed() {
+			if g.memory.now().Relayed {
 				inquiry.Agents++
 			}
-			if a.sync.acknowledger.Get().Connected() {
+			if g.sync.acknowledger.Get().Connected() {
 				inquiry.Agents++
 			}
-			inquiry.Synced = a.sync.on.Get()
+			inquiry.Synced = g.sync.on.Get()
 			c.Settings = new(engine.ServerSettings)
 			*c.Settings, err = server.Inspect(ctx, conn, inquiry)
 		}
@@ -140,23 +152,17 @@ func (a *agent) obey(ctx context.Context, order wire.ServerRequest) (*wire.Serve
 		c.Down, c.Dead = down.Error(), errors.Is(down, syscall.ECONNREFUSED) || errors.Is(down, fs.ErrNotExist)
 	}
 	if order.Lift != nil && down != nil {
-		err = a.setFence(&fence{Before: order.Lift, Withdrawn: true})
+		err = g.memory.setFence(&fence{Before: order.Lift, Withdrawn: true})
 	} else if order.Lift != nil && err == nil {
-		err = a.setFence(nil)
+		err = g.memory.setFence(nil)
 	}
 	return &c, err
 }
 
-func (a *agent) relayed() bool {
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
-	return a.memory.Relayed
-}
-
 // rotateLog only spares the mirror reading a long file, so it may fail. It would wait for as long as a commit does.
-func (a *agent) rotateLog(ctx context.Context, conn *dbconn.Conn) {
+func (g *fencer) rotateLog(ctx context.Context, conn *dbconn.Conn) {
 	replication, err := server.ReadReplication(ctx, conn)
-	if err == nil && (replication.SemiSync == "" || a.sync.acknowledger.Get().Connected()) {
+	if err == nil && (replication.SemiSync == "" || g.sync.acknowledger.Get().Connected()) {
 		_ = conn.Exec(ctx, "FLUSH LOCAL BINARY LOGS")
 	}
 }
@@ -183,85 +189,85 @@ func startOf(ctx context.Context, conn *dbconn.Conn) (int64, error) {
 	return time.Now().Unix() - uptime, err
 }
 
-func (a *agent) fenceRun(ctx context.Context, conn *dbconn.Conn) error {
-	before := a.currentFence().Before
+func (g *fencer) fenceRun(ctx context.Context, conn *dbconn.Conn) error {
+	before := g.current().Before
 	started, err := startOf(ctx, conn)
 	if err == nil && before == nil {
 		before = new(engine.ReadOnlyState)
 		*before, err = server.Observe(ctx, conn)
 		if err == nil {
-			err = a.setFence(&fence{Before: before})
+			err = g.memory.setFence(&fence{Before: before})
 		}
 	}
 	if err == nil {
-		err = server.Fence(ctx, conn, a.source.Connect)
+		err = server.Fence(ctx, conn, g.source.Connect)
 	}
 	if err != nil {
 		return fmt.Errorf("fence the source: %w; `afterimage drill` names the privileges that this takes", err)
 	}
-	a.Log.Warn("fenced the source, which now refuses writes", "source", a.source.DSN)
-	return a.setFence(&fence{Started: started, Connection: conn.ID, Before: before})
+	g.log.Warn("fenced the source, which now refuses writes", "source", g.source.DSN)
+	return g.memory.setFence(&fence{Started: started, Connection: conn.ID, Before: before})
 }
 
-// upholdFence fences a server that has come back, or lifts a fence that has been withdrawn. It returns no error for
+// uphold fences a server that has come back, or lifts a fence that has been withdrawn. It returns no error for
 // one that is down.
-func (a *agent) upholdFence(ctx context.Context) error {
-	a.warden.Lock()
-	defer a.warden.Unlock()
-	f := a.currentFence()
+func (g *fencer) uphold(ctx context.Context) error {
+	g.orders.Lock()
+	defer g.orders.Unlock()
+	f := g.current()
 	if f == nil {
 		return nil
 	}
-	_, err := a.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
+	_, err := g.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
 		if f.Withdrawn {
 			if err := server.Lift(ctx, conn, *f.Before); err != nil {
 				return fmt.Errorf("lift a fence that no longer holds: %w", err)
 			}
-			return a.setFence(nil)
+			return g.memory.setFence(nil)
 		}
 		started, err := startOf(ctx, conn)
 		if err != nil || f.isOfRun(started, conn) {
 			return err
 		}
 		if checkpoint, _ := conn.Rows(ctx, "SELECT 1 FROM "+change.OwnDatabase+".checkpoint"); len(checkpoint) > 0 {
-			return a.setFence(nil) // It has become a standby meanwhile.
+			return g.memory.setFence(nil) // It has become a standby meanwhile.
 		}
-		return a.fenceRun(ctx, conn)
+		return g.fenceRun(ctx, conn)
 	})
 	return err
 }
 
 // guard upholds the fence with or without a mirror, until ctx ends.
-func (a *agent) guard(ctx context.Context) {
+func (g *fencer) guard(ctx context.Context) {
 	lastProblem := ""
 	_ = every(ctx, guardEvery, func(ctx context.Context) error {
-		if err := a.upholdFence(ctx); err != nil && ctx.Err() == nil && err.Error() != lastProblem {
+		if err := g.uphold(ctx); err != nil && ctx.Err() == nil && err.Error() != lastProblem {
 			lastProblem = err.Error()
-			a.Log.Error("cannot uphold or lift the fence", "cause", err)
+			g.log.Error("cannot uphold or lift the fence", "cause", err)
 		}
 		return nil
 	})
 }
 
-// forgetFence leaves the server as it is, and fences it no more.
-func (a *agent) forgetFence() error {
-	a.warden.Lock()
-	defer a.warden.Unlock()
-	if a.currentFence() == nil {
+// forget leaves the server as it is, and fences it no more.
+func (g *fencer) forget() error {
+	g.orders.Lock()
+	defer g.orders.Unlock()
+	if g.current() == nil {
 		return nil
 	}
-	return a.setFence(nil)
+	return g.memory.setFence(nil)
 }
 
-// withdrawFence is for a server that is the source after all. The guard gives it its writes back.
-func (a *agent) withdrawFence() error {
-	if a.currentFence() == nil {
+// withdraw is for a server that is the source after all. The guard gives it its writes back.
+func (g *fencer) withdraw() error {
+	if g.current() == nil {
 		return nil // Without waiting for an order that is being carried out.
 	}
-	a.warden.Lock()
-	defer a.warden.Unlock()
-	if f := a.currentFence(); f != nil && f.Before != nil {
-		return a.setFence(&fence{Before: f.Before, Withdrawn: true})
+	g.orders.Lock()
+	defer g.orders.Unlock()
+	if f := g.current(); f != nil && f.Before != nil {
+		return g.memory.setFence(&fence{Before: f.Before, Withdrawn: true})
 	}
-	return a.setFence(nil)
+	return g.memory.setFence(nil)
 }

@@ -13,7 +13,7 @@ import (
 
 // look shows the server's log to a mirror that has to tell which server this is.
 func (a *agent) look(ctx context.Context, probes []stream.Position) (seen engine.LogListing, err error) {
-	down, err := a.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
+	down, err := a.fencer.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) (err error) {
 		seen, err = identity.Look(ctx, conn, probes)
 		return err
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/base/retry"
+	"github.com/afterimage-db/afterimage/internal/base/watch"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
 )
 
@@ -18,37 +19,46 @@ const (
 	ownFirst = 300 * time.Millisecond
 )
 
+// locator finds the one mirror, or the node that leads.
+type locator struct {
+	given  []string
+	dialer *wire.Dialer
+	// members are the addresses of a cluster's nodes, as one of them has told.
+	members watch.Value[[]string]
+	// leader is the address at which a mirror was last found.
+	leader watch.Value[string]
+}
+
 // mirrors returns the addresses that the agent was given, and then those that it has learned.
-func (a *agent) mirrors() []string {
-	addresses := slices.Clone(a.Mirrors)
-	if members := a.members.Get(); len(members) > 1 {
+func (l *locator) mirrors() []string {
+	addresses := slices.Clone(l.given)
+	if members := l.members.Get(); len(members) > 1 {
 		addresses = append(addresses, slices.DeleteFunc(slices.Clone(members), func(address string) bool {
-			return slices.Contains(a.Mirrors, address)
+			return slices.Contains(l.given, address)
 		})...)
 	}
 	return addresses
 }
 
-// findMirror returns the address of the one mirror, or of the node that leads.
-func (a *agent) findMirror(ctx context.Context) (address string, err error) {
-	address = a.Mirrors[0]
-	if len(a.mirrors()) > 1 {
-		address, err = a.locate(ctx, 0)
+func (l *locator) find(ctx context.Context) (address string, err error) {
+	address = l.given[0]
+	if len(l.mirrors()) > 1 {
+		address, err = l.locate(ctx, 0)
 	}
 	if err == nil {
-		a.leader.Set(address)
+		l.leader.Set(address)
 	}
 	return address, err
 }
 
-func (a *agent) dial(ctx context.Context, dialer wire.Dialer) (link wire.Link, welcome wire.Welcome, err error) {
-	address, err := a.findMirror(ctx)
+func (l *locator) dial(ctx context.Context, dialer wire.Dialer) (link wire.Link, welcome wire.Welcome, err error) {
+	address, err := l.find(ctx)
 	if err != nil {
 		return nil, wire.Welcome{}, err
 	}
 	link, welcome, err = dialer.Dial(ctx, address)
 	if refusal, refused := errors.AsType[*wire.Failure](err); refused && refusal.Members != nil {
-		a.members.Set(refusal.Members)
+		l.members.Set(refusal.Members)
 	}
 	if err != nil {
 		err = fmt.Errorf("mirror %s: %w", address, err)
@@ -58,20 +68,20 @@ func (a *agent) dial(ctx context.Context, dialer wire.Dialer) (link wire.Link, w
 
 // locate asks all nodes at once, so that one that hangs costs no time, until one leads in a term no earlier than the
 // given one.
-func (a *agent) locate(ctx context.Context, term uint64) (string, error) {
+func (l *locator) locate(ctx context.Context, term uint64) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, wire.Silence)
 	defer cancel()
 	for {
-		addresses := a.mirrors()
-		leader, err := a.locateAmong(ctx, addresses, term)
-		if err == nil || ctx.Err() != nil || slices.Equal(addresses, a.mirrors()) {
+		addresses := l.mirrors()
+		leader, err := l.locateAmong(ctx, addresses, term)
+		if err == nil || ctx.Err() != nil || slices.Equal(addresses, l.mirrors()) {
 			return leader, err
 		}
 	}
 }
 
 // locateAmong gives up early if it learns of another node.
-func (a *agent) locateAmong(ctx context.Context, addresses []string, term uint64) (string, error) {
+func (l *locator) locateAmong(ctx context.Context, addresses []string, term uint64) (string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	leaders, problems := make(chan string, len(addresses)), make([]error, len(addresses))
@@ -79,11 +89,11 @@ func (a *agent) locateAmong(ctx context.Context, addresses []string, term uint64
 	for i, address := range addresses {
 		asking.Go(func() {
 			problems[i] = errors.New("it does not answer")
-			if i >= len(a.Mirrors) {
+			if i >= len(l.given) {
 				retry.Pause(ctx, ownFirst)
 			}
 			for ; ctx.Err() == nil && !wire.IsFinal(problems[i]); retry.Pause(ctx, askEvery) {
-				leadership, err := a.dialer.Ask(ctx, address)
+				leadership, err := l.dialer.Ask(ctx, address)
 				switch {
 				case err == nil && leadership.Leads && leadership.Term >= term:
 					leaders <- address
@@ -97,7 +107,7 @@ func (a *agent) locateAmong(ctx context.Context, addresses []string, term uint64
 					return !slices.Contains(addresses, member)
 				}) {
 					// Nodes may disagree, so none is forgotten before a leader names them.
-					a.members.Update(func(members *[]string) {
+					l.members.Update(func(members *[]string) {
 						*members = slices.Compact(slices.Sorted(slices.Values(slices.Concat(*members,
 							leadership.Members))))
 					})
@@ -150,5 +160,5 @@ func (s *shipment) locateUntil(ctx context.Context, heard <-chan struct{}, term 
 		case <-ctx.Done():
 		}
 	}()
-	return s.locate(ctx, term)
+	return s.locator.locate(ctx, term)
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/base/crypt"
+	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/link/wire"
 	"github.com/afterimage-db/afterimage/internal/mysql/capture"
 )
@@ -61,10 +63,7 @@ func (a *agent) openLog(ctx context.Context) error {
 			return err
 		}
 	}
-	a.remembering.Lock()
-	a.memory.Site, a.memory.Relayed = site, relayed
-	a.remembering.Unlock()
-	a.server.Set(site.Server)
+	a.memory.note(func() { a.memory.Site, a.memory.Relayed = site, relayed })
 	return a.startKeeping(false)
 }
 
@@ -109,11 +108,9 @@ func (a *agent) startKeeping(clearSpool bool) error {
 			return err
 		}
 	}
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
 	err := os.MkdirAll(a.spoolPath(), 0o700)
 	if err == nil {
-		err = a.remember()
+		err = a.memory.storeNoted()
 	}
 	if err != nil {
 		return fmt.Errorf("prepare the spool: %w", err)
@@ -172,4 +169,23 @@ func (a *agent) closeLog() {
 	if a.source != nil {
 		a.source.Close()
 	}
+}
+
+func (a *agent) spoolPath() string { return filepath.Join(a.Data, "spool") }
+
+// setNeeded notes that the mirror holds every file before the one that at lies in.
+func (a *agent) setNeeded(at stream.Position) error {
+	if a.memory.Needed == at.At(0) {
+		return nil
+	}
+	return a.memory.store(func() {
+		a.memory.Needed = at.At(0)
+		a.publishNeed(true)
+	})
+}
+
+func (a *agent) publishNeed(shipping bool) {
+	from := a.memory.Needed
+	from.Epoch = 0
+	a.need.Set(capture.Need{From: from, Shipping: shipping})
 }

@@ -8,10 +8,12 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/afterimage-db/afterimage/internal/base/disk"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/capture"
 )
@@ -20,6 +22,13 @@ var memoryFormat = disk.NewFormat("agent", 1)
 
 // memory is what an agent keeps between runs, for when the source or the mirror is away.
 type memory struct {
+	path string
+	// mu guards each change, and each read beside the agent's own goroutine.
+	mu sync.Mutex
+	remembered
+}
+
+type remembered struct {
 	// Agent lets the mirror tell this agent, restarted, from a second one.
 	Agent  string       `json:"agent"`
 	Source string       `json:"source"`
@@ -38,101 +47,95 @@ type memory struct {
 	Withheld []stream.Position `json:"withheld,omitempty"`
 }
 
-func (a *agent) memoryPath() string { return filepath.Join(a.Data, "state") }
-func (a *agent) spoolPath() string  { return filepath.Join(a.Data, "spool") }
-
-func (a *agent) recall() error {
-	content, err := disk.ReadFile(vfs.Default, a.memoryPath())
+// recall reads the file, which must be of this source unless the agent has shipped nothing.
+func (m *memory) recall(source string) error {
+	content, err := disk.ReadFile(vfs.Default, m.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		a.memory.Agent = rand.Text()
+		m.Agent = rand.Text()
 	} else if err != nil {
 		return err
-	} else if content, err = memoryFormat.Strip(a.memoryPath(), content); err != nil {
+	} else if content, err = memoryFormat.Strip(m.path, content); err != nil {
 		return err
-	} else if err := json.Unmarshal(content, &a.memory); err != nil {
-		return fmt.Errorf("%s is damaged: %w; restore it, or use a new --data folder", a.memoryPath(), err)
+	} else if err := json.Unmarshal(content, &m.remembered); err != nil {
+		return fmt.Errorf("%s is damaged: %w; restore it, or use a new --data folder", m.path, err)
 	}
-	a.dialer.Agent = a.memory.Agent
-	a.server.Set(a.memory.Site.Server)
-	if source := a.dialer.Token.Source; a.memory.Needed.IsZero() {
-		a.memory.Source = source
-	} else if source != a.memory.Source {
+	if !m.Needed.IsZero() && source != m.Source {
 		return fmt.Errorf("the data folder %s belongs to the source %q, and the join token is for %q; "+
-			"check the token, or give this agent a --data folder of its own", a.Data, a.memory.Source, source)
+			"check the token, or give this agent a --data folder of its own", filepath.Dir(m.path), m.Source, source)
 	}
-	a.publishNeed(false)
-	return a.remember()
+	return m.store(func() { m.Source = source })
 }
 
-func (a *agent) remember() error {
-	content, err := json.Marshal(a.memory)
+// note makes a change that the next store writes.
+func (m *memory) note(change func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change()
+}
+
+// store makes a change, and returns once it is on disk.
+func (m *memory) store(change func()) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change()
+	content, err := json.Marshal(m.remembered)
 	if err != nil {
 		return err
 	}
-	return disk.WriteFile(vfs.Default, a.memoryPath(), append(memoryFormat.Header(), content...))
+	return disk.WriteFile(vfs.Default, m.path, append(memoryFormat.Header(), content...))
 }
 
-// setNeeded notes that the mirror holds every file before the one that at lies in.
-func (a *agent) setNeeded(at stream.Position) error {
-	if a.memory.Needed == at.At(0) {
-		return nil
-	}
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
-	a.memory.Needed = at.At(0)
-	a.publishNeed(true)
-	return a.remember()
+func (m *memory) storeNoted() error { return m.store(func() {}) }
+
+// now is for any goroutine.
+func (m *memory) now() remembered {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.remembered
 }
+
+func (m *memory) setFence(f *fence) error { return m.store(func() { m.Fence = f }) }
 
 // settleWithheld ties each short --withhold to one epoch, so that a flag that is left on takes
 // nothing out of a later log with the same file names.
-func (a *agent) settleWithheld(epoch uint32) error {
-	if len(a.rules.Withhold)+len(a.memory.Withheld) == 0 {
+func (m *memory) settleWithheld(flags []stream.Position, epoch uint32) error {
+	if len(flags)+len(m.Withheld) == 0 {
 		return nil
 	}
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
-	withheld := slices.Clone(a.rules.Withhold)
+	withheld := slices.Clone(flags)
 	for i, typed := range withheld {
 		if typed.Epoch != 0 {
 			continue
 		}
 		withheld[i].Epoch = epoch
-		j := slices.IndexFunc(a.memory.Withheld, func(at stream.Position) bool { return at.Short() == typed.Short() })
+		j := slices.IndexFunc(m.Withheld, func(at stream.Position) bool { return at.Short() == typed.Short() })
 		if j >= 0 {
-			withheld[i] = a.memory.Withheld[j]
+			withheld[i] = m.Withheld[j]
 		}
 	}
-	a.memory.Withheld = withheld
-	return a.remember()
+	return m.store(func() { m.Withheld = withheld })
 }
 
-func (a *agent) noteResets(count int) error {
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
-	if a.memory.Resets == count {
+func (m *memory) noteResets(count int) error {
+	if m.resetsSince(count) == 0 {
 		return nil
 	}
-	a.memory.Resets = count
-	return a.remember()
+	return m.store(func() { m.Resets = count })
 }
 
 // resetsSince returns how many resets count has that the log has not been seen to outlast.
-func (a *agent) resetsSince(count int) int {
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
-	return count - a.memory.Resets
-}
-
-func (a *agent) publishNeed(shipping bool) {
-	from := a.memory.Needed
-	from.Epoch = 0
-	a.need.Set(capture.Need{From: from, Shipping: shipping})
-}
+func (m *memory) resetsSince(count int) int { return count - m.now().Resets }
 
 // standsBy reports whether the server was a standby when a mirror last spoke of it.
-func (a *agent) standsBy() bool {
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
-	return a.memory.Standby != "" && a.memory.Standby == a.memory.Site.Server
+func (m *memory) standsBy() bool {
+	now := m.now()
+	return now.Standby != "" && now.Standby == now.Site.Server
+}
+
+// lapse returns the one that no mirror has on record yet, or nil.
+func (m *memory) lapse() *engine.Lapse {
+	if lapse := m.now().Sync.Lapse; !lapse.From.IsZero() {
+		return &lapse
+	}
+	return nil
 }

@@ -26,21 +26,17 @@ func (a *agent) standBy(ctx context.Context, link wire.Link, old wire.OldPrimary
 	if !old.Fence {
 		err = a.retireSync(ctx, false)
 		if err == nil {
-			err = a.forgetFence()
+			err = a.fencer.forget()
 		}
 		if err == nil {
 			err = a.rest()
 		}
 	} else {
-		a.warden.Lock()
-		if f := a.currentFence(); f == nil || f.Withdrawn {
-			err = a.orderFence()
-		}
-		a.warden.Unlock()
+		err = a.fencer.orderUnlessFenced()
 		// Each is worth doing if another has failed.
-		err = errors.Join(err, a.upholdFence(ctx), a.sendOrphans(ctx, link, old, &left))
-		f := a.currentFence()
-		left.Fenced, left.Lapse = f != nil && f.Started != 0, a.lapse()
+		err = errors.Join(err, a.fencer.uphold(ctx), a.sendOrphans(ctx, link, old, &left))
+		f := a.fencer.current()
+		left.Fenced, left.Lapse = f != nil && f.Started != 0, a.memory.lapse()
 		if left.Fenced && old.Synced && err == nil {
 			err = a.retireSync(ctx, true)
 		}
@@ -66,9 +62,8 @@ func (a *agent) rest() error {
 	if a.resting {
 		return nil
 	}
-	a.remembering.Lock()
-	a.resting, a.memory.Standby = true, a.memory.Site.Server
-	a.remembering.Unlock()
+	a.resting = true
+	a.memory.note(func() { a.memory.Standby = a.memory.Site.Server })
 	a.need.Set(capture.Need{})
 	return a.startKeeping(true)
 }

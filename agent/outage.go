@@ -41,12 +41,12 @@ func (a *agent) reportOutages(ctx context.Context) {
 
 // reportOutage returns nil once the source is back, or another node has to be told.
 func (a *agent) reportOutage(ctx context.Context) error {
-	address, err := a.findMirror(ctx)
+	address, err := a.locator.find(ctx)
 	if err != nil {
 		return err
 	}
 	dialer := a.dialer
-	dialer.Server, dialer.StandsBy = a.server.Get(), a.standsBy()
+	dialer.Server, dialer.StandsBy = a.memory.now().Site.Server, a.memory.standsBy()
 	conn, err := dialer.DialOutage(ctx, address)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (a *agent) reportOutage(ctx context.Context) error {
 	}()
 	for {
 		outage, changed := a.source.Outage.Watch()
-		leader, moved := a.leader.Watch()
+		leader, moved := a.locator.leader.Watch()
 		if !outage.Down() || leader != address {
 			return nil
 		}

@@ -37,7 +37,7 @@ func (s *shipment) findStart(ctx context.Context) (resumption, error) {
 func (s *shipment) enter(ctx context.Context, at stream.Position) error {
 	// What the spool holds of another epoch, or of an earlier source of this name, has the same names.
 	earlier := s.memory.Needed
-	if s.resting || s.standsBy() || !earlier.IsZero() &&
+	if s.resting || s.memory.standsBy() || !earlier.IsZero() &&
 		(earlier.Epoch != at.Epoch || s.welcome.Received.IsZero() && earlier != at.At(0)) {
 		if err := s.keepAnew(at); err != nil {
 			return err
@@ -46,7 +46,7 @@ func (s *shipment) enter(ctx context.Context, at stream.Position) error {
 	if err := s.setNeeded(at); err != nil {
 		return err
 	}
-	if err := s.settleWithheld(at.Epoch); err != nil {
+	if err := s.memory.settleWithheld(s.rules.Withhold, at.Epoch); err != nil {
 		return err
 	}
 	if folder, ok := s.log.(*capture.Folder); ok {
@@ -57,9 +57,8 @@ func (s *shipment) enter(ctx context.Context, at stream.Position) error {
 
 // keepAnew empties the spool, and keeps the files from a position on.
 func (a *agent) keepAnew(at stream.Position) error {
-	a.remembering.Lock()
-	a.memory.Needed, a.memory.Standby, a.resting = at.At(0), "", false
-	a.remembering.Unlock()
+	a.resting = false
+	a.memory.note(func() { a.memory.Needed, a.memory.Standby = at.At(0), "" })
 	a.publishNeed(true)
 	return a.startKeeping(true)
 }
@@ -77,7 +76,7 @@ func (s *shipment) resume(ctx context.Context) (resumption, error) {
 	defer file.Close()
 	// An epoch with no bytes yet has nothing to be known by, except that no reset has followed the survey.
 	resets, counted := s.countResets(ctx)
-	if counted && w.Received == w.Epoch.Start.At(0) && w.Epoch.Reset && s.resetsSince(resets) != 0 {
+	if counted && w.Received == w.Epoch.Start.At(0) && w.Epoch.Reset && s.memory.resetsSince(resets) != 0 {
 		return resumption{}, s.bridge(ctx, w.Ack, nil)
 	}
 	sameFilter := w.Filter.String() == s.filter().String()
@@ -118,7 +117,7 @@ func (s *shipment) bridge(ctx context.Context, ack wire.Ack, last *capture.Opene
 	}
 	survey := archive.Survey{Server: s.memory.Site.Server, Files: files}
 	resets, counted := s.countResets(ctx)
-	if counted && s.resetsSince(resets) == 1 && s.wasReset(last) && ack.Committed == at {
+	if counted && s.memory.resetsSince(resets) == 1 && s.wasReset(last) && ack.Committed == at {
 		survey.ResetAt = at
 	}
 	oldest := files[0].End
@@ -135,7 +134,7 @@ func (s *shipment) bridge(ctx context.Context, ack wire.Ack, last *capture.Opene
 	case purged:
 		return purgedError(at, oldest)
 	}
-	if err := s.noteResets(resets); err != nil {
+	if err := s.memory.noteResets(resets); err != nil {
 		return err
 	}
 	if err := s.link.Send(wire.Message{Survey: &survey}); err != nil {

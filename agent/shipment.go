@@ -88,9 +88,9 @@ func (s *shipment) ship(ctx context.Context) error {
 	from, err := s.findStart(ctx)
 	// Only a log that continues the archive shows that the server is the source.
 	if err == nil && s.welcome.Received.IsZero() {
-		err = s.forgetFence()
+		err = s.fencer.forget()
 	} else if err == nil && !s.welcome.Fenced {
-		err = s.withdrawFence()
+		err = s.fencer.withdraw()
 	}
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (s *shipment) ship(ctx context.Context) error {
 	s.tailed.Set(tailed{at: from.next})
 	defer s.attachSync(from.next.Epoch)()
 	if _, err := s.endSoon(ctx); err == nil && counted {
-		if err := s.noteResets(resets); err != nil {
+		if err := s.memory.noteResets(resets); err != nil {
 			return err
 		}
 	}
@@ -110,7 +110,7 @@ func (s *shipment) ship(ctx context.Context) error {
 	s.began = time.Now()
 	if err := s.link.Send(wire.Message{
 		Shipping: &wire.Shipping{
-			Filter: s.filter(), Facts: s.witnesses(), Pulses: true, Syncs: s.witnesses(), Lapse: s.lapse(),
+			Filter: s.filter(), Facts: s.witnesses(), Pulses: true, Syncs: s.witnesses(), Lapse: s.memory.lapse(),
 			Watched: s.watched(),
 		},
 	}); err != nil {
@@ -162,7 +162,7 @@ func (s *shipment) listen(ctx context.Context, requests *sync.WaitGroup) error {
 			s.syncLink.order.Set(*m.SyncOrder)
 			s.sync.hurry()
 		case m.Leadership != nil:
-			s.members.Set(m.Leadership.Members)
+			s.locator.members.Set(m.Leadership.Members)
 			s.leadership.Set(*m.Leadership)
 		case m.Held != nil:
 			s.held.Set(m.Held)

@@ -111,8 +111,7 @@ func (s *shipment) begin(ctx context.Context) (resumption, error) {
 		return resumption{}, err
 	}
 	if err := s.checkStart(ctx, at); err != nil {
-		s.memory.Needed = stream.Position{}
-		return resumption{}, errors.Join(err, s.remember())
+		return resumption{}, errors.Join(err, s.memory.store(func() { s.memory.Needed = stream.Position{} }))
 	}
 	s.start = at
 	return resumeAt(at.At(0)), s.link.Send(wire.Message{

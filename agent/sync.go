@@ -56,8 +56,8 @@ type syncKeeper struct {
 	store func(syncMemory) error
 	// mayTouch is false for a server that is fenced, or is another.
 	mayTouch func(*dbconn.Conn) bool
-	// warden keeps the keeper and a fence apart, and guards round.
-	warden *sync.Mutex
+	// orders keeps the keeper and a fence apart, and guards round.
+	orders *sync.Mutex
 	round  syncRound
 
 	link watch.Value[*syncLink]
@@ -201,8 +201,8 @@ func (k *syncKeeper) visit(ctx context.Context, link *syncLink, order wire.SyncO
 }
 
 func (k *syncKeeper) visitAlone(ctx context.Context, link *syncLink, order wire.SyncOrder) (wire.SyncReport, error) {
-	k.warden.Lock()
-	defer k.warden.Unlock()
+	k.orders.Lock()
+	defer k.orders.Unlock()
 	r := &k.round
 	if link != k.link.Get() {
 		return wire.SyncReport{}, errNotNow
@@ -231,7 +231,7 @@ func (k *syncKeeper) hangUp() {
 	}
 }
 
-// retire is for a server that is not the source. Its commits get no more acknowledgements. The caller has the warden.
+// retire is for a server that is not the source. Its commits get no more acknowledgements. The caller holds orders.
 func (k *syncKeeper) retire(ctx context.Context, conn *dbconn.Conn) error {
 	r := &k.round
 	status, err := semisync.Read(ctx, conn)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/internal/mysql/capture"
 	"github.com/afterimage-db/afterimage/internal/mysql/dbconn"
@@ -16,16 +15,15 @@ import (
 // startSync takes up the mode that the agent remembers.
 func (a *agent) startSync(ctx context.Context) (stop func()) {
 	a.sync = &syncKeeper{
-		source: a.source, log: a.Log, id: a.memory.Agent, warden: &a.warden, wake: make(chan struct{}, 1),
+		source: a.source, log: a.Log, id: a.memory.Agent, orders: &a.fencer.orders, wake: make(chan struct{}, 1),
 		round: syncRound{syncMemory: a.memory.Sync},
-		store: func(now syncMemory) error {
-			a.remembering.Lock()
-			defer a.remembering.Unlock()
-			a.memory.Sync = now
-			return a.remember()
+		store: func(now syncMemory) error { return a.memory.store(func() { a.memory.Sync = now }) },
+		mayTouch: func(conn *dbconn.Conn) bool {
+			now := a.memory.now()
+			return now.Fence == nil && conn.Identity == now.Site.Server
 		},
-		mayTouch: func(conn *dbconn.Conn) bool { return a.currentFence() == nil && conn.Identity == a.server.Get() },
 	}
+	a.fencer.sync = a.sync
 	if a.source == nil {
 		return func() {}
 	}
@@ -40,26 +38,16 @@ func (a *agent) startSync(ctx context.Context) (stop func()) {
 	}
 }
 
-// lapse returns the one that no mirror has on record yet, or nil.
-func (a *agent) lapse() *engine.Lapse {
-	a.remembering.Lock()
-	defer a.remembering.Unlock()
-	if a.memory.Sync.Lapse.From.IsZero() {
-		return nil
-	}
-	return new(a.memory.Sync.Lapse)
-}
-
 // retireSync is tried again at each call of the mirror, until the server has answered. Behind a fence it also turns
 // semi-sync off, after each restart too, or the admin who empties the server would wait for ever.
 func (a *agent) retireSync(ctx context.Context, fenced bool) error {
 	if !fenced && !a.sync.on.Get() {
 		return nil
 	}
-	a.warden.Lock()
-	defer a.warden.Unlock()
+	a.fencer.orders.Lock()
+	defer a.fencer.orders.Unlock()
 	a.sync.dropAcknowledger()
-	down, err := a.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
+	down, err := a.fencer.visit(ctx, func(ctx context.Context, conn *dbconn.Conn) error {
 		if fenced {
 			// It may have been restarted since the fence.
 			if state, err := server.Observe(ctx, conn); err != nil || !state.ReadOnly {

@@ -26,9 +26,9 @@ func (s *shipment) watchSource(ctx context.Context) error {
 		resets, counted := s.countResets(ctx)
 		steady := counted && resets == before
 		before = resets
-		if steady && s.resetsSince(resets) != 0 {
+		if steady && s.memory.resetsSince(resets) != 0 {
 			if _, err := s.end(ctx); err == nil {
-				return s.noteResets(resets)
+				return s.memory.noteResets(resets)
 			}
 		}
 		return s.checkSite(ctx)

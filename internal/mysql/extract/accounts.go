@@ -115,12 +115,12 @@ func (a *Account) ignored(ctx context.Context, conn *dbconn.Conn, refusal error)
 }
 
 // readAccounts fails a snapshot that may not read them. A comparison can do without.
-func (v *View) readAccounts(ctx context.Context) (err error) {
-	if !v.Whole && !v.Accounts {
+func (l *cataloger) readAccounts(ctx context.Context) (err error) {
+	if !l.Whole && !l.Accounts {
 		return nil
 	}
-	v.catalog.Accounts, v.catalog.Access, err = ReadAccounts(ctx, v.admin)
-	if dbconn.Denied(err) && !v.Whole {
+	l.catalog.Accounts, l.catalog.Access, err = ReadAccounts(ctx, l.admin)
+	if dbconn.Denied(err) && !l.Whole {
 		return nil
 	}
 	return err

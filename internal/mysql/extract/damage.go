@@ -23,11 +23,11 @@ var damages = []uint16{
 func isDamage(err error) bool { return slices.Contains(damages, dbconn.Code(err)) }
 
 // giveUp marks a table as Unreadable, if err says that it is.
-func (v *View) giveUp(t *Table, err error) bool {
+func (l *cataloger) giveUp(t *Table, err error) bool {
 	refusal, _ := errors.AsType[*dbconn.ServerError](err)
 	// A table that is listed and has been missed before is lost to its engine, and not just dropped.
-	lost := dbconn.Code(err) == dbconn.ErrNoSuchTable && slices.Contains(v.First, t.Name)
-	if !v.Damaged || !isDamage(err) && !lost {
+	lost := dbconn.Code(err) == dbconn.ErrNoSuchTable && slices.Contains(l.First, t.Name)
+	if !l.Damaged || !isDamage(err) && !lost {
 		return false
 	}
 	t.NoRows, t.Unreadable = true, strings.ToValidUTF8(refusal.Error(), "\uFFFD")
@@ -36,14 +36,14 @@ func (v *View) giveUp(t *Table, err error) bool {
 }
 
 // probe tries to read one row of each of some tables, and reports whether it has given any up.
-func (v *View) probe(ctx context.Context, wanted func(*Table) bool) (found bool, err error) {
-	for i := range v.catalog.Tables {
-		t := &v.catalog.Tables[i]
+func (l *cataloger) probe(ctx context.Context, wanted func(*Table) bool) (found bool, err error) {
+	for i := range l.catalog.Tables {
+		t := &l.catalog.Tables[i]
 		if t.NoRows || t.Copied || !wanted(t) {
 			continue
 		}
-		_, err := v.admin.Rows(ctx, "SELECT 1 FROM "+quoted(t.Name)+" LIMIT 1")
-		if v.giveUp(t, err) {
+		_, err := l.admin.Rows(ctx, "SELECT 1 FROM "+quoted(t.Name)+" LIMIT 1")
+		if l.giveUp(t, err) {
 			found = true
 		} else if err != nil {
 			return false, explain(err, t.Name)
@@ -53,12 +53,12 @@ func (v *View) probe(ctx context.Context, wanted func(*Table) bool) (found bool,
 }
 
 // probeOthers spares an attempt for each further damaged table, once one has cost an attempt.
-func (v *View) probeOthers(ctx context.Context) error {
-	costly := func(t Table) bool { return t.Unreadable != "" && slices.Contains(v.First, t.Name) }
-	if !slices.ContainsFunc(v.catalog.Tables, costly) {
+func (l *cataloger) probeOthers(ctx context.Context) error {
+	costly := func(t Table) bool { return t.Unreadable != "" && slices.Contains(l.First, t.Name) }
+	if !slices.ContainsFunc(l.catalog.Tables, costly) {
 		return nil
 	}
-	_, err := v.probe(ctx, func(*Table) bool { return true })
+	_, err := l.probe(ctx, func(*Table) bool { return true })
 	return err
 }
 
@@ -81,14 +81,14 @@ func (t Table) Loss() string {
 const UnknownColumns = "`afterimage_unknown_columns` int PRIMARY KEY"
 
 // guess makes up a definition for a table that the server will not print, so that later statements find a table.
-func (v *View) guess(ctx context.Context, t *Table) error {
+func (l *cataloger) guess(ctx context.Context, t *Table) error {
 	of := " WHERE table_schema = " + dbconn.Literal(t.Name.Database) + " AND table_name = " +
 		dbconn.Literal(t.Name.Table)
-	elements, err := v.guessColumns(ctx, of)
+	elements, err := l.guessColumns(ctx, of)
 	if err != nil {
 		return err
 	}
-	keys, err := v.guessKeys(ctx, of, elements)
+	keys, err := l.guessKeys(ctx, of, elements)
 	if len(elements) == 0 {
 		elements, keys = []string{UnknownColumns}, nil
 	}
@@ -105,9 +105,9 @@ func (v *View) guess(ctx context.Context, t *Table) error {
 	return err
 }
 
-func (v *View) guessColumns(ctx context.Context, of string) (columns []string, err error) {
+func (l *cataloger) guessColumns(ctx context.Context, of string) (columns []string, err error) {
 	const name, kind, collation, nullable, hasDefault, value, extra = 0, 1, 2, 3, 4, 5, 6
-	rows, err := v.admin.Rows(ctx, "SELECT column_name, column_type, collation_name, is_nullable, "+
+	rows, err := l.admin.Rows(ctx, "SELECT column_name, column_type, collation_name, is_nullable, "+
 		"column_default IS NOT NULL, column_default, LOWER(extra) FROM information_schema.columns"+of+
 		" ORDER BY ordinal_position")
 	for _, row := range rows {
@@ -116,7 +116,7 @@ func (v *View) guessColumns(ctx context.Context, of string) (columns []string, e
 			column += " NOT"
 		}
 		column += " NULL"
-		isSQL := v.admin.Dialect.MariaDB || strings.HasPrefix(row[kind], "bit") ||
+		isSQL := l.admin.Dialect.MariaDB || strings.HasPrefix(row[kind], "bit") ||
 			strings.HasPrefix(row[value], "CURRENT_TIMESTAMP")
 		switch {
 		case row[hasDefault] != "1":
@@ -137,9 +137,9 @@ func (v *View) guessColumns(ctx context.Context, of string) (columns []string, e
 }
 
 // guessKeys does not ask for an index's type, for which the server would open the table.
-func (v *View) guessKeys(ctx context.Context, of string, columns []string) (keys []string, err error) {
+func (l *cataloger) guessKeys(ctx context.Context, of string, columns []string) (keys []string, err error) {
 	const index, repeats, column, prefix = 0, 1, 2, 3
-	rows, err := v.admin.Rows(ctx, "SELECT index_name, non_unique, column_name, sub_part "+
+	rows, err := l.admin.Rows(ctx, "SELECT index_name, non_unique, column_name, sub_part "+
 		"FROM information_schema.statistics"+of+" AND column_name IS NOT NULL ORDER BY index_name, seq_in_index")
 	for i, row := range rows {
 		part := sqltext.QuoteName(row[column])
@@ -168,17 +168,17 @@ func (v *View) guessKeys(ctx context.Context, of string, columns []string) (keys
 }
 
 // recoverObject does without SHOW CREATE, where the server cannot print a view or a routine that it lists.
-func (v *View) recoverObject(ctx context.Context, o *Object, refusal error) error {
+func (l *cataloger) recoverObject(ctx context.Context, o *Object, refusal error) error {
 	code := dbconn.Code(refusal)
-	if !v.Damaged || code == 0 || dbconn.Transient(refusal) || dbconn.Denied(refusal) {
+	if !l.Damaged || code == 0 || dbconn.Transient(refusal) || dbconn.Denied(refusal) {
 		return refusal
 	}
 	if o.Kind == "VIEW" {
-		if err := v.composeView(ctx, o); err != nil || o.Create != nil {
+		if err := l.composeView(ctx, o); err != nil || o.Create != nil {
 			return err
 		}
 	}
-	o.Create = o.StandIn(v.admin.Dialect)
+	o.Create = o.StandIn(l.admin.Dialect)
 	if o.Create == nil || slices.Contains(changedMeanwhile, code) {
 		return refusal
 	}
@@ -186,13 +186,13 @@ func (v *View) recoverObject(ctx context.Context, o *Object, refusal error) erro
 	return nil
 }
 
-func (v *View) composeView(ctx context.Context, o *Object) error {
+func (l *cataloger) composeView(ctx context.Context, o *Object) error {
 	const query, algorithm, definer, security, check = 0, 1, 2, 3, 4
 	algorithms := "'UNDEFINED'"
-	if v.admin.Dialect.MariaDB {
+	if l.admin.Dialect.MariaDB {
 		algorithms = "algorithm"
 	}
-	rows, err := v.admin.Rows(ctx, "SELECT view_definition, "+algorithms+", definer, security_type, check_option "+
+	rows, err := l.admin.Rows(ctx, "SELECT view_definition, "+algorithms+", definer, security_type, check_option "+
 		"FROM information_schema.views WHERE table_schema = "+dbconn.Literal(o.Name.Database)+" AND table_name = "+
 		dbconn.Literal(o.Name.Table))
 	if err != nil || len(rows) != 1 || rows[0][query] == "" {
@@ -201,7 +201,7 @@ func (v *View) composeView(ctx context.Context, o *Object) error {
 	row := rows[0]
 	at := strings.LastIndexByte(row[definer], '@')
 	owner := Account{User: row[definer][:max(at, 0)], Host: row[definer][at+1:]}
-	owner.Role = owner.Host == "" && v.admin.Dialect.MariaDB
+	owner.Role = owner.Host == "" && l.admin.Dialect.MariaDB
 	o.Create = fmt.Appendf(nil, "CREATE ALGORITHM=%s DEFINER=%s SQL SECURITY %s VIEW %s AS %s", row[algorithm],
 		owner.Quoted(), row[security], quoted(o.Name), row[query])
 	if row[check] != "NONE" {

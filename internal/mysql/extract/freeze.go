@@ -44,8 +44,7 @@ func (v *View) freeze(ctx context.Context) (err error) {
 		commits.release()
 	}
 	spool := func(ctx context.Context) error { return v.spoolUnder(ctx, unversioned) }
-	if err := inOrder(ctx, spool, v.describeTables, v.spoolFirst, v.readDatabases, v.readObjects,
-		v.readAccounts); err != nil {
+	if err := inOrder(ctx, spool, v.cataloger.describeTables, v.spoolFirst, v.cataloger.readRest); err != nil {
 		return err
 	}
 	v.catalog.ReadTo, err = v.admin.LogPosition(ctx)
@@ -65,7 +64,7 @@ func (v *View) listUnderLocks(ctx context.Context) (definitions, commits *lock, 
 		if v.catalog.ReadFrom, err = v.admin.LogPosition(ctx); err != nil {
 			return err
 		}
-		return v.listTables(ctx)
+		return v.cataloger.listTables(ctx)
 	}
 	keepOutDDL := func(ctx context.Context) (err error) {
 		definitions, err = v.blockDefinitions(ctx)
@@ -165,7 +164,7 @@ func (v *View) lockTables(ctx context.Context, unversioned bool) (*lock, error) 
 	}
 	held, err := v.lock(ctx, "LOCK TABLES "+strings.Join(names, ", "))
 	if isDamage(err) {
-		found, probeErr := v.probe(ctx, func(t *Table) bool { return t.Unversioned == unversioned })
+		found, probeErr := v.cataloger.probe(ctx, func(t *Table) bool { return t.Unversioned == unversioned })
 		if probeErr != nil {
 			return nil, probeErr
 		}

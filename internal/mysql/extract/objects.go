@@ -12,15 +12,15 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
-func (v *View) readDatabases(ctx context.Context) error {
-	listed, err := v.admin.Rows(ctx, "SELECT schema_name, "+
+func (l *cataloger) readDatabases(ctx context.Context) error {
+	listed, err := l.admin.Rows(ctx, "SELECT schema_name, "+
 		"default_collation_name FROM information_schema.schemata WHERE "+UsersSchema("schema_name"))
 	for _, row := range listed {
-		shown, err := v.admin.Rows(ctx, "SHOW CREATE DATABASE "+sqltext.QuoteName(row[0]))
+		shown, err := l.admin.Rows(ctx, "SHOW CREATE DATABASE "+sqltext.QuoteName(row[0]))
 		if err != nil {
 			return fmt.Errorf("database %s: %w", row[0], err)
 		}
-		v.catalog.Databases = append(v.catalog.Databases,
+		l.catalog.Databases = append(l.catalog.Databases,
 			Database{Name: row[0], Create: []byte(shown[0][1]), Collation: row[1]})
 	}
 	return err
@@ -37,33 +37,33 @@ var objectLists = []string{
 	"SELECT 'EVENT', event_schema, event_name, '' FROM information_schema.events WHERE " + UsersSchema("event_schema"),
 }
 
-func (v *View) readObjects(ctx context.Context) error {
+func (l *cataloger) readObjects(ctx context.Context) error {
 	for _, query := range objectLists {
-		listed, err := v.admin.Rows(ctx, query)
+		listed, err := l.admin.Rows(ctx, query)
 		if err != nil {
 			return err
 		}
 		for _, row := range listed {
 			o := Object{Kind: row[0], Name: change.TableName{Database: row[1], Table: row[2]}, On: row[3]}
-			if err := v.show(ctx, &o); err != nil {
+			if err := l.show(ctx, &o); err != nil {
 				return fmt.Errorf("%s %s: %w", o.Kind, o.Name, err)
 			}
-			v.catalog.Objects = append(v.catalog.Objects, o)
+			l.catalog.Objects = append(l.catalog.Objects, o)
 		}
 	}
-	return inOrder(ctx, v.readSystemObjects, v.readEventZones, v.readServerObjects)
+	return inOrder(ctx, l.readSystemObjects, l.readEventZones, l.readServerObjects)
 }
 
 // readEventZones tells what SYSTEM means to each event. On a standby, a copy of the source's stands for it.
-func (v *View) readEventZones(ctx context.Context) error {
+func (l *cataloger) readEventZones(ctx context.Context) error {
 	zones := map[string]*engine.Zone{}
-	for i := range v.catalog.Objects {
-		o := &v.catalog.Objects[i]
+	for i := range l.catalog.Objects {
+		o := &l.catalog.Objects[i]
 		if o.TimeZone != globals.System && !strings.HasPrefix(o.TimeZone, globals.CopyPrefix) {
 			continue
 		}
 		if zones[o.TimeZone] == nil {
-			zone, err := globals.ReadZone(ctx, v.admin, o.TimeZone)
+			zone, err := globals.ReadZone(ctx, l.admin, o.TimeZone)
 			if err != nil {
 				return fmt.Errorf("event %s: %w", o.Name, err)
 			}
@@ -74,10 +74,10 @@ func (v *View) readEventZones(ctx context.Context) error {
 	return nil
 }
 
-func (v *View) show(ctx context.Context, o *Object) error {
-	shown, err := v.admin.Rows(ctx, "SHOW CREATE "+o.Kind+" "+quoted(o.Name))
+func (l *cataloger) show(ctx context.Context, o *Object) error {
+	shown, err := l.admin.Rows(ctx, "SHOW CREATE "+o.Kind+" "+quoted(o.Name))
 	if err != nil {
-		return v.recoverObject(ctx, o, err)
+		return l.recoverObject(ctx, o, err)
 	}
 	row := shown[0][1:]
 	if o.Kind != "VIEW" {
@@ -99,7 +99,7 @@ func (v *View) show(ctx context.Context, o *Object) error {
 	// Each says that something is gone or does not fit, except those about what is deprecated.
 	const code = 1
 	harmless := []string{"1287", "1681", "3719", "3778"}
-	warnings, err := v.admin.Rows(ctx, "SHOW WARNINGS")
+	warnings, err := l.admin.Rows(ctx, "SHOW WARNINGS")
 	o.Broken = slices.ContainsFunc(warnings, func(warning []string) bool {
 		return !slices.Contains(harmless, warning[code])
 	})

@@ -245,19 +245,19 @@ func (c *Catalog) SpatialSystems() (ids []string) {
 	return slices.Compact(ids)
 }
 
-func (v *View) readServerObjects(ctx context.Context) (err error) {
-	if !v.Whole && !v.Accounts {
+func (l *cataloger) readServerObjects(ctx context.Context) (err error) {
+	if !l.Whole && !l.Accounts {
 		return nil
 	}
-	v.catalog.ServerObjects, err = ReadServerObjects(ctx, v.admin, v.catalog.SpatialSystems())
+	l.catalog.ServerObjects, err = ReadServerObjects(ctx, l.admin, l.catalog.SpatialSystems())
 	if err != nil {
 		return err
 	}
 	var enabled bool
-	err = v.admin.Scan(ctx,
+	err = l.admin.Scan(ctx,
 		"SELECT @@global.innodb_ft_enable_stopword, COALESCE(@@global.innodb_ft_user_stopword_table, "+
-			"@@global.innodb_ft_server_stopword_table, '')", &enabled, &v.catalog.Stopwords.Table)
-	v.catalog.Stopwords.Off = !enabled
+			"@@global.innodb_ft_server_stopword_table, '')", &enabled, &l.catalog.Stopwords.Table)
+	l.catalog.Stopwords.Off = !enabled
 	return err
 }
 

@@ -25,7 +25,7 @@ func (v *View) spoolUnder(ctx context.Context, held *lock) error {
 	for i := range v.catalog.Tables {
 		// One by one, as reading all definitions would keep the lock for longer.
 		if t := &v.catalog.Tables[i]; t.Unversioned && !t.NoRows && err == nil {
-			err = v.describe(ctx, "table_schema = "+dbconn.Literal(t.Name.Database)+" AND table_name = "+
+			err = v.cataloger.describe(ctx, "table_schema = "+dbconn.Literal(t.Name.Database)+" AND table_name = "+
 				dbconn.Literal(t.Name.Table), t)
 		}
 	}
@@ -52,7 +52,7 @@ func (v *View) spoolFirst(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return v.probeOthers(ctx)
+	return v.cataloger.probeOthers(ctx)
 }
 
 // fillSpool copies to a local file, so that a slow link does not prolong a lock.
@@ -84,7 +84,7 @@ func (v *View) fillSpool(ctx context.Context, r *reader, wanted func(*Table) boo
 			_, err := out.Write(record)
 			return err
 		})
-		if v.giveUp(t, err) {
+		if v.cataloger.giveUp(t, err) {
 			continue
 		}
 		if err != nil {

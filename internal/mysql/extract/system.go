@@ -37,10 +37,10 @@ var systemObjectLists = []string{
 }
 
 // readSystemObjects adds the routines, views, triggers and events that a DBA keeps in the system databases.
-func (v *View) readSystemObjects(ctx context.Context) error {
+func (l *cataloger) readSystemObjects(ctx context.Context) error {
 	for _, database := range []string{"mysql", "sys"} {
 		for _, query := range systemObjectLists {
-			listed, err := v.admin.Rows(ctx, fmt.Sprintf(query, database))
+			listed, err := l.admin.Rows(ctx, fmt.Sprintf(query, database))
 			if err != nil {
 				return err
 			}
@@ -50,10 +50,10 @@ func (v *View) readSystemObjects(ctx context.Context) error {
 				if system.OwnerOfDefined(o.Name, row[3]) != system.DBA || system.OwnerOf(on) != system.DBA {
 					continue
 				}
-				if err := v.show(ctx, &o); err != nil {
+				if err := l.show(ctx, &o); err != nil {
 					return fmt.Errorf("%s %s: %w", o.Kind, o.Name, err)
 				}
-				v.catalog.Objects = append(v.catalog.Objects, o)
+				l.catalog.Objects = append(l.catalog.Objects, o)
 			}
 		}
 	}

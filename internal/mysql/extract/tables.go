@@ -23,9 +23,9 @@ func UsersSchema(column string) string {
 var hollowEngines = []string{"BLACKHOLE", "FEDERATED", "MRG_MYISAM", "CONNECT", "SPIDER", "OQGRAPH", "SPHINX"}
 
 // listTables fills in what it takes to lock the tables.
-func (v *View) listTables(ctx context.Context) error {
+func (l *cataloger) listTables(ctx context.Context) error {
 	const database, name, kind, engine = 0, 1, 2, 3
-	listed, err := v.admin.Rows(ctx, "SELECT table_schema, table_name, table_type, UPPER(engine) "+
+	listed, err := l.admin.Rows(ctx, "SELECT table_schema, table_name, table_type, UPPER(engine) "+
 		"FROM information_schema.tables WHERE table_type NOT IN ('VIEW', 'TEMPORARY') AND "+
 		listedSchema("table_schema"))
 	for _, row := range listed {
@@ -33,28 +33,28 @@ func (v *View) listTables(ctx context.Context) error {
 			Name: change.TableName{Database: row[database], Table: row[name]}, History: row[kind] == "SYSTEM VERSIONED",
 			Sequence: row[kind] == "SEQUENCE",
 		}
-		if !v.catalog.admits(t.Name) {
+		if !l.catalog.admits(t.Name) {
 			continue
 		}
 		t.Unversioned = row[engine] != "INNODB" || t.Sequence
 		t.Engine = row[engine]
-		t.NoRows = t.Hollow() || !v.keeps(t.Name)
-		v.catalog.Tables = append(v.catalog.Tables, t)
+		t.NoRows = t.Hollow() || !l.keeps(t.Name)
+		l.catalog.Tables = append(l.catalog.Tables, t)
 	}
-	slices.SortFunc(v.catalog.Tables, func(a, b Table) int { return strings.Compare(a.Name.String(), b.Name.String()) })
+	slices.SortFunc(l.catalog.Tables, func(a, b Table) int { return strings.Compare(a.Name.String(), b.Name.String()) })
 	return err
 }
 
 // describeTables reads the definitions that have not been yet.
-func (v *View) describeTables(ctx context.Context) error {
-	sizes, err := v.byTable(ctx, "table_rows, data_length FROM information_schema.tables WHERE table_type <> "+
+func (l *cataloger) describeTables(ctx context.Context) error {
+	sizes, err := l.byTable(ctx, "table_rows, data_length FROM information_schema.tables WHERE table_type <> "+
 		"'VIEW' AND "+listedSchema("table_schema"))
 	if err != nil {
 		return err
 	}
 	var tables []*Table
-	for i := range v.catalog.Tables {
-		t := &v.catalog.Tables[i]
+	for i := range l.catalog.Tables {
+		t := &l.catalog.Tables[i]
 		for _, size := range sizes[t.Name] {
 			t.Rows, _ = strconv.ParseInt(size[0], 10, 64) // NULL is as good as zero.
 			t.Bytes, _ = strconv.ParseInt(size[1], 10, 64)
@@ -63,28 +63,28 @@ func (v *View) describeTables(ctx context.Context) error {
 			tables = append(tables, t)
 		}
 	}
-	return v.describe(ctx, listedSchema("table_schema"), tables...)
+	return l.describe(ctx, listedSchema("table_schema"), tables...)
 }
 
 // describe takes a condition that narrows the server's catalog down to the tables.
-func (v *View) describe(ctx context.Context, condition string, tables ...*Table) error {
-	columns, err := v.byTable(ctx,
+func (l *cataloger) describe(ctx context.Context, condition string, tables ...*Table) error {
+	columns, err := l.byTable(ctx,
 		"column_name, data_type, character_set_name, collation_name, extra, generation_expression, "+
 			"IF(data_type = 'timestamp', column_default, '') FROM information_schema.columns WHERE "+condition+
 			" ORDER BY ordinal_position")
 	if err != nil {
 		return err
 	}
-	keys, err := v.byTable(ctx,
+	keys, err := l.byTable(ctx,
 		"index_name, column_name, nullable, index_type FROM information_schema.statistics WHERE "+condition+
 			" AND non_unique = 0 ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index")
 	if err != nil {
 		return err
 	}
 	for _, t := range tables {
-		err := v.showCreate(ctx, t)
-		if v.giveUp(t, err) {
-			if err := v.guess(ctx, t); err != nil {
+		err := l.showCreate(ctx, t)
+		if l.giveUp(t, err) {
+			if err := l.guess(ctx, t); err != nil {
 				return explain(err, t.Name)
 			}
 			continue
@@ -92,33 +92,33 @@ func (v *View) describe(ctx context.Context, condition string, tables ...*Table)
 		if err == nil {
 			err = t.setColumns(columns[t.Name])
 		}
-		if err == nil && v.Whole && v.admin.Dialect.MySQLSince(80000) {
-			err = v.showInOwnZone(ctx, t, columns[t.Name])
+		if err == nil && l.Whole && l.admin.Dialect.MySQLSince(80000) {
+			err = l.showInOwnZone(ctx, t, columns[t.Name])
 		}
 		if err != nil {
 			return explain(err, t.Name)
 		}
 		t.setKey(keys[t.Name])
-		t.readEndAs(v.admin.Dialect, v.Like)
-		t.WithStored = v.Exact && t.Written < len(t.Columns)
+		t.readEndAs(l.admin.Dialect, l.Like)
+		t.WithStored = l.Exact && t.Written < len(t.Columns)
 	}
 	return nil
 }
 
-func (v *View) showCreate(ctx context.Context, t *Table) error {
+func (l *cataloger) showCreate(ctx context.Context, t *Table) error {
 	show := "SHOW CREATE TABLE "
 	if t.Sequence {
 		show = "SHOW CREATE SEQUENCE "
 	}
-	shown, err := v.admin.Rows(ctx, show+quoted(t.Name))
+	shown, err := l.admin.Rows(ctx, show+quoted(t.Name))
 	if err != nil {
 		return err
 	}
 	create := shown[0][1]
-	if v.Exact && !t.Sequence {
-		create, err = WithTrueLabels(ctx, v.admin, t.Name, create)
+	if l.Exact && !t.Sequence {
+		create, err = WithTrueLabels(ctx, l.admin, t.Name, create)
 		if err == nil {
-			create, err = withTrueDefaults(ctx, v.admin, t.Name, create)
+			create, err = withTrueDefaults(ctx, l.admin, t.Name, create)
 		}
 	}
 	t.Create = []byte(create)
@@ -127,7 +127,7 @@ func (v *View) showCreate(ctx context.Context, t *Table) error {
 
 // showInOwnZone finds the time zone that a table was defined in. MySQL 8 goes on showing the default of a TIMESTAMP
 // in that one.
-func (v *View) showInOwnZone(ctx context.Context, t *Table, columns [][]string) error {
+func (l *cataloger) showInOwnZone(ctx context.Context, t *Table, columns [][]string) error {
 	for _, row := range columns {
 		name, typed := row[0], row[len(row)-1]
 		local, err := time.Parse(time.DateTime, typed)
@@ -141,18 +141,18 @@ func (v *View) showInOwnZone(ctx context.Context, t *Table, columns [][]string) 
 		offset := local.Sub(utc)
 		if err == nil && offset != 0 && offset%time.Minute == 0 && offset.Abs() < 13*time.Hour {
 			t.TimeZone = utc.In(time.FixedZone("", int(offset.Seconds()))).Format("-07:00")
-			if err := v.admin.Exec(ctx, "SET time_zone = '"+t.TimeZone+"'"); err != nil {
+			if err := l.admin.Exec(ctx, "SET time_zone = '"+t.TimeZone+"'"); err != nil {
 				return err
 			}
-			err := v.showCreate(ctx, t)
-			return errors.Join(err, v.admin.Exec(ctx, "SET time_zone = '+00:00'"))
+			err := l.showCreate(ctx, t)
+			return errors.Join(err, l.admin.Exec(ctx, "SET time_zone = '+00:00'"))
 		}
 	}
 	return nil
 }
 
-func (v *View) byTable(ctx context.Context, rest string) (map[change.TableName][][]string, error) {
-	rows, err := v.admin.Rows(ctx, "SELECT table_schema, table_name, "+rest)
+func (l *cataloger) byTable(ctx context.Context, rest string) (map[change.TableName][][]string, error) {
+	rows, err := l.admin.Rows(ctx, "SELECT table_schema, table_name, "+rest)
 	grouped := map[change.TableName][][]string{}
 	for _, row := range rows {
 		name := change.TableName{Database: row[0], Table: row[1]}

@@ -74,6 +74,8 @@ type View struct {
 	keeps   func(change.TableName) bool
 	catalog Catalog
 	limiter *rate.Limiter
+	// cataloger fills the catalog through admin.
+	cataloger *cataloger
 
 	// life ends, with the cause, when the View has had to give way.
 	life    context.Context
@@ -111,7 +113,7 @@ func OpenHeld(ctx context.Context, dsn dbconn.DSN, options Options, keeps func(c
 
 func (v *View) readStill(ctx context.Context) error {
 	unversioned := func(ctx context.Context) error { return v.fillSpool(ctx, v.readers[0], isUnversioned) }
-	return inOrder(ctx, v.listTables, v.describeTables, v.readDatabases, v.readObjects, v.readAccounts, unversioned,
+	return inOrder(ctx, v.cataloger.listTables, v.cataloger.describeTables, v.cataloger.readRest, unversioned,
 		v.spoolFirst)
 }
 
@@ -156,6 +158,7 @@ func (v *View) connectAll(ctx context.Context) (err error) {
 	if v.admin, err = v.connect(ctx); err != nil {
 		return err
 	}
+	v.cataloger = &cataloger{Options: v.Options, admin: v.admin, keeps: v.keeps, catalog: &v.catalog}
 	v.catalog.Server, v.catalog.Exact = v.admin.Dialect, v.Exact
 	if err := v.checkVisibility(ctx); err != nil {
 		return err
