@@ -34,9 +34,34 @@ func mayCopy(sql string) bool {
 	return strings.Contains(sql, "update") || strings.Contains(sql, "select") || strings.Contains(sql, "table")
 }
 
+// setsLiterals spares the reading of the commonest UPDATE, whose columns get only literals and their own values.
+func setsLiterals(p sqltext.Parser) bool {
+	if !p.Is("UPDATE") {
+		return false
+	}
+	for p.SkipTo("SET"); p.IsAny("SET", ","); {
+		p.Next()
+		column := p.Text
+		p.Next()
+		if !p.Is("=") {
+			return false
+		}
+		for ; p.Kind != sqltext.End && !p.IsAny(",", "WHERE"); p.Next() {
+			named := p.Kind == sqltext.Word || p.Kind == sqltext.Name || p.Kind == sqltext.AtName
+			if named && p.Text != column || p.Is("(") {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // rows reads the statement that came with some.
 func (s *statement) rows() {
 	p := sqltext.NewParser(s.text, s.dialect)
+	if s.alone && setsLiterals(p) {
+		return
+	}
 	if !p.Is("CREATE") {
 		s.data(parse(s.text, s.dialect))
 		return
