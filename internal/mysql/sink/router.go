@@ -154,7 +154,7 @@ func (r *router) addRows(ctx context.Context, e binlog.Event) error {
 		return fmt.Errorf("the row event at offset %d has no table map", e.Offset)
 	case table == nil || !table.kept || r.plan != nil && r.plan.merged[table.folded] != nil:
 	case r.replay != nil && r.replay.creating:
-		err = r.replay.addRows(ctx, e, table.event)
+		err = r.sendAsEvent(ctx, table, e)
 	case rows.CascadesLogged:
 		err = r.repeats.filter(ctx, table, e)
 	default:
@@ -195,11 +195,8 @@ func (r *router) send(ctx context.Context, table *routedTable, e binlog.Event) e
 	if cause != "" {
 		return r.detours.take(ctx, table, e, cause)
 	}
-	if err := r.turnTo(ctx, false); err != nil {
-		return err
-	}
 	if r.path.conn.Dialect.MariaDB || rowimage.KindOf(e.Type) == rowimage.Insert {
-		return r.replay.addRows(ctx, e, table.event)
+		return r.sendAsEvent(ctx, table, e)
 	}
 	// Without a key, MySQL looks for all of an event's rows in one pass. It changes them as it finds them, and
 	// misses one that the event changes twice.
@@ -212,11 +209,18 @@ func (r *router) send(ctx context.Context, table *routedTable, e binlog.Event) e
 		return err
 	}
 	for _, piece := range pieces {
-		if err := r.replay.addRows(ctx, piece, table.event); err != nil {
+		if err := r.sendAsEvent(ctx, table, piece); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *router) sendAsEvent(ctx context.Context, table *routedTable, e binlog.Event) error {
+	if err := r.turnTo(ctx, false); err != nil {
+		return err
+	}
+	return r.replay.addRows(ctx, e, table.event)
 }
 
 func (r *router) sendAsSQL(ctx context.Context, table *routedTable, e binlog.Event) error {
@@ -236,9 +240,10 @@ func (r *router) turnTo(ctx context.Context, sql bool) error {
 	return err
 }
 
+// flushWriter asks both, so that no commit can pass the rows of either.
 func (r *router) flushWriter(ctx context.Context) error {
-	if r.replay == nil || r.onSQL {
-		return asRowsError(r.sql.writer.Flush(ctx))
+	if err := r.sql.writer.Flush(ctx); err != nil || r.replay == nil {
+		return asRowsError(err)
 	}
 	return r.replay.flush(ctx)
 }

@@ -95,3 +95,14 @@ func TestOneStatementMayChangeARowWithoutAKeyTwice(t *testing.T) {
 		p.Converge()
 	})
 }
+
+func TestATableIsCreatedWithItsRowsAfterSomeThatWentAsSQL(t *testing.T) {
+	eachMySQL8(t, func(t *testing.T, p *rig.Pipeline) {
+		p.Source.Exec("USE shop", "CREATE TABLE bare (n INT, KEY ((n + 1)))", "INSERT INTO bare VALUES (1), (2)",
+			// Beside a statement, the rows stay on the connection that also runs DDL.
+			"SET binlog_format = MIXED", "BEGIN", "INSERT INTO items VALUES (1, 'a')",
+			"UPDATE bare SET n = 3 LIMIT 1", "COMMIT",
+			"SET binlog_format = ROW", "CREATE TABLE twin AS SELECT n FROM bare")
+		convergeGuarded(t, p)
+	})
+}
