@@ -2,10 +2,10 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
 	"math"
 	"net"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,7 +40,7 @@ type Proxy struct {
 }
 
 type trap struct {
-	request []byte
+	request *regexp.Regexp
 	sprung  chan struct{}
 }
 
@@ -135,9 +135,9 @@ func (p *Proxy) Swallow(pid int) (heal func()) {
 	}
 }
 
-// LoseReply passes on the next request that ends in some bytes, and cuts its connection when the reply comes. The
+// LoseReply passes on the next request that matches, and cuts its connection when the reply comes. The
 // channel is closed then.
-func (p *Proxy) LoseReply(request []byte) <-chan struct{} {
+func (p *Proxy) LoseReply(request *regexp.Regexp) <-chan struct{} {
 	t := &trap{request, make(chan struct{})}
 	p.trap.Store(t)
 	return t.sprung
@@ -202,7 +202,7 @@ func (p *Proxy) carry(c *Connection, from, to net.Conn, count *atomic.Int64) {
 	})
 	for s := range inFlight {
 		t := p.trap.Load()
-		if t != nil && from == c.client && bytes.HasSuffix(s.data, t.request) && p.trap.CompareAndSwap(t, nil) {
+		if t != nil && from == c.client && t.request.Match(s.data) && p.trap.CompareAndSwap(t, nil) {
 			c.doomed.Store(t)
 		} else if t := c.doomed.Load(); t != nil && to == c.client && c.doomed.CompareAndSwap(t, nil) {
 			c.Stall()
