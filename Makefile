@@ -66,11 +66,9 @@ test-current:
 	AFTERIMAGE_TEST_SERVERS=mariadb-11.8 $(MAKE) test-e2e AREAS='apply capture failover recovery' \
 		TESTFLAGS='-run "^Test($(CURRENT_TESTS))$$$$" $(TESTFLAGS)'
 
-# The long form of every test on all servers, the fault suite under the race detector, and some fuzzing.
+# Every part of the suite that has yet to pass on this checkout. As in: make test-all PARTS='apply faults-3'
 test-all:
-	AFTERIMAGE_TEST_SERVERS=all AFTERIMAGE_TEST_LONG=1 $(MAKE) test TIMEOUT=3h
-	$(MAKE) test-race
-	$(MAKE) fuzz
+	scripts/test-all $(PARTS)
 
 fuzz:
 	scripts/fuzz $(FUZZTIME)
