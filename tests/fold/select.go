@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // reader asks a server what one database holds.
@@ -42,7 +43,7 @@ func (r reader) tables() (map[Name]*table, error) {
 			if c[0] == name {
 				t.columns = append(t.columns, column{
 					name: c[1].text, dataType: c[2].text, charset: c[3].text, generated: c[4].text != "",
-					insertOnly: c[4].text != "" && c[5].text == "1",
+					optional: c[4].text != "" && c[5].text == "1",
 				})
 				ownPeriod = ownPeriod || c[4].text == "ROW START"
 			}
@@ -73,6 +74,12 @@ func (r reader) rows(from string, columns []column) ([]row, error) {
 	}
 	rows, err := r.query("SELECT " + strings.Join(selected, ", ") + " FROM " + from)
 	for i, c := range columns {
+		for n := 0; n < len(rows) && (c.dataType == "enum" || c.dataType == "set"); n++ {
+			// CONVERT TO CHARACTER SET leaves labels as they were, and each way of reading them garbles them otherwise.
+			if label := rows[n][i].text; !utf8.ValidString(label) || strings.HasPrefix(label, "0x") {
+				rows[n][i] = cell{kind: absent}
+			}
+		}
 		bits := c.floatBits()
 		for n := 0; n < len(rows) && bits > 0 && err == nil; n++ {
 			if number, sign := &rows[n][i], rows[n][i+1].text; number.kind == exact {

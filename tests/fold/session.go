@@ -12,6 +12,9 @@ import (
 // Session runs statements on one connection, and watches one database from another.
 // Nothing else may write to the server meanwhile.
 type Session struct {
+	// Pipeline, unless it is nil, is the one that mirrors the server.
+	Pipeline *rig.Pipeline
+
 	t                sandbox.T
 	server           *sandbox.Server
 	database         string
@@ -67,6 +70,13 @@ func (s *Session) snapshotAt(at rig.Position) {
 	s.check(err)
 	s.history = append(s.history, snapshot{at: at, tables: tables, partialImages: s.partialSince})
 	s.partialSince = s.partialNow
+}
+
+// Settle waits for the pipeline, if there is one.
+func (s *Session) Settle() {
+	if s.Pipeline != nil {
+		s.Pipeline.Wait()
+	}
 }
 
 // Close takes a last snapshot and disconnects.

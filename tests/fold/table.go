@@ -22,8 +22,9 @@ type table struct {
 type column struct {
 	name, dataType, charset string
 	generated               bool
-	// insertOnly is a generated column on MariaDB 11.8, which leaves those out of updates and deletes.
-	insertOnly bool
+	// optional is a generated column on MariaDB 11.8, which leaves those out of updates, of deletes, and of what a
+	// REPLACE inserts after a delete.
+	optional bool
 }
 
 // row has a cell for each column. It is never changed once made.
@@ -130,7 +131,7 @@ func (t *table) read(image rig.Row) (row, error) {
 func (t *table) isWhole(r Record) bool {
 	least := len(t.columns)
 	for _, c := range t.columns {
-		if c.insertOnly && r.Op != "insert" {
+		if c.optional {
 			least--
 		}
 	}

@@ -28,10 +28,11 @@ func (g *generator) definition() {
 		g.try(pick(g, "TRUNCATE %s", "OPTIMIZE TABLE %s", "ALTER TABLE %s FORCE"), t.name)
 	case roll == 8:
 		g.try("ALTER DATABASE CHARACTER SET %s", g.charset())
-	case roll == 9 && len(t.where(func(c column) bool { return c.family == choices })) == 0:
-		// Converting garbles labels. The table is then unresolved until the agent has read it,
-		// and the next statement may come first. So too beside other clauses, hence alone.
+	case roll == 9:
 		g.try("ALTER TABLE %s CONVERT TO CHARACTER SET %s", t.name, g.charset())
+		if len(t.where(func(c column) bool { return c.family == choices })) > 0 { // Converting garbles their labels.
+			g.session.Settle()
+		}
 	case roll == 10:
 		g.reorganize(t)
 	default:
@@ -71,8 +72,7 @@ func (g *generator) rename(t, other *table) {
 
 func (g *generator) copyTable(t *table) {
 	twin := t.clone(g.newName())
-	// As SQL, CREATE .. SELECT names no columns, and the next DDL may leave no way to learn them.
-	if g.format != "ROW" || g.oneIn(2) {
+	if g.oneIn(2) {
 		if g.try("CREATE TABLE %s LIKE %s", twin.name, t.name) {
 			g.tables = append(g.tables, twin)
 		}
@@ -86,6 +86,9 @@ func (g *generator) copyTable(t *table) {
 	}
 	if g.try("CREATE TABLE %s AS SELECT %s FROM %s", twin.name, strings.Join(names, ", "), t.name) {
 		g.tables = append(g.tables, twin)
+	}
+	if g.format != "ROW" { // As SQL, it names no columns.
+		g.session.Settle()
 	}
 }
 
@@ -118,11 +121,12 @@ func (g *generator) alteration(t *table, touched map[string]bool) string {
 		touched[c.name] = true
 		return "RENAME COLUMN " + old + " TO " + c.name
 	case c.isWritable() && c.family < documents:
-		// A server's fault: this leaves the values unrounded, as no SQL can store them again.
-		c.dataType = g.typeOf(c.family)
-		if c.sql == "FLOAT(7,3)" || c.sql == "DOUBLE(20,5)" {
-			c.sql, _, _ = strings.Cut(c.sql, "(")
+		family := c.family
+		// A TIME becomes a date by way of today's, in a time zone that 5.7 does not log.
+		if family == durations && g.flavor != sandbox.MySQL57 {
+			family = pick(g, durations, times)
 		}
+		c.dataType = g.typeOf(family)
 		c.notNull = c.notNull && !c.large
 	}
 	if g.oneIn(2) {

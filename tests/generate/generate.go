@@ -24,6 +24,8 @@ type Session interface {
 	Exec(statement string) error
 	// Snapshot is called before and after whatever may be logged as SQL.
 	Snapshot()
+	// Settle is called after DDL whose outcome only the server can tell, so that an agent can ask it.
+	Settle()
 }
 
 // Tally says what a run did.

@@ -24,7 +24,6 @@ type family int
 const (
 	numbers family = iota
 	times
-	// A server's fault: a TIME becomes a date by way of today's, in a time zone that is not logged.
 	durations
 	texts
 	bytes

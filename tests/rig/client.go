@@ -22,7 +22,7 @@ type Result struct {
 }
 
 func (r Result) String() string {
-	return fmt.Sprintf("exit status %d\nstdout: %.2000s\nstderr: %.2000s", r.Status, r.Stdout, r.Stderr)
+	return fmt.Sprintf("exit status %d\nstdout: %s\nstderr: %s", r.Status, r.Stdout, r.Stderr)
 }
 
 // Run runs the binary to its end.

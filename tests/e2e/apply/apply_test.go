@@ -123,6 +123,7 @@ func TestSQLApplyOfAGeneratedWorkload(t *testing.T) {
 		}
 		p := startSQL(t, flavor)
 		session := fold.Open(t, p.Source, generate.Database)
+		session.Pipeline = p
 		if _, err := generate.Run(session, flavor, e2e.GeneratorSeed(t), operations); err != nil {
 			t.Fatal(err)
 		}

@@ -42,6 +42,7 @@ func TestGeneratedWorkload(t *testing.T) {
 		p.Wait()
 		p.Mirror.Must("source", "pause", p.Name, "--target", "late")
 		session := transcribed{fold.Open(t, p.Source, generate.Database), p.Source, script}
+		session.Pipeline = p
 		tally, err := generate.Run(session, flavor, e2e.GeneratorSeed(t), operations)
 		if err != nil {
 			t.Fatal(err)

@@ -73,8 +73,13 @@ func TestAGeneratedWorkloadArrivesBySnapshot(t *testing.T) {
 		_, err := generate.Run(session, flavor, e2e.GeneratorSeed(t), operations)
 		e2e.Check(t, err)
 		session.Close()
+		const borrowed = "SELECT @@global.local_infile"
+		before := p.Standby.Value(borrowed)
 		p.StartAgent()
 		p.Converge()
+		if after := p.Standby.Value(borrowed); after != before {
+			t.Errorf("the load has left local_infile at %s", after)
+		}
 		e2e.WantVerified(t, p)
 	})
 }

@@ -43,7 +43,7 @@ type tally struct {
 }
 
 var refusalCause = regexp.MustCompile(`as a statement|converted|added the column|insert was logged|REPLACE was|` +
-	`primary key|has no key|is not certain|cannot be put together|partitions is not known`)
+	`primary key|has no key|is not certain|cannot be put together|partitions is not known|garbles its labels`)
 
 func (c *tally) refuse(t *testing.T, what string, result rig.Result) {
 	t.Helper()
@@ -115,6 +115,7 @@ func (s *snapshotting) Snapshot() {
 func generated(t *testing.T, flavor sandbox.Flavor, operations int) (*rig.Pipeline, fold.History) {
 	p := withSnapshot(t, flavor)
 	session := &snapshotting{Session: fold.Open(t, p.Source, generate.Database), p: p}
+	session.Pipeline = p
 	_, err := generate.Run(session, flavor, e2e.GeneratorSeed(t), operations)
 	e2e.Check(t, err)
 	history := session.Close()
