@@ -32,7 +32,7 @@ func newAgentCommand() *cobra.Command {
 			}
 			config.Gather = cmp.Or(config.Gather, -1)
 			if purgeShipped != "" {
-				if config.PurgeShipped, purgeErr = when.Age(purgeShipped); purgeErr != nil {
+				if config.PurgeShipped, purgeErr = when.Keeping(purgeShipped); purgeErr != nil {
 					purgeErr = fmt.Errorf("--purge-shipped: %w", purgeErr)
 				}
 				config.PurgeShipped = max(config.PurgeShipped, 1) // An age of 0s means at once, and not never.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -32,14 +31,12 @@ func (f *ageFlag) Type() string   { return "age" }
 const longestLock = 100 * 365 * 24 * time.Hour
 
 func (f *ageFlag) Set(text string) error {
-	age, err := when.Age(strings.ToLower(strings.TrimSpace(text)))
+	age, err := when.Keeping(text)
 	switch {
 	case err != nil:
 		return err
 	case age > longestLock:
 		return errors.New("a lock lasts 100 years at most, and nobody can shorten it")
-	case strings.Contains(text, "M"):
-		return errors.New("it may mean months or minutes; give days, as in 180d")
 	}
 	*f = ageFlag(age)
 	return nil

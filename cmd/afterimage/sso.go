@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +27,7 @@ func ssoFlags(command *cobra.Command, config *mirror.SSO) {
 	flags.Func("sso-absence",
 		"take the role, and so the alerts, from a user who has not signed in for this `age` (default 30d)",
 		func(text string) (err error) {
-			config.Absence, err = when.Age(strings.ToLower(strings.TrimSpace(text)))
+			config.Absence, err = when.Keeping(text)
 			if err == nil && config.Absence == 0 {
 				err = errors.New("give 2d or more")
 			}

@@ -191,6 +191,9 @@ func splitAtCommas(values []string) (split []string) {
 }
 
 func parseSince(text string, now time.Time) (time.Time, error) {
+	if _, err := when.Keeping(text); errors.Is(err, when.ErrMonths) {
+		return time.Time{}, err
+	}
 	since, err := when.Parse(text, now)
 	if epoch := time.Unix(0, 0); err == nil && since.Before(epoch) {
 		since = epoch // No log is older, and the zero time means that there is none.
@@ -207,7 +210,7 @@ func parseKeep(text string) (word Keep, seconds float64, err error) {
 	if bareNumber.MatchString(text) {
 		return "", 0, fmt.Errorf("%s has no unit; write %[1]sd for days, or forever", text)
 	}
-	age, err := when.Age(text)
+	age, err := when.Keeping(text)
 	if err == nil && age == 0 {
 		err = errors.New("that would keep nothing; give a length of time such as 90d, or forever, " +
 			"or none to only mask or alert")

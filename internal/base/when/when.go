@@ -85,11 +85,17 @@ var (
 	daysIn    = map[string]int{"d": 1, "w": 7, "y": 365}
 	// unitWord matches a unit that is spelled out. Its first letter is the short form.
 	unitWord = regexp.MustCompile(`(?:second|sec|minute|min|hour|day|week|year)s?\b`)
+	// Nobody means minutes by the m in 1y6m.
+	yearsAndM = regexp.MustCompile(`^\s*\d+ ?y ?\d+ ?[mM]\s*$`)
+	monthWord = regexp.MustCompile(`(?i)\d ?(?:months?|mons?|mos?)\b`)
 )
 
 // Age reads a duration such as 90s, 1h30m, 30d, 2w, 7y or "90 days". A year has 365 days.
 func Age(text string) (time.Duration, error) {
 	const mostDays = 100_000 // Not many more fit in a Duration.
+	if yearsAndM.MatchString(text) || monthWord.MatchString(text) {
+		return 0, fmt.Errorf("%q counts months, which differ in length; write days, as in 180d", text)
+	}
 	days := 0
 	rest := strings.ReplaceAll(unitWord.ReplaceAllStringFunc(text, func(word string) string {
 		return word[:1]

@@ -28,10 +28,10 @@ func adjust(sinks source.Sinks, settings *control.Source, given api.SourceSettin
 	settings.SetStandby(standby)
 	return cmp.Or(
 		adjustProtection(settings, given.Protection),
-		adjustAge(&settings.Retain, given.Retain, "--retain"),
-		adjustAge(&settings.SnapshotEvery, given.SnapshotEvery, "--snapshot-every"),
-		adjustAge(&settings.VerifyEvery, given.VerifyEvery, "--verify-every"),
-		adjustAge(&settings.DrillEvery, given.DrillEvery, "--drill-every"),
+		adjustAge(when.Keeping, &settings.Retain, given.Retain, "--retain"),
+		adjustAge(when.Interval, &settings.SnapshotEvery, given.SnapshotEvery, "--snapshot-every"),
+		adjustAge(when.Interval, &settings.VerifyEvery, given.VerifyEvery, "--verify-every"),
+		adjustAge(when.Interval, &settings.DrillEvery, given.DrillEvery, "--drill-every"),
 		adjustSize(&settings.VerifyRate, given.VerifyRate, "--verify-rate"),
 		adjustSize(&settings.RetainSize, given.RetainSize, "--retain-size"))
 }
@@ -47,7 +47,7 @@ func adjustProtection(settings *control.Source, given api.Protection) (err error
 	if given.AutoFailover != nil {
 		settings.AutoFailover = *given.AutoFailover
 	}
-	if err := adjustAge(&settings.FailoverGrace, given.FailoverGrace, "--failover-grace"); err != nil {
+	if err := adjustAge(when.Age, &settings.FailoverGrace, given.FailoverGrace, "--failover-grace"); err != nil {
 		return err
 	}
 	if grace := settings.FailoverGrace; grace > 0 && grace < time.Second {
@@ -78,16 +78,16 @@ func adjustStandby(sinks source.Sinks, settings *control.Standby, given api.Stan
 		}
 	}
 	return cmp.Or(
-		adjustAge(&settings.Delay, given.Delay, "--delay"),
+		adjustAge(when.Age, &settings.Delay, given.Delay, "--delay"),
 		adjustPatterns(&settings.Include, given.Include, "--include"),
 		adjustPatterns(&settings.Exclude, given.Exclude, "--exclude"))
 }
 
-func adjustAge(age *time.Duration, given *string, flag string) (err error) {
+func adjustAge(read func(string) (time.Duration, error), age *time.Duration, given *string, flag string) (err error) {
 	if given == nil {
 		return nil
 	}
-	if *age, err = when.Age(*given); err != nil {
+	if *age, err = read(*given); err != nil {
 		return fmt.Errorf("%s: %w", flag, err)
 	}
 	return nil
