@@ -84,7 +84,7 @@ func (m *mirror) Start(ctx context.Context) (_ http.Handler, wait func()) {
 	keeper := m.newKeeper(service.UserService)
 	keeper.Start(ctx, &working)
 	guarded := rights.Guard(m.shared.Gate, service)
-	pages, mux := console.New(ctx, guarded, m.shared.Gate, keeper), http.NewServeMux()
+	pages, mux := console.New(ctx, guarded, m.shared.Gate, keeper, m.shared.Engine.SQL()), http.NewServeMux()
 	mux.Handle("/api/", api.Handler(guarded, m.shared.Gate))
 	mux.Handle("/", pages)
 	return mux, func() {

@@ -29,8 +29,8 @@ func newRestoreCommand() *cobra.Command {
 				printWarning(trail.Harmless(row))
 			}
 			if r.DisabledEvents > 0 {
-				fmt.Fprintf(os.Stderr, "%d scheduled events are disabled; start them with ALTER EVENT .. ENABLE\n",
-					r.DisabledEvents)
+				fmt.Fprintf(os.Stderr, "%s disabled; start each with ALTER EVENT .. ENABLE\n",
+					english.Plural(r.DisabledEvents, "scheduled event is", "scheduled events are"))
 			}
 			_, err := fmt.Printf("restored %s as of %s (%s), from the snapshot %s\n",
 				english.Plural(r.Tables, "table", ""),

@@ -2,21 +2,18 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
+	"github.com/afterimage-db/afterimage/internal/base/bytesize"
 )
 
 func parseSize(flag, text string) (int64, error) {
-	size, err := humanize.ParseBytes(text)
-	// The library takes a comma for a thousands separator, and Mb for MB.
-	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") || strings.HasSuffix(text, "b") &&
-		text != strings.ToLower(text) {
-		return 0, fmt.Errorf("%s %q is not a number of bytes, such as 500kB, 2.5MB or 10GiB", flag, text)
+	size, err := bytesize.Parse(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s %w", flag, err)
 	}
-	return int64(size), nil
+	return size, nil
 }
 
 func parseRate(flag, text string) (int64, error) {

@@ -105,6 +105,9 @@ func newSourceAdd() *cobra.Command {
 			return client.AddSource(ctx, api.NewSource{Name: args[0], SourceSettings: settings()})
 		}, func(added api.Added) error {
 			explainMode(added)
+			for _, warning := range added.Warnings {
+				printWarning(trail.Harmless(warning))
+			}
 			_, err := fmt.Println(added.JoinToken)
 			return err
 		})

@@ -146,3 +146,16 @@ func WantReply(t *testing.T, what string, got Reply, status int, patterns ...str
 	}
 	WantMention(t, what, got.Body, patterns...)
 }
+
+// Agree posts a form that is answered with a question, and then says yes.
+func (c *WebClient) Agree(path string, form url.Values, patterns ...string) Reply {
+	c.T.Helper()
+	asked := c.Post(path, form)
+	found := regexp.MustCompile(`name="agreed" value="(\w+)"`).FindStringSubmatch(asked.Body)
+	if found == nil {
+		c.T.Fatalf("%s asks nothing: %d %s", path, asked.Status, asked.Body)
+	}
+	WantMention(c.T, "the question", asked.Body, patterns...)
+	form.Set("agreed", found[1])
+	return c.Post(path, form)
+}

@@ -1,8 +1,9 @@
-// Screenshots saves a picture of each page of the console, light and dark, into a folder. Run it with "make
-// screenshots".
+// Screenshots saves a picture of each page of the console, light and dark and at each width, into a folder.
+// Run it with "make screenshots".
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,7 +16,7 @@ import (
 )
 
 // trading is how long the shop runs first, so that the charts have something to show.
-const trading = 70 * time.Second
+const trading = 30 * time.Second
 
 const profile = `name: finance
 rules:
@@ -50,15 +51,20 @@ func photograph(t *standalone.T, folder string) {
 	s.Source.Exec("UPDATE shop.customers SET city = 'Braga' WHERE id IN (7, 21)")
 	stop()
 	s.Serve(2)
+	auditor.Must("window", "open", "month-end", "--source", "shop", "--table", "shop.products")
 	s.MakeMistake()
 	s.Serve(3)
 	s.Wait()
 
 	save := func(name string) {
-		for _, theme := range []string{"dark", "light"} {
-			b.Value("document.documentElement.dataset.theme = '" + theme + "'")
-			b.Photograph(filepath.Join(folder, name+"-"+theme+".png"))
+		for _, width := range browser.Widths {
+			b.Resize(width, map[bool]int64{true: 900, false: 1300}[width > 1000])
+			for _, theme := range []string{"dark", "light"} {
+				b.Value("document.documentElement.dataset.theme = '" + theme + "'")
+				b.Photograph(filepath.Join(folder, fmt.Sprintf("%s-%d-%s.png", name, width, theme)))
+			}
 		}
+		b.Resize(browser.Widths[0], 900)
 	}
 	b.Open(s.Mirror.URL)
 	save("signin")
@@ -83,6 +89,10 @@ func photograph(t *standalone.T, folder string) {
 		"rule":     "/profiles/rule",
 		"recovery": "/recovery?source=shop", "drill": "/recovery/shop/drills/1", "failover": "/recovery/shop/failover",
 		"admin": "/admin", "user": "/admin/users/compliance", "account": "/account", "missing": "/nowhere",
+		"standbys": "/recovery/shop/standbys", "protection": "/recovery/shop/protection",
+		"settings": "/recovery/shop/settings", "restore": "/recovery/shop/restore", "orphans": "/recovery/shop/orphans",
+		"mirror": "/mirror", "grants": "/grants", "windows": "/windows", "report": "/trail/report",
+		"erase": "/trail/erase",
 	} {
 		b.Open(s.Mirror.URL + path)
 		save(name)
@@ -91,4 +101,35 @@ func photograph(t *standalone.T, folder string) {
 	b.Fill("source-name", "payroll")
 	b.Follow("Add the source")
 	save("join")
+	photographAnswers(s, b, save)
+}
+
+// photographAnswers is for the pages that come of a form, or of a standby in trouble.
+func photographAnswers(s *shop.Shop, b *browser.Browser, save func(name string)) {
+	for name, path := range map[string][]string{
+		"window": {"/windows", "Close it"}, "checkup": {"/mirror", "Check all servers"},
+	} {
+		b.Open(s.Mirror.URL + path[0])
+		b.Follow(path[1])
+		save(name)
+	}
+	b.Open(s.Mirror.URL + "/recovery/shop/settings")
+	b.Fill("retain", "1h")
+	b.Follow("Save")
+	save("question")
+
+	s.Standby.Exec("SET sql_log_bin = 0", "UPDATE shop.customers SET city = 'Faro' WHERE id < 4",
+		"CREATE TABLE shop.stray (id INT)")
+	s.Mirror.Run("verify", s.Name)
+	b.Open(s.Mirror.URL + "/recovery/shop/differences")
+	save("differences")
+	s.Source.Exec("CREATE TABLE shop.stray (id INT)")
+	s.AwaitState(rig.Stopped)
+	for name, path := range map[string]string{"stopped": "/recovery/shop/stopped", "trouble": "/"} {
+		b.Open(s.Mirror.URL + path)
+		save(name)
+	}
+	b.Open(s.Mirror.URL + "/recovery?source=shop")
+	b.Click("#repair-menu")
+	save("menu")
 }

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/afterimage-db/afterimage/internal/audit/attribution"
 	"github.com/afterimage-db/afterimage/internal/audit/history"
@@ -222,9 +223,9 @@ func (c *checker) checkFiles(sources []Source) {
 		}
 	}
 	if len(dropped) > 0 {
-		c.Notes = append(c.Notes, fmt.Sprintf("%d files, from %s to %s, have been deleted since the kept seal, "+
-			"by retention or with their source; "+
-			"`afterimage audit search --op admin` says why", len(dropped), dropped[0], dropped[len(dropped)-1]))
+		c.Notes = append(c.Notes, fmt.Sprintf("%s been deleted since the kept seal, from %s to %s, "+
+			"by retention or with their source; `afterimage audit search --op admin` says why",
+			english.Plural(len(dropped), "file has", "files have"), dropped[0], dropped[len(dropped)-1]))
 	}
 }
 

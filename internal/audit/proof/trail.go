@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/audit/history"
 	"github.com/afterimage-db/afterimage/internal/audit/recorder"
@@ -130,14 +132,15 @@ func (t *comparison) conclude(newRules bool) {
 		}
 	}
 	if t.uncheckable > 0 {
-		t.note(t.source, "%d records are older than the archive, which begins at %s, and can no longer be checked",
-			t.uncheckable, t.spell(t.stores.Archive.State().Start()))
+		t.note(t.source, "%s older than the archive, which begins at %s, and can no longer be checked",
+			english.Plural(int(t.uncheckable), "record is", "records are"), t.spell(t.stores.Archive.State().Start()))
 	}
 	if t.bookmark.Loss != nil {
 		t.note(t.source, "%s", t.bookmark.Loss)
 	}
 	if t.notYetInTrail > 0 {
-		t.note(t.source, "the newest %d transactions have yet to be recorded in full", t.notYetInTrail)
+		t.note(t.source, "the newest %s yet to be recorded in full",
+			english.Plural(int(t.notYetInTrail), "transaction has", "transactions have"))
 	}
 	if newRules || t.bookmark.Revising() {
 		t.note(t.source, "a change of the rules or an erasure has yet to reach all of the trail, "+

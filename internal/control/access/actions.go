@@ -22,6 +22,7 @@ var (
 	ListTables        = Action{Watch, "list a source's tables"}
 	ListVerifications = Action{Watch, "list verifications"}
 	ReadDefinition    = Action{Watch, "read a table's definition"}
+	ReadDifferences   = Action{Watch, "see what a verification has found; keys are for those who read rows"}
 	ReadDrills        = Action{Watch, "read the reports of drills"}
 	ReadMetrics       = Action{Watch, "read the metrics, in Prometheus's format"}
 	ReadOpenAPI       = Action{Watch, "read this description"}

@@ -76,11 +76,11 @@ func (g *Gate) Demand(caller Caller, right Right, operation string) error {
 	}
 	var roles []string
 	for _, role := range right.Holders() {
-		roles = append(roles, "an "+string(role))
+		roles = append(roles, role.WithArticle())
 	}
 	g.NoteRefusal(caller, operation)
-	return refusal.Forbidden.Errorf("%s is an %s, and may not %s; ask %s", caller.Name, caller.Role, operation,
-		strings.Join(roles, " or "))
+	return refusal.Forbidden.Errorf("%s is %s, and may not %s; ask %s", caller.Name, caller.Role.WithArticle(),
+		operation, strings.Join(roles, " or "))
 }
 
 func (g *Gate) refuseUngranted(caller Caller, operation, source string) error {

@@ -27,8 +27,9 @@ type Entry struct {
 	Source string       `json:"source,omitempty"`
 	Note   string       `json:"note"`
 	By     change.Actor `json:"by"`
-	// Session makes it an entry that is no record.
+	// Session or Job makes it an entry that is no record.
 	Session *Session `json:"session,omitempty"`
+	Job     *Job     `json:"job,omitempty"`
 }
 
 // Log is the record of sign-ins, searches, exports and refusals. It stays on disk, but for the sessions that are open.
@@ -42,6 +43,7 @@ type Log struct {
 	recent map[string]time.Time
 	// open are the sessions that each new segment begins with.
 	open, earlier sessions
+	jobs          jobs
 }
 
 func newLog(files vfs.FS, data string) *Log {
@@ -53,7 +55,7 @@ func newLog(files vfs.FS, data string) *Log {
 func OpenLog(files vfs.FS, data string) (l *Log, err error) {
 	l = newLog(files, data)
 	l.keep, l.open = l.write, sessions{}
-	if l.journal, err = journal.OpenSegmented(l.Series, format, l.open.take); err != nil {
+	if l.journal, err = journal.OpenSegmented(l.Series, format, l.take); err != nil {
 		return nil, err
 	}
 	l.earlier = maps.Clone(l.open)
@@ -76,6 +78,11 @@ func (l *Log) write(e Entry) error {
 	if err := l.journal.Append(e); err != nil {
 		return err
 	}
+	return l.take(e)
+}
+
+func (l *Log) take(e Entry) error {
+	l.jobs.take(e)
 	return l.open.take(e)
 }
 
@@ -83,7 +90,7 @@ func (l *Log) rollIfFull() error {
 	if !l.journal.Full() {
 		return nil
 	}
-	return l.journal.Roll(l.open.carryOver()...)
+	return l.journal.Roll(append(l.open.carryOver(), l.jobs.carryOver()...)...)
 }
 
 // Keep adds an entry that another node has passed on.
@@ -105,8 +112,8 @@ func (l *Log) add(caller Caller, source, note string) error {
 	if runes := []rune(note); len(runes) > longest {
 		note = string(runes[:longest]) + "…"
 	}
-	err := l.keep(Entry{time.Now().UTC().Truncate(time.Microsecond), source, note, caller.Actor(), nil})
-	if err != nil {
+	entry := Entry{Time: time.Now().UTC().Truncate(time.Microsecond), Source: source, Note: note, By: caller.Actor()}
+	if err := l.keep(entry); err != nil {
 		return fmt.Errorf("this cannot be put on the record, so it is not done: %w", err)
 	}
 	return nil
@@ -148,7 +155,7 @@ func (l *Log) Follow() trail.Records {
 			if stopped { // Only now, so that the last one counts as read.
 				return trail.ErrEnough
 			}
-			stopped = e.Session == nil &&
+			stopped = e.Session == nil && e.Job == nil &&
 				!yield(change.Record{Source: e.Source, Time: e.Time, Op: change.Admin, Note: e.Note, Actor: e.By}, nil)
 			return nil
 		}))

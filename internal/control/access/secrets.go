@@ -40,9 +40,12 @@ func digest(secret string) []byte {
 func HashPassword(password string) (string, error) {
 	// A terminal and a browser may spell the same accent differently.
 	password = norm.NFC.String(password)
-	if utf8.RuneCountInString(password) < shortestPassword || len(password) > longestPassword {
-		return "", fmt.Errorf("a password must have at least %d characters, and at most %d bytes", shortestPassword,
-			longestPassword)
+	if utf8.RuneCountInString(password) < shortestPassword {
+		return "", fmt.Errorf("a password must have at least %d characters", shortestPassword)
+	}
+	if len(password) > longestPassword {
+		return "", fmt.Errorf("a password must have at most %d bytes, and this one has %d; "+
+			"a character outside ASCII takes two to four", longestPassword, len(password))
 	}
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), passwordCost)
 	return string(hash), err

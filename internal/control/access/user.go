@@ -31,6 +31,17 @@ const (
 	None Role = "none"
 )
 
+// WithArticle words the role as in "eve is an auditor".
+func (r Role) WithArticle() string {
+	switch r {
+	case Admin, Operator, Auditor:
+		return "an " + string(r)
+	case None:
+		return "without a role"
+	}
+	return "a " + string(r)
+}
+
 // Right is what a route asks of its caller.
 type Right string
 

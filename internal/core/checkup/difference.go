@@ -19,25 +19,50 @@ type Difference struct {
 	Problem Problem `json:"problem"`
 	Detail  string  `json:"detail,omitempty"`
 	// WholeRow says that the table has no key, so that Key holds all of the row's values.
-	WholeRow bool `json:"-"`
+	WholeRow   bool    `json:"-"`
+	KeyColumns Columns `json:"-"`
 }
 
+// HiddenKey stands for one that its reader may not see.
+const HiddenKey = "‹hidden›"
+
+// NamesRow reports whether it has a key that has not been hidden.
+func (d Difference) NamesRow() bool { return d.Key != "" && d.Key != HiddenKey }
+
+// Columns is a list of names that can be compared with ==. No name holds a zero byte.
+type Columns string
+
+// ColumnsNamed makes one.
+func ColumnsNamed(names []string) Columns { return Columns(strings.Join(names, "\x00")) }
+
+// Names is the reverse of ColumnsNamed.
+func (c Columns) Names() []string { return strings.Split(string(c), "\x00") }
+
 func (d Difference) String() string {
-	subject := d.Kind + " " + strings.TrimSuffix(d.TableName.String(), ".") + d.Account
 	if d.Key != "" {
-		subject = d.TableName.String() + " " + d.Key
+		return d.TableName.String() + " " + d.Key + ": " + d.Finding()
 	}
+	return d.Subject() + ": " + d.Finding()
+}
+
+// Subject names the object that it is in.
+func (d Difference) Subject() string {
+	return d.Kind + " " + strings.TrimSuffix(d.TableName.String(), ".") + d.Account
+}
+
+// Finding words its problem.
+func (d Difference) Finding() string {
 	switch {
 	case d.Problem == Missing:
-		return subject + ": missing from the standby"
+		return "missing from the standby"
 	case d.Problem == Extra:
-		return subject + ": only on the standby"
+		return "only on the standby"
 	case d.Problem == More, d.Problem == Unreadable:
-		return subject + ": " + d.Detail
+		return d.Detail
 	case d.Detail != "":
-		return subject + ": differs on the standby: " + d.Detail
+		return "differs on the standby: " + d.Detail
 	}
-	return subject + ": differs on the standby"
+	return "differs on the standby"
 }
 
 // Problem is what is wrong on the standby.

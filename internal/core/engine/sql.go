@@ -10,6 +10,8 @@ import (
 type SQL interface {
 	// Head returns what a statement does, and to what kind of object.
 	Head(sql string) Head
+	// Harm returns what DDL may have done to data.
+	Harm(sql string) Harm
 	// DefinesDatabase reports whether DDL is about a database as a whole.
 	DefinesDatabase(sql string) bool
 	// RenamedColumns returns the new name of each column that a statement renames, by its old one.
@@ -38,3 +40,20 @@ type HiddenNames struct {
 	// Elsewhere hides those in the definition of anything but a table, an index or a database.
 	Elsewhere bool
 }
+
+// Harm is what DDL may have done to data.
+type Harm int
+
+// The harms, from the least.
+const (
+	Harmless Harm = iota
+	// AltersTable has changed a definition, and left the rows.
+	AltersTable
+	// CutsTable may have taken rows or values from the first table that it names.
+	CutsTable
+	DropsTables
+	DropsDatabase
+)
+
+// Destroys reports whether rows or values may be gone.
+func (h Harm) Destroys() bool { return h >= CutsTable }

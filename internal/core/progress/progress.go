@@ -9,7 +9,7 @@ import (
 
 // Report is a task's state.
 type Report struct {
-	// Kind is snapshot, load, restore, verify, backfill or copy.
+	// Kind is snapshot, load, restore, verify, backfill, purge or copy.
 	Kind string `json:"kind"`
 	// Standby names the one that is loaded or verified, unless the default is the only one.
 	Standby string `json:"standby,omitempty"`

@@ -2,9 +2,10 @@ package undosql
 
 import (
 	"fmt"
-	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 	"slices"
 	"strings"
+
+	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
 
 	"github.com/afterimage-db/afterimage/internal/audit/undo"
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -85,30 +86,6 @@ func replaces(s engine.Statement, summary sqltext.Summary, name change.TableName
 	case "CREATE TABLE": // It only reads the others, and with IF NOT EXISTS may have done nothing.
 		parser := sqltext.NewParser(s.Text, sqltext.Dialect(s.Dialect))
 		return slices.Index(summary.Tables, name) == 0 && !parser.Head().Conditional
-	}
-	return false
-}
-
-// destroysData reports whether DDL may have taken rows or values away.
-func destroysData(sql string) bool {
-	parser := sqltext.NewParser(sql, sqltext.Dialect{MariaDB: true})
-	summary := sqltext.Summarize(sql, sqltext.Dialect{MariaDB: true}, "any")
-	switch {
-	case summary.Verb == "TRUNCATE":
-		return true
-	case summary.Temporary, summary.Object != "TABLE" && summary.Object != "DATABASE":
-		return false
-	case summary.Verb == "CREATE":
-		return parser.Peek().Is("OR")
-	case summary.Verb == "DROP":
-		return true
-	}
-	for ; !parser.Done(); parser.Next() {
-		spares := parser.Peek().IsAny("INDEX", "KEY", "PRIMARY", "FOREIGN", "CONSTRAINT", "CHECK", "DEFAULT")
-		if parser.Is("DROP") && !spares ||
-			parser.IsAny("TRUNCATE", "EXCHANGE", "DISCARD", "MODIFY", "CHANGE", "IGNORE") {
-			return true
-		}
 	}
 	return false
 }

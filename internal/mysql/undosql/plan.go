@@ -20,6 +20,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/mysql/dictionary"
 	"github.com/afterimage-db/afterimage/internal/mysql/rowimage"
 	"github.com/afterimage-db/afterimage/internal/mysql/rowvalue"
+	"github.com/afterimage-db/afterimage/internal/mysql/sqlaudit"
 	"github.com/afterimage-db/afterimage/internal/mysql/sqltext"
 )
 
@@ -145,7 +146,7 @@ func (p *Plan) addRecord(txn stream.Transaction, r change.Record, origin decode.
 		return refuse(r, r.Note, orRestore)
 	case !r.IsRow() && p.forward:
 		return refuse(r, "it changes no rows, and so cannot be part of a transaction", "")
-	case r.Op == change.DDL && destroysData(r.SQL) && !p.onlyWidens(txn, r):
+	case r.Op == change.DDL && (sqlaudit.SQL{}).Harm(r.SQL).Destroys() && !p.onlyWidens(txn, r):
 		p.needs.salvage(txn, r, p.present)
 		return nil
 	case !r.IsRow():

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/mysql/extract"
 )
@@ -113,7 +115,8 @@ func (p *pair) narrow(ctx context.Context, table int, found *finding) error {
 		rows = append(rows[:min(len(rows), mostListed)],
 			checkup.Difference{
 				Kind: "table", TableName: t.Name, Problem: checkup.More,
-				Detail: fmt.Sprintf("at least %d more rows differ", unlisted),
+				Detail: fmt.Sprintf("at least %d more %s", unlisted,
+					english.PluralWord(unlisted, "row differs", "rows differ")),
 			})
 	}
 	found.differences = append(found.differences, rows...)
@@ -146,6 +149,7 @@ func (f *finding) match(t *extract.Table, source, standby []extract.Keyed) (rows
 			problems[key] = checkup.Missing
 		}
 	}
+	columns := keyColumns(t)
 	// Shorter first puts numbers in their order.
 	for _, key := range slices.SortedFunc(maps.Keys(problems), func(a, b string) int {
 		if len(a) != len(b) {
@@ -155,9 +159,22 @@ func (f *finding) match(t *extract.Table, source, standby []extract.Keyed) (rows
 	}) {
 		rows = append(rows, checkup.Difference{
 			Kind: "table", TableName: t.Name, Key: key, WholeRow: len(t.Key) == 0, Problem: problems[key],
+			KeyColumns: columns,
 		})
 	}
 	return rows
+}
+
+// keyColumns are those whose values name a row.
+func keyColumns(t *extract.Table) checkup.Columns {
+	var names []string
+	for _, i := range t.Key {
+		names = append(names, t.Columns[i].Name)
+	}
+	if names == nil {
+		names = columnNames(t)
+	}
+	return checkup.ColumnsNamed(names)
 }
 
 func describeKey(t *extract.Table, row extract.Keyed) string {

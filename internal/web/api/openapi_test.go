@@ -36,6 +36,7 @@ var parameterDocs = map[string]string{
 	"by-read-time":   "true holds since and until against when the agent read a change.",
 	"profile":        "Only what this profile keeps. Repeatable.",
 	"transaction":    "The id or the position of one transaction. It needs one source.",
+	"target":         "The name of a standby. With only one, it may be left out.",
 	"cursor":         "The next of the page before, with the same filters.",
 	"limit": fmt.Sprintf("The most records. With a cursor route it is the size of a page: %d by default, "+
 		"and at most %d.", DefaultPageSize, MaxPageSize),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -36,7 +37,7 @@ func orphanRoutes(m Mirror) []route {
 	return []route{
 		{"GET /sources/{name}/orphans", access.ReadOrphans,
 			records(func(r *http.Request, printer trail.Printer) error {
-				asked, err := orphanQueryOf(r)
+				asked, err := ParseOrphanQuery(r.URL.Query())
 				if err != nil {
 					return err
 				}
@@ -44,7 +45,7 @@ func orphanRoutes(m Mirror) []route {
 			}).taking(orphanFilters...)},
 		{"GET /sources/{name}/orphans/sql", access.RedoOrphans,
 			streamed("application/sql", func(r *http.Request, out io.Writer) error {
-				asked, err := orphanQueryOf(r)
+				asked, err := ParseOrphanQuery(r.URL.Query())
 				if err != nil {
 					return err
 				}
@@ -53,12 +54,13 @@ func orphanRoutes(m Mirror) []route {
 	}
 }
 
-func orphanQueryOf(r *http.Request) (OrphanQuery, error) {
-	epoch, err := strconv.ParseUint(cmp.Or(r.FormValue("epoch"), "0"), 10, 31)
+// ParseOrphanQuery reads the filters among some parameters.
+func ParseOrphanQuery(values url.Values) (OrphanQuery, error) {
+	epoch, err := strconv.ParseUint(cmp.Or(values.Get("epoch"), "0"), 10, 31)
 	if err != nil {
-		return OrphanQuery{}, refusal.Invalid.Errorf("epoch: %q is not the number of one", r.FormValue("epoch"))
+		return OrphanQuery{}, refusal.Invalid.Errorf("epoch: %q is not the number of one", values.Get("epoch"))
 	}
-	query, err := ParseQuery(r.URL.Query())
+	query, err := ParseQuery(values)
 	return OrphanQuery{uint32(epoch), query}, err
 }
 

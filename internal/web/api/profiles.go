@@ -40,6 +40,8 @@ type Profile struct {
 	// Changeable says that the caller may change it. Only then are there Warnings, of alerts that have been stopped.
 	Changeable bool     `json:"changeable"`
 	Warnings   []string `json:"warnings,omitempty"`
+	// Undelivered says which of its receivers are not taking alerts, and why.
+	Undelivered []string `json:"undelivered,omitempty"`
 }
 
 // Profiles lists them by name.

@@ -18,6 +18,8 @@ type Recovery interface {
 	DeleteSnapshot(ctx context.Context, name, id string) error
 	// Verifications returns their results, oldest first.
 	Verifications(ctx context.Context, name string) ([]PastVerification, error)
+	// Differences returns a standby's last verification, if that has run since the mirror started or took the lead.
+	Differences(ctx context.Context, name, target string) (Verification, error)
 	Restore(ctx context.Context, name string, request RestoreRequest) (Restored, error)
 	Verify(ctx context.Context, name string, request VerifyRequest) (Verification, error)
 }
@@ -152,6 +154,9 @@ func recoveryRoutes(m Mirror) []route {
 			answer(func(r *http.Request, in VerifyRequest) (Verification, error) {
 				return m.Verify(r.Context(), name(r), in)
 			})},
+		{"GET /sources/{name}/differences", access.ReadDifferences, look(func(r *http.Request) (Verification, error) {
+			return m.Differences(r.Context(), name(r), r.FormValue("target"))
+		}).taking("target")},
 		{"GET /sources/{name}/verifications", access.ListVerifications,
 			look(func(r *http.Request) ([]PastVerification, error) { return m.Verifications(r.Context(), name(r)) })},
 	}

@@ -29,6 +29,9 @@ const (
 	Streaming       State = "streaming"
 )
 
+// PurgeTask is the kind of task that brings a trail into line with fewer rules, a new mask or an erasure.
+const PurgeTask = "purge"
+
 // States lists every State.
 var States = []State{
 	FailingOver, Stopped, SourceDown, Paused, StandbyDown, WaitingForAgent, WaitingForLog, Snapshotting, Loading,
@@ -50,6 +53,8 @@ type Status struct {
 	Sources []SourceStatus `json:"sources"`
 	// Bucket is nil without one.
 	Bucket *BucketStatus `json:"bucket,omitempty"`
+	// Encrypted says that the mirror has a data key.
+	Encrypted bool `json:"encrypted"`
 }
 
 // SourceStatus is the state of one source. Its positions are empty until an agent has connected.
@@ -63,6 +68,8 @@ type SourceStatus struct {
 	Warnings []string `json:"warnings"`
 	// Notices say what a source that is well cannot do, and how to change that.
 	Notices []string `json:"notices,omitempty"`
+	// BlindSpots are those that still last.
+	BlindSpots []string `json:"blind_spots,omitempty"`
 	// LagSeconds is the worst of Lag.
 	LagSeconds float64 `json:"lag_seconds"`
 	Lag        Lag     `json:"lag"`
@@ -99,13 +106,24 @@ type SourceStatus struct {
 	// Sync is nil for a source whose commits do not wait for the mirror.
 	Sync *SyncStatus `json:"sync,omitempty"`
 
-	Tasks []progress.Report `json:"tasks,omitempty"`
+	Upkeep UpkeepStatus      `json:"upkeep"`
+	Tasks  []progress.Report `json:"tasks,omitempty"`
 	// Restorable is nil without a snapshot.
 	Restorable *Span   `json:"restorable,omitempty"`
 	Disk       DiskUse `json:"disk_bytes"`
 	// Verified and Drilled are nil unless they were of this standby.
 	Verified *LastVerification `json:"verified,omitempty"`
 	Drilled  *LastDrill        `json:"drilled,omitempty"`
+}
+
+// UpkeepStatus is the Upkeep that is in force. Zero stands for never, or no limit.
+type UpkeepStatus struct {
+	SnapshotEverySeconds float64 `json:"snapshot_every_seconds"`
+	VerifyEverySeconds   float64 `json:"verify_every_seconds"`
+	DrillEverySeconds    float64 `json:"drill_every_seconds"`
+	RetainSeconds        float64 `json:"retain_seconds"`
+	VerifyRate           int64   `json:"verify_rate"`
+	RetainSize           int64   `json:"retain_size"`
 }
 
 // SourceSettings changes a source. A nil field is left as it is.
@@ -153,6 +171,8 @@ type Added struct {
 	// Only the reason is set if the standby could not be asked, and neither if a mode was named.
 	Apply       string `json:"apply,omitempty"`
 	ApplyReason string `json:"apply_reason,omitempty"`
+	// Warnings say what is wrong with the standby's server.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Decision is an operator's word on the transaction at which a standby has stopped.

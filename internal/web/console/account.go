@@ -27,12 +27,8 @@ func (v accountPages) account() error {
 func (v accountPages) changePassword() error {
 	change := api.PasswordChange{Current: v.r.PostForm.Get("current"), New: v.r.PostForm.Get("new")}
 	err := v.mirror.ChangePassword(v.ctx, change)
-	if err == nil { // That has ended all of the user's sessions, and this browser knows the new password.
-		caller, err := v.gate.SignIn(v.r, v.caller.Name, change.New)
-		if err != nil {
-			return signInPages(v).askToSignIn()
-		}
-		v.session = browser(v).replaceSession(caller, v.session.actions)
+	if err == nil {
+		browser(v).staySignedIn(change.New)
 	}
 	return v.conclude(err, v.account, "/account", "Your password is changed. Your other sessions and links have ended.")
 }

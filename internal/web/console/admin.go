@@ -1,10 +1,6 @@
 package console
 
 import (
-	"crypto/rand"
-	"errors"
-	"net"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -13,13 +9,12 @@ import (
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
-// adminPages add sources, and manage users.
+// adminPages list the sources, and manage users.
 type adminPages struct{ *visit }
 
 func adminRoutes() []Route {
 	return []Route{
 		{"GET /admin", page(access.Administer, "manage sources and users"), on(adminPages.admin)},
-		{"POST /admin/sources", access.AddSource, on(adminPages.addSource)},
 		{"POST /admin/users", access.AddUser, on(adminPages.addUser)},
 		{"GET /admin/users/{user}", page(access.Administer, "manage users"), on(adminPages.userForm)},
 		{"POST /admin/users/{user}", access.SetUser, on(adminPages.setUser)},
@@ -40,17 +35,13 @@ type adminPage struct {
 	HeldPassword string
 }
 
-// heldPassword lets a refused form keep a password that its page does not repeat.
-type heldPassword struct{ id, text string }
-
 func (v adminPages) adminPage() adminPage {
 	users, _ := v.mirror.Users(v.ctx) // Only an admin gets to these pages.
 	p := adminPage{Sources: v.mirror.Status(v.ctx).Sources, Users: users.Users,
 		Roles: []access.Role{access.Auditor, access.Operator, access.Monitor, access.Admin, access.Replica},
 		Role:  access.Role(v.r.PostForm.Get("role")), Limit: v.r.PostForm["source"]}
 	if password, _ := v.newPassword(); password != "" { // The page says so if it has been lost.
-		p.HeldPassword = rand.Text()
-		v.session.password.Store(&heldPassword{p.HeldPassword, password})
+		p.HeldPassword = v.session.secrets.hold(password)
 	}
 	return p
 }
@@ -66,41 +57,16 @@ func (p adminPage) Boxes() []string {
 
 func (v adminPages) admin() error { return render(v.visit, "admin", "Administration", v.adminPage()) }
 
-type joinPage struct {
-	api.Added
-	Mirror string
-	// Local says that only an agent on the mirror's own host can connect.
-	Local bool
-}
-
-func (v adminPages) addSource() error {
-	source := api.NewSource{Name: strings.TrimSpace(v.r.PostForm.Get("source-name"))}
-	if standby := strings.TrimSpace(v.r.PostForm.Get("standby")); standby != "" {
-		source.Standby = &standby
-	}
-	added, err := v.mirror.AddSource(v.ctx, source)
-	v.problem = err
-	if err != nil {
-		return v.admin()
-	}
-	host, port, _ := net.SplitHostPort(added.Listen) // The listener has given it.
-	local := net.ParseIP(host).IsLoopback()
-	if net.ParseIP(host).IsUnspecified() {
-		host = (&url.URL{Host: v.r.Host}).Hostname()
-	}
-	return render(v.visit, "join", "Connect "+added.Name, joinPage{added, net.JoinHostPort(host, port), local})
-}
-
 // newPassword returns the one that was typed, now or before the form was refused.
 func (v adminPages) newPassword() (string, error) {
 	typed, id := v.r.PostForm.Get("password"), v.r.PostForm.Get("held-password")
 	if typed != "" || id == "" {
 		return typed, nil
 	}
-	if held := v.session.password.Load(); held != nil && held.id == id {
-		return held.text, nil
+	if password, held := v.session.secrets.find(id); held {
+		return password, nil
 	}
-	return "", refusal.Invalid.Wrap(errors.New("the password that you typed is no longer held; type it again"))
+	return "", errNotHeld
 }
 
 func (v adminPages) userSettings() (api.UserSettings, error) {
@@ -140,17 +106,47 @@ func (v adminPages) userForm() error {
 	return render(v.visit, "user", name, p)
 }
 
+// demotion asks before the user in the path stops being an admin, if they are the caller or the last one.
+func (v adminPages) demotion(button string) question {
+	name := v.r.PathValue("user")
+	q := question{Title: "Do without the admin " + name + "?", Button: button, Back: "/admin"}
+	list, _ := v.mirror.Users(v.ctx) // Only an admin gets to these pages.
+	admins := slices.DeleteFunc(list.Users, func(u api.User) bool { return u.Role != access.Admin })
+	if name == v.caller.Name {
+		q.Effects = append(q.Effects, "You lose Administration at once, and cannot give it back to yourself.")
+	}
+	if len(admins) == 1 && admins[0].Name == name {
+		q.Effects = append(q.Effects,
+			"No other user is an admin. Only whoever holds admin.token, in the mirror's data folder, could make one.")
+	}
+	return q
+}
+
 func (v adminPages) setUser() error {
-	var changed api.ChangedUser
 	settings, err := v.userSettings()
-	if err == nil {
-		changed, err = v.mirror.SetUser(v.shown(v.ctx), v.r.PathValue("user"), settings)
+	if err != nil {
+		return v.conclude(err, v.userForm, "")
+	}
+	demoted, next := *settings.Role != access.Admin, "/admin"
+	if q := v.demotion("Change the role"); demoted && q.isOpen(v.r.PostForm) {
+		return q.ask(v.visit)
+	}
+	changed, err := v.mirror.SetUser(v.shown(v.ctx), v.r.PathValue("user"), settings)
+	own := err == nil && changed.Name == v.caller.Name
+	if own && settings.Password != nil {
+		browser(v).staySignedIn(*settings.Password)
+	}
+	if own && demoted {
+		next = "/account"
 	}
 	notices := append([]string{"The user " + changed.Name + " is changed."}, changed.Warnings...)
-	return v.conclude(err, v.userForm, "/admin", notices...)
+	return v.conclude(err, v.userForm, next, notices...)
 }
 
 func (v adminPages) removeUser() error {
+	if q := v.demotion("Remove the user"); q.isOpen(v.r.PostForm) {
+		return q.ask(v.visit)
+	}
 	removed, err := v.mirror.RemoveUser(v.shown(v.ctx), v.r.PathValue("user"))
 	notice := "The user " + removed.Removed +
 		" is removed. Their profiles stay in force, and only an admin can change them."

@@ -11,7 +11,6 @@ import (
 	"github.com/afterimage-db/afterimage/internal/audit/asof"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/control/access"
-	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
@@ -97,7 +96,7 @@ func (v asOfPages) showAsOf() (err error) {
 		p.Answer, err = v.readRows(p.Request)
 	}
 	p.Absent, _ = errors.AsType[*asof.Absent](err)
-	v.problem = inFormWords(cmp.Or(v.problem, err))
+	v.problem = cmp.Or(v.problem, err)
 	return render(v.visit, "as-of", "As of", p)
 }
 
@@ -108,17 +107,6 @@ func (v asOfPages) readRows(request asof.Request) (*pastRows, error) {
 		return nil, err
 	}
 	return rows, nil
-}
-
-// inFormWords names the field where a refusal begins with its flag.
-func inFormWords(err error) error {
-	if err == nil {
-		return nil
-	}
-	if rest, found := strings.CutPrefix(err.Error(), "--at "); found {
-		return cmp.Or(refusal.KindOf(err), refusal.Invalid).Errorf("the moment %s", rest)
-	}
-	return err
 }
 
 // downloadRows shows the page, with the cause, if it cannot give the file.

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"net/url"
 	"slices"
 
 	"github.com/afterimage-db/afterimage/internal/control"
@@ -58,4 +59,23 @@ func (v *visit) choose(name string) (choice, error) {
 		return c, refusal.NotFound.Wrap(control.NoSource(name))
 	}
 	return c, nil
+}
+
+// source returns the status of the one in the path.
+func (v *visit) source() (api.SourceStatus, error) {
+	c, err := v.choose(v.r.PathValue("source"))
+	if err != nil {
+		return api.SourceStatus{}, err
+	}
+	return *c.Source, nil
+}
+
+// pageOf returns the address of one of a source's pages, for a standby if one is named.
+func pageOf(source, name, target string) string {
+	values := filled(url.Values{"target": {target}})
+	if name == "" {
+		values.Set("source", source)
+		return address("/recovery", values)
+	}
+	return address("/recovery/"+url.PathEscape(source)+"/"+name, values)
 }

@@ -11,8 +11,11 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/control/sso"
+	"github.com/afterimage-db/afterimage/internal/core/engine"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
@@ -38,9 +41,10 @@ func page(right access.Right, operation string) access.Action {
 // Routes lists all but those that sign in, and the static files.
 func Routes() []Route {
 	return slices.Concat(
-		overviewRoutes(), trailRoutes(), undoRoutes(), erasureRoutes(), asOfRoutes(), schemaRoutes(), profileRoutes(),
-		ruleRoutes(), recoveryRoutes(), standbyRoutes(), protectionRoutes(), failoverRoutes(), grantRoutes(),
-		adminRoutes(), accountRoutes(), signInRoutes())
+		overviewRoutes(), trailRoutes(), undoRoutes(), erasureRoutes(), windowRoutes(), asOfRoutes(), schemaRoutes(),
+		profileRoutes(), ruleRoutes(), recoveryRoutes(), verificationRoutes(), standbyRoutes(), stopRoutes(),
+		protectionRoutes(), failoverRoutes(), restoreRoutes(), orphanRoutes(), sourceRoutes(), mirrorRoutes(),
+		grantRoutes(), adminRoutes(), accountRoutes(), signInRoutes())
 }
 
 // on serves a request with a method of one area's pages.
@@ -54,14 +58,17 @@ type Console struct {
 	mirror   api.Mirror
 	gate     *access.Gate
 	sso      *sso.Keeper
+	sql      engine.SQL
 	sessions sessions
 	signIns  *actions
-	jobs     jobs
+	jobs     *jobs
 }
 
 // New returns a console whose background work ends with life.
-func New(life context.Context, mirror api.Mirror, gate *access.Gate, keeper *sso.Keeper) *Console {
-	c := &Console{mirror: mirror, gate: gate, sso: keeper, signIns: newActions(), jobs: jobs{life: life}}
+func New(life context.Context, mirror api.Mirror, gate *access.Gate, keeper *sso.Keeper, sql engine.SQL) *Console {
+	c := &Console{
+		mirror: mirror, gate: gate, sso: keeper, sql: sql, signIns: newActions(), jobs: recallJobs(life, gate.Log),
+	}
 	mux := http.NewServeMux()
 	for _, route := range Routes() {
 		mux.Handle(route.Pattern, c.page(func(v *visit) error { return v.enter(route) }))
@@ -105,14 +112,32 @@ func (c *Console) page(serve func(*visit) error) http.Handler {
 		v := &visit{Console: c, w: w, r: r, ctx: r.Context()}
 		r.Body = http.MaxBytesReader(w, r.Body, api.MaxRequestBytes)
 		err := refusal.Invalid.Wrap(r.ParseForm())
+		if errors.As(err, new(*http.MaxBytesError)) {
+			err = refusal.TooLarge.Errorf("a form holds at most %s; go back, and send less",
+				humanize.IBytes(api.MaxRequestBytes))
+		}
 		if err == nil {
 			err = serve(v)
 		}
 		v.problem = err
 		if err != nil {
-			_ = render(v, "error", http.StatusText(api.StatusOf(err)), struct{}{}) // There is nothing left to try.
+			_ = render(v, "error", errorTitle(r, err), struct{}{}) // There is nothing left to try.
 		}
 	})
+}
+
+func errorTitle(r *http.Request, err error) string {
+	switch kind := refusal.KindOf(err); {
+	case kind == "":
+		return "Something has gone wrong"
+	case r.Method == http.MethodPost:
+		return "Nothing was done"
+	case kind == refusal.Forbidden:
+		return "This page is not for your role"
+	case kind == refusal.NotFound:
+		return "Not found"
+	}
+	return "This cannot be shown"
 }
 
 // enter serves a route to a session that has its right.
@@ -135,7 +160,7 @@ func (v *visit) enter(route Route) error {
 	defer release()
 	v.ctx = ctx
 	if posted {
-		return postedForm{v}.once(v.session.actions, route.serve)
+		return postedForm{v}.once(v.session.actions, withSecrets(route.serve))
 	}
 	return route.serve(v)
 }

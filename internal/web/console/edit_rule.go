@@ -111,7 +111,7 @@ func (v rulePages) editRule() error {
 		return v.conclude(err, again, "")
 	}
 	if len(ends.Warnings()) > 0 && string(ends.Revision) != v.r.PostForm.Get("shown") {
-		v.asking = true
+		v.repeatable = true
 		return v.showEdit(ends)
 	}
 	applied, err := v.mirror.ReplaceRule(api.WithShown(v.ctx, ends.Revision), profile.Name, number, profile.Applied,

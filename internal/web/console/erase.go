@@ -43,7 +43,7 @@ func (v erasurePages) showErasure(found *erasure.Receipt) error {
 // erase fills in the form, or says what would go, or does it.
 func (v erasurePages) erase() error {
 	request := v.erasureRequest()
-	v.asking = request.DryRun
+	v.repeatable = request.DryRun
 	if v.r.PostForm.Get("step") == "fill" {
 		return v.eraseForm()
 	}

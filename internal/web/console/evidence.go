@@ -25,7 +25,7 @@ func (v trailPages) review() error {
 		Comment: form.Get("comment"),
 	})
 	query, _ := api.ParseQuery(filled(v.r.URL.Query())) // Without its filters, the list has more.
-	return v.conclude(err, v.showChanges, search{Query: query}.Link("/trail", "transaction", ""),
+	return v.conclude(err, v.showChanges, search{Query: query, back: v.searchBefore()}.Back(),
 		"The transaction at "+receipt.Position+" is marked as reviewed.")
 }
 

@@ -1,10 +1,7 @@
 package console
 
 import (
-	"fmt"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
 )
@@ -47,7 +44,7 @@ func (s search) draw(a trail.Activity) (h histogram) {
 		drawn := bar{
 			X: x, Since: b.Time.Format(time.RFC3339),
 			Until: b.Time.Add(step - time.Microsecond).Format(time.RFC3339Nano),
-			Label: fmt.Sprintf("%s: %s changes", b.Time.Format(time.DateTime), humanize.Comma(b.Total())),
+			Label: b.Time.Format(time.DateTime) + ": " + plural(b.Total(), "change"),
 		}
 		y := 100.0
 		for i, count := range []int64{b.Inserts, b.Updates, b.Deletes, b.Others} {

@@ -188,7 +188,7 @@ func (v postedForm) act(taken *actions, form [sha256.Size]byte, asked *action, s
 	if v.session != nil {
 		given.session, given.notices = v.session, v.session.notices.Load()
 	}
-	if v.problem == nil && !v.asking {
+	if v.problem == nil && !v.repeatable {
 		kept = given
 	}
 	given.send(w)
@@ -198,5 +198,5 @@ func (v postedForm) act(taken *actions, form [sha256.Size]byte, asked *action, s
 // offerAgain says why a form was not acted on, and keeps its input for one who does mean it.
 func (v postedForm) offerAgain(cause error) error {
 	v.problem = refusal.Conflict.Wrap(cause)
-	return render(v.visit, "again", "Nothing was done", unsentForm(v.r.URL.Path, v.r.PostForm))
+	return render(v.visit, "again", "Nothing was done", unsentForm(v.r.URL.RequestURI(), v.r.PostForm))
 }

@@ -22,6 +22,20 @@ func foundOutcome(text string, found bool) outcome {
 	return outcome{Text: text, Tone: "good"}
 }
 
+func concernedOutcome(text string, concerns []string) outcome {
+	if len(concerns) > 0 {
+		return outcome{Text: text, Tone: "warn", Concerns: concerns}
+	}
+	return outcome{Text: text, Tone: "good"}
+}
+
+func prefixed(prefix string, texts []string) (all []string) {
+	for _, text := range texts {
+		all = append(all, prefix+text)
+	}
+	return all
+}
+
 func receiptTone(r checkup.Receipt) string {
 	switch {
 	case r.MayBeLost != "" || len(r.Lacks)+len(r.InDoubt)+len(r.Failures) > 0:
@@ -65,23 +79,23 @@ func (f listedFailover) Result() string {
 
 // overtaken reports whether a job's banner would contradict what has happened since, here or anywhere else.
 func (p recoveryPage) overtaken(j job) bool {
-	if j.Running {
+	if j.Running() || j.Kind == restoreJob {
 		return false
 	}
-	failed, replaced := j.Problem != "", j.revision != p.Source.Revision
+	failed, replaced := j.Problem != "", j.Revision != string(p.Source.Revision)
 	switch j.Kind {
 	case snapshotJob:
-		return slices.ContainsFunc(p.Snapshots, func(s api.Snapshot) bool { return s.Time.After(j.ended) }) ||
+		return slices.ContainsFunc(p.Snapshots, func(s api.Snapshot) bool { return s.Time.After(j.Ended) }) ||
 			!failed && p.Source.Restorable == nil
 	case verificationJob:
 		v := p.Source.Verified
-		return replaced || v != nil && v.Time.After(j.ended) || !failed && (v == nil || j.Tone == "good" && !v.Holds())
+		return replaced || v != nil && v.Time.After(j.Ended) || !failed && (v == nil || j.Tone == "good" && !v.Holds())
 	case drillJob:
 		d := p.Source.Drilled
-		return replaced || d != nil && d.Time.After(j.ended) || !failed && (d == nil || d.Ready != (j.Tone == "good"))
+		return replaced || d != nil && d.Time.After(j.Ended) || !failed && (d == nil || d.Ready != (j.Tone == "good"))
 	}
 	// A failover that was stuck may have been finished since.
 	return slices.ContainsFunc(p.Failovers, func(f listedFailover) bool {
-		return f.Began.After(j.ended) || failed && f.Began.After(j.Began) && f.Step == "done" && !f.GivenUp
+		return f.Began.After(j.Ended) || failed && f.Began.After(j.Began) && f.Step == "done" && !f.GivenUp
 	})
 }

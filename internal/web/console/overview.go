@@ -46,6 +46,11 @@ func (p pipeline) StandbyTone() string {
 	return tone(p.State)
 }
 
+// HasStop reports whether a standby has stopped at a transaction.
+func (p pipeline) HasStop() bool {
+	return slices.ContainsFunc(p.Standbys, func(s api.StandbyStatus) bool { return s.StoppedAt != "" })
+}
+
 // Streaming counts the standbys with which all is well.
 func (p pipeline) Streaming() (count int) {
 	for _, standby := range p.Standbys {

@@ -24,7 +24,7 @@ func profileRoutes() []Route {
 
 type profilesPage struct {
 	Profiles  []listedProfile
-	Backfills []backfill
+	Revisions []revision
 	// Allowed has where alerts may go, and Administers says that the caller may change that.
 	Allowed     []api.AllowedReceiver
 	Administers bool
@@ -36,7 +36,8 @@ type listedProfile struct {
 	Removals []api.ProfileChange
 }
 
-type backfill struct {
+// revision is work that brings a trail into line with the rules.
+type revision struct {
 	Source string
 	progress.Report
 }
@@ -64,8 +65,8 @@ func (v profilePages) profiles() error {
 	}
 	for _, status := range v.mirror.Status(v.ctx).Sources {
 		for _, task := range status.Tasks {
-			if task.Kind == recorder.BackfillTask {
-				p.Backfills = append(p.Backfills, backfill{status.Name, task})
+			if task.Kind == recorder.BackfillTask || task.Kind == api.PurgeTask {
+				p.Revisions = append(p.Revisions, revision{status.Name, task})
 			}
 		}
 	}

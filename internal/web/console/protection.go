@@ -1,9 +1,7 @@
 package console
 
 import (
-	"net/url"
 	"strings"
-	"time"
 
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/web/api"
@@ -37,7 +35,7 @@ func (v protectionPages) protection() error {
 		p.Sync, p.Grace, p.Armed = typed.Get("sync"), typed.Get("grace"), typed.Has("armed")
 	} else if now := c.Source.Sync; now != nil {
 		p.Sync, p.Armed = now.Mode, now.AutoFailover
-		p.Grace = time.Duration(now.GraceSeconds * float64(time.Second)).String()
+		p.Grace = spellSeconds(now.GraceSeconds)
 	}
 	return render(v.visit, "protection", "Protection of "+c.Source.Name, p)
 }
@@ -48,6 +46,15 @@ func (v protectionPages) setProtection() error {
 	if grace := strings.TrimSpace(form.Get("grace")); grace != "" {
 		settings.FailoverGrace = &grace
 	}
+	q := question{Title: "Let commits of " + name + " wait without limit?", Button: "Make it strict",
+		Back: pageOf(name, "protection", "")}
+	if source, err := v.source(); err == nil && (source.Sync == nil || source.Sync.Mode != "strict") &&
+		strings.EqualFold(v.typed("sync"), "strict") {
+		q.Effects = []string{api.StrictCost}
+	}
+	if q.isOpen(form) {
+		return q.ask(v.visit)
+	}
 	_, err := v.mirror.SetSource(v.shown(v.ctx), name, api.SourceSettings{Protection: settings})
-	return v.conclude(err, v.protection, "/recovery/"+url.PathEscape(name)+"/protection", "The settings are saved.")
+	return v.conclude(err, v.protection, q.Back, "The settings are saved.")
 }

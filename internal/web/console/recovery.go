@@ -10,9 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/afterimage-db/afterimage/internal/audit/export"
 	"github.com/afterimage-db/afterimage/internal/control/access"
 	"github.com/afterimage-db/afterimage/internal/core/change"
@@ -22,7 +19,7 @@ import (
 	"github.com/afterimage-db/afterimage/internal/web/api"
 )
 
-// recoveryPages list and begin snapshots, verifications and drills.
+// recoveryPages show a source's state and its past, and take snapshots and run drills.
 type recoveryPages struct{ *visit }
 
 func recoveryRoutes() []Route {
@@ -31,7 +28,8 @@ func recoveryRoutes() []Route {
 		{"GET /recovery/{source}/drills/{number}", page(access.Watch, "read the report of a drill"),
 			on(recoveryPages.drillReport)},
 		{"POST /recovery/{source}/snapshot", access.CreateSnapshot, on(recoveryPages.snapshot)},
-		{"POST /recovery/{source}/verify", access.VerifyStandby, on(recoveryPages.verify)},
+		{"POST /recovery/{source}/snapshots/{id}/delete", access.DeleteSnapshot, on(recoveryPages.deleteSnapshot)},
+		{"POST /recovery/{source}/stop", page(access.Operate, "stop a job"), on(jobForm.stop)},
 		{"POST /recovery/{source}/drill", access.RunDrill, on(recoveryPages.drill)},
 	}
 }
@@ -91,6 +89,11 @@ func (p recoveryPage) IsCurrent(past api.PastVerification) bool {
 	return last != nil && last.Holds() && last.Time.Equal(past.Time)
 }
 
+// Summary is a verification's, which has never had the keys of rows.
+func (recoveryPage) Summary(past api.PastVerification) string {
+	return strings.ReplaceAll(past.Summary, " "+checkup.HiddenKey, ", a row")
+}
+
 func (v recoveryPages) recovery() error {
 	c, err := v.choose(cmp.Or(v.r.PathValue("source"), v.r.Form.Get("source")))
 	if err != nil {
@@ -101,7 +104,8 @@ func (v recoveryPages) recovery() error {
 	}
 	name := c.Source.Name
 	jobForm(v).recallInput(name, drillJob)
-	p := recoveryPage{Jobs: v.jobs.of(name)} // First, so that one which has ended is in the status and the lists.
+	// The jobs come first, so that one which has ended is in the status and the lists.
+	p := recoveryPage{Jobs: v.jobs.of(name, v.caller)}
 	if p.choice, err = v.choose(name); err != nil {
 		return err
 	}
@@ -119,7 +123,7 @@ func (v recoveryPages) recovery() error {
 		drills = slices.DeleteFunc(drills, func(d numberedDrill) bool {
 			return archive.StandbyName(d.Standby) != target
 		})
-		p.Jobs = slices.DeleteFunc(p.Jobs, func(j job) bool { return j.target != "" && j.target != target })
+		p.Jobs = slices.DeleteFunc(p.Jobs, func(j job) bool { return j.Target != "" && j.Target != target })
 	}
 	p.Snapshots = newest(snapshots)
 	p.Verifications = newest(verifications)
@@ -129,12 +133,6 @@ func (v recoveryPages) recovery() error {
 		p.Failovers = append(p.Failovers, listedFailover{f})
 	}
 	p.Jobs = slices.DeleteFunc(p.Jobs, p.overtaken)
-	for i, j := range p.Jobs {
-		p.Jobs[i].Problem, p.Jobs[i].Concerns = v.caller.Discreet(j.Problem), nil
-		for _, concern := range j.Concerns {
-			p.Jobs[i].Concerns = append(p.Jobs[i].Concerns, v.caller.Discreet(concern))
-		}
-	}
 	return render(v.visit, "recovery", "Recovery", p)
 }
 
@@ -162,23 +160,16 @@ func (v recoveryPages) drillReport() error {
 func (v recoveryPages) snapshot() error {
 	return jobForm(v).begin(snapshotJob, func(ctx context.Context, source string) (outcome, error) {
 		taken, err := v.mirror.CreateSnapshot(ctx, source)
-		return foundOutcome(fmt.Sprintf("%s rows in %s, at %s", humanize.Comma(taken.Rows),
-			english.Plural(taken.Tables, "table", ""),
-			change.InEpoch(taken.Epoch, taken.Position)), false), err
+		return concernedOutcome(fmt.Sprintf("%s in %s, at %s", plural(taken.Rows, "row"),
+			plural(int64(taken.Tables), "table"), change.InEpoch(taken.Epoch, taken.Position)),
+			prefixed("it lacks ", taken.Lacks)), err
 	})
 }
 
-func (v recoveryPages) verify() error {
-	request := api.VerifyRequest{Target: v.target(), Repair: v.r.PostForm.Has("repair")}
-	return jobForm(v).begin(verificationJob, func(ctx context.Context, source string) (outcome, error) {
-		result, err := v.mirror.Verify(ctx, source, request)
-		text := fmt.Sprintf("%s in %s rows", english.Plural(len(result.Differences), "difference", ""),
-			humanize.Comma(result.Rows))
-		if request.Repair {
-			text += fmt.Sprintf(", after %d were repaired", len(result.Repaired))
-		}
-		return foundOutcome(text, len(result.Differences) > 0), err
-	})
+func (v recoveryPages) deleteSnapshot() error {
+	source, id := v.r.PathValue("source"), v.r.PathValue("id")
+	return v.conclude(v.mirror.DeleteSnapshot(v.ctx, source, id), v.recovery, pageOf(source, "", ""),
+		"The snapshot "+id+" is deleted.")
 }
 
 func (v recoveryPages) drill() error {

@@ -6,14 +6,12 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/afterimage-db/afterimage/internal/audit/export"
 	"github.com/afterimage-db/afterimage/internal/control/access"
@@ -28,6 +26,7 @@ const refreshHeader = "Afterimage-Refresh"
 type frame struct {
 	Caller                access.Caller
 	Title, Section, Theme string
+	path                  string
 	Problem               string
 	Notices               []string
 	// Form is what was sent, for a form that is shown again.
@@ -41,6 +40,28 @@ func (f frame) May(right access.Right) bool { return f.Caller.May(right) }
 
 // Reads reports whether the caller may see a source's rows.
 func (f frame) Reads(source string) bool { return f.Caller.MayOn(access.Read, source) }
+
+// tab is one of a source's pages.
+type tab struct {
+	anchor
+	Current bool
+}
+
+// Tabs lists those of a source's pages that the caller may see.
+func (f frame) Tabs(source string) []tab {
+	tabs := []tab{{anchor{"State", pageOf(source, "", "")}, f.path == "/recovery"}}
+	add := func(text string, may bool) {
+		if address := pageOf(source, strings.ToLower(text), ""); may {
+			tabs = append(tabs, tab{anchor{text, address}, strings.HasPrefix(f.path, address)})
+		}
+	}
+	add("Standbys", true)
+	add("Protection", true)
+	add("Restore", f.Caller.MayOn(access.Copy, source))
+	add("Orphans", f.Reads(source))
+	add("Settings", true)
+	return tabs
+}
 
 type view[T any] struct {
 	frame
@@ -57,18 +78,22 @@ var templates = sync.OnceValue(func() *template.Template {
 			return a + b
 		},
 		"words": func(state api.State) string { return strings.ReplaceAll(string(state), "_", " ") }, "tone": tone,
-		"linksOf": linksOf, "subject": subjectOf, "inEpoch": change.InEpoch,
+		"plural": plural, "pageOf": pageOf, "subject": subjectOf, "inEpoch": change.InEpoch,
 	}).ParseFS(files, "templates/*.html"))
 })
 
 func render[T any](v *visit, name, title string, data T) error {
-	f, status := frame{Caller: v.caller, Title: title, Form: v.r.Form, SSOOnly: v.gate.SSOOnly}, http.StatusOK
+	f, status := frame{Caller: v.caller, Title: title, path: v.r.URL.Path, SSOOnly: v.gate.SSOOnly}, http.StatusOK
+	f.Form = v.r.Form
+	if v.session != nil {
+		f.Form = v.session.secrets.conceal(v.r.Form)
+	}
 	f.Section, _, _ = strings.Cut(strings.TrimPrefix(v.r.URL.Path, "/"), "/")
 	if theme, err := v.r.Cookie("afterimage_theme"); err == nil {
 		f.Theme = theme.Value
 	}
 	if v.problem != nil {
-		f.Problem, status = strings.TrimPrefix(v.caller.Discreet(v.problem.Error()), "--"), api.StatusOf(v.problem)
+		f.Problem, status = v.caller.Discreet(v.problem.Error()), api.StatusOf(v.problem)
 	}
 	if v.session != nil && v.r.Header.Get(refreshHeader) == "" {
 		if notices := v.session.notices.Swap(nil); notices != nil {
@@ -98,6 +123,11 @@ func address(path string, values url.Values) string {
 	return strings.TrimSuffix(path+"?"+values.Encode(), "?")
 }
 
+// plural words a count of something whose plural ends in s.
+func plural(count int64, noun string) string {
+	return humanize.Comma(count) + " " + english.PluralWord(int(count), noun, "")
+}
+
 func orBlank(values []string) []string {
 	if len(values) == 0 {
 		return []string{""}
@@ -111,41 +141,6 @@ func clip(longest int, text string) string {
 		return text
 	}
 	return fmt.Sprintf("%s… (%s in all)", strings.ToValidUTF8(text[:longest], ""), humanize.Bytes(uint64(len(text))))
-}
-
-var openers = strings.Fields("a an the there this it its no not only another say name rule since until keep nothing")
-
-// sentence begins a message with a capital, unless it may begin with a name.
-func sentence(text string) string {
-	word, _, _ := strings.Cut(strings.Replace(text, ":", " ", 1), " ")
-	if first, size := utf8.DecodeRuneInString(text); slices.Contains(openers, word) {
-		return string(unicode.ToUpper(first)) + text[size:]
-	}
-	return text
-}
-
-// phrase is a part of a message. Those between backticks are commands.
-type phrase struct {
-	Text string
-	Code bool
-}
-
-func prose(message string) []phrase {
-	parts := strings.Split(sentence(message), "`")
-	var phrases []phrase
-	for i, part := range parts {
-		switch quoted := i%2 == 1; {
-		case quoted && i < len(parts)-1 && strings.HasPrefix(part, "afterimage "):
-			phrases = append(phrases, phrase{part, true})
-		case quoted && i < len(parts)-1:
-			phrases = append(phrases, phrase{"`" + part + "`", false})
-		case quoted:
-			phrases = append(phrases, phrase{"`" + part, false})
-		default:
-			phrases = append(phrases, phrase{part, false})
-		}
-	}
-	return phrases
 }
 
 // span words some seconds roughly.

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -112,8 +111,8 @@ func concealTyped(text string, index int) string {
 // typedReceivers returns those of the form, with the secrets that were typed before it was shown again.
 func (v rulePages) typedReceivers() []string {
 	typed := rules.SplitReceivers(v.r.Form["alert"])
-	if held := v.session.password.Load(); held != nil && held.id == v.r.PostForm.Get("held-receivers") {
-		for i, whole := range strings.Split(held.text, "\n") {
+	if earlier, held := v.session.secrets.find(v.r.PostForm.Get("held-receivers")); held {
+		for i, whole := range strings.Split(earlier, "\n") {
 			for j := range typed {
 				if typed[j] == concealTyped(whole, i) {
 					typed[j] = whole
@@ -128,11 +127,15 @@ func (v rulePages) typedReceivers() []string {
 func (v rulePages) holdReceivers() (shown, id string) {
 	typed := v.typedReceivers()
 	if v.r.PostForm.Has("alert") && len(typed) > 0 {
-		id = rand.Text()
-		v.session.password.Store(&heldPassword{id, strings.Join(typed, "\n")})
+		id = v.session.secrets.hold(strings.Join(typed, "\n"))
 	}
+	return concealAll(typed), id
+}
+
+func concealAll(typed []string) string {
+	shown := make([]string, len(typed))
 	for i, text := range typed {
-		typed[i] = concealTyped(text, i)
+		shown[i] = concealTyped(text, i)
 	}
-	return strings.Join(typed, ", "), id
+	return strings.Join(shown, ", ")
 }

@@ -1,8 +1,10 @@
 package console
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -13,12 +15,17 @@ import (
 type search struct {
 	trail.Query
 	Coverage trail.Coverage
+	// back is the address of the search that the reader has come from, or empty.
+	back string
 }
 
 // Link leads to a page with the same filters. Each pair of a parameter and a value takes its place, or if empty
 // removes it.
 func (s search) Link(path string, pairs ...string) string {
 	values := api.EncodeQuery(s.Query)
+	if s.back != "" && slices.Contains([]string{"/trail/changes", "/trail/row", "/trail/undo", "/trail/review"}, path) {
+		values.Set("back", s.back)
+	}
 	for i := 0; i < len(pairs); i += 2 {
 		values.Set(pairs[i], pairs[i+1])
 		if pairs[i+1] == "" {
@@ -28,11 +35,28 @@ func (s search) Link(path string, pairs ...string) string {
 	return address(path, values)
 }
 
+// Back leads to the search that the reader has come from, or else to one with these filters.
+func (s search) Back() string { return cmp.Or(s.back, s.Link("/trail", "transaction", "")) }
+
+func (v *visit) searchBefore() string {
+	if back := v.r.Form.Get("back"); back == "/trail" || strings.HasPrefix(back, "/trail?") {
+		return back
+	}
+	return ""
+}
+
 // RuleLink leads to the form for a rule on the same sources.
 func (s search) RuleLink() string { return address("/profiles/rule", url.Values{"source": s.Sources}) }
 
 // Filtered reports whether there is any filter.
 func (s search) Filtered() bool { return len(api.EncodeQuery(s.Query)) > 0 }
+
+// CoverageLines words the coverage. A page often has just one change.
+func (s search) CoverageLines() []string {
+	lines := s.Coverage.Lines()
+	lines[len(lines)-1] = strings.Replace(lines[len(lines)-1], " of 1 changes", " of 1 change", 1)
+	return lines
+}
 
 // Sound reports whether the coverage has nothing to warn of.
 func (s search) Sound() bool {
@@ -43,6 +67,7 @@ func (s search) Sound() bool {
 }
 
 func (v *visit) search() (s search, err error) {
+	s.back = v.searchBefore()
 	s.Query, err = api.ParseQuery(filled(v.r.Form))
 	if err == nil {
 		s.Query, s.Limit = s.Pinned(time.Now()), 0

@@ -24,8 +24,7 @@ type session struct {
 	actions *actions
 	// notices are for the next page.
 	notices atomic.Pointer[[]string]
-	// password is the one in the last form that was refused.
-	password atomic.Pointer[heldPassword]
+	secrets secrets
 }
 
 // sessions are those in use. The gate keeps enough of each for it to outlast a restart.
@@ -120,4 +119,29 @@ func (v browser) resumeSession() bool {
 		}
 	}
 	return v.session != nil
+}
+
+// endedSession reports whether the cookie is of one that no longer holds, and returns what that had yet to show.
+func (v browser) endedSession() (notices []string, ended bool) {
+	if _, err := v.r.Cookie(v.cookieName()); err != nil {
+		return nil, false
+	}
+	found := v.sessionOfCookie()
+	if found == nil {
+		return nil, true
+	}
+	if _, holds := v.gate.Renew(v.r, found.caller); holds {
+		return nil, false
+	}
+	if waiting := found.notices.Swap(nil); waiting != nil {
+		notices = *waiting
+	}
+	return notices, true
+}
+
+// staySignedIn is for a new password, which has ended all of the user's sessions, and which this browser knows.
+func (v browser) staySignedIn(password string) {
+	if caller, err := v.gate.SignIn(v.r, v.caller.Name, password); err == nil { // Or the sign-in page says why.
+		v.session = v.replaceSession(caller, v.session.actions)
+	}
 }

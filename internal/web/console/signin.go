@@ -24,10 +24,16 @@ type signInPage struct {
 	// Provider says that there is one. Elsewhere is the console's address, if that is not the one in the browser.
 	Provider  bool
 	Elsewhere string
+	// Ended says that the browser has had a session. Notices were for its next page.
+	Ended   bool
+	Notices []string
 }
 
 func (v signInPages) signInForm() error {
 	p := signInPage{Provider: v.sso.Provider != nil}
+	if v.problem == nil {
+		p.Notices, p.Ended = browser(v).endedSession()
+	}
 	if p.Provider {
 		if console, here := v.sso.Provider.ConsoleURL(v.r.Host); !here {
 			p.Elsewhere = console + link("/signin", "next", v.r.Form.Get("next"))
@@ -39,7 +45,7 @@ func (v signInPages) signInForm() error {
 // askToSignIn leads back to the page that was asked for, or to the form that was sent.
 func (v signInPages) askToSignIn() error {
 	if v.r.PostForm.Has(stampField) && v.r.URL.Path != "/signout" {
-		form := unsentForm(v.r.URL.Path, v.r.PostForm)
+		form := unsentForm(v.r.URL.RequestURI(), v.r.PostForm)
 		v.r.Form = url.Values{"next": {form.Path}, "unsent": {"?" + form.Input.Encode()}}
 		v.problem = refusal.Unauthenticated.Wrap(errors.New("the session has ended, so nothing was done; sign in, " +
 			"and you can send the form again"))

@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"net/url"
 	"strings"
 	"time"
 
@@ -47,6 +46,8 @@ func focusOn(s api.SourceStatus, target string) focus {
 type standbyForm struct {
 	api.StandbyStatus
 	Delay, Include, Exclude string
+	// DSN and Mode are empty, unless the form has been refused.
+	DSN, Mode string
 }
 
 type standbysPage struct {
@@ -72,9 +73,10 @@ func (v standbyPages) standbys() error {
 	}
 	p := standbysPage{Source: *c.Source}
 	for _, standby := range c.Source.Standbys {
-		form, typed := standbyFormOf(standby), v.r.PostForm
+		form, typed := standbyFormOf(standby), v.session.secrets.conceal(v.r.PostForm)
 		if standby.Name == v.r.PathValue("standby") && typed.Has("delay") { // It has been refused.
 			form.Delay, form.Include, form.Exclude = typed.Get("delay"), typed.Get("include"), typed.Get("exclude")
+			form.DSN, form.Mode = typed.Get("dsn"), typed.Get("apply")
 		}
 		p.Forms = append(p.Forms, form)
 	}
@@ -84,16 +86,9 @@ func (v standbyPages) standbys() error {
 // standbySettings leaves the server and the mode as they are, unless the form has others.
 func (v standbyPages) standbySettings() api.StandbySettings {
 	form := v.r.PostForm
-	patterns := func(field string) *[]string {
-		lines := []string{}
-		for line := range strings.Lines(form.Get(field)) {
-			lines = append(lines, strings.TrimSpace(line))
-		}
-		return &lines
-	}
 	settings := api.StandbySettings{
 		Delay:   new(cmp.Or(strings.TrimSpace(form.Get("delay")), "0")),
-		Include: patterns("include"), Exclude: patterns("exclude"),
+		Include: new(v.typedLines("include")), Exclude: new(v.typedLines("exclude")),
 	}
 	if dsn := strings.TrimSpace(form.Get("dsn")); dsn != "" {
 		settings.DSN = &dsn
@@ -104,24 +99,25 @@ func (v standbyPages) standbySettings() api.StandbySettings {
 	return settings
 }
 
-func (v standbyPages) concludeStandby(err error, name, what string) error {
-	address := "/recovery/" + url.PathEscape(v.r.PathValue("source")) + "/standbys"
-	return v.conclude(err, v.standbys, address, "The standby "+name+" is "+what+".")
+func (v standbyPages) concludeStandby(err error, standby api.StandbyStatus, what string) error {
+	notices := append([]string{"The standby " + standby.Name + " is " + what + "."}, standby.Warnings...)
+	return v.conclude(err, v.standbys, pageOf(v.r.PathValue("source"), "standbys", ""), notices...)
 }
 
 func (v standbyPages) addStandby() error {
 	standby := api.NewStandby{Name: v.r.PostForm.Get("name"), StandbySettings: v.standbySettings()}
 	added, err := v.mirror.AddStandby(v.ctx, v.r.PathValue("source"), standby)
-	return v.concludeStandby(err, added.Name, "added")
+	return v.concludeStandby(err, added, "added")
 }
 
 func (v standbyPages) setStandby() error {
 	name := v.r.PathValue("standby")
-	_, err := v.mirror.SetStandby(v.shown(v.ctx), v.r.PathValue("source"), name, v.standbySettings())
-	return v.concludeStandby(err, name, "changed")
+	changed, err := v.mirror.SetStandby(v.shown(v.ctx), v.r.PathValue("source"), name, v.standbySettings())
+	return v.concludeStandby(err, changed, "changed")
 }
 
 func (v standbyPages) removeStandby() error {
 	name := v.r.PathValue("standby")
-	return v.concludeStandby(v.mirror.RemoveStandby(v.shown(v.ctx), v.r.PathValue("source"), name), name, "removed")
+	err := v.mirror.RemoveStandby(v.shown(v.ctx), v.r.PathValue("source"), name)
+	return v.concludeStandby(err, api.StandbyStatus{Name: name}, "removed")
 }

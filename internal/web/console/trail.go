@@ -1,7 +1,6 @@
 package console
 
 import (
-	"net/url"
 	"slices"
 	"strings"
 
@@ -20,6 +19,7 @@ func trailRoutes() []Route {
 		{"GET /trail/changes", access.SearchTrail, on(trailPages.changes)},
 		{"GET /trail/row", access.ReadRowHistory, on(trailPages.rowHistory)},
 		{"GET /trail/export", page(access.Read, "export records"), on(trailPages.export)},
+		{"GET /trail/report", access.MakeReport, on(trailPages.report)},
 		{"GET /trail/evidence", access.MakeEvidence, on(trailPages.evidence)},
 		{"POST /trail/review", access.ReviewTransaction, on(trailPages.review)},
 	}
@@ -28,7 +28,6 @@ func trailRoutes() []Route {
 const (
 	transactionsPerPage = 50
 	changesPerPage      = 50
-	longestHistory      = 500
 )
 
 // seenHeader says how far a page that follows the trail has come.
@@ -55,8 +54,9 @@ type entry struct {
 	Subjects      []subject
 	// Changes and Undo lead to all of it that matches, and to the SQL that reverses that.
 	Changes, Undo string
-	// Reviewable says that the caller may mark it as reviewed.
-	Reviewable bool
+	// Reviewable says that the caller may mark it as reviewed, and Undoable that it has changed or destroyed rows.
+	Reviewable, Undoable bool
+	Shown                []record
 }
 
 // subject is a table, with all that a transaction did to it.
@@ -65,8 +65,9 @@ type subject struct {
 	Ops  []change.Op
 }
 
-func (s search) entryOf(t trail.Transaction) entry {
-	e := entry{Transaction: t, Record: t.Records[0]}
+func (s search) entryOf(t trail.Transaction, links linker) entry {
+	e := entry{Transaction: t, Record: t.Records[0], Shown: links.records(t.Records)}
+	e.Undoable = e.IsRow() || links.harmOf(e.Record).Destroys()
 	e.Anchor = "t-" + e.Source + "-" + t.ID + e.Time.Format("-150405.000000")
 	for _, operation := range t.Operations {
 		name := subjectOf(change.Record{Database: operation.Database, Table: operation.Table})
@@ -84,9 +85,6 @@ func (s search) entryOf(t trail.Transaction) entry {
 	return e
 }
 
-// Undoable reports whether it has changed rows, or destroyed them.
-func (e entry) Undoable() bool { return e.IsRow() || harmOf(e.Record).destroys() }
-
 func subjectOf(r change.Record) string { return strings.TrimSuffix(r.Database+"."+r.Table, ".") }
 
 func (v trailPages) trail() (err error) {
@@ -100,6 +98,7 @@ func (v trailPages) trail() (err error) {
 	p.Live = v.r.Form.Has("live") && !v.r.Form.Has("until") && p.Cursor == "" // Nothing new would come to those.
 	v.offerChoices(&p)
 	p.search, v.problem = v.search()
+	p.back = v.r.URL.RequestURI()
 	if v.problem == nil {
 		v.problem = v.fill(&p)
 	}
@@ -126,7 +125,7 @@ func (v trailPages) fill(p *trailPage) error {
 		return err
 	}
 	for _, t := range page.Transactions {
-		e := p.entryOf(t)
+		e := p.entryOf(t, linker{v.sql, p.back})
 		e.Reviewable = v.caller.May(access.Audit)
 		p.Entries = append(p.Entries, e)
 		if t.ID != "" { // The changes of one transaction have one account.
@@ -141,33 +140,10 @@ func (v trailPages) fill(p *trailPage) error {
 	return err
 }
 
-// listPage has records one by one: those of a transaction, or of a row.
-type listPage struct {
+type changesPage struct {
 	search
-	Records      []change.Record
+	Records      []record
 	Next, Cursor string
-	// Cut says that a history goes on.
-	Cut bool
-}
-
-func (p *listPage) Print(r change.Record) error {
-	p.Cut = len(p.Records) == longestHistory
-	if !p.Cut {
-		p.Records = append(p.Records, r)
-		p.Coverage.Count(r)
-	}
-	return nil
-}
-
-func (p *listPage) Flush() error { return nil }
-
-// AsOf leads to the row of a history, for any moment to be given.
-func (p listPage) AsOf() string {
-	source := url.Values{"source": p.Sources}.Get("source")
-	if len(p.Records) > 0 {
-		source = p.Records[0].Source
-	}
-	return asOfLink(source, strings.Join(p.Tables, ","), p.Keys, "")
 }
 
 func (v trailPages) changes() error {
@@ -178,7 +154,7 @@ func (v trailPages) changes() error {
 }
 
 func (v trailPages) showChanges() (err error) {
-	p := listPage{Cursor: v.r.Form.Get("cursor")}
+	p := changesPage{Cursor: v.r.Form.Get("cursor")}
 	if p.search, err = v.search(); err != nil {
 		return err
 	}
@@ -192,22 +168,6 @@ func (v trailPages) showChanges() (err error) {
 	for _, record := range page.Records {
 		p.Coverage.Count(record)
 	}
-	p.Records, p.Next = page.Records, page.Next
+	p.Records, p.Next = linker{v.sql, p.back}.records(page.Records), page.Next
 	return render(v.visit, "changes", "Transaction", p)
-}
-
-func (v trailPages) rowHistory() (err error) {
-	if v.settle() {
-		return nil
-	}
-	var p listPage
-	if p.search, err = v.search(); err != nil {
-		return err
-	}
-	query := p.Query
-	query.Limit = longestHistory + 1
-	if err := v.mirror.History(v.ctx, query, &p); err != nil {
-		return err
-	}
-	return render(v.visit, "history", "Row history", p)
 }

@@ -40,6 +40,7 @@ type undoPage struct {
 func (p undoPage) parameters() url.Values {
 	values := api.EncodeQuery(p.Query)
 	values["change"], values["accept"] = []string{p.request.Change}, p.request.Accept
+	values.Set("back", p.back)
 	if p.Skips() {
 		values.Set("skip-conflicts", "true")
 	}

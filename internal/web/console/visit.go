@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
@@ -24,8 +25,8 @@ type visit struct {
 	caller  access.Caller
 	// problem is shown above the page.
 	problem error
-	// asking says that a form is answered with a question, and has not been acted on.
-	asking bool
+	// repeatable says that a form may come again, as one that was answered with a question may.
+	repeatable bool
 }
 
 func (v *visit) redirect(target string) error {
@@ -75,4 +76,18 @@ func (v *visit) settle() (moved bool) {
 	}
 	http.Redirect(v.w, v.r, address(v.r.URL.Path, tidy), http.StatusSeeOther)
 	return true
+}
+
+// typed returns a field of the form, without the spaces around it.
+func (v *visit) typed(name string) string { return strings.TrimSpace(v.r.PostForm.Get(name)) }
+
+// typedLines returns those of a field that are not blank.
+func (v *visit) typedLines(name string) []string {
+	lines := []string{}
+	for line := range strings.Lines(v.r.PostForm.Get(name)) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }

@@ -92,8 +92,7 @@ func (m *GrantService) find(name string) (access.User, error) {
 			return user, nil
 		}
 	}
-	return access.User{}, refusal.NotFound.Errorf("there is no user %q; `afterimage user me` shows each their name",
-		name)
+	return access.User{}, noUser(m.Control.State().Users, name, "`afterimage user me` shows each their name")
 }
 
 func (m *GrantService) grantee(ctx context.Context, name string) (access.User, error) {

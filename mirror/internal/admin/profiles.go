@@ -304,5 +304,21 @@ func (m *ProfileService) Profile(ctx context.Context, name string) (api.Profile,
 	if changeable {
 		shown.Warnings = version.Warnings()
 	}
+	shown.Undelivered = m.undelivered(ctx, version.Profile)
 	return shown, nil
+}
+
+func (m *ProfileService) undelivered(ctx context.Context, profile rules.Profile) (failures []string) {
+	for _, s := range m.Sources.Visible(ctx) {
+		for text, err := range s.Alerts.Undelivered.Get() {
+			sends := func(r rules.Rule) bool { return r.Covers(s.Source.Name) && slices.Contains(r.Alert, text) }
+			if slices.ContainsFunc(profile.Rules, sends) {
+				failures = append(failures, access.Of(ctx).Discreet(fmt.Sprintf(
+					"the alerts of %s are waiting for %s, which is not taking them: %v", s.Source.Name,
+					rules.ReceiverName(text), err)))
+			}
+		}
+	}
+	slices.Sort(failures)
+	return failures
 }

@@ -142,7 +142,11 @@ func (m *SourceService) AddSource(ctx context.Context, request api.NewSource) (a
 			"the standby; arm it afterwards, with `afterimage source set`")
 	}
 	added := api.Added{Name: request.Name, JoinToken: token.Reveal(), Listen: m.Listen}
-	added.Apply, added.ApplyReason = probeStandby(ctx, m.Shared, settings.Standby(control.DefaultStandby))
+	standby := settings.Standby(control.DefaultStandby)
+	added.Apply, added.ApplyReason = probeStandby(ctx, m.Shared, standby)
+	if silent := added.Apply == "" && added.ApplyReason != ""; standby.DSN != "" && !silent {
+		added.Warnings = m.examineStandby(ctx, request.Name, standby.DSN)
+	}
 	if err := context.Cause(ctx); err != nil { // Nobody would get the token.
 		return api.Added{}, err
 	}

@@ -73,7 +73,7 @@ func (s *site) restart() {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var working sync.WaitGroup
 	keeper.Start(ctx, &working)
-	s.pages = console.New(ctx, accountOnly{users: s.UserService}, s.Gate, keeper)
+	s.pages = console.New(ctx, accountOnly{users: s.UserService}, s.Gate, keeper, nil)
 	s.stop = func() {
 		cancel()
 		working.Wait()

@@ -75,7 +75,7 @@ func TestASignInIsRefusedUnlessAllIsRight(t *testing.T) {
 		b.want(b.try("1"), 401, "--sso-client-secret")
 		s.config.Issuer += "/"
 		s.restart()
-		b.want(b.send("/sso/begin", url.Values{}), 503, "give exactly that as --sso-issuer")
+		b.want(b.send("/sso/begin", url.Values{}), 503, "give exactly that as <code>--sso-issuer")
 		b.wantOut()
 		if users := s.Control.State().Users; len(users) > 0 {
 			t.Errorf("the refusals have left %v", users)

@@ -30,7 +30,7 @@ func (m *SourceService) AddStandby(ctx context.Context, name string, add api.New
 		}
 		return m.configureStandby(ctx, s, control.Standby{Name: called}, add.StandbySettings)
 	})
-	return status.StandbyCalled(called), err
+	return m.withOwners(ctx, status, called, add.DSN, err)
 }
 
 // SetStandby implements api.Mirror.
@@ -47,7 +47,18 @@ func (m *SourceService) SetStandby(
 		}
 		return m.configureStandby(ctx, s, all[i], change)
 	})
-	return status.StandbyCalled(standby), err
+	return m.withOwners(ctx, status, standby, change.DSN, err)
+}
+
+// withOwners ends a change of a standby, and warns if the server that it has named is another source's.
+func (m *SourceService) withOwners(
+	ctx context.Context, status api.SourceStatus, name string, dsn *string, err error,
+) (api.StandbyStatus, error) {
+	standby := status.StandbyCalled(name)
+	if err == nil && dsn != nil {
+		standby.Warnings = append(standby.Warnings, m.otherOwners(ctx, status.Name, *dsn)...)
+	}
+	return standby, err
 }
 
 func (m *SourceService) configureStandby(

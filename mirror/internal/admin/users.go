@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -195,17 +196,46 @@ func (m *UserService) user(ctx context.Context, name string) (access.User, error
 			"add a user with `afterimage user add`")
 	}
 	if !exists {
-		return user, refusal.NotFound.Errorf("there is no user %q; `afterimage user list` shows those that there are",
-			name)
+		return user, noUser(m.Control.State().Users, name, "`afterimage user list` shows those that there are")
 	}
 	now := fmt.Sprintf("they have %s, and %s", user.Rights(), english.Plural(len(user.Tokens), "token", ""))
 	return user, describeUser(user).Revision.Check(ctx, "the user "+name, now)
+}
+
+// noUser names those of a provider who may be meant, or else gives some advice.
+func noUser(users map[string]access.User, name, advice string) error {
+	var meant []string
+	typed := strings.TrimSpace(name)
+	for _, known := range slices.Sorted(maps.Keys(users)) {
+		plain, provided := strings.CutPrefix(known, access.ProviderPrefix)
+		local, _, _ := strings.Cut(plain, "@")
+		if provided && (strings.EqualFold(plain, typed) || strings.EqualFold(local, typed)) {
+			meant = append(meant, known)
+		}
+	}
+	if len(meant) > 0 {
+		advice = "did you mean " + strings.Join(meant, " or ") + "?"
+	}
+	return refusal.NotFound.Errorf("there is no user %q; %s", name, advice)
+}
+
+// noAdminLeft has a warning if a change has taken the last one away.
+func (m *UserService) noAdminLeft(before map[string]access.User) []string {
+	hasAdmin := func(users map[string]access.User) bool {
+		isAdmin := func(u access.User) bool { return u.Role == access.Admin }
+		return slices.ContainsFunc(slices.Collect(maps.Values(users)), isAdmin)
+	}
+	if !hasAdmin(before) || hasAdmin(m.Control.State().Users) {
+		return nil
+	}
+	return []string{"no user is an admin now; to make one, use admin.token in the mirror's data folder"}
 }
 
 // SetUser implements api.Mirror.
 func (m *UserService) SetUser(
 	ctx context.Context, name string, settings api.UserSettings,
 ) (changed api.ChangedUser, err error) {
+	before := m.Control.State().Users
 	err = m.changeUser(ctx, name, func(user *access.User) (string, error) {
 		changes, err := m.adjustUser(user, settings)
 		if !user.NeedsGrant() { // They end with the role.
@@ -216,17 +246,19 @@ func (m *UserService) SetUser(
 	})
 	if err == nil {
 		changed.Warnings, err = m.ProfileService.StopLapsedAlerts(ctx)
+		changed.Warnings = append(changed.Warnings, m.noAdminLeft(before)...)
 	}
 	return changed, err
 }
 
 // RemoveUser implements api.Mirror.
 func (m *UserService) RemoveUser(ctx context.Context, name string) (api.RemovedUser, error) {
+	before := m.Control.State().Users
 	if err := m.removeUser(ctx, name); err != nil {
 		return api.RemovedUser{}, err
 	}
 	stopped, err := m.ProfileService.StopLapsedAlerts(ctx)
-	return api.RemovedUser{Removed: name, Warnings: stopped}, err
+	return api.RemovedUser{Removed: name, Warnings: append(stopped, m.noAdminLeft(before)...)}, err
 }
 
 func (m *UserService) removeUser(ctx context.Context, name string) error {
@@ -271,8 +303,8 @@ func (m *UserService) IssueToken(ctx context.Context, name string, request api.T
 	}
 	var token api.IssuedToken
 	err := m.changeUser(ctx, name, func(user *access.User) (string, error) {
-		if len(request.Label) > longestLabel {
-			return "", refusal.Invalid.Errorf("a label has at most %d bytes", longestLabel)
+		if utf8.RuneCountInString(request.Label) > longestLabel || !utf8.ValidString(request.Label) {
+			return "", refusal.Invalid.Errorf("a label has at most %d characters, in UTF-8", longestLabel)
 		}
 		if len(user.Tokens) >= mostTokens {
 			return "", refusal.Conflict.Errorf("%s has %d tokens; revoke one first", name, mostTokens)

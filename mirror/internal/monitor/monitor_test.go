@@ -6,7 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterimage-db/afterimage/internal/audit/recorder"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
+	"github.com/afterimage-db/afterimage/internal/store/archive"
+	"github.com/afterimage-db/afterimage/internal/store/fact"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/failover"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
@@ -84,5 +87,23 @@ func TestALackOfSnapshotsIsANoticeAndNoWarning(t *testing.T) {
 	sourcetest.Check(t, err)
 	if notices := m.Status(t.Context()).Notices; len(notices) > 0 {
 		t.Errorf("with a snapshot, the notices are %q", notices)
+	}
+}
+
+func TestAPurgeAndABlindSpotShowWhileTheyLast(t *testing.T) {
+	m, _ := monitorShop(t)
+	m.recorder.Stage.Stop()
+	spot := fact.BlindSpot{Kind: fact.LoginRefused, From: time.Now()}
+	for _, lasts := range []bool{true, false} {
+		if !lasts {
+			spot.Until = time.Now()
+		}
+		sourcetest.Check(t, m.Source.Note(t.Context(), archive.Note{BlindSpot: &spot}))
+		m.recorder.Status.Update(func(status *recorder.Status) { status.Scrub = lasts })
+		status := m.Status(t.Context())
+		purges := len(status.Tasks) == 1 && status.Tasks[0].Kind == api.PurgeTask
+		if purges != lasts || strings.Contains(strings.Join(status.BlindSpots, ""), "refused") != lasts {
+			t.Errorf("lasting: %t; the tasks are %v, and the blind spots %q", lasts, status.Tasks, status.BlindSpots)
+		}
 	}
 }

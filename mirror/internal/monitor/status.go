@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
+	"github.com/afterimage-db/afterimage/internal/audit/trail"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/control/access"
+	"github.com/afterimage-db/afterimage/internal/core/progress"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/ingest"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
@@ -101,7 +103,7 @@ func (s *Monitor) advise(state api.State, cause string, standbys ...*pipeline.St
 
 // Status implements api.Mirror.
 func (m *Service) Status(ctx context.Context) api.Status {
-	status := api.Status{Sources: []api.SourceStatus{}, Bucket: describeBucket(ctx, m.Shared)}
+	status := api.Status{Sources: []api.SourceStatus{}, Bucket: describeBucket(ctx, m.Shared), Encrypted: m.Encrypted}
 	for _, s := range m.Sources.Visible(ctx) {
 		status.Sources = append(status.Sources, s.Status(ctx))
 	}
@@ -144,6 +146,7 @@ func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
 	s.describeUpkeep(&status)
 	s.describeNotices(&status)
 	s.describeReplicas(&status)
+	s.describeBlindSpots(&status)
 	caller := access.Of(ctx)
 	if caller.May(access.Administer) {
 		status.Warnings = append(status.Warnings, stoppedAlerts(s.Source.Control.State().Profiles, s.Source.Name)...)
@@ -153,6 +156,15 @@ func (s *Monitor) Status(ctx context.Context) api.SourceStatus {
 		status.Warnings[i] = caller.Discreet(warning)
 	}
 	return status
+}
+
+func (s *Monitor) describeBlindSpots(status *api.SourceStatus) {
+	for _, spot := range s.Source.Archive.State().Noted.BlindSpots {
+		if spot.Open() {
+			status.BlindSpots = append(status.BlindSpots,
+				fmt.Sprintf("since %s: %s, so %s", trail.Minute(spot.From), spot.What(), spot.Effect()))
+		}
+	}
 }
 
 // describeUnreadable gives the little that is known of a source whose stores cannot be asked.
@@ -176,6 +188,10 @@ func (s *Monitor) describeUnreadable(status api.SourceStatus, cause error) api.S
 func (s *Monitor) describeUpkeep(status *api.SourceStatus) {
 	state := s.Source.Archive.State()
 	status.Tasks = s.Source.Tasks.Reports()
+	if recorded := s.recorder.Status.Get(); recorded.Purge != nil || recorded.Scrub {
+		status.Tasks = append(status.Tasks,
+			progress.Report{Kind: api.PurgeTask, Phase: "taking out what is no longer to be kept"})
+	}
 	status.Disk = api.DiskUse{
 		Archive: state.Stored(), Snapshots: s.Source.SnapshotBytes(), Trail: s.Source.TrailBytes(),
 	}

@@ -3,9 +3,6 @@ package recovery
 import (
 	"context"
 
-	"github.com/afterimage-db/afterimage/internal/control/access"
-	"github.com/afterimage-db/afterimage/internal/core/change"
-	"github.com/afterimage-db/afterimage/internal/core/checkup"
 	"github.com/afterimage-db/afterimage/internal/core/refusal"
 	"github.com/afterimage-db/afterimage/internal/web/api"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
@@ -74,12 +71,19 @@ func (m *Service) Verify(ctx context.Context, name string, request api.VerifyReq
 		return api.Verification{}, err
 	}
 	result, err := r.Verifier.of(standby).verify(ctx, request)
-	for _, differences := range [][]checkup.Difference{result.Differences, result.Repaired} {
-		for i, d := range differences {
-			if d.WholeRow && !access.Of(ctx).May(access.Administer) {
-				differences[i].Key = change.Redact(change.Private(d.Key))
-			}
-		}
-	}
 	return result, refusal.Conflict.Wrap(err)
+}
+
+// Differences implements api.Mirror.
+func (m *Service) Differences(ctx context.Context, name, target string) (api.Verification, error) {
+	r, ctx, release, err := m.Sources.Use(ctx, name)
+	if err != nil {
+		return api.Verification{}, err
+	}
+	defer release()
+	standby, err := r.Verifier.pipeline.Standbys.Pick(target)
+	if err != nil {
+		return api.Verification{}, err
+	}
+	return r.Verifier.of(standby).differences(ctx)
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/afterimage-db/afterimage/internal/audit/erasure"
 	"github.com/afterimage-db/afterimage/internal/base/disk"
 	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/checkup"
@@ -37,6 +36,7 @@ type Verifier struct {
 	align      func(*pipeline.Standby) catchingAligner
 	comparerOf func(dsn string) (Comparer, error)
 	reading    turn
+	findings   findings
 }
 
 // catchingAligner is what a verification needs of its standby.
@@ -131,20 +131,8 @@ func (v verification) verify(ctx context.Context, request api.VerifyRequest) (ap
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("the verification was cut short: %w", context.Cause(ctx))
 	}
-	v.hideErased(result.Differences)
-	v.hideErased(result.Repaired)
+	result.Differences, result.Repaired = v.discreet(ctx, result.Differences), v.discreet(ctx, result.Repaired)
 	return result, err
-}
-
-// hideErased takes out the keys of erased rows. Once the source has deleted one, only the standby can still have it.
-func (v verification) hideErased(differences []checkup.Difference) {
-	erasures := v.source.Erasures()
-	for i, d := range differences {
-		isIt := func(e archive.NotedErasure) bool { return len(e.Living) > 0 || d.Problem == checkup.Extra }
-		if d.Key != "" && slices.ContainsFunc(erasures.WithKey(d.TableName, erasure.RowNamed(d.Key)), isIt) {
-			differences[i].Key = erasure.Placeholder
-		}
-	}
 }
 
 func (v verification) compareAndRepair(
@@ -224,12 +212,16 @@ func (v verification) compare(ctx context.Context, comparer Comparer, how engine
 		Tables: report.Tables, Rows: report.Rows, Unread: report.Unread, Shallow: report.Shallow,
 		Differences: append([]checkup.Difference{}, report.Differences...), NotCompared: report.NotCompared,
 	}
-	return result, v.standby.Note(ctx, archive.Note{
+	err = v.standby.Note(ctx, archive.Note{
 		Text: summarize(report, v.source.Spell(report.Position)),
 		Verification: &archive.Verification{
 			Position: report.Position, Differences: len(report.Differences), Began: began,
 		},
 	})
+	if err == nil {
+		v.findings.keep(result)
+	}
+	return result, err
 }
 
 func summarize(report checkup.Verification, position string) string {
@@ -256,7 +248,7 @@ func summarize(report checkup.Verification, position string) string {
 		text += "; definitions were compared only in outline"
 	}
 	if len(report.Unread) > 0 {
-		text += fmt.Sprintf("; the agent's filter withholds the rows of %d more tables", len(report.Unread))
+		text += "; the agent's filter withholds the rows of " + english.Plural(len(report.Unread), "more table", "")
 	}
 	if len(report.NotCompared) > 0 {
 		text += "; not compared: " + strings.Join(report.NotCompared, "; ")

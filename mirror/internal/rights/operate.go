@@ -106,6 +106,13 @@ func (g guard) Verifications(ctx context.Context, name string) ([]api.PastVerifi
 	return g.next.Verifications(ctx, name)
 }
 
+func (g guard) Differences(ctx context.Context, name, target string) (api.Verification, error) {
+	if err := g.gate.Allow(ctx, access.ReadDifferences); err != nil {
+		return api.Verification{}, err
+	}
+	return g.next.Differences(ctx, name, target)
+}
+
 func (g guard) Restore(ctx context.Context, name string, request api.RestoreRequest) (api.Restored, error) {
 	if err := g.gate.AllowOn(ctx, access.Restore, name); err != nil {
 		return api.Restored{}, err

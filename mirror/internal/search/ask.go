@@ -34,6 +34,7 @@ type Service struct {
 type question struct {
 	trail.Query
 	ctx    context.Context
+	now    time.Time
 	filter trail.Filter
 	state  control.State
 	// visible returns what the caller may know of a profile.
@@ -65,7 +66,7 @@ func (m *Service) poseNoted(ctx context.Context, query trail.Query, note func(ac
 
 func (m *Service) pose(ctx context.Context, query trail.Query, now time.Time) (q *question, err error) {
 	caller := access.Of(ctx)
-	q = &question{Query: query, ctx: ctx, state: m.Control.State()}
+	q = &question{Query: query, ctx: ctx, now: now, state: m.Control.State()}
 	if q.Sources, err = m.readable(ctx, query.Sources); err != nil {
 		return nil, err
 	}

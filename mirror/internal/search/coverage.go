@@ -9,6 +9,7 @@ import (
 
 	"github.com/afterimage-db/afterimage/internal/audit/rules"
 	"github.com/afterimage-db/afterimage/internal/audit/trail"
+	"github.com/afterimage-db/afterimage/internal/core/change"
 	"github.com/afterimage-db/afterimage/internal/core/stream"
 	"github.com/afterimage-db/afterimage/mirror/internal/pipeline"
 	"github.com/afterimage-db/afterimage/mirror/internal/source"
@@ -32,7 +33,7 @@ func (q *question) coverage() trail.Coverage {
 	since, until := q.filter.Span()
 	for _, s := range q.sources {
 		covered := trailCoverage(s, since, until)
-		if q.HidesUnnamed() {
+		if q.HidesUnnamed() && q.mayMatchUnnamed(s) {
 			covered.Caveats = append(covered.Caveats, "changes with no known account are left out; "+
 				"ask without an account, or for the account unknown, to see them")
 		}
@@ -55,6 +56,25 @@ func (q *question) coverage() trail.Coverage {
 		}
 	}
 	return coverage
+}
+
+// mayMatchUnnamed is false if a trail has no change without an account that the other filters would let through.
+func (q *question) mayMatchUnnamed(s *pipeline.Pipeline) bool {
+	ctx, cancel := context.WithTimeout(q.ctx, hintTimeout)
+	defer cancel()
+	unnamed := *q
+	unnamed.ctx, unnamed.releases, unnamed.Accounts = ctx, nil, []string{change.Nobody.Evidence}
+	defer unnamed.release()
+	var err error
+	if unnamed.filter, err = unnamed.Compile(q.now, s.Source.Engine.SQL()); err != nil {
+		return true
+	}
+	if unnamed.findTransaction() != nil {
+		return true
+	}
+	view, filter := unnamed.view(s)
+	found := view.Visit(ctx, filter, func(trail.Hit) error { return trail.ErrEnough })
+	return found != nil || ctx.Err() != nil // Any other error leaves it open too.
 }
 
 func describeVersions(ruleHistory rules.History, newest rules.Version) string {

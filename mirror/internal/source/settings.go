@@ -77,6 +77,11 @@ func (s *Source) BareStatus() api.SourceStatus {
 		status.Standbys = append(status.Standbys,
 			api.StandbyStatus{Name: standby.Name, Server: s.DescribeDSN(standby.DSN), Warnings: []string{}})
 	}
+	status.Upkeep = api.UpkeepStatus{
+		SnapshotEverySeconds: settings.SnapshotEvery.Seconds(), VerifyEverySeconds: settings.VerifyEvery.Seconds(),
+		DrillEverySeconds: settings.DrillEvery.Seconds(), RetainSeconds: settings.Retain.Seconds(),
+		VerifyRate: settings.VerifyRate, RetainSize: settings.RetainSize,
+	}
 	status.Revision, status.Standby = api.RevisionOf(facts...), status.StandbyCalled(control.DefaultStandby).Server
 	return status
 }

@@ -117,13 +117,20 @@ func (b *Standby) Label() applier.Label {
 
 // CheckAddress refuses a DSN for it that has the address of another standby.
 func (b *Standby) CheckAddress(dsn string) error {
-	for _, other := range b.source.Settings.Get().Standbys() {
-		if dsn != "" && other.Name != b.Name && strings.EqualFold(b.source.addressOf(other.DSN),
-			b.source.addressOf(dsn)) {
-			return b.source.SameServer(dsn, other.Name)
-		}
+	if other := b.source.StandbyAt(dsn, b.Name); other != "" {
+		return b.source.SameServer(dsn, other)
 	}
 	return nil
+}
+
+// StandbyAt returns the name of the one that has a DSN's address, or "". It passes over one name.
+func (s *Source) StandbyAt(dsn, except string) string {
+	for _, other := range s.Settings.Get().Standbys() {
+		if dsn != "" && other.Name != except && strings.EqualFold(s.addressOf(other.DSN), s.addressOf(dsn)) {
+			return other.Name
+		}
+	}
+	return ""
 }
 
 // SameServer returns the error for a DSN that leads to the server of another standby.

@@ -31,6 +31,8 @@ func TestALostMirrorComesBackFromItsBucketAndItsKey(t *testing.T) {
 		kept, before := e2e.TempFile(t, "%s", ann.Must("audit", "seal")), p.Search()
 		awaitEvicted(t, p.Mirror)
 		p.Mirror.AwaitBucket()
+		e2e.WantMention(t, "the console", e2e.ConsoleOf(t, ann).Send("GET", "/mirror", "").Body,
+			">encrypted<", "s behind<", "locked for</dt><dd>60 min")
 		for _, object := range remote.Objects("") {
 			if content := remote.Read(object); len(content) > 0 && !bytes.HasPrefix(content, []byte("age-encryption")) {
 				t.Errorf("%s is not encrypted", object.Key)

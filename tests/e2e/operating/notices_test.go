@@ -27,7 +27,7 @@ func TestASourceWithoutASnapshotSaysWhatItCannotDo(t *testing.T) {
 		}
 	}
 	for what, text := range shown() {
-		e2e.WantMention(t, what, text, "started with --from.*no restore.*audit show.*DROP", "snapshot create main")
+		e2e.WantMention(t, what, text, "started with .*--from.*no restore.*audit show.*DROP", "snapshot create main")
 	}
 	if status := p.Status(); status.State != rig.Streaming || len(status.Warnings) > 0 {
 		t.Errorf("the source is %s, with the warnings %q", status.State, status.Warnings)

@@ -93,7 +93,7 @@ func TestARestoreHoldsNothingLaterAndSaysWhatItLacks(t *testing.T) {
 
 		server := sandbox.Borrow(t, p.Source.Flavor)
 		result := p.Mirror.Run("restore", p.Name, "--to", server.DSN(), "--until", moment)
-		e2e.WantMention(t, "the restore", result.Stderr, "--exclude shop.cards", "1 scheduled events are disabled")
+		e2e.WantMention(t, "the restore", result.Stderr, "--exclude shop.cards", "1 scheduled event is disabled")
 		e2e.WantList(t, "the day", server.Rows("SELECT day FROM shop.days")[0], "2026-03-01")
 		e2e.WantItems(t, server, "1", "2", "3")
 

@@ -72,7 +72,7 @@ func TestFormsKeepTheirInputAndActOnceInTheBrowser(t *testing.T) {
 	e2e.WantList(t, "the input", []string{field("profile"), field("op"), field("source")}, "gone", "drop", "shop")
 
 	b.Open(m.URL + "/admin/users/eve")
-	label := strings.Repeat("é", 60)
+	label := strings.Repeat("é", 101)
 	b.Value(`document.querySelector('[name=label]').value = '` + label + `'`)
 	b.Follow("New token")
 	e2e.WantList(t, "the input", []string{field("label"), field("role")}, label, "operator")

@@ -88,7 +88,7 @@ func TestGettingRowsBackInTheConsole(t *testing.T) {
 	for format, last := range map[string]string{"csv": "250,kept", "jsonl": `{"id":"250"`, "sql": `\(250,`} {
 		e2e.WantReply(t, format, r.Send("GET", r.address("Download "+format), ""), http.StatusOK, last)
 	}
-	r.open("/as-of/rows?table=shop.items&at=soon", http.StatusBadRequest, "The moment .*soon", `value="soon"`)
+	r.open("/as-of/rows?table=shop.items&at=soon", http.StatusBadRequest, "Moment .*soon", `value="soon"`)
 	r.open("/as-of?table=shop.items&at=1+hour+ago", http.StatusConflict, "No snapshot leads", `value="20[^"]*Z"`)
 	r.open("/trail/changes?source=main&transaction="+drop, http.StatusOK)
 	undo = r.address("Undo")
@@ -122,7 +122,7 @@ func TestGettingRowsBackInTheConsole(t *testing.T) {
 	b.Await("#rows", `note\s+later`, "From the snapshot")
 
 	do(e2e.AsStatements, "DELETE FROM gone WHERE id = 1")
-	r.open("/as-of?table=shop.gone", http.StatusConflict, "cannot be shown exactly", "<code>afterimage restore")
+	r.open("/as-of?table=shop.gone", http.StatusConflict, "cannot be shown exactly", ">Restore</a>")
 	if strings.Contains(r.page.Body, `id="rows"`) {
 		t.Error("a refusal comes with rows")
 	}

@@ -90,7 +90,7 @@ func TestAnAuditorsDayInTheBrowser(t *testing.T) {
 		b.Do(chromedp.KeyEvent("j\r"))
 		b.Await(".entry[open] .sql", "SET name = 'free'")
 		b.Await(".entry[open] :is(.changed, del, ins)", `^name\nitem 2\nfree$`)
-		b.Await(".coverage", "the log is continuous", `1 of 1 changes \(100%\)`)
+		b.Await(".coverage", "the log is continuous", `1 of 1 change \(100%\)`)
 		b.Click("#export")
 		b.Do(chromedp.Click(browser.Labelled("changes.csv")))
 		e2e.WantMention(t, "the export", string(awaitDownload(t, b, "changes.csv")), "dba@%.*item 2.*free")
@@ -129,9 +129,10 @@ func TestFromAnEmptyMirrorToAFailoverInTheBrowser(t *testing.T) {
 		b.Follow("Add a source")
 		b.Fill("source-name", "main")
 		b.Fill("standby", standby.DSN())
+		b.Click("[name=scheduled]") // The first verification and drill are to be run by hand.
 		b.Follow("Add the source")
 		words := strings.Fields(strings.NewReplacer("\\\n", "", "'agent:PASSWORD@tcp(127.0.0.1:3306)/'", source.DSN(),
-			"agent-data", rig.TempDir(t)).
+			"agent-data-main", rig.TempDir(t)).
 			Replace(b.Value("document.getElementById('secret').textContent")))
 		b.Follow("Watch it connect")
 		b.Await("main", "waiting for agent")
@@ -145,16 +146,16 @@ func TestFromAnEmptyMirrorToAFailoverInTheBrowser(t *testing.T) {
 		b.Follow("Add the user")
 		b.Follow("Sign out")
 		b.SignIn("dba", password)
-		b.Await(".bar nav", `^Overview\s+Schema\s+Recovery\s+Grants$`)
+		b.Await(".bar nav", `^Overview\s+Schema\s+Recovery\s+Grants\s+Mirror$`)
 		b.Follow("Recovery")
 		b.Follow("Run a drill")
 		b.Await("#drills", `NOT READY\s+verification`)
 		b.Follow("Verify")
-		b.Await("main", "has ended: 0 differences in 1 rows")
+		b.Await("main", "has ended: 0 differences in 1 row\\b")
 		b.Follow("Run a drill")
 		b.Await("#drills", `\tREADY`)
 		b.Open(m.URL + "/recovery/main/drills/1")
-		b.Await("main", "never been verified", "Remedy: run afterimage verify main")
+		b.Await("main", "never been verified", "Remedy: use Verify")
 		b.Do(chromedp.Click(browser.Labelled("Export as HTML")))
 		e2e.WantMention(t, "the export", string(awaitDownload(t, b, "drill-main-1.html")), "NOT READY")
 

@@ -160,7 +160,7 @@ func TestColoursFollowWhatHasHappenedSince(t *testing.T) {
 	e2e.WantList(t, "the warnings", p.Status().Warnings)
 
 	p.Standby.Kill()
-	b.Await(".message.bad", "start the standby.*source set main --standby")
+	b.Await(".message.bad", "start the standby.*empty server with Standbys")
 	wantGreen(t, b, "no difference", "no difference")
 	b.Do(chromedp.Click(browser.Labelled("Repair")))
 	m.Must("source", "set", p.Name, "--standby", "")

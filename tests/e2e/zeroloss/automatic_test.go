@@ -110,8 +110,8 @@ func TestTheConsoleSetsAndShowsProtection(t *testing.T) {
 	c := e2e.ConsoleOf(t, m.Client)
 	e2e.WantMention(t, "the page", c.Send("GET", page, "").Body, "ALL WRITES STOP", "can lose the last ones")
 	e2e.WantMention(t, "the refusal", c.Post(page, url.Values{"sync": {"5s"}, "armed": {"on"}}).Body,
-		"auto-failover is refused", `value="5s"`)
-	c.Post(page, url.Values{"sync": {" Strict "}, "grace": {"20s"}})
+		"Automatic failover is refused", `value="5s"`)
+	c.Agree(page, url.Values{"sync": {" Strict "}, "grace": {"20s"}}, "ALL WRITES STOP")
 	e2e.WantMention(t, "the page", c.Send("GET", page, "").Body, `value="strict"`, `value="20s"`)
 	e2e.WantMention(t, "the overview", c.Send("GET", "/", "").Body, "strict, NOT in force")
 }
