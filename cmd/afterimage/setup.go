@@ -132,11 +132,14 @@ func (f *setupFlags) check() error {
 	var problems []error
 	for _, age := range [][2]string{
 		{"snapshot-every", f.schedule.SnapshotEvery}, {"verify-every", f.schedule.VerifyEvery},
-		{"drill-every", f.schedule.DrillEvery}, {"retain", f.schedule.Retain},
+		{"drill-every", f.schedule.DrillEvery},
 	} {
-		if _, err := when.Age(age[1]); err != nil {
+		if _, err := when.Interval(age[1]); err != nil {
 			problems = append(problems, fmt.Errorf("--%s: %w", age[0], err))
 		}
+	}
+	if _, err := when.Keeping(f.schedule.Retain); err != nil {
+		problems = append(problems, fmt.Errorf("--retain: %w", err))
 	}
 	for i := range f.hosts {
 		f.hosts[i] = strings.ToLower(strings.TrimSpace(f.hosts[i]))

@@ -48,6 +48,9 @@ func (j *setupJob) run(ctx context.Context, result *setupResult) error {
 	if request.Standby != nil && added.Apply == "" {
 		printWarning("from the mirror, " + added.ApplyReason + "; the mirror keeps trying")
 	}
+	for _, warning := range added.Warnings {
+		printWarning(warning)
+	}
 	for i, name := range fileNames(j.servers) {
 		server := j.servers[i]
 		if err := server.PrepareNaming(ctx); err != nil {

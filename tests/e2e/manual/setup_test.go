@@ -46,7 +46,7 @@ func TestASetUpThatFailsLeavesNothingBehind(t *testing.T) {
 			}
 			e2e.WantMention(t, "the status", s.must("admin$", "afterimage status"), "No sources yet")
 		}
-		refused(setUpShop+" --retain soon", e2e.ExitUsage, "--retain")
+		refused(setUpShop+" --retain 6m", e2e.ExitUsage, "--retain.*months")
 		refused("afterimage setup shop --source-admin db1", e2e.ExitUsage, "USER@HOST")
 		refused("afterimage setup shop --source-admin dba@db1 --standby-admin dba@db1", 1, "the source itself")
 		refused("afterimage setup shop --source-admin dba@db2 --standby-admin dba@db1", 1, "it has tables in shop")
