@@ -180,6 +180,9 @@ func (a *attempt) statement(ctx context.Context, q *binlog.Query) error {
 		a.variables.discard()
 		return err
 	}
+	if err := a.checkTimeToDate(ctx, q, summary); err != nil {
+		return err
+	}
 	err := a.statements.run(ctx, q)
 	if dbconn.Code(err) == dbconn.ErrNotRoleAdmin && summary.Class == sqltext.Account && a.conn.Dialect.MariaDB {
 		err = a.overrides.asRoleAdmin(ctx, func() error { return a.statements.run(ctx, q) })
