@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
 // reader asks a server what one database holds.
@@ -74,12 +73,6 @@ func (r reader) rows(from string, columns []column) ([]row, error) {
 	}
 	rows, err := r.query("SELECT " + strings.Join(selected, ", ") + " FROM " + from)
 	for i, c := range columns {
-		for n := 0; n < len(rows) && (c.dataType == "enum" || c.dataType == "set"); n++ {
-			// CONVERT TO CHARACTER SET leaves labels as they were, and each way of reading them garbles them otherwise.
-			if label := rows[n][i].text; !utf8.ValidString(label) || strings.HasPrefix(label, "0x") {
-				rows[n][i] = cell{kind: absent}
-			}
-		}
 		bits := c.floatBits()
 		for n := 0; n < len(rows) && bits > 0 && err == nil; n++ {
 			if number, sign := &rows[n][i], rows[n][i+1].text; number.kind == exact {

@@ -29,10 +29,7 @@ func (g *generator) definition() {
 	case roll == 8:
 		g.try("ALTER DATABASE CHARACTER SET %s", g.charset())
 	case roll == 9:
-		g.try("ALTER TABLE %s CONVERT TO CHARACTER SET %s", t.name, g.charset())
-		if len(t.where(func(c column) bool { return c.family == choices })) > 0 { // Converting garbles their labels.
-			g.session.Settle()
-		}
+		g.convert(t)
 	case roll == 10:
 		g.reorganize(t)
 	default:
@@ -42,6 +39,24 @@ func (g *generator) definition() {
 			g.tables[at] = altered
 		}
 	}
+}
+
+// convert declares labels anew after some changes, since servers garble them, and then read them in several ways.
+func (g *generator) convert(t *table) {
+	labelled := t.where(func(c column) bool { return c.family == choices })
+	if !g.try("ALTER TABLE %s CONVERT TO CHARACTER SET %s", t.name, g.charset()) || len(labelled) == 0 {
+		return
+	}
+	g.session.Settle()
+	for range 3 {
+		g.change(t)
+	}
+	var clauses []string
+	for _, c := range labelled {
+		clauses = append(clauses, "MODIFY "+g.declare(c))
+	}
+	g.try("ALTER TABLE %s %s", t.name, strings.Join(clauses, ", "))
+	g.session.Settle()
 }
 
 // reorganize changes how a table is stored, and so how a replica finds its rows.
@@ -122,11 +137,13 @@ func (g *generator) alteration(t *table, touched map[string]bool) string {
 		return "RENAME COLUMN " + old + " TO " + c.name
 	case c.isWritable() && c.family < documents:
 		family := c.family
-		// A TIME becomes a date by way of today's, in a time zone that 5.7 does not log.
-		if family == durations && g.flavor != sandbox.MySQL57 {
+		// A TIME becomes a date by way of today's, in a time zone that MySQL does not log. A standby stops there.
+		if family == durations && g.isMariaDB() {
 			family = pick(g, durations, times)
 		}
 		c.dataType = g.typeOf(family)
+		// MariaDB 11.8 cuts a compressed value to fit, and cannot read it afterwards.
+		c.sql = strings.Replace(c.sql, " COMPRESSED", "", 1)
 		c.notNull = c.notNull && !c.large
 	}
 	if g.oneIn(2) {
