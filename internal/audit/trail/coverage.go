@@ -85,8 +85,12 @@ func (c Coverage) Lines() []string {
 	if c.Changes == 0 {
 		return append(lines, "attributed: 0 of 0 changes")
 	}
+	noun := "changes"
+	if c.Changes == 1 {
+		noun = "change"
+	}
 	return append(lines,
-		fmt.Sprintf("attributed: %d of %d changes (%d%%)", c.Attributed, c.Changes, 100*c.Attributed/c.Changes))
+		fmt.Sprintf("attributed: %d of %d %s (%d%%)", c.Attributed, c.Changes, noun, 100*c.Attributed/c.Changes))
 }
 
 func (s SourceCoverage) describeLog() string {

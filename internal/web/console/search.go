@@ -51,13 +51,6 @@ func (s search) RuleLink() string { return address("/profiles/rule", url.Values{
 // Filtered reports whether there is any filter.
 func (s search) Filtered() bool { return len(api.EncodeQuery(s.Query)) > 0 }
 
-// CoverageLines words the coverage. A page often has just one change.
-func (s search) CoverageLines() []string {
-	lines := s.Coverage.Lines()
-	lines[len(lines)-1] = strings.Replace(lines[len(lines)-1], " of 1 changes", " of 1 change", 1)
-	return lines
-}
-
 // Sound reports whether the coverage has nothing to warn of.
 func (s search) Sound() bool {
 	return len(s.Coverage.Hints) == 0 &&

@@ -41,7 +41,7 @@ func TestUndoWarns(t *testing.T) {
 				"triggers,columns")), "may fire the trigger")
 		quiet := undoOf(p, "--table", "shop.plain", "--op", "insert")
 		if quiet.Stdout == "" || strings.Contains(quiet.Stderr, "warning") ||
-			!strings.Contains(quiet.Stderr, " of 1 changes") {
+			!strings.Contains(quiet.Stderr, " of 1 change ") {
 			t.Errorf("want SQL, its coverage and no warning, got %s", quiet)
 		}
 		e2e.WantRefusal(t, undoOf(p, "--op", "ddl"), 0, "is not reversed", "nothing to undo")
