@@ -13,6 +13,9 @@ const mostTables, mostColumns = 6, 16
 func (g *generator) definition() {
 	at := g.IntN(len(g.tables))
 	t := g.tables[at]
+	if t.opaque {
+		g.session.Settle()
+	}
 	switch roll := g.IntN(20); {
 	case roll < 5 && len(g.tables) >= mostTables, roll == 5:
 		if g.try("DROP TABLE %s%s", pick(g, "", "IF EXISTS never_there, "), t.name) {
@@ -47,16 +50,16 @@ func (g *generator) convert(t *table) {
 	if !g.try("ALTER TABLE %s CONVERT TO CHARACTER SET %s", t.name, g.charset()) || len(labelled) == 0 {
 		return
 	}
-	g.session.Settle()
 	for range 3 {
 		g.change(t)
 	}
+	t.opaque = true
+	g.session.Settle()
 	var clauses []string
 	for _, c := range labelled {
 		clauses = append(clauses, "MODIFY "+g.declare(c))
 	}
 	g.try("ALTER TABLE %s %s", t.name, strings.Join(clauses, ", "))
-	g.session.Settle()
 }
 
 // reorganize changes how a table is stored, and so how a replica finds its rows.
@@ -78,6 +81,9 @@ func (g *generator) reorganize(t *table) {
 
 func (g *generator) rename(t, other *table) {
 	name := g.newName()
+	if other.opaque {
+		g.session.Settle()
+	}
 	if t != other && g.try("RENAME TABLE %[1]s TO %[3]s, %[2]s TO %[1]s, %[3]s TO %[2]s", t.name, other.name, name) {
 		t.name, other.name = other.name, t.name
 	} else if g.try(pick(g, "RENAME TABLE %s TO %s", "ALTER TABLE %s RENAME TO %s"), t.name, name) {
@@ -95,15 +101,13 @@ func (g *generator) copyTable(t *table) {
 	}
 	twin.columns = t.where(func(c column) bool { return c.isWritable() && !c.automatic })
 	twin.indexes, twin.primary, twin.myISAM = nil, false, false
+	twin.opaque = g.format != "ROW" // As SQL, it names no columns.
 	names := []string{selector}
 	for i, c := range twin.columns {
 		twin.columns[i].inPrimary, names = false, append(names, c.name)
 	}
 	if g.try("CREATE TABLE %s AS SELECT %s FROM %s", twin.name, strings.Join(names, ", "), t.name) {
 		g.tables = append(g.tables, twin)
-	}
-	if g.format != "ROW" { // As SQL, it names no columns.
-		g.session.Settle()
 	}
 }
 

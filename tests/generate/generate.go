@@ -24,7 +24,7 @@ type Session interface {
 	Exec(statement string) error
 	// Snapshot is called before and after whatever may be logged as SQL.
 	Snapshot()
-	// Settle is called after DDL whose outcome only the server can tell, so that an agent can ask it.
+	// Settle is called before DDL on a table that an agent has to ask the server about. Afterwards it is too late.
 	Settle()
 }
 

@@ -23,6 +23,8 @@ type table struct {
 	indexes []string
 	primary bool
 	myISAM  bool
+	// opaque says that the log alone has not always told its definition.
+	opaque bool
 }
 
 type column struct {

@@ -20,8 +20,10 @@ func TestAValueThatTheServerWouldAlterIsRefused(t *testing.T) {
 		target := connect(t, flavor,
 			"CREATE TABLE d.t (e ENUM('a'), n TINYINT, s VARCHAR(9) CHARACTER SET utf8mb4)")
 		table := &extract.Table{
-			Name:    change.TableName{Database: "d", Table: "t"},
-			Columns: []extract.Column{{Name: "e", Type: "enum"}, {Name: "n", Type: "tinyint"}, {Name: "s", Type: "varchar"}},
+			Name: change.TableName{Database: "d", Table: "t"},
+			Columns: []extract.Column{
+				{Name: "e", Type: "enum"}, {Name: "n", Type: "tinyint"}, {Name: "s", Type: "varchar"},
+			},
 			Written: 3,
 		}
 		run(t, target, "START TRANSACTION")
@@ -51,8 +53,8 @@ func loadDataStoresWhatInsertDoes(t *testing.T, target *rebuild.Target) {
 	table := &extract.Table{}
 	var definitions []string
 	for i, declared := range []string{
-		"int AUTO_INCREMENT PRIMARY KEY", "enum('2','1')", "set('2','1')", "bit(64)", "year", "float", "timestamp(3) NULL",
-		"text CHARACTER SET utf16", "varchar(9) CHARACTER SET sjis", "blob",
+		"int AUTO_INCREMENT PRIMARY KEY", "enum('2','1')", "set('2','1')", "bit(64)", "year", "float",
+		"timestamp(3) NULL", "text CHARACTER SET utf16", "varchar(9) CHARACTER SET sjis", "blob",
 	} {
 		name := fmt.Sprint("c", i)
 		definitions = append(definitions, name+" "+declared)

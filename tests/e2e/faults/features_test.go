@@ -32,7 +32,9 @@ type features struct {
 var featureFaults = []fault{
 	{"cut the bucket off", 3, func(s *siege) { s.failBucket(s3.Down) }},
 	{"stall the bucket", 3, func(s *siege) { s.failBucket(s3.Hang) }},
-	{"have the bucket refuse", 2, func(s *siege) { s.failBucket(s3.Refuse(http.StatusServiceUnavailable, "SlowDown")) }},
+	{"have the bucket refuse", 2, func(s *siege) {
+		s.failBucket(s3.Refuse(http.StatusServiceUnavailable, "SlowDown"))
+	}},
 	{"kill the second standby", 2, func(s *siege) { s.kill(restarting{s.second}, s.standbyGoesOn) }},
 	{"pause the second standby", 2, func(s *siege) { s.pause(restarting{s.second}, s.standbyGoesOn) }},
 	{"pause the replica", 2, func(s *siege) { s.pause(restarting{s.replica}, s.standbyGoesOn) }},
