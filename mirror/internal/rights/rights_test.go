@@ -40,7 +40,7 @@ func TestEachRoleGetsThroughToItsOwnActionsOnly(t *testing.T) {
 	}
 	gate := &access.Gate{Log: accesses, Users: func() (map[string]access.User, <-chan struct{}) { return nil, nil }}
 	anyone := "ChangePassword CheckPrimary Cluster Describe Drills Failovers IssueToken Me RevokeToken Samples " +
-		"EndGrants Grants " +
+		"Differences EndGrants Grants " +
 		"Seal Snapshots Standbys Status Tables Verifications Versions Wait WriteMetrics "
 	for role, own := range map[access.Role]string{
 		access.Monitor: "",
