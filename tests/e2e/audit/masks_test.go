@@ -124,12 +124,16 @@ func followTheData(t *testing.T, flavor sandbox.Flavor) {
 	p.Wait()
 	receiver.down.Store(false)
 	outputs["the alerts"] = receiver.await(t, "the last")
+	// An admin's undo goes through masks.
+	token := p.Mirror.Must("user", "add", "eve", "--role", "auditor")
+	auditor := rig.NewClient(t, p.Mirror.URL, strings.TrimSpace(token))
 	for range 2 { // What has been learned outlasts a restart.
 		outputs["the search"] = p.Mirror.Must("audit", "search", "--format", "jsonl")
 		outputs["the history"] = p.Mirror.Must("audit", "history", "--table", "shop._pay_old", "--key", "id=1")
-		outputs["the undo"] = p.Mirror.Run("audit", "undo", "--table", "shop.twin", "--op", "insert").String()
+		outputs["the undo"] = auditor.Run("audit", "undo", "--table", "shop.twin", "--op", "insert").String()
 		outputs["the dictionary"] = p.Mirror.Must("dictionary", "show", "main", "bank.payments")
 		e2e.WantHidden(t, []string{cardPrefix}, outputs)
+		e2e.WantMention(t, "the undo", outputs["the undo"], "a rule masks card")
 		e2e.WantMention(t, "the trail", outputs["the search"], `"word":"plain-made"`, `"a":"plain-filled"`,
 			`"card":"plain-other"`)
 		e2e.WantMention(t, "the history", outputs["the history"], "shop.early")
