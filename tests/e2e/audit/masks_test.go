@@ -125,8 +125,7 @@ func followTheData(t *testing.T, flavor sandbox.Flavor) {
 	receiver.down.Store(false)
 	outputs["the alerts"] = receiver.await(t, "the last")
 	// An admin's undo goes through masks.
-	token := p.Mirror.Must("user", "add", "eve", "--role", "auditor")
-	auditor := rig.NewClient(t, p.Mirror.URL, strings.TrimSpace(token))
+	auditor := e2e.AddUser(t, p.Mirror, "eve", "auditor")
 	for range 2 { // What has been learned outlasts a restart.
 		outputs["the search"] = p.Mirror.Must("audit", "search", "--format", "jsonl")
 		outputs["the history"] = p.Mirror.Must("audit", "history", "--table", "shop._pay_old", "--key", "id=1")
