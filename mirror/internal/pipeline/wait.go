@@ -166,9 +166,12 @@ func (w *Waiter) sourceEnd(ctx context.Context) (stream.Position, error) {
 		}
 		w.Awaiting = "the agent to say where the log ends"
 		answer, err := w.pipeline.Link.Request(ctx, wire.Request{})
-		if err == nil || ctx.Err() != nil {
+		if err == nil {
 			w.pipeline.Ingest.Outages.Await(ctx, answer.SourceDown)
-			return answer.End, err
+			return answer.End, nil
+		}
+		if ctx.Err() != nil { // A failure that comes with the deadline is still a timeout, which the caller explains.
+			return stream.Position{}, context.Cause(ctx)
 		}
 		w.Awaiting = fmt.Sprintf("the agent to say where the log ends (%v)", err)
 	}
