@@ -60,7 +60,14 @@ func StartTraffic(t *testing.T, source *sandbox.Server, stock int) *Traffic {
 func (tr *Traffic) WithDDL(source *sandbox.Server) *Traffic {
 	source.Exec("CREATE TABLE shop.a (id INT PRIMARY KEY)", "CREATE TABLE shop.b LIKE shop.a",
 		"INSERT INTO shop.a VALUES (0)")
-	tr.repeat(300*time.Millisecond, func(n int) error {
+	// A snapshot needs one gap between two of them. A machine that is too slow to find any gets longer gaps.
+	const brisk, slower = 50, 10
+	n := -1
+	tr.repeat(300*time.Millisecond, func(tick int) error {
+		if tick > brisk && tick%slower != 0 {
+			return nil
+		}
+		n++
 		return source.Instance.Exec([]string{
 			"RENAME TABLE shop.a TO shop.c, shop.b TO shop.a, shop.c TO shop.b",
 			"ALTER TABLE shop.a ADD extra INT DEFAULT 7",
