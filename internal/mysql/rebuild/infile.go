@@ -2,7 +2,6 @@ package rebuild
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -71,10 +70,12 @@ func (t *Target) LoadData(ctx context.Context, table *extract.Table, lines []byt
 	case err == nil && !doubtful && added == int64(bytes.Count(lines, []byte("\n"))):
 		return nil
 	}
-	if err := t.Exec(ctx, "ROLLBACK TO SAVEPOINT before_piece"); err != nil {
-		return err
+	for _, undo := range []string{"ROLLBACK TO SAVEPOINT before_piece", "DO LAST_INSERT_ID(0)"} {
+		if err := t.Exec(ctx, undo); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(t.Insert(ctx, table, lines), t.Exec(ctx, "DO LAST_INSERT_ID(0)"))
+	return t.Insert(ctx, table, lines)
 }
 
 // fieldTargets returns the end of a LOAD DATA statement, or false if some column needs an expression.

@@ -47,9 +47,6 @@ func TestAValueThatTheServerWouldAlterIsRefused(t *testing.T) {
 }
 
 func loadDataStoresWhatInsertDoes(t *testing.T, target *rebuild.Target) {
-	if target.Dialect.MariaDB {
-		t.Skip("MariaDB is loaded by INSERT")
-	}
 	table := &extract.Table{}
 	var definitions []string
 	for i, declared := range []string{

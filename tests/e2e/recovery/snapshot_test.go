@@ -127,8 +127,14 @@ func TestABusySourceArrivesBySnapshot(t *testing.T) {
 	const stock = 50_000
 	quickFullShop(t, stock, func(t *testing.T, p *rig.Pipeline) {
 		writes := e2e.StartTraffic(t, p.Source, stock).WithDDL(p.Source)
+		const loads = "SHOW GLOBAL STATUS LIKE 'Com_load'"
+		before := p.Standby.Rows(loads)[0][1]
 		p.StartAgent()
 		p.Wait()
+		flavor := p.Standby.Flavor
+		if !flavor.IsMariaDB() && flavor != sandbox.MySQL57 && p.Standby.Rows(loads)[0][1] == before {
+			t.Error("no table has come through LOAD DATA")
+		}
 		for range 3 {
 			p.Mirror.Must("snapshot", "create", p.Name)
 		}
